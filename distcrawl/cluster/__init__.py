@@ -1,0 +1,1 @@
+"""Which node crawls which hosts, and what the nodes tell each other."""

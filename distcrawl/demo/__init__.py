@@ -1,0 +1,1 @@
+"""A sample web on loopback, for newcomers, tests and benchmarks."""

@@ -1,0 +1,1 @@
+"""From a request whose turn has come to its response."""

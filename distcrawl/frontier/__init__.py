@@ -1,0 +1,1 @@
+"""Which request may be fetched next, and what became of it."""

@@ -1,0 +1,1 @@
+"""Where a crawl's shared state lives: one interface, on SQLite or on Redis."""

@@ -1,0 +1,135 @@
+"""What goes into and comes out of a store. Times are in seconds, by the store's clock."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+MAX_DEPTH = 0xFFFF
+MAX_PAYLOAD = 0xFFFFFF
+MAX_PRIORITY = 2**31 - 1  # The least is its negative.
+
+
+class Entry(NamedTuple):
+    """A request as the store holds it."""
+
+    host: str
+    fingerprint: bytes  # Eight bytes, evenly spread.
+    depth: int
+    priority: int  # Within a host: higher first, then first in, first out.
+    payload: bytes
+    again: bool = False  # Queued once more because it was found at a smaller depth.
+
+    @property
+    def lease_id(self) -> bytes:
+        """Unique in its bucket, since a fingerprint comes back only with a smaller depth."""
+        return self.fingerprint + self.depth.to_bytes(2)
+
+
+class Outcome(IntEnum):
+    PAGE = 1
+    DUPLICATE = 2
+    FAILED = 3
+    SKIPPED = 4
+    PASSED_ON = 5  # Redirected, or only its links were followed again.
+    REQUEUED = 6
+
+
+class Settlement(NamedTuple):
+    """The end of a lease.
+
+    With REQUEUED, `entry` goes back into its host's queue; with FAILED, it is kept with `reason`
+    for a later retry. In both cases its payload and priority may differ from the leased one's.
+    """
+
+    entry: Entry
+    outcome: Outcome
+    reason: str = ""
+
+
+class Failure(NamedTuple):
+    entry: Entry
+    reason: str
+
+
+class Tally(NamedTuple):
+    """A bucket's counts. `added` and `settled` only grow; a requeued entry adds one to both."""
+
+    added: int = 0
+    settled: int = 0
+    pages: int = 0
+    duplicates: int = 0
+    failed: int = 0  # Failures kept now; a retry lowers it.
+    skipped: int = 0
+
+    @property
+    def queued(self) -> int:
+        """Waiting or leased."""
+        return self.added - self.settled
+
+    @property
+    def fetched(self) -> int:
+        return self.pages + self.duplicates
+
+    @classmethod
+    def total(cls, tallies: Sequence[Sequence[int]]) -> "Tally":
+        return cls(*map(sum, zip(*tallies, strict=True)))
+
+
+class Taken(NamedTuple):
+    entries: list[Entry]
+    remaining: int  # Still waiting in the host's queue.
+
+
+class Claim(NamedTuple):
+    """The answer to a claim. All but `owner` is empty when the claim was refused."""
+
+    owner: str  # The token that holds the bucket now.
+    owned_before: bool = False
+    hosts: Sequence[str] = ()  # Those with waiting entries.
+    leased: Sequence[Entry] = ()  # Unsettled leases, which pass to the new owner.
+
+
+class BucketPart(NamedTuple):
+    """A bounded piece of a bucket, on its way from one store to another."""
+
+    seen: Sequence[tuple[bytes, int]] = ()  # Fingerprint and least depth.
+    waiting: Sequence[Entry] = ()  # Leased entries first, then each host's queue in order.
+    failures: Sequence[Failure] = ()
+    notes: Sequence[tuple[str, bytes]] = ()
+    tally: Tally | None = None
+
+
+class CrawlRecord(NamedTuple):
+    """What is fixed when a crawl is created."""
+
+    id: str  # Random, so that a store that lost the crawl is never mistaken for its end.
+    buckets: int
+    seed_chunks: int
+    definition: bytes
+
+
+class Member(NamedTuple):
+    node: str  # Stays the same when the node restarts.
+    token: str  # Random, and new at each join.
+    weight: float
+
+
+class Roster(NamedTuple):
+    epoch: int  # Grows whenever the members or the moves change.
+    members: list[Member]  # Sorted by node.
+    statuses: dict[str, bytes]  # By node: what it sent with its last heartbeat.
+    moves: dict[int, str]  # Bucket to node, for buckets moved by load.
+
+
+class Pulse(NamedTuple):
+    """What a heartbeat brings back."""
+
+    now: float  # Since 1970.
+    epoch: int
+    frozen: bool  # The store may have gone back in time, so no bucket may be claimed yet.
+    all_idle: bool
+    messages: int  # The length of the message log.
+    seeded: int  # Seed chunks that have been queued.
+    permits_used: int  # Spent or held.
+    letters: list[bytes]
+    degraded: bool  # The store had a replica, and has none now.

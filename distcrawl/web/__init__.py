@@ -1,0 +1,1 @@
+"""What URLs, pages, seeds and robots rules mean. No network, no Scrapy."""

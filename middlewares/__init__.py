@@ -1,0 +1,1 @@
+"""Scrapy's hooks into distcrawl's frontier and cluster."""
