@@ -1,0 +1,81 @@
+"""The crawl's record, seeds and message log."""
+
+from collections.abc import Iterable
+from sqlite3 import Cursor
+
+from distcrawl.errors import CrawlError
+from distcrawl.store.base import CrawlGone, CrawlStore
+from distcrawl.store.sqlite.counters import read_counter, write_counter
+from distcrawl.store.sqlite.database import Database
+from distcrawl.store.values import CrawlRecord
+
+MESSAGE_BATCH = 100
+
+
+class SqliteCrawl(CrawlStore):
+    _database: Database
+    _crawl: str
+
+    async def describe(self) -> CrawlRecord | None:
+        async with self._database.reading() as sql:
+            return self._record(sql)
+
+    async def create(self, record: CrawlRecord, seed_chunks: Iterable[bytes]) -> CrawlRecord:
+        async with self._database.writing() as sql:
+            if existing := self._record(sql):
+                return existing
+            sql.execute("INSERT INTO crawl VALUES (?, ?, ?, ?, ?)", (self._crawl, *record))
+            sql.executemany("INSERT INTO seeds VALUES (?, ?)", enumerate(seed_chunks))
+            return record
+
+    async def delete(self, buckets: int) -> None:
+        async with self._database.writing() as sql:
+            tables = sql.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+            for (table,) in tables:
+                sql.execute(f'DELETE FROM "{table}"')
+
+    async def seed_chunk(self, index: int) -> bytes:
+        async with self._database.reading() as sql:
+            row = sql.execute("SELECT chunk FROM seeds WHERE position = ?", (index,)).fetchone()
+        if row is None:
+            raise CrawlGone(
+                f"{self._database.path} no longer holds the seeds. Start the crawl anew."
+            )
+        return bytes(row[0])
+
+    async def mark_seeded(self, chunks: int) -> None:
+        async with self._database.writing() as sql:
+            write_counter(sql, "seeded", max(chunks, read_counter(sql, "seeded")))
+
+    async def seeded(self) -> int:
+        async with self._database.reading() as sql:
+            return read_counter(sql, "seeded")
+
+    async def send(self, message: bytes) -> int:
+        async with self._database.writing() as sql:
+            sql.execute("INSERT INTO messages (message) VALUES (?)", (message,))
+            return log_length(sql)
+
+    async def messages(self, after: int) -> list[bytes]:
+        async with self._database.reading() as sql:
+            sql.execute(
+                "SELECT message FROM messages WHERE position > ? ORDER BY position LIMIT ?",
+                (after, MESSAGE_BATCH),
+            )
+            return [message for (message,) in sql]
+
+    def _record(self, sql: Cursor) -> CrawlRecord | None:
+        row = sql.execute("SELECT * FROM crawl").fetchone()
+        if row is None:
+            return None
+        name, *fields = row
+        if name != self._crawl:
+            raise CrawlError(
+                f"{self._database.path} holds the crawl {name!r}, not {self._crawl!r}. "
+                f"Resume that with -a crawl={name}, or use another JOBDIR."
+            )
+        return CrawlRecord(*fields)
+
+
+def log_length(sql: Cursor) -> int:
+    return sql.execute("SELECT max(position) FROM messages").fetchone()[0] or 0

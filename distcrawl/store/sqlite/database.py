@@ -1,0 +1,155 @@
+"""One SQLite file, used from the event loop's thread.
+
+Invariant: that thread never waits for the disk to sync. Commits only append to the write-ahead
+log; what syncs (opening, checkpoints, closing) runs in a worker thread while calls wait their turn.
+"""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from importlib.resources import files
+from pathlib import Path
+
+from distcrawl.errors import CrawlError
+from distcrawl.store.base import FORMAT, StoreUnavailable
+
+BUSY_SECONDS = 5.0
+LOG_BYTES = 16 << 20
+CACHE_KIB = 32 << 10
+
+_DAMAGED = "is damaged or is no crawl store ({}). Restore it from a backup, or use a new JOBDIR."
+_TROUBLES = {
+    sqlite3.SQLITE_FULL: "cannot grow: the disk is full ({}). Free some space, then resume.",
+    sqlite3.SQLITE_IOERR: "met an I/O error ({}). Check the disk and its free space, then resume.",
+    sqlite3.SQLITE_READONLY: "is read-only ({}). Make it and its folder writable.",
+    sqlite3.SQLITE_CANTOPEN: "cannot be opened ({}). Check that its folder exists and is writable.",
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_NOTADB: _DAMAGED,
+}
+
+
+class Database:
+    _connection: sqlite3.Connection
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._log = Path(f"{path.resolve()}-wal")
+        self._turn = asyncio.Lock()
+        self._checkpoint: asyncio.Future[None] | None = None
+        self._is_open = False
+
+    async def open(self) -> None:
+        async with self._turn:
+            if not self._is_open:
+                with self._explained():
+                    self._connection = await asyncio.to_thread(self._connect)
+                self._is_open = True
+
+    async def close(self) -> None:
+        async with self._turn:
+            await self._finish_checkpoint(report=False)
+            if self._is_open:
+                self._is_open = False
+                await asyncio.to_thread(self._connection.close)
+
+    def reading(self) -> AbstractAsyncContextManager[sqlite3.Cursor]:
+        """A transaction that sees one instant. Its body must not await."""
+        return self._transaction(writes=False)
+
+    def writing(self) -> AbstractAsyncContextManager[sqlite3.Cursor]:
+        """A transaction that an exception undoes. Its body must not await."""
+        return self._transaction(writes=True)
+
+    @asynccontextmanager
+    async def _transaction(self, *, writes: bool) -> AsyncIterator[sqlite3.Cursor]:
+        async with self._turn:
+            if not self._is_open:
+                raise StoreUnavailable(f"{self.path} is not open.")
+            with self._explained():
+                await self._finish_checkpoint(report=writes)
+                with self._connection:
+                    yield self._connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            if writes and self._log_is_long():
+                loop = asyncio.get_running_loop()
+                self._checkpoint = loop.run_in_executor(None, self._empty_log)
+
+    def _log_is_long(self) -> bool:
+        try:
+            return self._log.stat().st_size > LOG_BYTES
+        except OSError as error:
+            raise CrawlError(
+                f"{self._log} is gone ({error.strerror}). Leave JOBDIR alone while a node runs."
+            ) from None
+
+    async def _finish_checkpoint(self, *, report: bool) -> None:
+        if self._checkpoint is None:
+            return
+        await asyncio.wait(
+            [self._checkpoint]
+        )  # Cancelling this leaves the thread to the next call.
+        error, self._checkpoint = self._checkpoint.exception(), None
+        if error and report:
+            raise error
+
+    def _empty_log(self) -> None:
+        self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        # The first write after a checkpoint syncs the log's new header, so make it here.
+        self._connection.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def _connect(self) -> sqlite3.Connection:
+        try:
+            return self._connect_as("NORMAL")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_IOERR_SHMSIZE:
+                raise
+        # A full disk has no room for the index that processes share; a sole user needs none.
+        return self._connect_as("EXCLUSIVE")
+
+    def _connect_as(self, locking_mode: str) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            connection.execute(f"PRAGMA locking_mode = {locking_mode}")
+            self._prepare(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _prepare(self, connection: sqlite3.Connection) -> None:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            raise CrawlError(
+                f"{self.path} has format {version}, and this distcrawl reads up to {FORMAT}. "
+                "Upgrade distcrawl."
+            )
+        connection.executescript(f"""
+            PRAGMA journal_mode = WAL;
+            PRAGMA synchronous = NORMAL;
+            PRAGMA wal_autocheckpoint = 0;
+            PRAGMA journal_size_limit = {LOG_BYTES};
+            PRAGMA cache_size = -{CACHE_KIB};
+            PRAGMA secure_delete = OFF;
+            PRAGMA foreign_keys = ON;
+        """)
+        if version == 0:
+            schema = files(__package__).joinpath("schema.sql").read_text(encoding="utf-8")
+            connection.executescript(
+                f"BEGIN IMMEDIATE; {schema} PRAGMA user_version = {FORMAT}; COMMIT;"
+            )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code == sqlite3.SQLITE_BUSY:
+                raise StoreUnavailable(
+                    f"{self.path} is locked by another program. Close that program."
+                ) from None
+            if code in _TROUBLES:
+                raise CrawlError(f"{self.path} {_TROUBLES[code].format(error)}") from None
+            raise
