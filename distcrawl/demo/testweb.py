@@ -1,0 +1,107 @@
+"""A made-up web on loopback that keeps its own record of how it was crawled.
+
+    python -m distcrawl.demo.testweb --hosts 50 --pages 200 --seeds-file seeds.txt
+    curl http://127.0.0.1:8901/stats     # the record; /reset clears it
+
+Host N listens on its own 127.x.y.z address, so each host is a separate server. Outside Linux
+there is only 127.0.0.1, so there the hosts share it and differ by port.
+"""
+
+import argparse
+import asyncio
+import contextlib
+import resource
+import socket
+import sys
+from pathlib import Path
+
+from distcrawl.demo import sample, server
+from distcrawl.demo.generated import GeneratedWeb, corpus
+from distcrawl.demo.web import Web
+
+LOOPBACK = "127.0.0.1"
+MOST_FILES_ON_MACOS = 10_240  # It calls the hard limit infinite, yet refuses more than this.
+
+
+def listen(address: str, port: int) -> socket.socket:
+    # asyncio turns Nagle's algorithm off only on sockets that name their protocol.
+    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((address, port))
+        listener.listen()
+    except OSError as error:
+        sys.exit(f"Cannot listen on {address}:{port}: {error.strerror}. Try --port 0.")
+    return listener
+
+
+def sample_web(options: argparse.Namespace) -> tuple[Web, list[socket.socket]]:
+    listeners = [listen(LOOPBACK, 0) for _ in sample.SITES]
+    origins = [
+        f"http://{site.host}:{listener.getsockname()[1]}"
+        for site, listener in zip(sample.SITES, listeners, strict=True)
+    ]
+    return sample.SampleWeb(origins=origins, crawl_delay=options.crawl_delay), listeners
+
+
+def generated_web(options: argparse.Namespace) -> tuple[Web, list[socket.socket]]:
+    listeners = [
+        listen(LOOPBACK, 0)
+        if options.one_address
+        else listen(f"127.1.{host // 250}.{host % 250 + 1}", options.port)
+        for host in range(options.hosts)
+    ]
+    web = GeneratedWeb(
+        origins=["http://{}:{}".format(*listener.getsockname()) for listener in listeners],
+        pages=options.pages,
+        crawl_delay=options.crawl_delay,
+        reprints=options.reprints,
+    )
+    corpus()  # Built now: later it would stall the loop, and bend the times in the record.
+    return web, listeners
+
+
+async def serve(options: argparse.Namespace) -> None:
+    control = listen(LOOPBACK, options.port + 1 if options.port else 0)
+    web, listeners = sample_web(options) if options.sample else generated_web(options)
+    await server.start(web, options.latency, listeners, control)
+    if options.seeds_file:
+        options.seeds_file.write_text("".join(f"{web.url(h, 0)}\n" for h in range(web.hosts)))
+    record = f"http://{LOOPBACK}:{control.getsockname()[1]}/stats"
+    print(f"ready: {web.url(0, 0)}, record at {record}", flush=True)
+    ended = asyncio.Event()
+    if options.end_with_stdin:
+        asyncio.get_running_loop().add_reader(sys.stdin, ended.set)
+    await ended.wait()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Serve a made-up web on loopback.")
+    option = parser.add_argument
+    option("--hosts", type=int, default=20)
+    option("--pages", type=int, default=100, help="pages per host")
+    option("--port", type=int, default=8900, help="the record is on the next; 0 takes free ports")
+    option("--latency", type=float, default=0.0, help="seconds before each answer")
+    option("--crawl-delay", type=float, default=0.0, help="stated in robots.txt")
+    option("--reprints", type=float, default=0.0, help="share of copied articles")
+    option("--seeds-file", type=Path, help="write each host's first page here")
+    option(
+        "--one-address",
+        action="store_true",
+        default=sys.platform != "linux",
+        help=f"put every host on {LOOPBACK}, each on a free port (always so outside Linux)",
+    )
+    option("--sample", action="store_true", help="serve the demo's readable sites instead")
+    option("--end-with-stdin", action="store_true", help="stop when standard input is closed")
+    options = parser.parse_args()
+    if min(options.hosts, options.pages) < 1:
+        parser.error("--hosts and --pages must be at least 1")
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    soft = MOST_FILES_ON_MACOS if hard == resource.RLIM_INFINITY else hard
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(serve(options))
+
+
+if __name__ == "__main__":
+    main()
