@@ -1,0 +1,23 @@
+"""`distcrawl demo`: a first crawl that needs no network."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.option(
+    "--job",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Where to keep the results.  [default: a new folder under crawls/]",
+)
+@click.argument("crawl_options", nargs=-1, type=click.UNPROCESSED)
+def demo(job: Path | None, crawl_options: tuple[str, ...]) -> None:
+    """Crawl three sample sites, served on this PC.
+
+    CRAWL_OPTIONS, such as `-a max_pages=5` or `-O pages.csv`, go to the crawl.
+    """
+    from distcrawl.demo.tour import run
+
+    raise SystemExit(run(job, crawl_options))
