@@ -1,0 +1,45 @@
+# make crawl [SEEDS=file] [JOBDIR=folder] [ARGS="-a max_pages=50"]   no SEEDS: the sample web
+# make test [ARGS="-k robots"]                                       lint, types and tests
+# make benchmark [ARGS="--rounds 3"]                                 distcrawl beside its peers
+#
+# Each makes .venv and installs what it needs. PYTHON=... chooses the interpreter.
+
+# Recipes read these from the environment, where spaces and quotes in a path are safe.
+export SEEDS JOBDIR PYTHON
+
+RUN := .venv/bin/python -m
+# A redis-server from conda-forge is linked into .venv/bin.
+WITH_REDIS := PATH="$$PWD/.venv/bin:$$PATH"
+
+.PHONY: help crawl test benchmark redis
+.NOTPARALLEL:
+
+help:
+	@sed -n '/^$$/q; s/^# *//p' Makefile
+
+crawl: .venv/installed
+ifeq ($(strip $(SEEDS)),)
+	@$(RUN) distcrawl demo $${JOBDIR:+--job "$$JOBDIR"} $(ARGS)
+else
+	@$(RUN) distcrawl crawl site -a "seeds=$$SEEDS" $${JOBDIR:+-s "JOBDIR=$$JOBDIR"} $(ARGS)
+endif
+
+test: .venv/installed-test redis
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	$(RUN) mypy
+	$(WITH_REDIS) $(RUN) pytest -n 3 $(ARGS)
+
+benchmark: .venv/installed-benchmark redis
+	@$(WITH_REDIS) $(RUN) benchmarks.compare $(ARGS)
+
+redis:
+	@$(WITH_REDIS) sh scripts/install-redis.sh
+
+.venv/installed: pyproject.toml
+	@sh scripts/install-project.sh
+	@touch $@
+
+.venv/installed-%: pyproject.toml
+	@sh scripts/install-project.sh $*
+	@touch $@ .venv/installed
