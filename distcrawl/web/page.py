@@ -1,0 +1,129 @@
+"""Everything that the crawler takes from an HTML page, from one parse."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
+from w3lib.encoding import html_to_unicode
+
+from distcrawl.web.blocks import Block, one_line
+from distcrawl.web.limits import PageRefused, check_markup, names
+from distcrawl.web.links import LinkReader
+from distcrawl.web.robots import PRODUCT_TOKEN
+from distcrawl.web.site_name import SiteNames, declared_name
+from distcrawl.web.text import main_blocks
+from distcrawl.web.urls import Normaliser, host_of
+
+__all__ = ["Block", "Page", "PageReader", "PageRefused", "is_html", "robots_directives"]
+
+_HTML_TYPES = names("text/html application/xhtml+xml")
+_UNKNOWN_TYPES = names("unknown/unknown application/unknown */*")
+_MEDIA_TYPE = re.compile(r"(?:^|,)\s*([\w.+*-]+/[\w.+*-]+)\s*(?=[;,\s]|$)")
+_HTML_START = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*(?=<!doctype html|<html))?<(?:!--|(?:!doctype html"
+    rb"|html|head|script|iframe|h1|div|font|table|a|style|title|b|body|br|p|meta)[\s>])",
+    re.IGNORECASE,
+).match
+# A colon after one of these gives a value; after any other word, it names a crawler.
+_VALUED_DIRECTIVES = names("max-snippet max-image-preview max-video-preview unavailable_after")
+_DIRECTIVE = re.compile(r"([\w-]+)(\s*:)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    title: str
+    text: str  # The blocks, one to a line.
+    blocks: list[Block]  # The main content.
+    site_name: str | None
+    links: list[str]  # Normalised and distinct, in document order.
+    refresh: str | None  # Where a meta refresh leads. It is in `links` too.
+    bad_links: int  # Distinct links that are no URL. Other schemes, such as mailto, don't count.
+    noindex: bool
+    nofollow: bool
+
+
+class PageReader:
+    """Reads pages, and remembers within bounds what a host's pages have in common."""
+
+    def __init__(self, normaliser: Normaliser) -> None:
+        self._links = LinkReader(normaliser)
+        self._site_names = SiteNames()
+
+    def read(self, url: str, body: bytes, content_type: str) -> Page:
+        """Read the page at a normalised URL. Raises PageRefused past a limit."""
+        encoding, html = html_to_unicode(content_type, body, url=url)
+        check_markup(html)
+        tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+        links = self._links.read(tree, url, encoding)
+        blocks = main_blocks(tree)
+        meta = _meta_contents(tree)
+        title = _title_of(tree) or _first(meta, "og:title") or _headline_of(blocks)
+        site_name = (
+            _first(meta, "og:site_name")
+            or declared_name(tree)
+            or self._site_names.from_title(host_of(url), title)
+        )
+        noindex, nofollow = robots_directives(meta.get("robots", []) + meta.get(PRODUCT_TOKEN, []))
+        return Page(
+            title=title,
+            text="\n".join([block.text for block in blocks]),
+            blocks=blocks,
+            site_name=site_name,
+            links=links.urls,
+            refresh=links.refresh,
+            bad_links=links.bad,
+            noindex=noindex,
+            nofollow=nofollow,
+        )
+
+
+def robots_directives(header_values: Iterable[str]) -> tuple[bool, bool]:
+    """(noindex, nofollow) by X-Robots-Tag values. `name:` addresses the rest of a value."""
+    found = set()
+    for value in header_values:
+        for_us = True
+        for item in value.lower().split(","):
+            for word, colon in _DIRECTIVE.findall(item):
+                if colon and word in _VALUED_DIRECTIVES:
+                    break  # `max-image-preview: none` is not `none`.
+                if colon and not word.isdigit():
+                    for_us = word in (PRODUCT_TOKEN, "robots")
+                elif for_us:
+                    found.add(word)
+    return "noindex" in found or "none" in found, "nofollow" in found or "none" in found
+
+
+def is_html(content_type: str, body_start: bytes) -> bool:
+    """Whether a browser shows this as a page: by its type, or with none by its first bytes."""
+    if content_type.startswith("text/html;"):
+        return True
+    types = [t for t in _MEDIA_TYPE.findall(content_type.lower()) if t not in _UNKNOWN_TYPES]
+    return types[-1] in _HTML_TYPES if types else bool(_HTML_START(body_start))
+
+
+def _meta_contents(tree: LexborHTMLParser) -> dict[str, list[str]]:
+    contents: dict[str, list[str]] = {}
+    for element in tree.tags("meta"):
+        attributes = element.attributes
+        if content := attributes.get("content"):
+            for key in ("name", "property"):
+                if name := attributes.get(key):
+                    contents.setdefault(name.strip().lower(), []).append(content)
+    return contents
+
+
+def _first(meta: dict[str, list[str]], name: str) -> str:
+    return one_line(meta[name][0]) if name in meta else ""
+
+
+def _title_of(tree: LexborHTMLParser) -> str:
+    for element in tree.tags("title"):
+        parent = element.parent
+        if parent is None or parent.tag not in ("svg", "g", "symbol", "path"):  # A tooltip.
+            return one_line(element.text())
+    return ""
+
+
+def _headline_of(blocks: list[Block]) -> str:
+    return next((block.text for block in blocks if block.tag == "h1"), "")

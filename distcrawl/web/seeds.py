@@ -1,0 +1,201 @@
+"""Seeds as people save them: a list, a table or JSON Lines, read as a stream.
+
+Invariant: a source with no URL in it gives one CrawlError and no warning.
+"""
+
+import csv
+import io
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+from w3lib.encoding import html_encoding
+
+from distcrawl.errors import CrawlError
+from distcrawl.web.typed_urls import typed_url
+from distcrawl.web.urls import Normaliser
+
+MAX_WARNINGS = 10
+_SAMPLE_BYTES = 1 << 20
+_SAMPLE_LINES = 200
+
+_ONE_COLUMN = "\x1f"  # A separator that no line has.
+_FILE_NAME = re.compile(r"[^/]*\.(?:txt|csv|tsv|jsonl?|ndjson|list|xlsx?|zip|gz)", re.I).fullmatch
+_URL_HEADING = re.compile(
+    r"\W*(?:(?:seed|start|page|site|web)[ _-]?)?"
+    r"(?:urls?|uris?|links?|seeds?|websites?|homepages?|domains?|网址|链接)\W*",
+    re.IGNORECASE,
+).fullmatch
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+_BINARY = re.compile(r"[\x00-\x08]").search
+
+
+class _Entry(NamedTuple):
+    number: int  # Of the line.
+    text: str
+    url: str | None
+
+
+class _Layout(NamedTuple):
+    separator: str
+    column: int
+
+
+def read_seeds(source: str, normaliser: Normaliser, warn: Callable[[str], None]) -> Iterator[str]:
+    """The normalised URLs of a file, or of URLs separated by white space. Repeats come through."""
+    path = os.path.expanduser(source)  # noqa: PTH111 (Path raises on an unknown user)
+    if os.path.exists(path):  # noqa: PTH110 (Path raises on a long list of URLs)
+        return _checked(_file_entries(Path(path), normaliser), source, "line", warn)
+    return _checked(_argument_entries(source, normaliser), "seeds", "item", warn)
+
+
+def _checked(
+    entries: Iterable[_Entry], name: str, unit: str, warn: Callable[[str], None]
+) -> Iterator[str]:
+    held: list[str] = []  # Warnings wait for a good seed.
+    any_good = False
+    bad = 0
+    for number, text, url in entries:
+        if url is None:
+            bad += 1
+            if bad <= MAX_WARNINGS:
+                held.append(f"{unit} {number} is not an http or https URL: {text.strip()[:80]!r}")
+        else:
+            any_good = True
+        while any_good and held:
+            warn(f"{name}: {held.pop(0)}; skipped")
+        if url:
+            yield url
+    if not any_good:
+        cause = f"has no URL ({held[0]})" if held else "is empty"
+        raise CrawlError(f"{name} {cause}. Put one URL on each line, such as https://example.com/")
+    if bad > MAX_WARNINGS:
+        warn(f"{name}: {bad - MAX_WARNINGS:,} more {unit}s with no URL were skipped")
+
+
+def _argument_entries(source: str, normaliser: Normaliser) -> Iterator[_Entry]:
+    entries = [
+        _Entry(number, word, None if _FILE_NAME(word) else typed_url(word, normaliser))
+        for number, word in enumerate(source.split(), 1)
+    ]
+    if not entries:
+        raise CrawlError("There are no seeds. Give a file or URLs: -a seeds=seeds.txt")
+    if not any(entry.url for entry in entries):
+        cause = "is not an http or https URL" if "://" in source else "is no file, and no URL"
+        raise CrawlError(
+            f"{source.strip()[:200]!r} {cause}. Give the path of a seeds file that exists, "
+            "or a URL such as https://example.com/"
+        )
+    yield from entries
+
+
+def _file_entries(path: Path, normaliser: Normaliser) -> Iterator[_Entry]:
+    if path.is_dir():
+        raise CrawlError(f"{path} is a folder. Give a file of URLs: -a seeds={path / 'seeds.txt'}")
+    try:
+        with io.BufferedReader(io.FileIO(path), _SAMPLE_BYTES) as file:
+            start = file.peek()
+            encoding = html_encoding(None, start[: start.rfind(b"\n") + 1] or start)
+            text = io.TextIOWrapper(file, encoding, "replace")
+            sample = [line.lstrip("\ufeff") for line in islice(text, _SAMPLE_LINES)]
+            if sample and _BINARY("".join(sample[:5])):
+                raise CrawlError(f"{path} is not a text file. Unpack it, or save it as CSV.")
+            lines = chain(sample, text)
+            if any(line.lstrip().startswith("{") for line in sample[:5]):
+                yield from _json_entries(lines, normaliser)
+            elif layout := _layout_of(sample, path.suffix.lower() in (".csv", ".tsv"), normaliser):
+                yield from _table_entries(lines, layout, normaliser)
+            else:
+                yield from _list_entries(lines, normaliser)
+    except OSError as error:
+        raise CrawlError(f"Can't read {path}: {error.strerror}. Give a readable file.") from error
+
+
+def _list_entries(lines: Iterable[str], normaliser: Normaliser) -> Iterator[_Entry]:
+    for number, line in enumerate(lines, 1):
+        words = (_COMMENT.sub("", line) if "#" in line else line).split()
+        if len(words) > 1 and all(urls := [typed_url(word, normaliser) for word in words]):
+            yield from (_Entry(number, line, url) for url in urls)
+        elif words:
+            url = typed_url(" ".join(words), normaliser)
+            if url or not _URL_HEADING(line):
+                yield _Entry(number, line, url)
+
+
+def _json_entries(lines: Iterable[str], normaliser: Normaliser) -> Iterator[_Entry]:
+    for number, line in enumerate(lines, 1):
+        if line.strip()[:1] in ("", "#"):
+            continue
+        try:
+            value = orjson.loads(line)
+        except orjson.JSONDecodeError:
+            value = line
+        if isinstance(value, dict):
+            named = (item for key, item in value.items() if key.strip().lower() == "url")
+            value = next(named, None)
+        yield _Entry(number, line, typed_url(value, normaliser) if isinstance(value, str) else None)
+
+
+def _table_entries(
+    lines: Iterable[str], layout: _Layout, normaliser: Normaliser
+) -> Iterator[_Entry]:
+    in_heading = True  # Titles come before the first URL or the column's name.
+    for number, cells in _rows(lines, layout.separator):
+        cell = cells[layout.column] if layout.column < len(cells) else ""
+        url = typed_url(cell, normaliser)
+        if url is None and _URL_HEADING(cell):
+            in_heading = False
+        elif url or not in_heading or "://" in cell:
+            in_heading = False
+            yield _Entry(number, cell or layout.separator.join(cells), url)
+
+
+def _rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are neither blank nor comments, each with the number of its first line."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    while True:
+        number = reader.line_num + 1
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            raise CrawlError(
+                f"Line {number} of the seeds has a quote with no end: close it."
+            ) from error
+        first = cells[0].strip() if cells else ""
+        is_comment = first.startswith("#") and not first[1:].isdigit() and first != "#"
+        if not is_comment and "".join(cells).strip():
+            yield number, cells
+
+
+def _layout_of(sample: list[str], is_table: bool, normaliser: Normaliser) -> _Layout | None:
+    """The separator and column that give the most URLs, or None for a plain list."""
+    listed = sum(bool(entry.url) for entry in _list_entries(sample, normaliser))
+    best, best_score = None, (listed, 0 if is_table else 1)
+    for separator in "\t;,|":
+        rows = [cells for _, cells in _rows(sample, separator)]
+        counts: Counter[int] = Counter()
+        weights: Counter[int] = Counter()
+        named = set()
+        is_split = True
+        for cells in rows:
+            for column, cell in enumerate(cells):
+                if typed_url(cell, normaliser):
+                    counts[column] += 1
+                    weights[column] += 2 if "://" in cell else 1
+                    is_split = is_split and len(cells) > 1
+                elif _URL_HEADING(cell) and not counts and len(cells) > 1:
+                    named.add(column)
+        if not counts:
+            continue
+        column = max(counts, key=lambda c: (c in named, weights[c], -c))
+        score = (counts[column], 2 if column in named or separator == "\t" else 1)
+        if (is_split or column in named) and (score > best_score or (column in named and not best)):
+            best, best_score = _Layout(separator, column), score
+    return best

@@ -1,0 +1,107 @@
+"""A site's own name: as the page declares it, or else the part of the title that pages share."""
+
+import html
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+import orjson
+from selectolax.lexbor import LexborHTMLParser
+
+from distcrawl.web.blocks import one_line
+
+MAX_HOSTS = 20_000
+_TITLES_LEARNED = 12  # For each host.
+_LONGEST_NAME = 80
+
+_WIDE = r"\u2e80-\u9fff\uac00-\ud7af\uff00-\uffef"
+# A bare hyphen or underscore separates only beside Chinese, Japanese or Korean.
+_SEPARATOR = re.compile(
+    r"\s(?:[-–—·•»«›~/_]+|::|>+)\s|[|｜丨]+|——|--(?=\S*$)(?<=\S--)"
+    rf"|[-–—_－]+(?:(?=[{_WIDE}])|(?<=[{_WIDE}][-–—_－]))"
+)
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+
+
+def declared_name(tree: LexborHTMLParser) -> str | None:
+    """The name of the WebSite in the page's JSON-LD, or else that of a publisher."""
+    publisher = None
+    for script in tree.tags("script"):
+        if script.attrs.sget("type").strip().lower() != "application/ld+json":
+            continue
+        try:
+            pending = [orjson.loads(script.text())]
+        except orjson.JSONDecodeError:
+            continue
+        things = []
+        while pending:
+            thing = pending.pop()
+            if isinstance(thing, list):
+                pending.extend(reversed(thing))
+            elif isinstance(thing, dict):
+                things.append(thing)
+                pending.extend(thing.get(key) for key in ("@graph", "isPartOf"))
+        by_id = {str(thing.get("@id")): thing for thing in things if "name" in thing}
+        for thing in things:
+            kinds = thing.get("@type")
+            is_site = "WebSite" in kinds if isinstance(kinds, list) else kinds == "WebSite"
+            if is_site and (name := _name_of(thing)):
+                return name
+            named = thing.get("publisher")
+            named = named[0] if isinstance(named, list) and named else named
+            if isinstance(named, dict) and "name" not in named and "@id" in named:
+                named = by_id.get(str(named["@id"]))
+            publisher = publisher or _name_of(named)
+    return publisher
+
+
+def _name_of(thing: object) -> str | None:
+    name = thing.get("name") if isinstance(thing, dict) else thing
+    if not isinstance(name, str) or "://" in name or len(name) > _LONGEST_NAME:
+        return None
+    return one_line(html.unescape(name)) or None
+
+
+@dataclass(slots=True)
+class _Titles:
+    """A host's first distinct titles, and how many of them begin or end with each part."""
+
+    seen: set[int] = field(default_factory=set)
+    ends: Counter[str] = field(default_factory=Counter)
+
+
+class SiteNames:
+    """Learns from the first titles of each host, and forgets the hosts met longest ago."""
+
+    def __init__(self) -> None:
+        self._hosts: dict[str, _Titles] = {}
+
+    def from_title(self, host: str, title: str) -> str | None:
+        parts = [part for part in map(str.strip, _SEPARATOR.split(title[-500:])) if part]
+        ends = [p for p in dict.fromkeys(parts[-1:] + parts[:1]) if len(p) <= _LONGEST_NAME]
+        titles = self._titles_of(host)
+        if ends and len(titles.seen) < _TITLES_LEARNED and hash(title) not in titles.seen:
+            titles.seen.add(hash(title))
+            titles.ends.update(ends)
+        counts = titles.ends
+        # Of equals, max takes the first: this title's end, its start, then the host's others.
+        shared = max([*ends, *counts], key=counts.__getitem__, default="")
+        if counts[shared] > 1 and (shared in ends or counts[shared] * 2 > len(titles.seen)):
+            return shared
+        for part in ends:
+            if _spells_host(part, host):
+                return part
+        return parts[-1] if len(parts) > 1 and parts[-1] in ends else None
+
+    def _titles_of(self, host: str) -> _Titles:
+        titles = self._hosts.pop(host, None) or _Titles()
+        self._hosts[host] = titles
+        if len(self._hosts) > MAX_HOSTS:
+            del self._hosts[next(iter(self._hosts))]
+        return titles
+
+
+def _spells_host(part: str, host: str) -> bool:
+    letters = _NOT_ALPHANUMERIC.sub("", part.lower())
+    labels = host.removeprefix("www.").replace("-", "").split(".")
+    return not {letters, letters.removeprefix("the")}.isdisjoint([*labels[:-1], "".join(labels)])

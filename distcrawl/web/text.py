@@ -1,0 +1,122 @@
+"""Which of a page's blocks are its main content.
+
+Start from the element that the page calls main, or else the body. Leave out the furniture. Then
+narrow down to the element that holds most of the prose. Each step gives way when it would leave
+nothing, so a page that shows any text has some.
+"""
+
+from itertools import accumulate
+
+from selectolax.lexbor import LexborHTMLParser
+
+from distcrawl.web.blocks import CONTROLS, HEADINGS, UNSEEN, Block, Region, split_blocks
+from distcrawl.web.limits import names
+from distcrawl.web.roles import Role, is_hidden
+
+# Lengths are in UTF-8 bytes, by which a Chinese sentence weighs about as much as an English one.
+_SENTENCE = 50
+_ARTICLE = 1_000
+_MOST = 0.7
+
+_SKIPPED = UNSEEN | CONTROLS
+_CONTAINERS = names("article center div form main section table tbody td tr")
+
+
+def main_blocks(tree: LexborHTMLParser) -> list[Block]:
+    """The blocks of the main content, in order."""
+    body = tree.body
+    if body is None:
+        return []
+    mains = [m for m in body.css("main,[role=main]") if not is_hidden(m.attributes, True)]
+    if mains:
+        blocks, regions = split_blocks(mains[0], _SKIPPED)
+        if content := _content(blocks, regions, is_main=True):
+            return content
+    blocks, regions = split_blocks(body, _SKIPPED)
+    return _content(blocks, regions, is_main=False) or blocks or split_blocks(body, UNSEEN)[0]
+
+
+def _content(blocks: list[Block], regions: list[Region], *, is_main: bool) -> list[Block]:
+    prose = [_prose_length(block) for block in blocks]
+    kept = _outside_furniture(blocks, regions, prose, is_main)
+    prose = [length if keep else 0 for length, keep in zip(prose, kept, strict=True)]
+    linked = sum(block.link_length for block, keep in zip(blocks, kept, strict=True) if keep)
+    start, end = 0, len(blocks)
+    if sum(prose) > linked / 5:  # Otherwise the links are the content, as in an index.
+        start, end = _narrow(regions, prose)
+    content = [blocks[index] for index in range(start, end) if kept[index]]
+    if start and not any(block.tag == "h1" for block in content):
+        headlines = [blocks[i] for i in range(start) if kept[i] and blocks[i].tag in ("h1", "h2")]
+        content[:0] = [block for block in headlines if block.tag == "h1"][-1:] or headlines[-1:]
+    return content
+
+
+def _prose_length(block: Block) -> int:
+    text = block.text
+    length = len(text) if text.isascii() else len(text.encode())
+    if block.link_length:
+        if block.link_length * 2 > len(text):
+            return 0
+        length -= length * block.link_length // len(text)
+    return length if length >= _SENTENCE and block.tag not in HEADINGS else 0
+
+
+def _outside_furniture(
+    blocks: list[Block], regions: list[Region], prose: list[int], is_main: bool
+) -> list[bool]:
+    kept = [True] * len(blocks)
+    marked = [region for region in regions if region.role]
+    prose_before = [0, *accumulate(prose)]
+    headlines_before = [0, *accumulate(block.tag == "h1" for block in blocks)]
+    dropped_from = article_from = len(blocks)
+    for start, end, _, _, _, role in reversed(marked):  # Outer before inner, last to first.
+        if start >= dropped_from:
+            continue
+        if role is Role.ARTICLE:
+            article_from = min(article_from, start)
+            continue
+        if role is Role.HEADER and (is_main or start >= article_from):
+            continue
+        # A wrapper named after its sidebar, or a menu left unclosed, holds the content too.
+        length = prose_before[end] - prose_before[start]
+        has_headline = headlines_before[end] > headlines_before[start]
+        if length * 2 > prose_before[-1] and (length > _ARTICLE or has_headline):
+            continue
+        kept[start:end] = [False] * (end - start)
+        dropped_from = start
+    return kept
+
+
+def _narrow(regions: list[Region], prose: list[int]) -> tuple[int, int]:
+    """The range of the innermost container with most of the prose and no like beside it."""
+    before = [0, *accumulate(prose)]
+    start, end = 0, len(prose)
+    last = len(regions)
+    while True:
+        children = _children(regions, start, last)
+        lengths = [before[regions[i].end] - before[regions[i].start] for i in children]
+        if not children or max(lengths) < before[-1] * _MOST:
+            return start, end
+        last = children[lengths.index(max(lengths))]
+        best = regions[last]
+        if best.tag not in _CONTAINERS or before[end] - before[start] - sum(lengths) > 0:
+            return start, end
+        for index, length in zip(children, lengths, strict=True):
+            other = regions[index]
+            alike = (other.tag, other.classes) == (best.tag, best.classes)
+            if length and index != last and (alike or other.tag not in _BESIDE):
+                return start, end
+        start, end = best.start, best.end
+
+
+_BESIDE = _CONTAINERS | {"header", "figure"}
+
+
+def _children(regions: list[Region], start: int, parent: int) -> list[int]:
+    """The indices of the regions directly inside `regions[parent]`, last first."""
+    children = []
+    index = parent - 1
+    while index >= 0 and regions[index].start >= start:
+        children.append(index)
+        index = regions[index].first_inner - 1
+    return children
