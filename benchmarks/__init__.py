@@ -1,0 +1,1 @@
+"""Measurements of distcrawl, each run as `python -m benchmarks.<name>` on loopback."""

@@ -1,0 +1,135 @@
+"""distcrawl beside its peers, one after another, on the same test web.
+
+CPU is the user and system time of all of a contestant's processes, with start-up and Redis.
+Pages/s runs from launch to exit. What was fetched comes from the web's own record.
+"""
+
+import argparse
+import contextlib
+import os
+import platform
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from benchmarks import meter
+from benchmarks.contestants import CONTESTANTS, Contestant
+from benchmarks.peers.task import CONCURRENCY, CONCURRENCY_PER_HOST, SEEDS
+from benchmarks.table import markdown
+from distcrawl.demo.process import WebProcess
+
+OURS = ("distcrawl", "distcrawl-redis")
+
+
+@dataclass(frozen=True)
+class Round:
+    cpu_ms_per_page: float
+    pages_per_second: float
+    peak_megabytes: float
+    records: int
+    missing: int
+    refetched: int
+    forbidden: int
+
+
+@contextlib.contextmanager
+def private_redis(folder: Path) -> Iterator[tuple[str, psutil.Process]]:
+    """A Redis with an append-only file, as a crawl that must survive a crash would have."""
+    port = meter.free_port()
+    command = [meter.program("redis-server"), "--bind", "127.0.0.1", "--port", str(port)]
+    with meter.serving([*command, "--appendonly", "yes", "--save", ""], folder, port) as server:
+        yield f"redis://127.0.0.1:{port}", server
+
+
+def measure(contestant: Contestant, web: WebProcess) -> Round:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        (folder / SEEDS).write_text("\n".join(web.seeds))
+        web.reset()
+        with meter.metered() as usage:
+            if contestant.needs_redis:
+                with private_redis(folder) as (url, server):
+                    command = [word.replace("{redis}", url) for word in contestant.command]
+                    meter.run(command, folder, usage, [server])
+            else:
+                meter.run(contestant.command, folder, usage)
+        stats = web.stats()
+        if not stats["fetched"]:
+            raise meter.BenchmarkError("It fetched nothing.")
+        return Round(
+            cpu_ms_per_page=1000 * usage.cpu_seconds / stats["fetched"],
+            pages_per_second=stats["fetched"] / usage.wall_seconds,
+            peak_megabytes=usage.peak_bytes / 1e6,
+            records=contestant.count_records(folder),
+            missing=stats["missing"],
+            refetched=stats["refetched"],
+            forbidden=stats["forbidden_fetched"],
+        )
+
+
+def report(results: dict[str, list[Round]]) -> str:
+    """Costs are the median of the rounds; counts are those of the worst."""
+    cpu = {name: median(r.cpu_ms_per_page for r in rounds) for name, rounds in results.items()}
+    figures = [
+        {
+            "Crawler": name,
+            "CPU ms/page": f"{cpu[name]:.2f}",
+            "Pages/s": f"{median(r.pages_per_second for r in rounds):.0f}",
+            "Peak MB": f"{median(r.peak_megabytes for r in rounds):.0f}",
+            "Records": min(r.records for r in rounds),
+            "Missing": max(r.missing for r in rounds),
+            "Refetched": max(r.refetched for r in rounds),
+            "Forbidden": max(r.forbidden for r in rounds),
+        }
+        for name, rounds in results.items()
+    ]
+    peers = [name for name in results if name not in OURS]
+    ratios = [
+        {"Pages per CPU-second": name}
+        | {f"vs {peer}": f"{cpu[peer] / cpu[name]:.2f}x" for peer in peers}
+        for name in results
+        if name in OURS and peers
+    ]
+    return "\n\n".join(markdown(rows) for rows in (figures, ratios) if rows)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default=",".join(CONTESTANTS), help="default: %(default)s")
+    parser.add_argument("--hosts", type=int, default=40)
+    parser.add_argument("--pages", type=int, default=100, help="pages per host")
+    parser.add_argument("--rounds", type=int, default=1, help="report the median of this many")
+    options = parser.parse_args()
+    if unknown := set(options.only.split(",")) - set(CONTESTANTS):
+        parser.error(f"no contestant {min(unknown)!r}; choose from {', '.join(CONTESTANTS)}")
+    if min(options.hosts, options.pages, options.rounds) < 1:
+        parser.error("--hosts, --pages and --rounds must be at least 1")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    results: dict[str, list[Round]] = {name: [] for name in options.only.split(",")}
+    with WebProcess(hosts=options.hosts, pages=options.pages) as web:
+        # Contestants take turns, so that a slow spell of the machine falls on all alike.
+        for number in range(1, options.rounds + 1):
+            for name, rounds in results.items():
+                print(f"Round {number} of {options.rounds}: {name}", file=sys.stderr)
+                rounds.append(measure(CONTESTANTS[name], web))
+    print(
+        f"\n{options.hosts} hosts of {options.pages} pages; {CONCURRENCY} requests in flight, "
+        f"{CONCURRENCY_PER_HOST} a host; Python {platform.python_version()} on "
+        f"{os.cpu_count()} {platform.machine()} cores\n\n{report(results)}"
+    )
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except meter.BenchmarkError as error:
+        sys.exit(str(error))
