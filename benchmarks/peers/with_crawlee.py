@@ -1,7 +1,7 @@
 """Crawlee at its fastest: Parsel, a queue in memory, no sessions, and no slow ramp-up.
 
-It has no limit for each host, so only the overall one applies. It downloads a suffix list for the
-"same-domain" strategy alone, which is not used.
+It has no limit for each host. It downloads a suffix list only for the "same-domain" strategy,
+which is not used.
 """
 
 import re
@@ -13,7 +13,9 @@ from crawlee import ConcurrencySettings
 from crawlee.crawlers import ParselCrawler, ParselCrawlingContext
 from crawlee.storage_clients import MemoryStorageClient
 
-from benchmarks.peers.task import CONCURRENCY, RESULTS, SEEDS
+from benchmarks.peers.task import RESULTS, SEEDS
+
+TASKS = 32  # Within the task's limit. More is no faster here, and doubles the memory.
 
 
 async def main() -> None:
@@ -25,9 +27,9 @@ async def main() -> None:
         retry_on_blocked=False,
         respect_robots_txt_file=True,
         concurrency_settings=ConcurrencySettings(
-            min_concurrency=CONCURRENCY,
-            desired_concurrency=CONCURRENCY,
-            max_concurrency=CONCURRENCY,
+            min_concurrency=TASKS,
+            desired_concurrency=TASKS,
+            max_concurrency=TASKS,
         ),
     )
     with RESULTS.open("wb") as results:
