@@ -1,0 +1,3 @@
+from distcrawl.cli.main import main
+
+main()

@@ -1,0 +1,47 @@
+"""The `distcrawl` command. Commands import what they need when they run, so --help is quick."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from distcrawl import __version__
+from distcrawl.cli.demo import demo
+from distcrawl.cli.export import export
+from distcrawl.errors import CrawlError
+from distcrawl.notices import printable
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except CrawlError as error:
+            raise click.ClickException(printable(str(error))) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="distcrawl")
+def main() -> None:
+    """A fast, polite, crash-proof web crawler for one PC or many.
+
+    \b
+    distcrawl demo
+    distcrawl crawl site -a seeds=seeds.txt -s JOBDIR=job
+    distcrawl export job > pages.jsonl
+    """
+
+
+@main.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def crawl(arguments: tuple[str, ...]) -> None:
+    """Run `scrapy crawl` with distcrawl's settings, from any folder."""
+    from scrapy.cmdline import execute
+
+    os.environ.setdefault("SCRAPY_SETTINGS_MODULE", "distcrawl.settings")
+    execute([sys.argv[0], "crawl", *arguments])
+
+
+for command in (demo, export):
+    main.add_command(command)

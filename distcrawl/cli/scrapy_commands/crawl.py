@@ -1,0 +1,76 @@
+"""`scrapy crawl`, with one clear line and a non-zero exit for a job that could not be done."""
+
+import argparse
+import difflib
+import gc
+
+from scrapy.commands import crawl
+from scrapy.crawler import Crawler
+from scrapy.exceptions import UsageError
+from scrapy.settings import BaseSettings
+from scrapy.utils.defer import deferred_from_coro
+from twisted.python.failure import Failure
+
+from distcrawl.cli.summary import last_lines, verdict
+from distcrawl.cli.terminal import terminal
+from distcrawl.errors import CrawlError
+from distcrawl.node import Node
+from distcrawl.notices import notices
+
+LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
+
+
+class Command(crawl.Command):
+    def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        assert self.settings is not None
+        known = list(self.settings)
+        try:
+            super().process_options(args, opts)
+            if len(args) != 1:
+                extra = f", not {' '.join(args)}" if args else ""
+                raise UsageError(f"Name one spider{extra}: crawl site -a seeds=seeds.txt")
+            if self.settings["LOG_LEVEL"] not in LOG_LEVELS:
+                raise UsageError(f"Choose a LOG_LEVEL from {', '.join(LOG_LEVELS)}.")
+        except UsageError as error:
+            terminal.say(f"Error: {error}")
+            raise SystemExit(2) from None
+        terminal.show_notices(self.settings)
+        _warn_of_misspelt_settings(self.settings, known)
+
+    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+        assert self.crawler_process
+        try:
+            if args[0] not in (names := self.crawler_process.spider_loader.list()):
+                raise CrawlError(f"There is no spider {args[0]}. Choose from: {', '.join(names)}.")
+            crawler = self._create_crawler(args[0])
+            self._crawl(crawler, opts.spargs)
+            node = Node.of(crawler)
+            if error := verdict(node):
+                raise error
+            for line in last_lines(node):
+                terminal.say(line)
+        except CrawlError as error:
+            terminal.say(f"Error: {error}")
+            self.exitcode = 1
+
+    def _crawl(self, crawler: Crawler, arguments: dict[str, str]) -> None:
+        assert self.crawler_process
+        failures: list[Failure] = []
+        running = self.crawler_process.crawl(crawler, **arguments)
+        deferred_from_coro(running).addErrback(failures.append)
+        _collect_garbage_rarely()
+        self.crawler_process.start()
+        for failure in failures:
+            failure.raiseException()
+
+
+def _collect_garbage_rarely() -> None:
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+
+
+def _warn_of_misspelt_settings(settings: BaseSettings, known: list[str]) -> None:
+    for name in set(settings).difference(known):
+        if not name.startswith("REDIS_"):
+            for close in difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.85):
+                notices.warning(f"distcrawl has no setting {name}. Did you mean {close}?")

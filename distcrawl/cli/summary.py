@@ -1,0 +1,75 @@
+"""A node's last lines: what was done, where the results are and how to go on."""
+
+import re
+import shlex
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from distcrawl.errors import CrawlError
+from distcrawl.node import Node
+
+_SECRET_SETTING = re.compile(r"((?:REDIS_PARAMS|\w*PASS\w*|\w*SECRET\w*)=).*", re.DOTALL)
+_URL_SECRET = re.compile(r"(://[^/:@]*:).*(?=@)|(password=)[^&]*")
+
+
+def verdict(node: Node) -> CrawlError | None:
+    """Why the node did not do its job, if it did not."""
+    if node.error or node.tenure is None:
+        return node.error
+    account, tally = node.kit.account, node.tally
+    if account.pipeline_error:
+        return account.unkept_pages(node.job.log)
+    if node.is_finished and tally and not tally.fetched:
+        example = f" ({account.first_problem})" if account.first_problem else ""
+        what = "Every seed was unreachable or refused" if tally.failed else "No seed gave a page"
+        return CrawlError(f"{what}{example}. Check the seeds and the network, and try again.")
+    return None
+
+
+def last_lines(node: Node) -> Iterator[str]:
+    if node.tenure is None:
+        yield "Stopped before the crawl began."
+        return
+    folder, tally = shlex.quote(str(node.job.folder)), node.tally
+    limited = bool(node.is_finished and tally and tally.queued)
+    state = "Reached max_pages" if limited else "Finished" if node.is_finished else "Stopped"
+    line = f"{state} after {_duration(time.monotonic() - node.started_at)}"
+    if tally:
+        counts = {
+            "pages": tally.pages,
+            "duplicates": tally.duplicates,
+            "failed": tally.failed,
+            "skipped": tally.skipped,
+            "queued": tally.queued,
+        }
+        line += ": " + ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    account = node.kit.account
+    shared = node.kit.crawl.store.shared
+    yield line + (f" in the cluster; {account.fetched:,} fetched by this node." if shared else ".")
+    if account.skips:
+        reasons = (f"{reason} ({count:,})" for reason, count in account.skips.most_common(6))
+        yield f"Skipped in this run: {'; '.join(reasons)}."
+    others = " (add the other nodes' folders)" if shared else ""
+    yield f"Results: distcrawl export {folder} > pages.jsonl{others}"
+    if tally and tally.failed:
+        yield f"Failures: distcrawl export {folder} --failures"
+    if limited:
+        yield f"To go on, resume with a larger max_pages: {_command(node)}"
+    elif not node.is_finished:
+        yield f"To resume: {_command(node)}"
+
+
+def _command(node: Node) -> str:
+    program = "scrapy" if "scrapy" in Path(sys.argv[0]).parts[-2:] else "distcrawl"
+    words = [program, "crawl", *(word for word in sys.argv[1:] if word != "crawl")]
+    if not node.crawler.settings["JOBDIR"]:
+        words += ["-s", f"JOBDIR={node.job.folder}"]
+    return shlex.join(_URL_SECRET.sub(r"\1\2***", _SECRET_SETTING.sub(r"\1***", w)) for w in words)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

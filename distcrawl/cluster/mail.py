@@ -1,0 +1,54 @@
+"""Letters to whichever node owns a host. One may be lost, so each has a fallback."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import msgpack
+
+from distcrawl.cluster.crawl import Crawl
+from distcrawl.cluster.membership import Membership
+from distcrawl.tasks import Batcher, Crew
+
+NEW_WORK = "work"
+
+
+def letter(kind: str, host: str, *content: Any) -> bytes:
+    packed: bytes = msgpack.packb((kind, host, *content))
+    return packed
+
+
+async def post(crawl: Crawl, letters: Iterable[tuple[str, bytes]]) -> None:
+    inboxes: defaultdict[str, list[bytes]] = defaultdict(list)
+    for node, text in letters:
+        inboxes[node].append(text)
+    await crawl.store.post(inboxes)
+
+
+class Mail:
+    def __init__(self, crawl: Crawl, membership: Membership, crew: Crew) -> None:
+        self.readers: dict[str, Callable[..., None]] = {}  # By kind; given the host and content.
+        self._crawl = crawl
+        self._membership = membership
+        self._outbox = Batcher(crew, self._post)
+
+    def send(self, kind: str, host: str, *content: Any) -> None:
+        if self.comes_here(host):
+            self.readers[kind](host, *content)
+        else:
+            self._outbox.ask((self._owner_of(host), letter(kind, host, *content)))
+
+    def comes_here(self, host: str) -> bool:
+        return self._owner_of(host) == self._membership.member.node
+
+    def _owner_of(self, host: str) -> str:
+        return self._membership.owners[self._crawl.bucket_of(host)]
+
+    def deliver(self, letters: Iterable[bytes]) -> None:
+        for text in letters:
+            kind, *content = msgpack.unpackb(text)
+            self.readers[kind](*content)
+
+    async def _post(self, letters: list[tuple[str, bytes]]) -> Sequence[None]:
+        await post(self._crawl, letters)
+        return [None] * len(letters)

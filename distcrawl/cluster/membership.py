@@ -1,0 +1,80 @@
+"""One node's place in the cluster.
+
+Invariant: the node's belief in its lease ends before the store's. It counts from before each
+heartbeat was sent, on its own clock; the store counts from the heartbeat's arrival, on the store's.
+No two clocks are ever compared.
+"""
+
+import secrets
+import time
+from functools import partial
+
+from distcrawl.cluster.crawl import Crawl
+from distcrawl.cluster.hashing import assign
+from distcrawl.store.values import Member, Pulse, Roster
+
+TRUSTED_SHARE = 0.9  # Of a lease. The rest covers clock drift and a request's way to the wire.
+
+if hasattr(time, "CLOCK_BOOTTIME"):
+    # Linux's monotonic clock stands still in suspend, and so does macOS's time.monotonic.
+    lease_clock = partial(time.clock_gettime, time.CLOCK_BOOTTIME)
+elif hasattr(time, "CLOCK_MONOTONIC"):
+    lease_clock = partial(time.clock_gettime, time.CLOCK_MONOTONIC)
+else:
+    lease_clock = partial(time.monotonic)
+
+
+class StoreClock:
+    """The time of day as the store has it, so that all nodes' records and rests compare."""
+
+    def __init__(self) -> None:
+        self.set(time.time())
+
+    def set(self, now: float) -> None:
+        self._offset = now - lease_clock()
+
+    def __call__(self) -> float:
+        return lease_clock() + self._offset
+
+
+class Membership:
+    pulse: Pulse
+
+    def __init__(self, crawl: Crawl, clock: StoreClock, node: str, weight: float, lease: float):
+        self.member = Member(node, secrets.token_hex(8), weight)
+        self.roster = Roster(-1, [], {}, {})
+        self.owners: list[str] = []  # The node that should own each bucket.
+        self._crawl = crawl
+        self._clock = clock
+        self._lease = lease
+        self._trusted_until = 0.0
+
+    def time_left(self) -> float:
+        return self._trusted_until - lease_clock()
+
+    async def join(self) -> bool:
+        return await self._crawl.store.join(self._crawl.record.id, self.member, self._lease)
+
+    async def beat(self, *, busy: bool, status: bytes) -> Pulse:
+        sent = lease_clock()
+        pulse = await self._crawl.store.beat(
+            self._crawl.record.id, self.member, self._lease, busy=busy, status=status
+        )
+        self._trusted_until = sent + self._lease * TRUSTED_SHARE
+        self._clock.set(pulse.now)
+        self.pulse = pulse
+        if pulse.epoch != self.roster.epoch:
+            await self.read_roster()
+        return pulse
+
+    async def read_roster(self) -> Roster:
+        roster = await self._crawl.store.roster()
+        if roster.epoch > self.roster.epoch and roster.members:
+            self.owners = owners_in(roster, self._crawl.record.buckets)
+        if roster.epoch >= self.roster.epoch:
+            self.roster = roster
+        return roster
+
+
+def owners_in(roster: Roster, buckets: int) -> list[str]:
+    return assign(buckets, {member.node: member.weight for member in roster.members}, roster.moves)

@@ -1,0 +1,40 @@
+"""A crawl's seeds, packed for the store."""
+
+import asyncio
+import zlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import xxhash
+
+SEEDS_PER_CHUNK = 1000
+
+
+class SeedList(NamedTuple):
+    chunks: list[bytes]
+    digest: str  # The same for the same seeds, in any order and with any repeats.
+
+
+async def pack_seeds(urls: Iterable[str]) -> SeedList:
+    hashes: set[int] = set()
+    chunks: list[bytes] = []
+    batch: list[str] = []
+    for url in urls:
+        if (key := xxhash.xxh3_64_intdigest(url.encode())) not in hashes:
+            hashes.add(key)
+            batch.append(url)
+        if len(batch) == SEEDS_PER_CHUNK:
+            chunks.append(_pack(batch))
+            batch = []
+            await asyncio.sleep(0)  # Lets Ctrl-C through.
+    if batch:
+        chunks.append(_pack(batch))
+    return SeedList(chunks, f"{len(hashes)}-{sum(hashes) % 2**64:x}")
+
+
+def _pack(urls: list[str]) -> bytes:
+    return zlib.compress("\n".join(urls).encode(), 1)
+
+
+def unpack_seeds(chunk: bytes) -> list[str]:
+    return zlib.decompress(chunk).decode().split("\n")

@@ -1,0 +1,26 @@
+"""What a node says of itself with each heartbeat."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import orjson
+
+from distcrawl.store.values import Tally
+
+
+class Status(NamedTuple):
+    tally: Sequence[int] = Tally()  # Of the node's buckets.
+    fetched: int = 0  # By this process.
+    hosts: int = 0  # With work.
+    in_flight: int = 0
+    behind: bool = False  # Hosts are due, and the node has no room for them.
+    settled_in: bool = False  # It holds just the buckets that it should.
+    position: int = 0  # In the message log.
+
+    def pack(self) -> bytes:
+        return orjson.dumps(self._replace(tally=list(self.tally))._asdict())
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> Self:
+        fields = orjson.loads(packed or b"{}")
+        return cls(**{name: fields[name] for name in cls._fields if name in fields})

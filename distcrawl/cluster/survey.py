@@ -1,0 +1,48 @@
+"""Keeping up with the node's buckets: their counts, and work whose letter was lost."""
+
+import itertools
+import time
+from collections import deque
+from collections.abc import Callable, Collection
+
+from distcrawl.store.base import Store
+from distcrawl.store.values import Tally
+
+SCANNED_EACH_ROUND = 32
+COUNTED_EACH_ROUND = 256
+ROSTER_LAG = 1.0  # For so long after a claim, letters may still go to the last owner.
+
+
+class Survey:
+    def __init__(self, store: Store, on_work: Callable[[str], None]) -> None:
+        self.tallies: dict[int, Tally] = {}
+        self._store = store
+        self._on_work = on_work
+        self._stale: dict[int, None] = {}
+        self._rota: list[int] = []
+        self._claimed: deque[tuple[float, list[int]]] = deque()
+
+    def changed(self, buckets: Collection[int]) -> None:
+        self._stale.update(dict.fromkeys(buckets))
+
+    def claimed(self, buckets: Collection[int]) -> None:
+        self._claimed.append((time.monotonic() + ROSTER_LAG, list(buckets)))
+
+    async def round(self, held: set[int]) -> None:
+        self._rota = self._rota or list(held)
+        scanned = set(self._rota[-SCANNED_EACH_ROUND:])
+        del self._rota[-SCANNED_EACH_ROUND:]
+        while self._claimed and self._claimed[0][0] <= time.monotonic():
+            scanned.update(self._claimed.popleft()[1])
+        stale = set(itertools.islice(self._stale, COUNTED_EACH_ROUND))
+        for bucket in stale:
+            del self._stale[bucket]
+        uncounted = held - self.tallies.keys()
+        counts = await self._store.tally(list((scanned | stale | uncounted) & held))
+        self.tallies = {b: tally for b, tally in (self.tallies | counts).items() if b in held}
+        await self.scan([bucket for bucket in scanned & counts.keys() if counts[bucket].queued])
+
+    async def scan(self, buckets: list[int]) -> None:
+        if buckets:
+            for host in await self._store.waiting_hosts(buckets):
+                self._on_work(host)

@@ -1,0 +1,191 @@
+"""One unbroken membership of the cluster.
+
+Invariant: nothing that a term believes about the store outlives it. Any trouble ends the term, and
+the next one starts with a new token and empty caches, and takes all unsettled work as not done.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+
+from distcrawl.cluster.balance import BucketLoad, plan_moves
+from distcrawl.cluster.ending import final_tally
+from distcrawl.cluster.mail import Mail
+from distcrawl.cluster.membership import Membership
+from distcrawl.cluster.ownership import Ownership
+from distcrawl.cluster.seedlist import unpack_seeds
+from distcrawl.cluster.status import Status
+from distcrawl.cluster.survey import Survey
+from distcrawl.equipment import Equipment
+from distcrawl.frontier.frontier import Frontier
+from distcrawl.store.base import LeaseLost, StoreUnavailable
+from distcrawl.store.values import Tally
+from distcrawl.tasks import Crew
+
+BEAT = 0.2
+SURVEY = 1.0
+CALM_BEFORE_MOVES = 3  # Surveys that must agree before buckets move by load.
+SEEDING_BUCKET = 0  # Its owner queues the seeds, so seeding is leased like any work.
+
+
+class Term:
+    def __init__(
+        self, kit: Equipment, *, sweep: Callable[[], None], is_starting: Callable[[], bool]
+    ):
+        self.membership = Membership(
+            kit.crawl, kit.clock, kit.name, kit.options.weight, kit.options.lease
+        )
+        self.result: Tally | None = None  # Set when the whole crawl is finished.
+        self.is_running = False
+        self._kit = kit
+        self._crawl = kit.crawl
+        self._sweep = sweep
+        self._is_starting = is_starting
+        self._crew = Crew()
+        self._mail = Mail(kit.crawl, self.membership, self._crew)
+        self._survey = Survey(kit.crawl.store, lambda host: self.frontier.dispatcher.wake(host))
+        self.frontier = Frontier(kit, self.membership, self._mail, self._crew, self._survey.changed)
+        self._ownership = Ownership(
+            kit.crawl.store, self.membership, self.frontier, self._survey.claimed
+        )
+        self._seen = (kit.crawl.policy, kit.crawl.retries)
+        self._behind: deque[bool] = deque(maxlen=10)
+        self._pulsed = asyncio.Event()
+        self._leaving = asyncio.Event()
+
+    async def run(self, on_joined: Callable[[bool], Awaitable[None]]) -> None:
+        """Returns after `leave`. `on_joined` is told whether this resumes a stopped crawl."""
+        try:
+            await self._crew.run(self._serve(on_joined))
+        finally:
+            self.is_running = False
+            self.frontier.stop()
+
+    def leave(self) -> None:
+        """For when Scrapy has finished all its requests."""
+        self._leaving.set()
+
+    def interrupt(self, error: StoreUnavailable) -> None:
+        """For trouble that a caller outside the term met."""
+        self._crew.fail(error)
+
+    def status(self) -> Status:
+        return Status(
+            tally=Tally.total(list(self._survey.tallies.values())),
+            fetched=self._kit.account.fetched,
+            hosts=len(self.frontier.hosts.active),
+            in_flight=self._kit.turns.downloading,
+            behind=2 * sum(self._behind) > len(self._behind),
+            settled_in=self._ownership.is_settled and not self.frontier.dispatcher.stopped,
+            position=self._crawl.position,
+        )
+
+    async def _serve(self, on_joined: Callable[[bool], Awaitable[None]]) -> None:
+        self._kit.known_links.forget()
+        await self._crawl.read_log(from_start=True)
+        resumed = await self.membership.join()
+        await self._beat()
+        self._crew.spawn(self._keep_beating())
+        self._crew.spawn(self._watch_lease())
+        await on_joined(resumed)
+        await self._beat()
+        self.is_running = True
+        for work in (
+            self.frontier.checkpoint.run(self._sweep),
+            self._keep_buckets(),
+            self._keep_surveying(),
+            self._watch_for_end(),
+        ):
+            self._crew.spawn(work)
+        await self._leaving.wait()
+        self.frontier.stop()
+        self._sweep()
+        await self.frontier.checkpoint.commit()
+
+    async def _keep_beating(self) -> None:
+        while True:
+            await asyncio.sleep(min(BEAT, self._kit.options.lease / 10))
+            await self._beat()
+
+    async def _beat(self) -> None:
+        frontier, crawl = self.frontier, self._crawl
+        self._behind.append(frontier.dispatcher.capacity.waiting > 0)
+        busy = not (self.is_running and frontier.is_idle) or self._is_starting()
+        pulse = await self.membership.beat(busy=busy, status=self.status().pack())
+        if pulse.messages > crawl.position:
+            await crawl.read_log()
+        if self._seen != (crawl.policy, crawl.retries):
+            self._seen = (crawl.policy, crawl.retries)
+            self._kit.known_links.forget()
+            frontier.hosts.forget_unreachable()
+            frontier.dispatcher.reschedule_all()
+        self._mail.deliver(pulse.letters)
+        frontier.budget.update(pulse.permits_used)
+        if not frontier.budget.used_up:
+            frontier.dispatcher.unpark()
+        self._pulsed.set()
+        self._pulsed.clear()
+
+    async def _watch_lease(self) -> None:
+        """A heartbeat can hang for longer than the lease."""
+        while (left := self.membership.time_left()) > 0:
+            await asyncio.sleep(min(left, 1.0) + 0.001)
+        raise LeaseLost("no heartbeat got through in time")
+
+    async def _keep_buckets(self) -> None:
+        seeding: asyncio.Task[None] | None = None
+        while not self.frontier.dispatcher.stopped:
+            await self._ownership.reconcile()
+            unseeded = self.membership.pulse.seeded < self._crawl.record.seed_chunks
+            if unseeded and (seeding is None or seeding.done()):
+                seeding = self._crew.spawn(self._seed())
+            await self._pulsed.wait()
+
+    async def _seed(self) -> None:
+        store, kit = self._crawl.store, self._kit
+        while SEEDING_BUCKET in self._ownership.held and not self.frontier.dispatcher.stopped:
+            if (index := await store.seeded()) >= self._crawl.record.seed_chunks:
+                return
+            requests = map(kit.plan.seed_request, unpack_seeds(await store.seed_chunk(index)))
+            await self.frontier.checkpoint.add([kit.codec.encode(seed) for seed in requests])
+            await store.mark_seeded(index + 1)
+            await asyncio.sleep(0.001)
+
+    async def _keep_surveying(self) -> None:
+        calm = 0
+        while True:
+            await self._survey.round(self._ownership.held)
+            moves = await self._plan_moves() if len(self.membership.roster.members) > 1 else {}
+            calm = calm + 1 if moves else 0
+            if calm == CALM_BEFORE_MOVES:
+                await self._crawl.store.move_buckets(moves)
+                calm = 0
+            await asyncio.sleep(SURVEY)
+
+    async def _plan_moves(self) -> dict[int, str]:
+        roster, status = await self.membership.read_roster(), self.status()
+        if not status.settled_in:
+            return {}
+        loads = {
+            bucket: BucketLoad(hosts, self._survey.tallies.get(bucket, Tally()).queued)
+            for bucket, hosts in self.frontier.hosts_by_bucket().items()
+        }
+        return plan_moves(self.membership.member, loads, roster, behind=status.behind)
+
+    async def _watch_for_end(self) -> None:
+        while self.result is None:
+            await self._pulsed.wait()
+            if self.membership.pulse.all_idle or self.frontier.budget.used_up:
+                started = time.monotonic()
+                self.result, unfinished = await final_tally(self._crawl)
+                if self.result is None:
+                    await self._survey.scan(list(self._ownership.held.intersection(unfinished)))
+                    # Every node may be asking, so keep it a small share of the store's time.
+                    await asyncio.sleep(10 * (time.monotonic() - started))
+
+    async def resign(self) -> None:
+        """Hands the node's hosts over at once. Nothing may be in flight."""
+        with contextlib.suppress(LeaseLost):
+            await self._crawl.store.leave(self.membership.member)

@@ -1,0 +1,235 @@
+"""The download handler for http and https.
+
+Politeness needs what Scrapy's own does not give: the instant at which a request really leaves, a
+last check after connecting, the very address whose turn was taken, and no silent second attempt.
+Requests through a proxy go to Scrapy's handler.
+"""
+
+import asyncio
+import ipaddress
+import os
+import ssl
+import time
+from functools import cached_property, lru_cache, partial
+from typing import Any
+
+import certifi
+from scrapy import Request, signals
+from scrapy.core.downloader.handlers.base import BaseDownloadHandler
+from scrapy.crawler import Crawler
+from scrapy.exceptions import (
+    DownloadCancelledError,
+    DownloadConnectionRefusedError,
+    DownloadFailedError,
+    DownloadTimeoutError,
+    ResponseDataLossError,
+    StopDownload,
+)
+from scrapy.http import Headers, Response
+from scrapy.utils._download_handlers import (
+    check_stop_download,
+    make_response,
+    normalize_bind_address,
+)
+from scrapy.utils.httpobj import urlparse_cached
+from scrapy.utils.misc import build_from_crawler, load_object
+from scrapy.utils.ssl import _make_ssl_context
+
+from distcrawl.download.limits import OTHER_FILES, open_file_limit
+from distcrawl.download.pool import Connection, Endpoint, Pool
+from distcrawl.download.reader import ResponseReader
+from distcrawl.frontier.turn import Turn, TurnMissed
+from distcrawl.node import Node
+from distcrawl.web.urls import target_of
+
+MOST_IDLE_CONNECTIONS = 2048
+TIME_PER_ADDRESS = 5.0  # Before the host's next address is tried.
+
+_ip_address = lru_cache(maxsize=4096)(ipaddress.ip_address)
+
+
+class HttpHandler(BaseDownloadHandler):
+    lazy = True
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        settings = crawler.settings
+        self._node = Node.of(crawler)
+        self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
+        self._maxsize = settings.getint("DOWNLOAD_MAXSIZE")
+        self._fail_on_dataloss = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
+        self._source = settings["DOWNLOAD_BIND_ADDRESS"]
+        concurrency = self._node.options.concurrency
+        spare_files = (open_file_limit() - concurrency - OTHER_FILES) // 2  # One pool a scheme.
+        self._pool = Pool(min(max(MOST_IDLE_CONNECTIONS, concurrency), spare_files))
+        self._proxy_handler: BaseDownloadHandler | None = None
+
+    async def download_request(self, request: Request) -> Response:
+        turn = self._node.turn_of(request)
+        if request.meta.get("proxy"):
+            return await self._through_proxy(request, turn)
+        seconds = request.meta.get("download_timeout") or self._timeout
+        try:
+            async with asyncio.timeout(seconds):
+                return await self._download(request, turn)
+        except TimeoutError:
+            raise DownloadTimeoutError(
+                f"timed out after {seconds:g} s (DOWNLOAD_TIMEOUT)"
+            ) from None
+
+    async def close(self) -> None:
+        self._pool.close()
+        if self._proxy_handler:
+            await self._proxy_handler.close()
+
+    async def _through_proxy(self, request: Request, turn: Turn | None) -> Response:
+        if self._proxy_handler is None:  # Importing it takes a tenth of a second.
+            stock = load_object("scrapy.core.downloader.handlers.http11.HTTP11DownloadHandler")
+            self._proxy_handler = build_from_crawler(stock, self.crawler)
+        if turn:
+            turn.send()
+        return await self._proxy_handler.download_request(request)
+
+    async def _download(self, request: Request, turn: Turn | None) -> Response:
+        url = urlparse_cached(request)
+        tls = url.scheme == "https"
+        source = normalize_bind_address(request.meta.get("bindaddress") or self._source)
+        endpoint = Endpoint(tls, url.hostname or "", url.port or (443 if tls else 80), source)
+        head = _head(request, url.netloc.rpartition("@")[2])
+        connection = self._pool.take(endpoint) or await self._connect(endpoint)
+        try:
+            if turn:
+                turn.send()
+        except TurnMissed:
+            self._pool.put(connection)
+            raise
+        reader = ResponseReader(has_body=request.method != "HEAD")
+        watcher = _Watcher(self.crawler, request, reader, self._maxsize)
+        flags = []
+        try:
+            await connection.exchange(head + request.body, reader, watcher.wants_more)
+        except ResponseDataLossError:
+            if request.meta.get("download_fail_on_dataloss", self._fail_on_dataloss):
+                raise
+            flags.append("dataloss")
+        except DownloadFailedError:
+            # A server may close a kept connection at any time, which says nothing of this URL.
+            if turn and connection.idle_since and not reader.has_begun and request.method == "GET":
+                raise TurnMissed from None
+            raise
+        finally:
+            reader.close()
+            if reader.is_reusable:
+                self._pool.put(connection)
+            else:
+                connection.transport.abort()
+        return make_response(
+            url=request.url.partition("#")[0],
+            status=reader.status,
+            headers=watcher.headers,
+            body=b"".join(reader.chunks),
+            flags=flags,
+            ip_address=_ip_address(connection.address),
+            protocol=reader.version,
+            stop_download=watcher.stop,
+        )
+
+    async def _connect(self, endpoint: Endpoint) -> Connection:
+        *others, last = await self._node.resolver.addresses(endpoint.host)
+        for address in others:
+            try:
+                async with asyncio.timeout(TIME_PER_ADDRESS):
+                    return await self._connect_to(endpoint, address)
+            except (DownloadConnectionRefusedError, TimeoutError):
+                continue
+        return await self._connect_to(endpoint, last)
+
+    async def _connect_to(self, endpoint: Endpoint, address: str) -> Connection:
+        tls: dict[str, Any] = {}
+        if endpoint.tls:
+            tls = {"ssl": self._tls_context, "server_hostname": endpoint.host.rstrip(".")}
+        try:
+            _, connection = await asyncio.get_running_loop().create_connection(
+                partial(Connection, endpoint, address, self._pool),
+                address,
+                endpoint.port,
+                local_addr=endpoint.source,
+                **tls,
+            )
+        except ssl.SSLCertVerificationError as error:
+            raise DownloadFailedError(
+                f"certificate not trusted: {error.verify_message} "
+                "(DOWNLOAD_VERIFY_CERTIFICATES=False accepts it)"
+            ) from None
+        except ssl.SSLError as error:
+            raise DownloadFailedError(f"TLS failed: {error.reason or error}") from None
+        except OSError as error:
+            problem = os.strerror(error.errno) if error.errno else type(error).__name__
+            raise DownloadConnectionRefusedError(f"cannot connect: {problem.lower()}") from None
+        return connection
+
+    @cached_property
+    def _tls_context(self) -> ssl.SSLContext:
+        context = _make_ssl_context(self.crawler.settings)
+        context.load_verify_locations(certifi.where())  # macOS's Python has no roots of its own.
+        return context
+
+
+class _Watcher:
+    """Applies the size limit and Scrapy's signals while a response arrives."""
+
+    def __init__(self, crawler: Crawler, request: Request, reader: ResponseReader, maxsize: int):
+        self.headers = Headers()
+        self.stop: StopDownload | None = None
+        self._crawler = crawler
+        self._request = request
+        self._reader = reader
+        self._maxsize = request.meta.get("download_maxsize", maxsize)
+        self._started = time.monotonic()
+        self._chunks_told: int | None = None
+
+    def wants_more(self) -> bool:
+        reader, request = self._reader, self._request
+        if not reader.status:
+            return True
+        if self._chunks_told is None:
+            self._chunks_told = 0
+            request.meta["download_latency"] = time.monotonic() - self._started
+            self.headers.update(reader.headers)
+            self.stop = check_stop_download(
+                signals.headers_received,
+                self._crawler,
+                request,
+                headers=self.headers,
+                body_length=reader.length,
+            )
+            if self.stop:
+                reader.chunks.clear()
+                return False
+        announced = reader.length if reader.length and request.method != "HEAD" else 0
+        if 0 < self._maxsize < max(reader.size, announced):
+            raise DownloadCancelledError(f"larger than {self._maxsize:,} bytes (DOWNLOAD_MAXSIZE)")
+        if data := b"".join(reader.chunks[self._chunks_told :]):
+            self._chunks_told = len(reader.chunks)
+            self.stop = check_stop_download(
+                signals.bytes_received, self._crawler, request, data=data
+            )
+        return self.stop is None
+
+
+def _head(request: Request, host: str) -> bytes:
+    lines = [f"{request.method} {target_of(request.url.partition('#')[0])} HTTP/1.1".encode()]
+    if b"Host" not in request.headers:
+        lines.append(b"Host: " + host.encode())
+    lines += [
+        name + b": " + value
+        for name, values in dict.items(request.headers)
+        if name != b"Content-Length"
+        for value in values
+    ]
+    if request.body or request.method in ("POST", "PUT", "PATCH"):
+        lines.append(b"Content-Length: %d" % len(request.body))
+    head = b"\r\n".join(lines)
+    if head.count(b"\n") >= len(lines) or head.count(b"\r") >= len(lines):
+        raise ValueError("a header holds a line break")
+    return head + b"\r\n\r\n"

@@ -1,0 +1,116 @@
+"""One HTTP/1 response out of a connection's bytes, as forgivingly as a browser reads it. No I/O."""
+
+import re
+
+from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
+from scrapy.exceptions import DownloadFailedError, ResponseDataLossError
+
+LONGEST_HEAD = 256 * 1024
+
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+_JUNK_HEADER = re.compile(rb"\n(?![\w!#$%&'*+.^`|~-]+:|[ \t]|\r?\n|$)[^\n]*")
+_LENGTH_HEADER = re.compile(rb"\ncontent-length:[ \t]*(\d+)[^\n]*", re.IGNORECASE)
+
+
+class ResponseReader:
+    def __init__(self, *, has_body: bool = True) -> None:
+        self.status = 0  # Set once the final head is whole.
+        self.headers: list[tuple[bytes, bytes]] = []
+        self.version = ""
+        self.length: int | None = None  # As announced.
+        self.chunks: list[bytes] = []
+        self.size = 0
+        self.is_complete = False
+        self.is_reusable = False
+        self.has_begun = False
+        self._has_body = has_body
+        self._is_chunked = False
+        self._head: bytes | None = b""
+        self._parser: HttpResponseParser | None = HttpResponseParser(self)
+        self._parser.set_dangerous_leniencies(
+            lenient_headers=True,
+            lenient_chunked_length=True,
+            lenient_transfer_encoding=True,
+            lenient_version=True,
+            lenient_optional_lf_after_cr=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
+        )
+
+    def feed(self, data: bytes) -> None:
+        self.has_begun = True
+        if self._head is not None:
+            data = self._head + data
+            if (end := _END_OF_HEAD.search(data)) is None:
+                if len(data) > LONGEST_HEAD:
+                    raise DownloadFailedError(f"headers longer than {LONGEST_HEAD:,} bytes")
+                self._head = data
+                return
+            self._head = None
+            data = _tidy(data[: end.end()]) + data[end.end() :]
+        assert self._parser
+        try:
+            self._parser.feed_data(data)
+        except (HttpParserError, HttpParserUpgrade) as error:
+            if not self.is_complete:
+                raise DownloadFailedError(f"not valid HTTP: {error}") from None
+            self.is_reusable = False  # More bytes came than were announced.
+
+    def end_of_stream(self) -> None:
+        if self.is_complete:
+            return
+        if not self.status:
+            raise DownloadFailedError("the server closed the connection without an answer")
+        if self._is_chunked or self.length is not None:
+            raise ResponseDataLossError(f"the response was cut short after {self.size:,} bytes")
+        self.is_complete = True
+
+    def close(self) -> None:
+        """Breaks the cycle with the parser, so that the body is freed without a collection."""
+        self._parser = None
+
+    def on_message_begin(self) -> None:
+        if self.is_complete:
+            raise ValueError("a second response")
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if not self.status:  # Else it is a trailer.
+            self.headers.append((name, value.rstrip()))
+
+    def on_headers_complete(self) -> None:
+        assert self._parser
+        if (status := self._parser.get_status_code()) < 200:
+            self.headers.clear()
+            return
+        self.status = status
+        self.version = f"HTTP/{self._parser.get_http_version()}"
+        for name, value in self.headers:
+            if (name := name.lower()) == b"content-length":
+                self.length = int(value)
+            elif name == b"transfer-encoding":
+                self._is_chunked = value.lower().endswith(b"chunked")
+        if self._is_chunked:
+            self.length = None
+        if not self._has_body:
+            self.on_message_complete()
+
+    def on_body(self, data: bytes) -> None:
+        if self.is_complete:
+            raise ValueError("a body after HEAD")
+        self.chunks.append(data)
+        self.size += len(data)
+
+    def on_message_complete(self) -> None:
+        assert self._parser
+        if self.status:
+            self.is_complete = True
+            self.is_reusable = self._parser.should_keep_alive()
+
+
+def _tidy(head: bytes) -> bytes:
+    """Drops what browsers pass over and llhttp refuses: junk lines, and a repeated length."""
+    head = _JUNK_HEADER.sub(b"", head)
+    lengths = _LENGTH_HEADER.findall(head)
+    if len(lengths) > 1 and len(set(lengths)) == 1:
+        head = _LENGTH_HEADER.sub(b"", head, count=len(lengths) - 1)
+    return head

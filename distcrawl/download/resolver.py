@@ -1,0 +1,103 @@
+"""DNS that never blocks the reactor. Politeness and the connection see the same answer."""
+
+import asyncio
+import contextlib
+import ipaddress
+import socket
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Mapping
+from concurrent.futures import Future
+from math import inf
+from typing import NamedTuple, Self
+
+from scrapy.exceptions import CannotResolveHostError
+from scrapy.settings import BaseSettings
+
+from distcrawl.errors import CrawlError
+
+LIFETIME = 300.0  # The system's resolver does not tell a record's own.
+FAILURE_LIFETIME = 2.0
+PARALLEL_LOOK_UPS = 128
+
+
+class _Answer(NamedTuple):
+    addresses: tuple[str, ...]
+    problem: str
+    expires: float
+
+
+class Resolver:
+    def __init__(self, overrides: Mapping[str, str], *, size: int, timeout: float) -> None:
+        self._overrides = overrides
+        self._size = size
+        self._timeout = timeout
+        self._answers: OrderedDict[str, _Answer] = OrderedDict()
+        self._threads = asyncio.Semaphore(PARALLEL_LOOK_UPS)
+
+    @classmethod
+    def from_settings(cls, settings: BaseSettings) -> Self:
+        try:
+            overrides = {
+                name.encode("idna").decode().lower(): str(ipaddress.ip_address(address))
+                for name, address in settings.getdict("DNS_OVERRIDES").items()
+            }
+        except (ValueError, TypeError) as error:
+            raise CrawlError(
+                f"DNS_OVERRIDES is not valid ({error}). "
+                """Give names with IP addresses: -s 'DNS_OVERRIDES={"a.test": "127.0.0.1"}'"""
+            ) from None
+        return cls(
+            overrides,
+            size=settings.getint("DNSCACHE_SIZE"),
+            timeout=settings.getfloat("DNS_TIMEOUT"),
+        )
+
+    async def addresses(self, host: str) -> tuple[str, ...]:
+        answer = await self._answer(host)
+        if not answer.addresses:
+            raise CannotResolveHostError(f"cannot resolve {host}: {answer.problem}")
+        return answer.addresses
+
+    async def main_address(self, host: str) -> str | None:
+        """The one that is tried first."""
+        return next(iter((await self._answer(host)).addresses), None)
+
+    async def _answer(self, host: str) -> _Answer:
+        answer = self._answers.get(host)
+        if answer is None or answer.expires < time.monotonic():
+            answer = self._answers[host] = await self._look_up(host)
+            self._answers.move_to_end(host)
+            if len(self._answers) > self._size:
+                self._answers.popitem(last=False)
+        return answer
+
+    async def _look_up(self, host: str) -> _Answer:
+        with contextlib.suppress(ValueError):
+            return _Answer((str(ipaddress.ip_address(self._overrides.get(host, host))),), "", inf)
+        try:
+            async with self._threads, asyncio.timeout(self._timeout):
+                found = await asyncio.wrap_future(_ask_system(host))
+        except (OSError, UnicodeError) as error:
+            problem = getattr(error, "strerror", None) or str(error) or "timed out"
+            return _Answer((), problem, time.monotonic() + FAILURE_LIFETIME)
+        # Sorted, so that names behind one round-robin set share one address's gap.
+        addresses = tuple(sorted(found, key=lambda address: (":" in address, address)))
+        return _Answer(addresses, "no address", time.monotonic() + LIFETIME)
+
+
+def _ask_system(host: str) -> Future[set[str]]:
+    """In a daemon thread: an executor's would keep the process from exiting until DNS answers."""
+    future: Future[set[str]] = Future()
+    future.set_running_or_notify_cancel()
+
+    def ask() -> None:
+        try:
+            infos = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+            future.set_result({str(info[4][0]) for info in infos})
+        except (OSError, UnicodeError) as error:
+            future.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    return future

@@ -1,0 +1,68 @@
+"""max_pages, exact for the cluster.
+
+Invariant: a request is sent only with a permit, and at most max_pages permits are spent or held.
+A permit belongs to the lease, not to the node, so it passes to whoever takes over after a crash.
+One whose URL turns out to be no page is refunded.
+"""
+
+from collections.abc import Sequence
+
+from distcrawl.cluster.crawl import Crawl
+from distcrawl.store.values import Entry, Member, Outcome, Settlement
+from distcrawl.tasks import Batcher, Crew
+
+_COUNTED = (Outcome.PAGE, Outcome.DUPLICATE)
+
+
+class Budget:
+    def __init__(self, crawl: Crawl, member: Member, crew: Crew) -> None:
+        self.used_up = False
+        self._crawl = crawl
+        self._member = member
+        self._held: set[bytes] = set()
+        self._admissions = Batcher(crew, self._admit)
+
+    def update(self, permits_used: int) -> None:
+        limit = self._crawl.policy.max_pages
+        self.used_up = limit is not None and permits_used >= limit
+
+    def covers(self, entry: Entry) -> bool:
+        """Whether the entry needs no new permit."""
+        return self._crawl.policy.max_pages is None or entry.again or entry.lease_id in self._held
+
+    async def permit(self, entry: Entry) -> bool:
+        return self.covers(entry) or (not self.used_up and await self._admissions.ask(entry))
+
+    async def adopt(self, entries: Sequence[Entry]) -> None:
+        if entries and self._crawl.policy.max_pages is not None:
+            ids = [entry.lease_id for entry in entries]
+            self._hold(ids, await self._crawl.store.permits_held(ids))
+
+    async def refund(self, settlements: Sequence[Settlement]) -> None:
+        """Before settling, or a crash in between would strand the permits."""
+        if ids := self._let_go([s for s in settlements if s.outcome not in _COUNTED]):
+            await self._crawl.store.close_permits(spent=(), refunded=ids)
+
+    async def spend(self, settlements: Sequence[Settlement]) -> None:
+        """After settling, or a page fetched again after a crash would need a second permit."""
+        if ids := self._let_go(settlements):
+            await self._crawl.store.close_permits(spent=ids, refunded=())
+
+    def _let_go(self, settlements: Sequence[Settlement]) -> list[bytes]:
+        if not self._held:
+            return []
+        ids = self._held.intersection(settlement.entry.lease_id for settlement in settlements)
+        self._held -= ids
+        return list(ids)
+
+    def _hold(self, ids: Sequence[bytes], granted: Sequence[bool]) -> None:
+        self._held.update(id_ for id_, held in zip(ids, granted, strict=True) if held)
+
+    async def _admit(self, entries: list[Entry]) -> Sequence[bool]:
+        if (limit := self._crawl.policy.max_pages) is None:
+            return [True] * len(entries)
+        ids = [entry.lease_id for entry in entries]
+        granted = await self._crawl.store.admit(self._member, limit, ids)
+        self._hold(ids, granted)
+        self.used_up = not all(granted)
+        return granted

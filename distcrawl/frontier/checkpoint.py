@@ -1,0 +1,128 @@
+"""The commit: what makes finished pages safe, in groups.
+
+Invariant: a page is settled only after (1) its links are in the store and (2) its items are on the
+disk. Each step is safe to repeat, so a crash anywhere costs a second fetch and never a page.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Collection, Sequence
+
+from distcrawl.cluster.crawl import Crawl
+from distcrawl.cluster.mail import NEW_WORK, Mail
+from distcrawl.frontier.budget import Budget
+from distcrawl.frontier.hosts import by_bucket, note_name
+from distcrawl.frontier.links import Outbox
+from distcrawl.results.keeper import Results
+from distcrawl.store.values import Entry, Settlement
+
+INTERVAL = 0.1
+LINKS_PER_CALL = 1000
+
+
+class Checkpoint:
+    def __init__(
+        self,
+        *,
+        crawl: Crawl,
+        token: str,
+        outbox: Outbox,
+        results: Results,
+        budget: Budget,
+        mail: Mail,
+        on_change: Callable[[Collection[int]], None],
+    ) -> None:
+        self.owned: set[int] = set()  # Buckets that the token may write to.
+        self._crawl = crawl
+        self._token = token
+        self._outbox = outbox
+        self._results = results
+        self._budget = budget
+        self._mail = mail
+        self._on_change = on_change
+        self._finished: list[tuple[int, Settlement, Callable[[], None] | None]] = []
+        self._committing = asyncio.Lock()
+        self._hurry = asyncio.Event()
+
+    @property
+    def backlog(self) -> int:
+        return len(self._finished)
+
+    @property
+    def is_clean(self) -> bool:
+        return not (self._finished or self._outbox or self._committing.locked())
+
+    def finish(
+        self, bucket: int, settlement: Settlement, then: Callable[[], None] | None = None
+    ) -> None:
+        """Everything that the entry gave must already be in the outbox and the journal."""
+        self._finished.append((bucket, settlement, then))
+
+    def hurry(self) -> None:
+        self._hurry.set()
+
+    async def run(self, sweep: Callable[[], None]) -> None:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(INTERVAL):
+                    await self._hurry.wait()
+            sweep()
+            self._hurry.clear()
+            await self.commit()
+
+    async def commit(self) -> None:
+        async with self._committing:
+            finished, self._finished = self._finished, []
+            await self._store_outbox()
+            if not finished:
+                return
+            await self._results.sync()
+            await self._settle([(bucket, settlement) for bucket, settlement, _ in finished])
+            for _, _, then in finished:
+                if then:
+                    then()
+
+    async def add(self, entries: Sequence[Entry]) -> None:
+        crawl = self._crawl
+        groups = by_bucket((crawl.bucket_of(entry.host), entry) for entry in entries)
+        for host in await crawl.store.add(groups, revisit=crawl.policy.max_depth is not None):
+            self._mail.send(NEW_WORK, host)
+        self._on_change(groups.keys())
+
+    async def _store_outbox(self) -> None:
+        outbox = self._outbox
+        if outbox.notes:
+            await self._store_notes()
+        entries_left = len(outbox.entries)
+        while outbox.messages:  # First, so that a widened scope is there before its links.
+            await self._crawl.store.send(outbox.messages[0])
+            del outbox.messages[0]
+        while entries_left:
+            count = min(entries_left, LINKS_PER_CALL)
+            await self.add(outbox.entries[:count])
+            del outbox.entries[:count]
+            entries_left -= count
+            if entries_left:
+                await asyncio.sleep(0)
+
+    async def _store_notes(self) -> None:
+        notes = dict(self._outbox.notes)
+        groups: dict[int, dict[str, bytes]] = {}
+        for (host, subject), note in self._outbox.notes.items():
+            if (bucket := self._crawl.bucket_of(host)) in self.owned:
+                groups.setdefault(bucket, {})[note_name(host, subject)] = note
+            elif self._mail.comes_here(host):  # Left from before trouble; keep it for the claim.
+                del notes[host, subject]
+        if groups:
+            await self._crawl.store.write_notes(self._token, groups)
+        for key, note in notes.items():
+            if self._outbox.notes[key] is note:
+                del self._outbox.notes[key]
+
+    async def _settle(self, finished: list[tuple[int, Settlement]]) -> None:
+        settlements = [settlement for _, settlement in finished]
+        groups = by_bucket(finished)
+        await self._budget.refund(settlements)
+        await self._crawl.store.settle(self._token, groups)
+        await self._budget.spend(settlements)
+        self._on_change(groups.keys())

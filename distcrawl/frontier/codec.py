@@ -1,0 +1,153 @@
+"""Requests as store entries, and back. No pickle: a payload can name only a spider's own method
+and a Request class that is already imported."""
+
+import os
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+import msgpack
+import xxhash
+from scrapy import Request, Spider
+
+from distcrawl.store.values import MAX_DEPTH, MAX_PAYLOAD, MAX_PRIORITY, Entry
+from distcrawl.web.urls import host_of
+
+_SCHEMES = ("http://", "https://")  # A link's first byte is an index here; msgpack's is above.
+_LINK_META = {"verbatim_url", "depth", "referer"}
+# These describe one attempt. Proxy settings are the node's, and may hold a password.
+_ATTEMPT_META = ("download_latency", "download_timeout", "found_again")
+_NODE_PROXY_META = ("proxy", "_scheme_proxy", "_auth_proxy")
+
+
+class UnstorableRequest(ValueError):
+    pass
+
+
+def link_request(url: str, depth: int, referer: str | None, priority: int = 0) -> Request:
+    """For a normalised URL, which Scrapy must then leave as it is."""
+    meta = {"verbatim_url": True, "depth": depth, "referer": referer}
+    return Request(url, meta=meta, priority=priority)
+
+
+class Fingerprinter:
+    """Tells apart all that a server could, such as `%2B` and `+`, which Scrapy's own merges."""
+
+    def fingerprint(self, request: Request) -> bytes:
+        identity = request.url.partition("#")[0].encode()
+        if request.method != "GET" or request.body:
+            identity = b"%s %s\n%s" % (request.method.encode(), identity, request.body)
+        return xxhash.xxh3_64_digest(identity)
+
+
+class Codec:
+    def __init__(self, spider: Spider, fingerprint: Callable[[Request], bytes]) -> None:
+        self._spider = spider
+        self._fingerprint = fingerprint
+
+    def fingerprint(self, request: Request) -> bytes:
+        fingerprint = self._fingerprint(request)
+        return fingerprint if len(fingerprint) == 8 else xxhash.xxh3_64_digest(fingerprint)
+
+    def encode(self, request: Request) -> Entry:
+        host = host_of(request.url)
+        payload = self._as_link(request, host) or self._in_full(request)
+        if len(payload) > MAX_PAYLOAD:
+            raise UnstorableRequest(f"{request} is larger than {MAX_PAYLOAD:,} bytes")
+        return Entry(
+            host,
+            secrets.token_bytes(8) if request.dont_filter else self.fingerprint(request),
+            min(request.meta.get("depth", 0), MAX_DEPTH),
+            max(-MAX_PRIORITY, min(request.priority, MAX_PRIORITY)),
+            payload,
+        )
+
+    def decode(self, entry: Entry) -> Request:
+        payload = entry.payload
+        if payload[0] >= len(_SCHEMES):
+            request = self._from_fields(msgpack.unpackb(payload, strict_map_key=False))
+            request.meta["depth"] = entry.depth
+        else:
+            rest, _, referer_rest = payload[2:].decode().partition("\n")
+            url = _SCHEMES[payload[0]] + entry.host + rest
+            referer = url[: payload[1]] + referer_rest
+            request = link_request(url, entry.depth, referer or None)
+            request.priority = 0 if entry.again else entry.priority
+        if entry.again:
+            request.meta["found_again"] = True
+        return request
+
+    def afresh(self, entry: Entry) -> Entry:
+        """As it should be queued by a later `distcrawl retry`."""
+        try:
+            request = self.decode(entry)
+        except UnstorableRequest:
+            return entry
+        if not request.meta.pop("retry_times", None):
+            return entry
+        request.priority = max(request.priority, 0)
+        return self.in_place_of(entry, request)
+
+    def in_place_of(self, entry: Entry, request: Request) -> Entry:
+        new = self.encode(request)
+        return entry._replace(priority=new.priority, payload=new.payload)
+
+    def _as_link(self, request: Request, host: str) -> bytes | None:
+        """Most of a frontier is plain links, so they leave out the host, and what the referer
+        shares with the URL."""
+        if (
+            request.meta.keys() != _LINK_META
+            or type(request) is not Request
+            or request.method != "GET"
+            or request.callback
+            or request.errback
+            or request.dont_filter
+            or request.body
+            or request.headers
+            or request.cookies
+            or request.cb_kwargs
+            or request.flags
+        ):
+            return None
+        url, referer = request.url, request.meta["referer"] or ""
+        scheme = url.startswith("https")
+        if not url.startswith(start := _SCHEMES[scheme] + host):
+            return None
+        shared = min(len(os.path.commonprefix((url, referer))), 255)  # noqa: RUF071
+        return bytes((scheme, shared)) + f"{url[len(start) :]}\n{referer[shared:]}".encode()
+
+    def _in_full(self, request: Request) -> bytes:
+        try:
+            fields = request.to_dict(spider=self._spider)
+            left_out: tuple[str, ...] = _ATTEMPT_META
+            if "_scheme_proxy" in request.meta:
+                left_out += _NODE_PROXY_META
+                fields["headers"].pop(b"Proxy-Authorization", None)
+            fields["meta"] = {k: v for k, v in request.meta.items() if k not in left_out}
+            payload: bytes = msgpack.packb({k: v for k, v in fields.items() if v})
+        except (TypeError, ValueError, OverflowError) as error:
+            raise UnstorableRequest(
+                f"{request} cannot be stored: {error}. Callbacks must be methods of the spider, "
+                "and meta and cb_kwargs must hold only plain data"
+            ) from None
+        return payload
+
+    def _from_fields(self, fields: dict[str, Any]) -> Request:
+        for role in ("callback", "errback"):
+            if name := fields.get(role):
+                fields[role] = getattr(self._spider, name, None)
+                if name.startswith("__") or not hasattr(fields[role], "__func__"):
+                    raise UnstorableRequest(f"the spider has no method {name}")
+        request_class = _request_class(fields.pop("_class", None))
+        return request_class(**fields)
+
+
+def _request_class(name: str | None) -> type[Request]:
+    if name is None:
+        return Request
+    classes = Request.__subclasses__()
+    for candidate in classes:
+        if name == f"{candidate.__module__}.{candidate.__name__}":
+            return candidate
+        classes += candidate.__subclasses__()
+    raise UnstorableRequest(f"no Request class {name} is imported")

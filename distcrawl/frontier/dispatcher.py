@@ -1,0 +1,174 @@
+"""Giving out turns: a request goes to Scrapy only when it can be sent at once.
+
+Invariant: when a turn is offered, its host is due and has room, the request has a permit and its
+address's lock, and fewer than 2 x CONCURRENT_REQUESTS pages are fetched but not yet settled.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from distcrawl.cluster.crawl import Crawl
+from distcrawl.download.resolver import Resolver
+from distcrawl.frontier.addresses import Addresses, AddressTurn
+from distcrawl.frontier.agenda import Agenda
+from distcrawl.frontier.budget import Budget
+from distcrawl.frontier.hosts import Host, HostTable
+from distcrawl.frontier.supply import Job, OverBudget, Supply
+from distcrawl.tasks import Crew
+
+LEAST_PREPARING = 256  # Hosts that may wait for DNS or the store at once.
+
+
+class Capacity:
+    def __init__(self, concurrency: int) -> None:
+        self.downloads = asyncio.Semaphore(concurrency)
+        self.unsettled = asyncio.Semaphore(2 * concurrency)
+        self.waiting = 0
+
+    async def acquire(self) -> None:
+        self.waiting += 1
+        try:
+            await self.unsettled.acquire()
+            try:
+                await self.downloads.acquire()
+            except asyncio.CancelledError:
+                self.unsettled.release()
+                raise
+        finally:
+            self.waiting -= 1
+
+    def release(self) -> None:
+        self.downloads.release()
+        self.unsettled.release()
+
+
+class Dispatcher:
+    supply: Supply
+    offer: Callable[[Host, Job, AddressTurn | None], None]
+
+    def __init__(
+        self,
+        *,
+        crawl: Crawl,
+        crew: Crew,
+        hosts: HostTable,
+        budget: Budget,
+        resolver: Resolver,
+        concurrency: int,
+    ) -> None:
+        self.capacity = Capacity(concurrency)
+        self.stopped = False
+        self._crawl = crawl
+        self._crew = crew
+        self._hosts = hosts
+        self._budget = budget
+        self._resolver = resolver
+        self._addresses = Addresses(crawl.store, crew)
+        self._agenda = Agenda(self._call, max(2 * concurrency, LEAST_PREPARING))
+        self._parked: list[Host] = []
+
+    def wake(self, name: str) -> None:
+        """The store has work for the host."""
+        if host := self._hosts.activate(name):
+            host.more = True
+            self.schedule(host)
+
+    def schedule(self, host: Host) -> None:
+        if host.scheduled or host.closed or self.stopped:
+            return
+        if host.has_next() and self._has_room(host):
+            host.scheduled = True
+            self._agenda.put(host, self._due(host))
+        elif host.is_idle():
+            self._hosts.retire(host)
+
+    def unpark(self) -> None:
+        parked, self._parked = self._parked, []
+        self._schedule_anew(parked)
+
+    def reschedule_all(self) -> None:
+        self._schedule_anew(self._agenda.take_all())
+
+    def stop(self) -> None:
+        self.stopped = True
+        self._agenda.take_all()
+        for host in self._hosts.active.values():
+            if host.preparing:
+                host.preparing.cancel()
+
+    def _schedule_anew(self, hosts: list[Host]) -> None:
+        for host in hosts:
+            host.scheduled = False
+            self.schedule(host)
+
+    def _has_room(self, host: Host) -> bool:
+        policy = self._crawl.policy
+        if host.holds or host.in_flight >= policy.concurrency:
+            return False
+        return not (host.unsent and host.pace.gap(policy.delay))  # Its gap has not begun.
+
+    def _due(self, host: Host) -> float:
+        if host.pace.strikes and host.pace.given_up(time.monotonic()) and not host.robots.errands:
+            return 0.0
+        return host.pace.due(self._crawl.policy.delay)
+
+    def _may_go(self, host: Host) -> bool:
+        return self._has_room(host) and host.pace.due(self._crawl.policy.delay) <= time.monotonic()
+
+    def _call(self, host: Host) -> None:
+        call = _Call(self._agenda)
+        host.preparing = self._crew.spawn(self._prepare(host, call))
+        host.preparing.add_done_callback(call.end)
+
+    async def _prepare(self, host: Host, call: "_Call") -> None:
+        if host.closed or self.stopped:
+            return
+        try:
+            if not host.loaded:
+                await self._hosts.load(host)
+            if (job := await self.supply.next_job(host)) and self._may_go(host):
+                gap = self._crawl.policy.address_gap
+                address = await self._resolver.main_address(host.name) if gap else None
+                call.end()  # A long line at one address must not keep other hosts waiting.
+                turn = await self._addresses.line_up(address, gap) if address else None
+                await self._offer_when_clear(host, job, turn)
+        except OverBudget:
+            self._parked.append(host)
+            return
+        finally:
+            host.preparing = None
+        host.scheduled = False
+        self.schedule(host)
+
+    async def _offer_when_clear(self, host: Host, job: Job, address: AddressTurn | None) -> None:
+        offered = False
+        try:
+            while self._may_go(host):
+                await self.capacity.acquire()
+                try:
+                    if job.entry and not await self._budget.permit(job.entry):
+                        raise OverBudget
+                    wait = await address.take() if address else 0
+                    if offered := not wait and self._may_go(host):
+                        self.offer(host, job, address)
+                        return
+                finally:
+                    if not offered:
+                        self.capacity.release()
+                await asyncio.sleep(wait)
+        finally:
+            if address and not offered:
+                address.end(used=False)
+
+
+class _Call:
+    """A host's place among those being prepared. It is given back once."""
+
+    def __init__(self, agenda: Agenda) -> None:
+        self._agenda: Agenda | None = agenda
+
+    def end(self, _task: object = None) -> None:
+        agenda, self._agenda = self._agenda, None
+        if agenda:
+            agenda.prepared()

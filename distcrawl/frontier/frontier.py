@@ -1,0 +1,126 @@
+"""The frontier of the buckets that one token owns, put together from its parts."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+
+from scrapy import Request
+
+from distcrawl.cluster.mail import NEW_WORK, Mail
+from distcrawl.cluster.membership import Membership
+from distcrawl.equipment import Equipment
+from distcrawl.frontier.budget import Budget
+from distcrawl.frontier.checkpoint import Checkpoint
+from distcrawl.frontier.dispatcher import Dispatcher
+from distcrawl.frontier.hosts import HostTable
+from distcrawl.frontier.ledger import Ledger
+from distcrawl.frontier.robotsdesk import RobotsDesk
+from distcrawl.frontier.supply import Supply
+from distcrawl.frontier.umpire import Umpire
+from distcrawl.store.values import Claim
+from distcrawl.tasks import Crew
+
+
+class Frontier:
+    def __init__(
+        self,
+        kit: Equipment,
+        membership: Membership,
+        mail: Mail,
+        crew: Crew,
+        on_change: Callable[[Collection[int]], None],
+    ) -> None:
+        self._kit = kit
+        crawl, token = kit.crawl, membership.member.token
+        self.budget = Budget(crawl, membership.member, crew)
+        self.hosts = HostTable(crawl, crew, kit.outbox, kit.clock)
+        self.checkpoint = Checkpoint(
+            crawl=crawl,
+            token=token,
+            outbox=kit.outbox,
+            results=kit.results,
+            budget=self.budget,
+            mail=mail,
+            on_change=on_change,
+        )
+        ledger = Ledger(self.checkpoint, kit.results.journal, kit.codec, kit.account)
+        self.dispatcher = Dispatcher(
+            crawl=crawl,
+            crew=crew,
+            hosts=self.hosts,
+            budget=self.budget,
+            resolver=kit.resolver,
+            concurrency=kit.options.concurrency,
+        )
+        robots = RobotsDesk(
+            hosts=self.hosts,
+            mail=mail,
+            crew=crew,
+            clock=kit.clock,
+            schedule=self.dispatcher.schedule,
+            agent=kit.agent,
+            retries=kit.options.retries,
+        )
+        self.dispatcher.supply = Supply(
+            crawl=crawl,
+            token=token,
+            crew=crew,
+            hosts=self.hosts,
+            robots=robots,
+            budget=self.budget,
+            ledger=ledger,
+            codec=kit.codec,
+            outbox=kit.outbox,
+            follow_again=self._follow_again,
+        )
+        self.dispatcher.offer = Umpire(
+            crawl=crawl,
+            options=kit.options,
+            turns=kit.turns,
+            hosts=self.hosts,
+            dispatcher=self.dispatcher,
+            robots=robots,
+            ledger=ledger,
+            checkpoint=self.checkpoint,
+            codec=kit.codec,
+            lease_left=membership.time_left,
+        ).offer
+        mail.readers[NEW_WORK] = self.dispatcher.wake
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.hosts.active or self._kit.turns.by_request) and self.checkpoint.is_clean
+
+    def hosts_by_bucket(self) -> Counter[int]:
+        return Counter(host.bucket for host in self.hosts.active.values())
+
+    def stop(self) -> None:
+        self.dispatcher.stop()
+        self._kit.turns.withdraw_ready()
+
+    async def open_buckets(self, claims: Mapping[int, Claim]) -> None:
+        await self.budget.adopt([entry for claim in claims.values() for entry in claim.leased])
+        self.checkpoint.owned |= claims.keys()
+        for bucket, claim in claims.items():
+            self.hosts.open_bucket(bucket, owned_before=claim.owned_before)
+            for entry in sorted(claim.leased, key=lambda entry: (-entry.priority, entry.depth)):
+                host = self.hosts.activate(entry.host)
+                assert host
+                host.leases.append(entry)
+            for name in {*claim.hosts, *(entry.host for entry in claim.leased)}:
+                self.dispatcher.wake(name)
+
+    def close_buckets(self, buckets: Collection[int]) -> None:
+        self.hosts.close_buckets(buckets)
+
+    async def unsettled_buckets(self) -> set[int]:
+        under_way = {turn.host.bucket for turn in self._kit.turns.by_request.values()}
+        await self.checkpoint.commit()
+        return under_way
+
+    def let_go(self, buckets: Collection[int]) -> None:
+        self.checkpoint.owned.difference_update(buckets)
+
+    def _follow_again(self, request: Request) -> bool:
+        links = self._kit.plan.follow_again(request)
+        self._kit.outbox.entries += map(self._kit.codec.encode, links or ())
+        return links is not None

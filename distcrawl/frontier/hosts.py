@@ -1,0 +1,141 @@
+"""The hosts of the buckets that a node holds, and the notes that outlive its ownership."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from math import inf
+from typing import TypeVar
+
+import msgpack
+
+from distcrawl.cluster.crawl import Crawl
+from distcrawl.frontier.links import Outbox
+from distcrawl.frontier.pace import Pace
+from distcrawl.frontier.robotsfiles import RobotsFiles
+from distcrawl.store.values import Entry
+from distcrawl.tasks import Batcher, Crew
+
+IDLE_HOSTS_KEPT = 10_000
+ROBOTS, PACE = "robots", "pace"
+
+Item = TypeVar("Item")
+
+
+def by_bucket(pairs: Iterable[tuple[int, Item]]) -> dict[int, list[Item]]:
+    groups: dict[int, list[Item]] = {}
+    for bucket, item in pairs:
+        groups.setdefault(bucket, []).append(item)
+    return groups
+
+
+def note_name(host: str, subject: str) -> str:
+    return f"{subject} {host}"
+
+
+class Host:
+    __slots__ = (
+        "bucket", "closed", "holds", "in_flight", "leases", "loaded", "more", "name", "outranked",
+        "pace", "preparing", "robots", "scheduled", "unsent",
+    )  # fmt: skip
+
+    def __init__(self, name: str, bucket: int, last_contact: float) -> None:
+        self.name = name
+        self.bucket = bucket
+        self.pace = Pace(last_contact)
+        self.robots = RobotsFiles()
+        self.leases: list[Entry] = []  # Taken from the store, and not yet handed out.
+        self.more = False  # The store may hold more.
+        self.outranked = False  # And some of that should come before the leases.
+        self.loaded = False  # Its notes have been read.
+        self.closed = False  # Its bucket is leaving.
+        self.scheduled = False  # In the heap, being prepared, or parked.
+        self.preparing: asyncio.Task[None] | None = None
+        self.in_flight = 0
+        self.unsent = 0  # Of those in flight: not on the wire yet.
+        self.holds = 0  # Reasons to hand out nothing just now.
+
+    def has_next(self) -> bool:
+        if self.robots.errands and self.robots.next_errand():
+            return True
+        return not self.robots.awaited and bool(self.leases or self.more)
+
+    def is_idle(self) -> bool:
+        waits = self.scheduled or self.in_flight or self.holds or self.robots.errands
+        return not (waits or self.leases or self.more)
+
+
+class HostTable:
+    def __init__(self, crawl: Crawl, crew: Crew, outbox: Outbox, clock: Callable[[], float]):
+        self.active: dict[str, Host] = {}
+        self._idle: OrderedDict[str, Host] = OrderedDict()
+        self._last_contact: dict[int, float] = {}  # For each open bucket, by an earlier owner.
+        self._crawl = crawl
+        self._outbox = outbox
+        self._clock = clock
+        self._notes = Batcher(crew, self._read_notes)
+
+    def open_bucket(self, bucket: int, *, owned_before: bool) -> None:
+        """Nobody knows when the last owner last sent, so it counts as now."""
+        self._last_contact[bucket] = time.monotonic() if owned_before else -inf
+
+    def close_buckets(self, buckets: Collection[int]) -> None:
+        for bucket in buckets:
+            del self._last_contact[bucket]
+        for hosts in (self.active, self._idle):
+            for host in [host for host in hosts.values() if host.bucket in buckets]:
+                del hosts[host.name]
+                host.closed = True
+                if host.preparing:
+                    host.preparing.cancel()
+
+    def activate(self, name: str) -> Host | None:
+        """None if the host is not this node's."""
+        if host := self.active.get(name):
+            return host
+        if (host := self._idle.pop(name, None)) is None:
+            bucket = self._crawl.bucket_of(name)
+            if bucket not in self._last_contact:
+                return None
+            host = Host(name, bucket, self._last_contact[bucket])
+        self.active[name] = host
+        return host
+
+    def retire(self, host: Host) -> None:
+        if self.active.get(host.name) is not host:
+            return
+        self._idle[host.name] = self.active.pop(host.name)
+        if len(self._idle) > IDLE_HOSTS_KEPT:
+            _, oldest = self._idle.popitem(last=False)
+            if oldest.pace.due(self._crawl.policy.delay) > time.monotonic():
+                self._idle[oldest.name] = oldest  # Forgetting it would cut its gap short.
+
+    def forget_unreachable(self) -> None:
+        for host in (*self.active.values(), *self._idle.values()):
+            host.robots.forget_unreachable()
+
+    async def load(self, host: Host) -> None:
+        robots, pace = await self._notes.ask(host)
+        # What this node could not store before it lost the host is newer.
+        if robots := self._outbox.notes.get((host.name, ROBOTS), robots):
+            host.robots.unpack(robots)
+        if pace := self._outbox.notes.get((host.name, PACE), pace):
+            host.pace.crawl_delay, rest_until, host.pace.strikes = msgpack.unpackb(pace)
+            host.pace.rest(time.monotonic(), rest_until - self._clock())
+        host.loaded = True
+
+    def save_robots(self, host: Host) -> None:
+        self._outbox.notes[host.name, ROBOTS] = host.robots.pack()
+
+    def save_pace(self, host: Host) -> None:
+        pace = host.pace
+        rest_until = self._clock() + max(pace.rest_until - time.monotonic(), 0)
+        note = (pace.crawl_delay, rest_until, pace.strikes)
+        self._outbox.notes[host.name, PACE] = msgpack.packb(note)
+
+    async def _read_notes(self, hosts: list[Host]) -> Sequence[list[bytes | None]]:
+        subjects = (ROBOTS, PACE)
+        notes = await self._crawl.store.read_notes(
+            by_bucket((h.bucket, note_name(h.name, subject)) for h in hosts for subject in subjects)
+        )
+        return [[notes.get(note_name(h.name, subject)) for subject in subjects] for h in hosts]

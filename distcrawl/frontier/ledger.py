@@ -1,0 +1,89 @@
+"""Every lease ends here: in the journal if it gave no page, and then in the checkpoint."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from scrapy import Request
+
+from distcrawl.errors import CrawlError
+from distcrawl.frontier.checkpoint import Checkpoint
+from distcrawl.frontier.codec import Codec
+from distcrawl.frontier.hosts import Host
+from distcrawl.results.journal import Journal, Kind
+from distcrawl.store.values import Entry, Outcome, Settlement
+
+logger = logging.getLogger(__name__)
+
+LONGEST_REASON = 500
+MOST_REASONS = 100
+
+
+def describe(error: BaseException) -> str:
+    """Scrapy's download errors, as our handler raises them, read well without their class."""
+    if type(error).__module__.startswith(("scrapy.exceptions", "distcrawl.")) and str(error):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+class Account:
+    """What this process did, for its last lines."""
+
+    def __init__(self) -> None:
+        self.outcomes: Counter[Outcome] = Counter()
+        self.skips: Counter[str] = Counter()
+        self.first_problem: str | None = None
+        self.pipeline_error: str | None = None
+
+    @property
+    def fetched(self) -> int:
+        return self.outcomes[Outcome.PAGE] + self.outcomes[Outcome.DUPLICATE]
+
+    def unkept_pages(self, log: Path) -> CrawlError:
+        return CrawlError(
+            f"A pipeline failed ({self.pipeline_error}; see {log}), so some pages were not kept. "
+            "Mend it, then run the same command to fetch them again."
+        )
+
+    def skip(self, reason: str, count: int = 1) -> None:
+        known = reason in self.skips or len(self.skips) < MOST_REASONS
+        self.skips[reason if known else "other"] += count
+
+
+class Ledger:
+    def __init__(self, checkpoint: Checkpoint, journal: Journal, codec: Codec, account: Account):
+        self._checkpoint = checkpoint
+        self._journal = journal
+        self._codec = codec
+        self._account = account
+
+    def close(
+        self,
+        host: Host,
+        entry: Entry,
+        request: Request | None,
+        outcome: Outcome,
+        reason: str = "",
+        then: Callable[[], None] | None = None,
+    ) -> None:
+        if entry.again and outcome != Outcome.REQUEUED:  # Its first visit was counted.
+            outcome = Outcome.PASSED_ON
+        reason = reason[:LONGEST_REASON].encode(errors="replace").decode()
+        self._account.outcomes[outcome] += 1
+        if outcome in (Outcome.FAILED, Outcome.SKIPPED):
+            url = request.url if request else host.name
+            record = {
+                "url": url,
+                "reason": reason,
+                "referer": request and request.meta.get("referer"),
+            }
+            self._account.first_problem = self._account.first_problem or f"{url}: {reason}"
+            if outcome == Outcome.FAILED:
+                logger.info("Failed %s: %s", url, reason)
+                self._journal.record(Kind.FAILURE, record)
+                entry = self._codec.afresh(entry)
+            else:
+                self._account.skip(reason)
+                self._journal.record(Kind.SKIP, record)
+        self._checkpoint.finish(host.bucket, Settlement(entry, outcome, reason), then)

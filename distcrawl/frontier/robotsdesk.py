@@ -1,0 +1,125 @@
+"""Getting the hops of a robots.txt fetched, each by its own host's owner."""
+
+import asyncio
+from collections.abc import Callable
+
+from scrapy import Request
+from scrapy.http.request import NO_CALLBACK
+
+from distcrawl.cluster.mail import Mail
+from distcrawl.frontier.hosts import Host, HostTable
+from distcrawl.frontier.robotsfiles import (
+    LIFETIME,
+    UNREACHABLE_LIFETIME,
+    Errand,
+    Hop,
+    Reply,
+    Unknown,
+    Unreachable,
+)
+from distcrawl.notices import notices
+from distcrawl.tasks import Crew
+from distcrawl.web.robots import Rules
+from distcrawl.web.urls import host_of, origin_of
+
+ASK, ANSWER = "robots?", "robots!"
+ASK_AGAIN_AFTER = 2.0
+NOTABLE_CRAWL_DELAY = 60.0
+
+
+def robots_request(url: str) -> Request:
+    meta = {"verbatim_url": True, "dont_redirect": True, "dont_retry": True}
+    return Request(url, NO_CALLBACK, headers={"Accept": "text/plain,*/*"}, meta=meta)
+
+
+class RobotsDesk:
+    def __init__(
+        self,
+        *,
+        hosts: HostTable,
+        mail: Mail,
+        crew: Crew,
+        clock: Callable[[], float],
+        schedule: Callable[[Host], None],
+        agent: str,
+        retries: int,
+    ) -> None:
+        self._hosts = hosts
+        self._mail = mail
+        self._crew = crew
+        self._clock = clock
+        self._schedule = schedule
+        self._agent = agent
+        self._retries = retries
+        mail.readers |= {ASK: self._asked, ANSWER: self._answered}
+
+    def rules_for(self, host: Host, url: str) -> Rules | Unreachable | None:
+        """None if they are not here yet; the host then waits for them."""
+        found = host.robots.look_up(origin_of(url), self._agent, self._clock())
+        if isinstance(found, Unknown):
+            host.robots.awaited = found.url
+            if host_of(found.url) == host.name:
+                host.robots.errands.setdefault(found.url, Errand())
+            else:
+                self._crew.spawn(self._ask_until_answered(host, found.url))
+            return None
+        if isinstance(found, Rules) and found.crawl_delay > host.pace.crawl_delay:
+            self._slow_down(host, found.crawl_delay)
+        return found
+
+    def next_errand(self, host: Host) -> str | None:
+        while url := host.robots.next_errand():
+            if (hop := host.robots.fresh_hop(url, self._clock())) is None:
+                return url
+            self._finish(host, url, hop)
+        return None
+
+    def fetched(self, host: Host, url: str, reply: Reply, content: bytes) -> None:
+        errand = host.robots.errands[url]
+        errand.attempts += 1
+        if reply == Reply.UNREACHABLE and errand.attempts <= self._retries:
+            return
+        lifetime = UNREACHABLE_LIFETIME if reply == Reply.UNREACHABLE else LIFETIME
+        self._finish(
+            host, url, self._learn(host, url, Hop(reply, content, self._clock() + lifetime))
+        )
+
+    def _finish(self, host: Host, url: str, hop: Hop) -> None:
+        for asker in host.robots.errands.pop(url).askers:
+            self._mail.send(ANSWER, asker, url, *hop)
+
+    def _learn(self, host: Host, url: str, hop: Hop) -> Hop:
+        """Crawl-delay holds from the very next request, and may have shrunk since the last copy."""
+        hop = host.robots.learn(url, hop)
+        self._hosts.save_robots(host)
+        origins = {origin_of(known) for known in host.robots.hops if host_of(known) == host.name}
+        found = [host.robots.look_up(origin, self._agent, self._clock()) for origin in origins]
+        delays = [rules.crawl_delay for rules in found if isinstance(rules, Rules)]
+        if delays and max(delays) != host.pace.crawl_delay:
+            self._slow_down(host, max(delays))
+        return hop
+
+    def _slow_down(self, host: Host, crawl_delay: float) -> None:
+        host.pace.crawl_delay = crawl_delay
+        self._hosts.save_pace(host)
+        if crawl_delay >= NOTABLE_CRAWL_DELAY:
+            notices.warning(f"{host.name} asks for Crawl-delay: {crawl_delay:g} s, which is kept.")
+
+    async def _ask_until_answered(self, host: Host, url: str) -> None:
+        while host.robots.awaited == url and not host.closed:
+            self._mail.send(ASK, host_of(url), url, host.name)
+            await asyncio.sleep(ASK_AGAIN_AFTER)
+
+    def _asked(self, name: str, url: str, asker: str) -> None:
+        if host := self._hosts.activate(name):
+            if hop := host.robots.fresh_hop(url, self._clock()):
+                self._mail.send(ANSWER, asker, url, *hop)
+            else:
+                host.robots.errands.setdefault(url, Errand()).askers.add(asker)
+            self._schedule(host)
+
+    def _answered(self, name: str, url: str, reply: int, content: bytes, expires: float) -> None:
+        host = self._hosts.active.get(name)
+        if host and host.robots.awaited == url:
+            self._learn(host, url, Hop(reply, content, expires))
+            self._schedule(host)

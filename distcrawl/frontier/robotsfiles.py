@@ -1,0 +1,103 @@
+"""What a host's owner knows of its robots.txt, by RFC 9309.
+
+Each hop of a redirect is kept by its own URL, so a hop on another host can be fetched by that
+host's owner, at that host's pace, and only once.
+"""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgpack
+
+from distcrawl.web.robots import Rules
+
+LIFETIME = 86_400.0
+UNREACHABLE_LIFETIME = 600.0
+MOST_REDIRECTS = 5
+
+
+class Reply(IntEnum):
+    RULES = 1  # The content is the file; empty if the host has none.
+    REDIRECT = 2  # The content is the target.
+    UNREACHABLE = 3  # The content is the reason.
+
+
+class Hop(NamedTuple):
+    reply: int
+    content: bytes
+    expires: float  # By the store's clock.
+
+
+class Unknown(NamedTuple):
+    url: str
+
+
+class Unreachable(NamedTuple):
+    reason: str
+
+
+@dataclass(slots=True)
+class Errand:
+    """A hop that is yet to be fetched."""
+
+    askers: set[str] = field(default_factory=set)  # Other hosts whose robots.txt leads here.
+    attempts: int = 0
+    under_way: bool = False
+
+
+@lru_cache(maxsize=4096)
+def _rules(body: bytes, agent: str) -> Rules:
+    return Rules.parse(body, agent)
+
+
+class RobotsFiles:
+    __slots__ = ("awaited", "errands", "hops")
+
+    def __init__(self) -> None:
+        self.hops: dict[str, Hop] = {}
+        self.errands: dict[str, Errand] = {}
+        self.awaited: str | None = None  # The hop without which the host's queue cannot go on.
+
+    def fresh_hop(self, url: str, now: float) -> Hop | None:
+        hop = self.hops.get(url)
+        return hop if hop and now < hop.expires else None
+
+    def look_up(self, origin: str, agent: str, now: float) -> Rules | Unknown | Unreachable:
+        url = f"{origin}/robots.txt"
+        for _ in range(MOST_REDIRECTS + 1):
+            if (hop := self.fresh_hop(url, now)) is None:
+                return Unknown(url)
+            if hop.reply == Reply.RULES:
+                return _rules(hop.content, agent)
+            if hop.reply == Reply.UNREACHABLE:
+                return Unreachable(hop.content.decode())
+            url = hop.content.decode()
+        return _rules(b"", agent)
+
+    def learn(self, url: str, hop: Hop) -> Hop:
+        """An old copy stands in for a file that has become unreachable."""
+        if hop.reply == Reply.UNREACHABLE and (old := self.hops.get(url)):
+            hop = old._replace(expires=hop.expires)
+        self.hops[url] = hop
+        if self.awaited == url:
+            self.awaited = None
+        return hop
+
+    def next_errand(self) -> str | None:
+        return next((url for url, errand in self.errands.items() if not errand.under_way), None)
+
+    def forget_unreachable(self) -> None:
+        self.hops = self._reached()
+
+    def _reached(self) -> dict[str, Hop]:
+        return {url: hop for url, hop in self.hops.items() if hop.reply != Reply.UNREACHABLE}
+
+    def pack(self) -> bytes:
+        """Without failures, so that a new owner asks again."""
+        packed: bytes = msgpack.packb(self._reached())
+        return packed
+
+    def unpack(self, packed: bytes) -> None:
+        self.hops = {url: Hop(*hop) for url, hop in msgpack.unpackb(packed).items()} | self.hops

@@ -1,0 +1,134 @@
+"""A host's next request: leased from the store, and allowed by the crawl and by robots.txt."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from scrapy import Request
+
+from distcrawl.cluster.crawl import Crawl, message
+from distcrawl.frontier.budget import Budget
+from distcrawl.frontier.codec import Codec, UnstorableRequest
+from distcrawl.frontier.hosts import Host, HostTable
+from distcrawl.frontier.ledger import Ledger
+from distcrawl.frontier.links import Outbox
+from distcrawl.frontier.robotsdesk import RobotsDesk, robots_request
+from distcrawl.frontier.robotsfiles import Unreachable
+from distcrawl.frontier.suspects import DEATHS_TO_SET_ASIDE
+from distcrawl.store.values import Entry, Outcome, Taken
+from distcrawl.tasks import Batcher, Crew
+
+READ_AHEAD = 8192  # Leases in memory, shared out among the hosts.
+MOST_READ_AHEAD_PER_HOST = 32
+
+
+class Job(NamedTuple):
+    request: Request
+    entry: Entry | None  # The head of the host's leases, or None for a robots.txt.
+
+
+class OverBudget(Exception):
+    """The host must wait until a permit is free."""
+
+
+class Supply:
+    def __init__(
+        self,
+        *,
+        crawl: Crawl,
+        token: str,
+        crew: Crew,
+        hosts: HostTable,
+        robots: RobotsDesk,
+        budget: Budget,
+        ledger: Ledger,
+        codec: Codec,
+        outbox: Outbox,
+        follow_again: Callable[[Request], bool],
+    ) -> None:
+        self._crawl = crawl
+        self._token = token
+        self._hosts = hosts
+        self._robots = robots
+        self._budget = budget
+        self._ledger = ledger
+        self._codec = codec
+        self._outbox = outbox
+        self._follow_again = follow_again
+        self._takes = Batcher(crew, self._take)
+
+    async def next_job(self, host: Host) -> Job | None:
+        """Settles on the way whatever needs no request. Raises OverBudget."""
+        while True:
+            if host.robots.errands and (url := self._robots.next_errand(host)):
+                return Job(robots_request(url), None)
+            if not host.has_next():
+                return None
+            if self._budget.used_up and not any(map(self._budget.covers, host.leases)):
+                raise OverBudget
+            if host.outranked or not host.leases:
+                await self._refill(host)
+                continue
+            if self._budget.used_up:
+                host.leases.sort(key=self._budget.covers, reverse=True)
+            if request := self._vet(host, host.leases[0]):
+                return Job(request, host.leases[0])
+
+    def _vet(self, host: Host, entry: Entry) -> Request | None:
+        """None if the entry was settled, or if its host now waits for robots.txt."""
+        request: Request | None = None
+        try:
+            request = self._codec.decode(entry)
+            verdict = self._verdict_of_crawl(host, entry, request)
+        except UnstorableRequest as error:
+            verdict = Outcome.FAILED, f"cannot be read from the store: {error}"
+        if request and not verdict and self._crawl.policy.obey_robots:
+            rules = self._robots.rules_for(host, request.url)
+            if rules is None:
+                return None
+            if isinstance(rules, Unreachable):
+                verdict = Outcome.FAILED, f"{rules.reason} (asking for robots.txt)"
+            elif not rules.allows(request.url):
+                verdict = Outcome.SKIPPED, "forbidden by robots.txt"
+        if not verdict:
+            return request
+        self._ledger.close(host, host.leases.pop(0), request, *verdict)
+        return None
+
+    def _verdict_of_crawl(
+        self, host: Host, entry: Entry, request: Request
+    ) -> tuple[Outcome, str] | None:
+        crawl = self._crawl
+        if entry.again and self._follow_again(request):
+            return Outcome.PASSED_ON, ""
+        # The crawl may have been narrowed since the link was queued.
+        if entry.depth and not crawl.admits(request.url):
+            return Outcome.SKIPPED, "outside scope, allow or deny"
+        if crawl.policy.max_depth is not None and entry.depth > crawl.policy.max_depth:
+            return Outcome.SKIPPED, "deeper than max_depth"
+        if (deaths := crawl.deaths.get(entry.fingerprint, 0)) >= DEATHS_TO_SET_ASIDE:
+            self._outbox.messages.append(message("set aside", entry.fingerprint.hex()))
+            return Outcome.FAILED, f"set aside: a node died {deaths} times while handling it"
+        if host.pace.given_up(time.monotonic()):
+            return (
+                Outcome.FAILED,
+                f"the host refused or timed out {host.pace.strikes} times running",
+            )
+        return None
+
+    async def _refill(self, host: Host) -> None:
+        # Cleared first: news of more work may come while the store is being asked.
+        outranked, host.outranked, host.more = host.outranked, False, False
+        taken = await self._takes.ask((host, outranked))
+        host.more |= taken.remaining > 0
+        host.leases += taken.entries
+        if outranked:
+            host.leases.sort(key=lambda entry: -entry.priority)
+
+    async def _take(self, asked: list[tuple[Host, bool]]) -> Sequence[Taken]:
+        share = max(1, min(READ_AHEAD // (len(self._hosts.active) + 1), MOST_READ_AHEAD_PER_HOST))
+        wants: dict[int, dict[str, int]] = {}
+        for host, outranked in asked:
+            wants.setdefault(host.bucket, {})[host.name] = 1 if outranked else share
+        taken = await self._crawl.store.take(self._token, wants)
+        return [taken[host.name] for host, _ in asked]

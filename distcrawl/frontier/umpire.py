@@ -1,0 +1,155 @@
+"""Following each turn from its offer to its end: the host's pace, and what became of the lease."""
+
+import random
+import time
+from collections.abc import Callable
+from functools import partial
+
+from scrapy import Request
+from scrapy.exceptions import IgnoreRequest
+
+from distcrawl.cluster.crawl import Crawl
+from distcrawl.frontier.addresses import AddressTurn
+from distcrawl.frontier.checkpoint import Checkpoint
+from distcrawl.frontier.codec import Codec, UnstorableRequest
+from distcrawl.frontier.dispatcher import Dispatcher
+from distcrawl.frontier.hosts import Host, HostTable
+from distcrawl.frontier.ledger import Ledger, describe
+from distcrawl.frontier.robotsdesk import RobotsDesk
+from distcrawl.frontier.robotsfiles import Reply
+from distcrawl.frontier.supply import Job
+from distcrawl.frontier.turn import Skipped, Turn, TurnMissed, Turns
+from distcrawl.options import Options
+from distcrawl.store.values import Outcome
+
+LONGEST_TRAVEL = 0.05
+
+
+def travel_time(gap: float) -> float:
+    """Added to a gap that starts at sending: one request may arrive more slowly than the next."""
+    return min(gap / 5, LONGEST_TRAVEL)
+
+
+class Umpire:
+    def __init__(
+        self,
+        *,
+        crawl: Crawl,
+        options: Options,
+        turns: Turns,
+        hosts: HostTable,
+        dispatcher: Dispatcher,
+        robots: RobotsDesk,
+        ledger: Ledger,
+        checkpoint: Checkpoint,
+        codec: Codec,
+        lease_left: Callable[[], float],
+    ) -> None:
+        self._crawl = crawl
+        self._options = options
+        self._turns = turns
+        self._hosts = hosts
+        self._dispatcher = dispatcher
+        self._robots = robots
+        self._ledger = ledger
+        self._checkpoint = checkpoint
+        self._codec = codec
+        self._lease_left = lease_left
+        self._followed: set[Turn] = set()  # Whose hosts wait for a redirect's target.
+
+    def offer(self, host: Host, job: Job, address: AddressTurn | None) -> None:
+        if job.entry:
+            host.leases.remove(job.entry)
+        else:
+            host.robots.errands[job.request.url].under_way = True
+        host.in_flight += 1
+        host.unsent += 1
+        self._turns.offer(Turn(self, host, job.request, job.entry, address))
+
+    def owns(self, host: Host) -> bool:
+        return not (host.closed or self._dispatcher.stopped) and self._lease_left() > 0
+
+    def sent(self, turn: Turn) -> None:
+        host, policy = turn.host, self._crawl.policy
+        host.unsent -= 1
+        if turn.address:
+            turn.address.sent(travel_time(turn.address.gap))
+        if policy.concurrency > 1:
+            self._contacted(host, time.monotonic() + travel_time(host.pace.gap(policy.delay)))
+            self._dispatcher.schedule(host)
+
+    def pace_changed(self, host: Host) -> None:
+        self._hosts.save_pace(host)
+        self._checkpoint.hurry()
+
+    def downloaded(self, turn: Turn, result: object) -> None:
+        host = turn.host
+        turn.missed = isinstance(result, TurnMissed)
+        # Another project's download handler does not say when it sends.
+        used_wire = turn.is_sent or (turn.passed_gate_at is not None and not turn.missed)
+        host.in_flight -= 1
+        host.unsent -= not turn.is_sent
+        if used_wire and (self._crawl.policy.concurrency == 1 or not turn.is_sent):
+            self._contacted(host, time.monotonic())
+        if turn.address:
+            turn.address.end(used=used_wire)
+        self._dispatcher.capacity.downloads.release()
+        if turn.entry is None:
+            self._robots_downloaded(turn, result)
+        elif turn.missed:
+            host.leases.insert(0, turn.entry)
+        elif isinstance(result, Request):
+            self._continue_with(turn, result)
+        elif isinstance(result, BaseException):
+            skipped = isinstance(result, Skipped if used_wire else IgnoreRequest)
+            turn.conclude(Outcome.SKIPPED if skipped else Outcome.FAILED, describe(result))
+        self._dispatcher.schedule(host)
+
+    def finished(self, turn: Turn) -> None:
+        if turn.entry is None or turn.missed:
+            self._dispatcher.capacity.unsettled.release()
+            return
+        host, then = turn.host, partial(self._settled, turn)
+        self._ledger.close(host, turn.entry, turn.request, turn.outcome, turn.reason, then)
+        starved = not (self._turns.by_request or host.has_next())
+        if starved or host.holds or self._checkpoint.backlog >= self._options.concurrency:
+            self._checkpoint.hurry()
+
+    def _contacted(self, host: Host, at: float) -> None:
+        host.pace.last_contact = max(host.pace.last_contact, at)
+        if self._options.jitter:
+            host.pace.jitter = random.uniform(0, self._options.jitter)
+
+    def _robots_downloaded(self, turn: Turn, result: object) -> None:
+        url = turn.request.url
+        turn.host.robots.errands[url].under_way = False
+        if not turn.missed:
+            problem = describe(result) if isinstance(result, BaseException) else "no usable answer"
+            reply = turn.robots_reply or (Reply.UNREACHABLE, problem.encode(errors="replace"))
+            self._robots.fetched(turn.host, url, *reply)
+
+    def _continue_with(self, turn: Turn, request: Request) -> None:
+        """A retry takes its lease's place in one step, so a crash cannot leave both queued."""
+        assert turn.entry
+        fingerprint = self._codec.fingerprint
+        if request.dont_filter and fingerprint(request) == fingerprint(turn.request):
+            try:
+                turn.entry = self._codec.in_place_of(turn.entry, request)
+                turn.conclude(Outcome.REQUEUED)
+            except UnstorableRequest as error:
+                turn.conclude(Outcome.FAILED, str(error))
+        else:
+            turn.conclude(Outcome.PASSED_ON)
+        # The target comes next, as in a browser: the host's other pages may need its cookie.
+        if request.priority > turn.request.priority and turn.host.name in request.url:
+            turn.host.holds += 1
+            self._followed.add(turn)
+
+    def _settled(self, turn: Turn) -> None:
+        self._dispatcher.capacity.unsettled.release()
+        if followed := turn in self._followed:
+            self._followed.remove(turn)
+            turn.host.holds -= 1
+            turn.host.outranked = True
+        if followed or turn.outcome == Outcome.REQUEUED:
+            self._dispatcher.wake(turn.host.name)

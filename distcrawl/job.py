@@ -1,0 +1,102 @@
+"""A node's folder. One process holds it at a time, and it remembers which crawl it serves."""
+
+import os
+import secrets
+import socket
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import orjson
+import xxhash
+from filelock import FileLock, Timeout
+
+from distcrawl.errors import CrawlError
+
+FORMAT = 1
+
+
+@dataclass
+class JobState:
+    format: int = FORMAT
+    salt: str = field(default_factory=lambda: secrets.token_hex(8))
+    crawl: str | None = None
+    crawl_id: str | None = None
+    shared: bool = False  # Whether the crawl was last seen on a Redis.
+    has_unkept_pages: bool = False  # A pipeline failed; the next start tries its pages again.
+
+
+def new_folder_name(crawl: str) -> Path:
+    name = "".join(c if c.isalnum() else "-" for c in crawl)[:40]
+    return Path("crawls", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+
+
+class Job:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.store = folder / "store.sqlite"
+        self.journal = folder / "journal.jsonl"
+        self.log = folder / "crawl.log"
+        self.links = folder / "links.sqlite"
+        self.marks = folder / "in-hand"
+        self._state_file = folder / "node.json"
+        self._pid_file = folder / "pid"
+        self._lock = FileLock(folder / "lock", blocking=False)
+        self.state = JobState()
+
+    @property
+    def node(self) -> str:
+        """The same after a restart, but not for a copy of the folder, which is another node."""
+        digest = xxhash.xxh3_64_hexdigest(os.fsencode(f"{self.state.salt}{self.folder.resolve()}"))
+        return f"{socket.gethostname()}-{digest[:8]}"
+
+    def acquire(self) -> None:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+            self._pid_file.write_text(str(os.getpid()))
+            self.read_state()
+        except Timeout:
+            holder = self._pid_file.read_text() if self._pid_file.exists() else "?"
+            raise CrawlError(
+                f"{self.folder} is in use by process {holder}. "
+                f"Stop it, or give each node its own folder: -s JOBDIR={self.folder}2"
+            ) from None
+        except OSError as error:
+            raise self.unwritable(error) from None
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def read_state(self) -> None:
+        if not self._state_file.exists():
+            return
+        try:
+            saved = orjson.loads(self._state_file.read_bytes())
+            if saved["format"] > FORMAT:
+                raise CrawlError(
+                    f"{self.folder} has format {saved['format']}, newer than this distcrawl's "
+                    f"{FORMAT}. Upgrade distcrawl."
+                )
+            self.state = JobState(**saved)
+        except (ValueError, TypeError, KeyError):
+            raise CrawlError(
+                f"{self._state_file} is damaged. Delete it and run the same command again."
+            ) from None
+
+    def save_state(self) -> None:
+        draft = self._state_file.with_suffix(".new")
+        try:
+            with draft.open("wb") as file:
+                file.write(orjson.dumps(asdict(self.state)))
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self._state_file)
+        except OSError as error:
+            raise self.unwritable(error) from None
+
+    def unwritable(self, error: OSError) -> CrawlError:
+        return CrawlError(
+            f"Cannot write to JOBDIR {self.folder}: {error.strerror}. "
+            "Mend that, or choose another folder with -s JOBDIR=..."
+        )

@@ -1,0 +1,205 @@
+"""A node: one process's share of a crawl, from opening its folder to its last commit."""
+
+import asyncio
+import logging
+import time
+from contextlib import AsyncExitStack
+from functools import cache
+from pathlib import Path
+from typing import cast
+
+from scrapy import Request, Spider
+from scrapy.crawler import Crawler
+
+from distcrawl.cluster.crawl import message
+from distcrawl.cluster.enrolment import NO_SEEDS, crawl_gone, enrol, settle_values
+from distcrawl.cluster.membership import StoreClock
+from distcrawl.cluster.retry import retry_on_resume
+from distcrawl.cluster.seedlist import pack_seeds
+from distcrawl.cluster.term import Term
+from distcrawl.download.downloader import Downloader
+from distcrawl.download.limits import raise_open_file_limit
+from distcrawl.download.resolver import Resolver
+from distcrawl.equipment import Equipment
+from distcrawl.errors import CrawlError
+from distcrawl.frontier.codec import Codec
+from distcrawl.frontier.suspects import Suspects
+from distcrawl.frontier.turn import WAKE_UP, Turn, Turns
+from distcrawl.job import Job, new_folder_name
+from distcrawl.log import log_to_file
+from distcrawl.notices import notices
+from distcrawl.options import Options
+from distcrawl.plan import Plan
+from distcrawl.results.feedcheck import feed_warnings
+from distcrawl.results.journal import Journal
+from distcrawl.results.keeper import Results
+from distcrawl.store.base import CrawlGone
+from distcrawl.store.choose import choose_store, uses_redis
+from distcrawl.store.values import Tally
+from distcrawl.tenure import Tenure
+from distcrawl.web.robots import PRODUCT_TOKEN
+
+logger = logging.getLogger(__name__)
+
+WATCH_INTERVAL = 0.05
+
+
+class Node:
+    """A crawler's components share one, by `Node.of`. The scheduler opens and closes it."""
+
+    job: Job
+    kit: Equipment
+    suspects: Suspects
+    results: Results
+
+    def __init__(self, crawler: Crawler) -> None:
+        self.crawler = crawler
+        self.options = Options.from_settings(crawler.settings)
+        self.resolver = Resolver.from_settings(crawler.settings)
+        self.turns = Turns(self._wake_engine)
+        self.tenure: Tenure | None = None
+        self.error: CrawlError | None = None
+        self.tally: Tally | None = None  # The crawl's counts, once the node has closed.
+        self.is_starting = True  # The spider's start() may still give requests.
+        self.engine_has_run = False
+        self.started_at = time.monotonic()
+        self._joined = asyncio.Event()
+        self._cleanup = AsyncExitStack()
+
+    @staticmethod
+    @cache
+    def of(crawler: Crawler) -> "Node":
+        return Node(crawler)
+
+    @property
+    def is_finished(self) -> bool:
+        """The whole crawl, on every node."""
+        return self.tenure is not None and self.tenure.term.result is not None
+
+    def turn_of(self, request: Request | None) -> Turn | None:
+        return self.turns.by_request.get(request) if request else None
+
+    def fail(self, error: CrawlError) -> None:
+        """Stop, and exit with this error. The first one stands."""
+        self.error = self.error or error
+
+    def sweep(self) -> None:
+        slot = self.crawler.engine.scraper.slot
+        for turn in self.turns.sweep(slot.active if slot else set()):
+            self.suspects.clear(turn)
+
+    async def open(self, spider: Spider, plan: Plan) -> None:
+        settings = self.crawler.settings
+        self._downloader.turns = self.turns
+        raise_open_file_limit(self.options.concurrency)
+        seeds = await pack_seeds(plan.seeds()) if plan.seeds else None
+        self.job = job = Job(Path(settings["JOBDIR"] or new_folder_name(plan.name)))
+        if not (seeds or uses_redis(settings) or job.store.exists()):
+            raise CrawlError(f"No seeds, and no crawl to resume. {NO_SEEDS}")
+        store = choose_store(settings, job.store, plan.name)
+        self._cleanup.push_async_callback(store.close)
+        warnings = await store.open() if store.shared else []  # Before a folder is made.
+        job.acquire()
+        self._cleanup.callback(job.release)
+        warnings += feed_warnings(settings, job.folder, resuming=job.state.crawl_id is not None)
+        clock = StoreClock()
+        try:
+            self._cleanup.enter_context(log_to_file(job.log, settings))
+            self.results = Results(Journal(job.journal, clock))
+            self._cleanup.callback(self.results.journal.file.close)
+            self.suspects = Suspects(job.marks, 2 * self.options.concurrency)
+        except OSError as error:
+            raise job.unwritable(error) from None
+        if not store.shared:
+            warnings += await store.open()
+        values = {**plan.values, **self.options.politeness}
+        self.kit = Equipment(
+            name=job.node,
+            agent=settings["ROBOTSTXT_USER_AGENT"] or PRODUCT_TOKEN,
+            options=self.options,
+            plan=plan,
+            crawl=await enrol(store, job, plan.name, seeds, values, self.options.buckets),
+            clock=clock,
+            codec=Codec(spider, self.crawler.request_fingerprinter.fingerprint),
+            resolver=self.resolver,
+            results=self.results,
+            turns=self.turns,
+        )
+        for warning in warnings:
+            notices.warning(warning)
+        await self._join()
+
+    async def close(self) -> None:
+        try:
+            async with self._cleanup:
+                if self.tenure:
+                    self.tally = await self.tenure.close()
+                    self._take_error(self.tenure)
+        except CrawlError as error:
+            self.fail(error)
+
+    async def _join(self) -> None:
+        self.tenure = tenure = Tenure(
+            self.kit, self._new_term, self._on_joined, self._downloader.abort_all
+        )
+        while not self._joined.is_set():
+            self._take_error(tenure)
+            if self.error:
+                raise self.error
+            await asyncio.sleep(0.002)
+        self._cleanup.callback(asyncio.create_task(self._watch(tenure)).cancel)
+
+    def _new_term(self) -> Term:
+        return Term(self.kit, sweep=self.sweep, is_starting=lambda: self.is_starting)
+
+    async def _on_joined(self, resumed: bool) -> None:
+        if self._joined.is_set():
+            return
+        crawl = self.kit.crawl
+        if in_hand := self.suspects.left_by_crash:
+            await crawl.store.send(message("died holding", [mark.hex() for mark in in_hand]))
+            in_hand.clear()
+        await crawl.read_log()
+        values = {**self.kit.plan.values, **self.options.politeness}
+        await settle_values(crawl, values, resumed=resumed)
+        await retry_on_resume(crawl, self.job, resumed=resumed)
+        self._joined.set()
+
+    async def _watch(self, tenure: Tenure) -> None:
+        """Scrapy waits for every download before it tells a scheduler of a stop, so look for it."""
+        engine = self.crawler.engine
+        while not (self.error or self.is_finished or (self.engine_has_run and not engine.running)):
+            await asyncio.sleep(WATCH_INTERVAL)
+            self._take_error(tenure)
+        tenure.wind_down()
+        if self.error and engine.running:
+            self._closing = asyncio.create_task(engine.close_spider_async(reason="error"))
+        elif self.is_finished:
+            self._wake_engine()
+        elif self.turns.downloading:
+            notices.info("Stopping once the requests in flight have ended.")
+        deadline = time.monotonic() + self.options.stop_grace * (not self.error)
+        while time.monotonic() < deadline and tenure.term.membership.time_left() > 0:
+            await asyncio.sleep(WATCH_INTERVAL)
+        self._downloader.abort_all()
+
+    def _take_error(self, tenure: Tenure) -> None:
+        if self.error or (error := tenure.error()) is None:
+            return
+        if isinstance(error, CrawlGone):
+            error = crawl_gone(self.kit.crawl.store, self.job)
+        elif not isinstance(error, CrawlError):
+            logger.error("The node failed", exc_info=error)
+            error = CrawlError(
+                f"distcrawl failed with {error!r}; see {self.job.log}. Nothing is lost: "
+                "run the same command to resume."
+            )
+        self.fail(error)
+
+    def _wake_engine(self) -> None:
+        if self.crawler.engine.spider:
+            self.crawler.engine.crawl(WAKE_UP)
+
+    @property
+    def _downloader(self) -> Downloader:
+        return cast(Downloader, self.crawler.engine.downloader)

@@ -1,0 +1,18 @@
+"""What a spider tells the node about its crawl."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from scrapy import Request
+
+from distcrawl.policy import Values
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    values: Values  # The scope and limits that the user gave.
+    seeds: Callable[[], Iterable[str]] | None
+    seed_request: Callable[[str], Request]
+    # For a URL found again at a smaller depth: its links from there, or None to fetch it again.
+    follow_again: Callable[[Request], Iterable[Request] | None]

@@ -1,0 +1,88 @@
+"""A JSON Lines file that only grows, by whole lines.
+
+Invariant: once `sync` has returned, all that was written before it is on the disk. A line that
+a crash tore is removed when the file is next opened.
+"""
+
+import asyncio
+import contextlib
+import mmap
+import os
+import threading
+from pathlib import Path
+
+import orjson
+
+from distcrawl.errors import CrawlError
+
+
+class AppendFile:
+    def __init__(self, path: Path, *, overwrite: bool = False) -> None:
+        self.path = path
+        self._lines: list[bytes] = []
+        self._writing = threading.Lock()
+        self._error: CrawlError | None = None
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = path.open("ab", buffering=0)
+            self._on_disk = path.is_file()  # Not a pipe or a device.
+            if self._on_disk and overwrite:
+                self._file.truncate(0)
+            elif self._on_disk:
+                self._mend_last_line()
+        except OSError as error:
+            raise self._explain(error) from None
+
+    def write(self, line: bytes) -> int:
+        self._lines.append(line)
+        return len(line)
+
+    async def sync(self) -> None:
+        await asyncio.to_thread(self.flush)
+
+    def flush(self) -> None:
+        with self._writing:
+            if self._error:  # Lines were lost, so no later sync may claim success.
+                raise self._error
+            if not (count := len(self._lines)):
+                return
+            data = memoryview(b"".join(self._lines[:count]))
+            del self._lines[:count]
+            try:
+                while data:
+                    data = data[self._file.write(data) :]
+                if self._on_disk:
+                    os.fsync(self._file.fileno())
+            except OSError as error:
+                with contextlib.suppress(OSError):
+                    self._mend_last_line()
+                self._error = self._explain(error)
+                raise self._error from None
+
+    def close(self) -> None:
+        with self._file:
+            if not self._error:
+                self.flush()
+
+    def _mend_last_line(self) -> None:
+        if not self.path.stat().st_size:
+            return
+        with (
+            self.path.open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+        ):
+            start = content.rfind(b"\n") + 1
+            last_line = content[start:]
+        if last_line:
+            try:
+                orjson.loads(last_line)
+            except ValueError:
+                self._file.truncate(start)
+            else:
+                self._file.write(b"\n")
+
+    def _explain(self, error: OSError) -> CrawlError:
+        return CrawlError(
+            f"Cannot write {self.path}: {error.strerror}. Nothing is lost: "
+            "make room or mend that, then run the same command to resume."
+        )

@@ -1,0 +1,98 @@
+"""The project's Scrapy settings. docs/settings.md explains those that users change."""
+
+from importlib.util import find_spec
+
+from distcrawl import __version__
+from distcrawl.web.urls import TRACKING_PARAMETERS
+
+BOT_NAME = "distcrawl"
+USER_AGENT = f"distcrawl/{__version__} (a polite crawler; it obeys robots.txt for 'distcrawl')"
+
+# Politeness. These four belong to the crawl, and hold for the whole cluster.
+DOWNLOAD_DELAY = 1.0
+CONCURRENT_REQUESTS_PER_DOMAIN = 1
+POLITENESS_IP_DELAY = None
+ROBOTSTXT_OBEY = True
+
+# The node.
+CONCURRENT_REQUESTS = 256
+DOWNLOAD_DELAY_JITTER = 0.0
+DOWNLOAD_TIMEOUT = 30
+DOWNLOAD_MAXSIZE = 32 * 1024 * 1024
+DOWNLOAD_VERIFY_CERTIFICATES = True
+DNS_OVERRIDES: dict[str, str] = {}
+DNS_TIMEOUT = 15
+DNSCACHE_SIZE = 100_000
+STRIP_PARAMETERS = list(TRACKING_PARAMETERS)
+STOP_GRACE = 4.0
+PROGRESS_INTERVAL = 3.0
+
+# The cluster.
+REDIS_URL = None
+CLUSTER_LEASE = 10.0
+CLUSTER_WEIGHT = 1.0
+CLUSTER_BUCKETS = 1024
+
+SPIDER_MODULES = ["distcrawl.spiders"]
+COMMANDS_MODULE = "distcrawl.cli.scrapy_commands"
+SCHEDULER = "distcrawl.frontier.scheduler.Scheduler"
+DOWNLOADER = "distcrawl.download.downloader.Downloader"
+DOWNLOAD_HANDLERS = {
+    "http": "distcrawl.download.handler.HttpHandler",
+    "https": "distcrawl.download.handler.HttpHandler",
+    "data": None,
+    "file": None,
+    "ftp": None,
+    "s3": None,
+}
+REQUEST_FINGERPRINTER_CLASS = "distcrawl.frontier.codec.Fingerprinter"
+DOWNLOADER_MIDDLEWARES = {
+    "middlewares.affinity.AffinityMiddleware": 10,
+    "middlewares.robots.RobotsMiddleware": 100,
+    "middlewares.redirects.RedirectMiddleware": 600,
+    "middlewares.cookies.CookiesMiddleware": 700,
+    "middlewares.checkpoint.SuspectMiddleware": 990,
+    "middlewares.politeness.PolitenessMiddleware": 1000,
+    "scrapy.downloadermiddlewares.offsite.OffsiteMiddleware": None,
+    "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None,
+    "scrapy.downloadermiddlewares.downloadtimeout.DownloadTimeoutMiddleware": None,
+    "scrapy.downloadermiddlewares.redirect.MetaRefreshMiddleware": None,
+    "scrapy.downloadermiddlewares.redirect.RedirectMiddleware": None,
+    "scrapy.downloadermiddlewares.cookies.CookiesMiddleware": None,
+}
+SPIDER_MIDDLEWARES = {
+    "middlewares.checkpoint.CheckpointMiddleware": 60,
+    # The spider sets depth and referer itself, at a fraction of the cost.
+    "scrapy.spidermiddlewares.start.StartSpiderMiddleware": None,
+    "scrapy.spidermiddlewares.referer.RefererMiddleware": None,
+    "scrapy.spidermiddlewares.urllength.UrlLengthMiddleware": None,
+    "scrapy.spidermiddlewares.depth.DepthMiddleware": None,
+    "scrapy.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": None,
+}
+ITEM_PIPELINES = {"pipelines.journal.JournalPipeline": 1000}
+EXTENSIONS = {
+    "distcrawl.cli.progress.Progress": 10,
+    "scrapy.extensions.spiderstate.SpiderState": None,  # It would unpickle a file in JOBDIR.
+    "scrapy.extensions.throttle.AutoThrottle": None,  # It steers slots, which are not used.
+    "scrapy.extensions.telnet.TelnetConsole": None,
+    "scrapy.extensions.remote_control.RemoteControl": None,
+}
+TELNETCONSOLE_ENABLED = False
+REMOTE_CONTROL_ENABLED = False
+FEED_STORAGES = {
+    "": "distcrawl.results.feeds.CheckpointedFeedStorage",
+    "file": "distcrawl.results.feeds.CheckpointedFeedStorage",
+}
+FEED_EXPORT_ENCODING = "utf-8"
+
+ASYNCIO_EVENT_LOOP = "uvloop.Loop" if find_spec("uvloop") else None
+CONCURRENT_ITEMS = 1
+WARN_ON_GENERATOR_RETURN_VALUE = False
+
+# The log goes to JOBDIR; `-L LEVEL` shows it on the terminal too.
+LOG_ENABLED = False
+LOG_LEVEL = "INFO"
+LOG_VERSIONS: list[str] = []
+LOG_FORMATTER = "distcrawl.log.QuietLogFormatter"
+RETRY_GIVE_UP_LOG_LEVEL = "DEBUG"
+STATS_DUMP = False

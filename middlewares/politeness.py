@@ -1,0 +1,64 @@
+"""The last gate before the wire, and the first to hear that a server wants a rest."""
+
+import time
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+
+from scrapy import Request
+from scrapy.exceptions import DownloadTimeoutError
+from scrapy.http import Headers, Response
+
+from distcrawl.frontier.turn import Turn
+from middlewares.base import NodeMiddleware
+
+OVERLOADED = (429, 503)
+
+
+class PolitenessMiddleware(NodeMiddleware):
+    """Pages, robots.txt, retries and redirects all pass here, each with a turn of its own."""
+
+    def process_request(self, request: Request) -> None:
+        if turn := self.node.turn_of(request):
+            turn.check()
+            turn.passed_gate_at = time.monotonic()
+
+    def process_response(self, request: Request, response: Response) -> Response:
+        turn = self.node.turn_of(request)
+        if turn is None or turn.passed_gate_at is None:  # Answered by a cache.
+            return response
+        pace = turn.host.pace
+        rest = retry_after(response.headers, self.node.kit.clock()) if response.status >= 300 else 0
+        if rest:
+            pace.rest(time.monotonic(), rest)
+            turn.issuer.pace_changed(turn.host)
+        elif response.status in OVERLOADED:
+            self._back_off(turn)
+        elif pace.recover(turn.passed_gate_at):
+            turn.issuer.pace_changed(turn.host)
+        return response
+
+    def process_exception(self, request: Request, exception: Exception) -> None:
+        if isinstance(exception, DownloadTimeoutError) and (turn := self.node.turn_of(request)):
+            self._back_off(turn)
+
+    def _back_off(self, turn: Turn) -> None:
+        if turn.passed_gate_at is not None:
+            turn.host.pace.back_off(time.monotonic(), turn.passed_gate_at)
+            turn.issuer.pace_changed(turn.host)
+
+
+def retry_after(headers: Headers, now: float) -> float:
+    """Seconds; 0 if the header is absent, junk or past. A date counts from the server's own."""
+    value = (headers.get(b"Retry-After") or b"").strip()
+    if value.replace(b".", b"", 1).isdigit():
+        return float(value)
+    until = _timestamp(value)
+    return max(until - (_timestamp(headers.get(b"Date") or b"") or now), 0) if until else 0
+
+
+def _timestamp(value: bytes) -> float | None:
+    try:
+        date = parsedate_to_datetime(value.decode("latin-1"))
+        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None

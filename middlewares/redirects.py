@@ -1,0 +1,101 @@
+"""Redirects, read as a browser reads them, and queued for the target's owner like any link."""
+
+from collections import OrderedDict
+from typing import Self
+from urllib.parse import quote
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares import redirect
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+
+from distcrawl.cluster.crawl import message
+from distcrawl.frontier.turn import Skipped
+from distcrawl.node import Node
+from distcrawl.results.journal import Kind
+from distcrawl.web.urls import Normaliser
+
+REDIRECTS = (301, 302, 303, 307, 308)
+REMEMBERED = 10_000
+VISITS = 2  # A site may set a cookie and send us back, so one return to a URL is no loop.
+
+_ASCII = bytes(range(0x20, 0x7F))
+_EXACT = Normaliser(strip_parameters=())
+
+
+def location_of(response: Response) -> str | None:
+    location = response.headers.get(b"Location") if response.status in REDIRECTS else None
+    return None if location is None else quote(location, safe=_ASCII)
+
+
+class RedirectMiddleware(redirect.RedirectMiddleware):
+    _node: Node
+    _normaliser: Normaliser
+    _targets: OrderedDict[str, str]
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        middleware = cls(crawler.settings)
+        middleware.crawler = crawler
+        middleware._node = Node.of(crawler)
+        middleware._normaliser = Normaliser(crawler.settings.getlist("STRIP_PARAMETERS"))
+        middleware._targets = OrderedDict()
+        return middleware
+
+    def process_response(self, request: Request, response: Response) -> Request | Response:  # type: ignore[override]
+        location = location_of(response)
+        if location is None or request.meta.get("dont_redirect"):
+            return response
+        target = self._normaliser.normalise(location, request.url)
+        if target is None:
+            raise IgnoreRequest(f"redirects to {location!r}, which is no web address")
+        chain = [
+            self._normaliser.normalise(url) or url
+            for url in (*request.meta.get("redirect_urls", ()), request.url)
+        ]
+        if chain.count(target) >= VISITS:
+            raise IgnoreRequest("redirect loop")
+        if len(chain) > self.max_redirect_times:
+            raise IgnoreRequest(
+                f"more than {self.max_redirect_times} redirects (REDIRECT_MAX_TIMES)"
+            )
+        self._check_scope(request, target)
+        source = chain[-1]
+        comes_back = target in chain or self._leads_to(target, source)
+        self._remember(source, target)
+        # A site that sends us back may insist on the very parameters that we strip.
+        url = (_EXACT.normalise(location, request.url) or target) if comes_back else target
+        if (response.status == 303 and request.method != "HEAD") or (
+            response.status in (301, 302) and request.method == "POST"
+        ):
+            redirected = self._redirect_request_using_get(request, response, url)
+        else:
+            redirected = self._build_redirect_request(request, response, url=url)
+        redirected = self._redirect(redirected, request, response.status)
+        redirected.dont_filter = comes_back
+        redirected.meta.pop("retry_times", None)
+        self._node.results.journal.record(Kind.REDIRECT, {"url": source, "target": target})
+        return redirected
+
+    def _check_scope(self, request: Request, target: str) -> None:
+        kit = self._node.kit
+        if request.meta.get("depth"):
+            if not kit.crawl.admits(target):
+                raise Skipped("redirects outside scope, allow or deny")
+        elif not kit.crawl.in_scope(target):  # The seed has moved, and the scope moves with it.
+            kit.crawl.widen_scope(target)
+            kit.outbox.messages.append(message("seed moved", target))
+
+    def _leads_to(self, url: str | None, goal: str) -> bool:
+        """Two queued URLs that redirect to each other would each be dropped as already seen."""
+        for _ in range(self.max_redirect_times):
+            url = self._targets.get(url) if url else None
+            if url == goal:
+                return True
+        return False
+
+    def _remember(self, source: str, target: str) -> None:
+        self._targets[source] = target
+        if len(self._targets) > REMEMBERED:
+            self._targets.popitem(last=False)
