@@ -1,0 +1,19 @@
+#!lua flags=allow-oom
+-- roster: remove silent members, and list the rest.
+-- Keys:    the control keys
+-- Args:    1 the server's run_id, or ""
+-- Returns: {epoch, {{node, token, weight}...}, statuses, moves}, the last two as from HGETALL.
+-- Atomic:  a token that is not listed can never be renewed. Safe to resend.
+--include _members
+local members, listed = read_members(), {}
+if next(members) then note_run_id(ARGV[1], members) end
+remove_silent(members)
+for node, member in pairs(members) do
+  listed[#listed + 1] = {node, member.token, string.format('%.17g', member.weight)}
+end
+return {
+  tonumber(redis.call('HGET', CRAWL, 'epoch')) or 0,
+  listed,
+  redis.call('HGETALL', STATUSES),
+  redis.call('HGETALL', MOVES),
+}

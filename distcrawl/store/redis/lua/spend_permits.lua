@@ -1,0 +1,8 @@
+#!lua
+-- spend_permits: turn held permits into spent ones.
+-- Keys:    1 crawl (hash)  2 permits (set of lease ids)
+-- Args:    1... lease ids
+-- Returns: nothing.
+-- Atomic:  the count of used permits does not change. Safe to resend.
+local spent = redis.call('SREM', KEYS[2], unpack(ARGV))
+if spent > 0 then redis.call('HINCRBY', KEYS[1], 'spent', spent) end

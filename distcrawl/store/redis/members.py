@@ -1,0 +1,99 @@
+"""Members, moves and inboxes."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from distcrawl.store.base import LeaseLost, MemberStore, NodeReplaced, StoreUnavailable
+from distcrawl.store.redis.channel import paired
+from distcrawl.store.redis.part import RedisPart
+from distcrawl.store.redis.scripts import Command, batches, script
+from distcrawl.store.values import Member, Pulse, Roster
+
+INBOX_LETTERS = 1000
+
+
+class RedisMembers(RedisPart, MemberStore):
+    async def join(self, crawl_id: str, member: Member, lease: float) -> bool:
+        await self._link.connect()
+        incarnation = self._link.incarnation
+        saw_change = incarnation != max(self._joined_in.values(), default=1)
+        arguments = (self._link.run_id, crawl_id, *member, lease, int(saw_change))
+        command = script("join", self._keys_of(member.node), *arguments)
+        verdict = await self._run_on_same_server(command, replicated=True)
+        if verdict == b"gone":
+            raise self._gone()
+        self._joined_in[member.token] = incarnation
+        return bool(verdict == b"resumed")
+
+    async def beat(
+        self, crawl_id: str, member: Member, lease: float, *, busy: bool, status: bytes
+    ) -> Pulse:
+        replicas = self._link.replicas
+        node, token, _ = member
+        arguments = (crawl_id, node, token, lease, int(busy), status, int(replicas.expected))
+        command = script("beat", self._keys_of(node), *arguments)
+        (reply,) = await self._call_as(token, [command], replicated=True)
+        if reply == b"gone":
+            raise self._gone()
+        if reply == b"replaced":
+            raise NodeReplaced(f"another process has joined as {node}")
+        now, epoch, frozen, all_idle, messages, seeded, permits_used, letters, had_replica = reply
+        return Pulse(
+            now=now / 1e6,
+            epoch=epoch,
+            frozen=bool(frozen),
+            all_idle=bool(all_idle),
+            messages=messages,
+            seeded=seeded,
+            permits_used=permits_used,
+            letters=letters,
+            degraded=bool(had_replica or replicas.expected) and not replicas.connected,
+        )
+
+    async def leave(self, member: Member) -> None:
+        await self._one(*script("leave", self._keys_of(member.node), member.node, member.token))
+
+    async def roster(self) -> Roster:
+        await self._link.connect()
+        command = script("roster", self._keys.control, self._link.run_id)
+        epoch, members, statuses, moves = await self._run_on_same_server(command)
+        return Roster(
+            epoch=epoch,
+            members=sorted(
+                Member(node.decode(), token.decode(), float(weight))
+                for node, token, weight in members
+            ),
+            statuses={node.decode(): status for node, status in paired(statuses).items()},
+            moves={int(bucket): node.decode() for bucket, node in paired(moves).items()},
+        )
+
+    async def move_buckets(self, moves: Mapping[int, str]) -> None:
+        await self._link.call(
+            [
+                script("move_buckets", self._keys.control, *chain.from_iterable(batch))
+                for batch in batches(list(moves.items()))
+            ]
+        )
+
+    async def post(self, letters: Mapping[str, Sequence[bytes]]) -> None:
+        await self._link.call(
+            [
+                script("post", self._keys_of(node), node, INBOX_LETTERS, *inbox[-INBOX_LETTERS:])
+                for node, inbox in letters.items()
+                if inbox
+            ]
+        )
+
+    def _keys_of(self, node: str) -> list[bytes]:
+        return [*self._keys.control, self._keys.inbox(node)]
+
+    async def _run_on_same_server(self, command: Command, *, replicated: bool = False) -> Any:
+        """For a command that carries the link's run_id, and must not take it to another server."""
+        try:
+            (reply,) = await self._link.call(
+                [command], incarnation=self._link.incarnation, replicated=replicated
+            )
+        except LeaseLost as change:
+            raise StoreUnavailable(f"{change}. Try again.") from None
+        return reply

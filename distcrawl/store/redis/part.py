@@ -1,0 +1,40 @@
+"""What the store's four subjects share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from distcrawl.store.base import CrawlGone, LeaseLost
+from distcrawl.store.redis.keys import Keys
+from distcrawl.store.redis.link import Link
+from distcrawl.store.redis.scripts import Command
+
+
+class RedisPart:
+    location: str
+    _crawl: str
+    _keys: Keys
+    _link: Link
+    _joined_in: dict[str, int]  # By token: the server's incarnation when it joined.
+
+    async def _one(self, *command: Any) -> Any:
+        (reply,) = await self._link.call([command])
+        return reply
+
+    async def _call_as(
+        self, token: str, commands: Sequence[Command], *, replicated: bool = False
+    ) -> list[Any]:
+        """Raises LeaseLost if a script refuses the token, or the server has changed since its join.
+
+        A server that went back in time may honour a token whose earlier writes it has lost.
+        """
+        incarnation = self._joined_in.get(token, 1)
+        replies = await self._link.call(commands, incarnation=incarnation, replicated=replicated)
+        if b"lost" in replies:
+            raise LeaseLost("this node's lease has run out, or another node owns the bucket")
+        return replies
+
+    def _gone(self) -> CrawlGone:
+        return CrawlGone(
+            f"Redis at {self.location} no longer holds the crawl {self._crawl!r}. "
+            "Restore its data, or start the crawl anew with its seeds."
+        )

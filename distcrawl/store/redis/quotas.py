@@ -1,0 +1,64 @@
+"""Address locks and page permits."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from math import ceil
+
+from distcrawl.store.base import QuotaStore
+from distcrawl.store.redis.part import RedisPart
+from distcrawl.store.redis.scripts import batches, script
+from distcrawl.store.values import Member
+
+
+class RedisQuotas(RedisPart, QuotaStore):
+    async def take_addresses(self, tickets: Mapping[str, str], hold: float) -> dict[str, float]:
+        commands = [
+            script(
+                "take_addresses",
+                [self._keys.address(address) for address in batch],
+                max(1, ceil(hold * 1000)),
+                *(tickets[address] for address in batch),
+            )
+            for batch in batches(list(tickets))
+        ]
+        waits = chain.from_iterable(await self._link.call(commands))
+        return {address: wait / 1000 for address, wait in zip(tickets, waits, strict=True)}
+
+    async def free_addresses(self, turns: Sequence[tuple[str, str, float]]) -> None:
+        commands = [
+            script(
+                "free_addresses",
+                [self._keys.address(address) for address, _, _ in batch],
+                *chain.from_iterable((ticket, ceil(span * 1000)) for _, ticket, span in batch),
+            )
+            for batch in batches(turns)
+        ]
+        await self._link.call(commands)
+
+    async def admit(self, member: Member, limit: int, lease_ids: Sequence[bytes]) -> list[bool]:
+        commands = [
+            script("admit", self._keys.control, member.node, member.token, limit, *batch)
+            for batch in batches(lease_ids, at_least_one=True)
+        ]
+        replies = await self._call_as(member.token, commands)
+        return [bool(granted) for granted in chain.from_iterable(replies)]
+
+    async def permits_held(self, lease_ids: Sequence[bytes]) -> list[bool]:
+        permits = self._keys.control.permits
+        replies = await self._link.call(
+            [("SMISMEMBER", permits, *batch) for batch in batches(lease_ids)]
+        )
+        return [bool(held) for held in chain.from_iterable(replies)]
+
+    async def close_permits(self, *, spent: Sequence[bytes], refunded: Sequence[bytes]) -> None:
+        crawl, permits = self._keys.control.crawl, self._keys.control.permits
+        await self._link.call(
+            [
+                *(script("spend_permits", [crawl, permits], *batch) for batch in batches(spent)),
+                *(("SREM", permits, *batch) for batch in batches(refunded)),
+            ]
+        )
+
+    async def reset_permits(self, spent: int) -> None:
+        control = self._keys.control
+        await self._one(*script("reset_permits", [control.crawl, control.permits], spent))

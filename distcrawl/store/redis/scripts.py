@@ -1,0 +1,40 @@
+"""The Lua scripts, and the commands that run them. `--include name` stands for a fragment."""
+
+import re
+from collections.abc import Iterator, Sequence
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any, TypeVar
+
+Command = tuple[Any, ...]  # Of bytes, text and numbers.
+Item = TypeVar("Item")
+
+BATCH = 250  # Items for one script: about 2 ms of work, and far below Lua's limit on `unpack`.
+
+_FOLDER = files(__package__) / "lua"
+
+
+def _source(name: str) -> str:
+    text = (_FOLDER / f"{name}.lua").read_text(encoding="utf-8")
+    return re.sub(r"^--include (\w+)$", lambda line: _source(line[1]), text, flags=re.MULTILINE)
+
+
+SOURCES = {
+    name: _source(name)
+    for name, _, suffix in (file.name.partition(".") for file in _FOLDER.iterdir())
+    if suffix == "lua" and not name.startswith("_")
+}
+_DIGESTS = {
+    name: sha1(source.encode(), usedforsecurity=False).hexdigest()
+    for name, source in SOURCES.items()
+}
+
+
+def script(name: str, keys: Sequence[bytes], *arguments: object) -> Command:
+    return ("EVALSHA", _DIGESTS[name], len(keys), *keys, *arguments)
+
+
+def batches(items: Sequence[Item], *, at_least_one: bool = False) -> Iterator[Sequence[Item]]:
+    """`at_least_one` is for scripts that check a token even when there is nothing to do."""
+    for start in range(0, max(len(items), at_least_one), BATCH):
+        yield items[start : start + BATCH]

@@ -1,0 +1,50 @@
+"""The shared store, put together from its four subjects."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from distcrawl.errors import CrawlError
+from distcrawl.store.base import Store
+from distcrawl.store.redis.buckets import RedisBuckets
+from distcrawl.store.redis.crawl import RedisCrawl
+from distcrawl.store.redis.endpoint import parse_endpoint
+from distcrawl.store.redis.keys import Keys
+from distcrawl.store.redis.link import Link
+from distcrawl.store.redis.members import RedisMembers
+from distcrawl.store.redis.quotas import RedisQuotas
+
+
+class RedisStore(RedisCrawl, RedisMembers, RedisBuckets, RedisQuotas, Store):
+    """One crawl in a Redis that may hold many. `params` are redis-py's connection options."""
+
+    shared = True
+
+    def __init__(
+        self, url: str | None, crawl: str, params: Mapping[str, Any] = MappingProxyType({})
+    ) -> None:
+        self._crawl = crawl
+        self._keys = Keys(crawl)
+        self._joined_in = {}
+        self._malformed: CrawlError | None = None  # Kept for `open`, with all else that can fail.
+        try:
+            endpoint = parse_endpoint(url, params)
+        except CrawlError as error:
+            self.location, self._malformed = "REDIS_URL", error
+        else:
+            self.location, self._link = endpoint.location, Link(endpoint)
+
+    async def open(self) -> list[str]:
+        if self._malformed:
+            raise self._malformed
+        try:
+            warnings = await self._link.open()
+            await self.describe()  # Refuses a newer format, and a user who may not read the keys.
+        except CrawlError:
+            await self.close()
+            raise
+        return warnings
+
+    async def close(self) -> None:
+        if not self._malformed:
+            await self._link.close()

@@ -1,0 +1,57 @@
+"""What went wrong with Redis, as one line for the user."""
+
+from redis.exceptions import (
+    AuthenticationError,
+    AuthenticationWrongNumberOfArgsError,
+    RedisError,
+    ResponseError,
+)
+
+from distcrawl.errors import CrawlError
+from distcrawl.store.base import StoreUnavailable
+
+# Refusals that pass, by their code.
+_PASSING = {
+    "OOM": "is full. Raise its maxmemory, or free some memory",
+    "MISCONF": "cannot write to its disk (MISCONF). Free some space there",
+    "NOREPLICAS": "has fewer replicas than its min-replicas-to-write. Bring a replica back",
+    "BUSY": "is busy with a long script. Wait, or end that with SCRIPT KILL",
+    "NOSCRIPT": "has forgotten its scripts. They will be loaded again",
+    "LOADING": "is still loading its data. Wait for it",
+    "READONLY": "is a read-only replica. Give REDIS_URL the primary, or the sentinels",
+    "MASTERDOWN": "is a replica with no primary. Give REDIS_URL the primary, or the sentinels",
+    "UNBLOCKED": "has stopped being the primary. Give REDIS_URL the new one, or the sentinels",
+}
+_ABOUT_THE_ROLE = ("READONLY", "MASTERDOWN", "UNBLOCKED")
+
+
+def keeps_connection(error: Exception) -> bool:
+    """Whether every reply was read, from a server that is still the right one."""
+    return isinstance(error, ResponseError) and error.status_code not in _ABOUT_THE_ROLE
+
+
+def explain(error: RedisError | OSError, location: str) -> CrawlError:
+    subject = f"Redis at {location}"
+    code = error.status_code if isinstance(error, RedisError) else None
+    # Redis quotes the arguments of an unknown command, and those of AUTH are secret.
+    detail = " ".join(str(error).partition(", with args")[0].split()).rstrip(".")
+    if code in _PASSING:
+        return StoreUnavailable(f"{subject} {_PASSING[code]}.")
+    if isinstance(error, AuthenticationError | AuthenticationWrongNumberOfArgsError):
+        return CrawlError(
+            f"{subject} refused the user name or password. Give the right ones in REDIS_URL, as "
+            "redis://user:password@host, or none if it asks for none."
+        )
+    if code == "NOPERM":
+        return CrawlError(
+            f"{subject} denies this user a command or key ({detail}). "
+            "Give it the ACL rules ~distcrawl:* +@all -@dangerous +info."
+        )
+    if code == "MOVED":
+        return CrawlError(f"{subject} is part of a Redis Cluster. Use one server, or Sentinel.")
+    if isinstance(error, ResponseError):
+        return CrawlError(f"{subject} refused a command ({detail}). Check REDIS_URL and its log.")
+    return StoreUnavailable(
+        f"{subject} cannot be reached ({detail or 'no answer in time'}). "
+        "Check that it runs, and REDIS_URL."
+    )
