@@ -8,7 +8,7 @@ from typing import NamedTuple
 from selectolax.lexbor import LexborNode
 
 from distcrawl.web.limits import names
-from distcrawl.web.roles import Role, is_hidden, role_of
+from distcrawl.web.roles import Attributes, Role, is_hidden, role_of
 
 UNSEEN = names(
     "-comment annotation annotation-xml audio canvas datalist desc iframe noembed noframes rp rt"
@@ -27,7 +27,8 @@ _BLOCKS = (
     )
 )
 _NOT_DATA = HEADINGS | _PREFORMATTED | {"table"}
-_PERMALINKS = frozenset({"¶", "#", "§", "🔗", "", "\uf0c1", "\u200b"})
+_PERMALINK_MARKS = names("¶ # § 🔗 \uf0c1")  # The last is an icon font's chain.
+_ZERO_WIDTH = "\u200b\u200c\u200d\ufeff"
 
 
 class Block(NamedTuple):
@@ -47,92 +48,112 @@ class Region(NamedTuple):
     role: Role
 
 
+# The tag around an open block, then its region's start, first_inner, classes and role.
+_OpenBlock = tuple[str, int, int, str, Role]
+
+
 def split_blocks(root: LexborNode, skipped: frozenset[str]) -> tuple[list[Block], list[Region]]:
     """The blocks in document order, and the regions with each after those inside it."""
-    blocks: list[Block] = []
-    regions: list[Region] = []
-    parts: list[str] = []  # Of the block being read.
-    link_length = 0
-    block_tag = "body"
-    in_link = in_pre = False
-    # For each open element: the node, and for a link or block what to do at its end.
-    stack: list[tuple[LexborNode, str | None, tuple[str, int, int, str, Role] | None]] = []
+    splitter = _Splitter(skipped)
+    splitter.walk(root)
+    return splitter.blocks, splitter.regions
 
-    def end_block() -> None:
-        nonlocal link_length
-        text = "".join(parts)
-        parts.clear()
-        text = text.rstrip().lstrip("\n") if in_pre else one_line(text)
-        if text:
-            blocks.append(Block(block_tag, text, min(link_length, len(text))))
-        link_length = 0
 
-    node = root.first_child
-    while True:
-        if node is None:
-            if not stack:
-                break
-            node, tag, opened = stack.pop()
-            if opened:
-                if parts:
-                    end_block()
-                block_tag, start, first_region, classes, role = opened
-                in_pre = False
-                if tag == "tr":
-                    _join_cells(blocks, start, regions, first_region)
-                if len(blocks) > start:
-                    regions.append(
-                        Region(start, len(blocks), first_region, tag or "", classes, role)
-                    )
-            elif tag == "a":
-                in_link = False
-                if (following := node.next) is not None and following.tag == "a":
-                    parts.append(" ")  # Style sheets set adjacent links apart.
+class _Splitter:
+    def __init__(self, skipped: frozenset[str]) -> None:
+        self.blocks: list[Block] = []
+        self.regions: list[Region] = []
+        self._skipped = skipped
+        # The block being read.
+        self._tag = "body"
+        self._parts: list[str] = []
+        self._link_length = 0
+        self._link: LexborNode | None = None
+        self._in_pre = False
+
+    def walk(self, root: LexborNode) -> None:
+        parts, skipped = self._parts, self._skipped
+        stack: list[tuple[LexborNode, _OpenBlock | None]] = []
+        node = root.first_child
+        while node is not None or stack:
+            if node is None:
+                node, opened = stack.pop()
+                if opened:
+                    self._close_block(opened)
+                elif node is self._link:
+                    self._close_link(node)
+            elif (tag := node.tag) == "-text":
+                text = node.text_content or ""
+                if parts or self._in_pre or not text.isspace():
+                    parts.append(text)
+                    if self._link is not None:
+                        self._link_length += len(one_line(text))
+            elif tag == "br":
+                self._break_line()
+            elif tag and tag not in skipped:
+                attributes = node.attributes
+                is_block = tag in _BLOCKS
+                if not (attributes and is_hidden(attributes, is_block)) and (
+                    tag != "a" or self._open_link(node, attributes)
+                ):
+                    stack.append((node, self._open_block(tag, attributes) if is_block else None))
+                    node = node.first_child
+                    continue
             node = node.next
-            continue
-        tag = node.tag
-        if tag == "-text":
-            text = node.text_content or ""
-            if parts or in_pre or not text.isspace():
-                parts.append(text)
-                if in_link:
-                    link_length += len(one_line(text))
-        elif tag == "br":
-            if in_pre:
-                parts.append("\n")
-            elif block_tag in HEADINGS:
-                parts.append(" ")
-            elif parts:
-                end_block()
-        elif tag is not None and tag not in skipped:
-            attributes = node.attributes
-            if attributes and is_hidden(attributes, tag in _BLOCKS):
-                pass
-            elif tag in _BLOCKS and not in_pre:
-                if parts:
-                    end_block()
-                classes = attributes.get("class") or ""
-                opened = block_tag, len(blocks), len(regions), classes, role_of(tag, attributes)
-                stack.append((node, tag, opened))
-                block_tag, in_pre = tag, tag in _PREFORMATTED
-                node = node.first_child
-                continue
-            elif (child := node.first_child) is not None:
-                if tag == "a" and not in_link and "href" in attributes:
-                    if _is_permalink(attributes["href"], child):
-                        node = node.next
-                        continue
-                    in_link = True
-                    stack.append((node, tag, None))
-                else:
-                    if tag in _BLOCKS and parts and not parts[-1].endswith("\n"):
-                        parts.append("\n")  # Highlighters give each line of code a div.
-                    stack.append((node, None, None))
-                node = child
-                continue
-        node = node.next
-    end_block()
-    return blocks, regions
+        self._end_block()
+
+    def _open_link(self, link: LexborNode, attributes: Attributes) -> bool:
+        """False for a permalink's mark, which is left out."""
+        href = attributes.get("href")
+        if href and "#" in href and _is_mark(link):
+            return False
+        if href is not None and self._link is None:
+            self._link = link
+        return True
+
+    def _close_link(self, link: LexborNode) -> None:
+        self._link = None
+        if (following := link.next) is not None and following.tag == "a" and not self._in_pre:
+            self._parts.append(" ")  # Style sheets set adjacent links apart.
+
+    def _open_block(self, tag: str, attributes: Attributes) -> _OpenBlock | None:
+        if self._in_pre:  # Highlighters give each line of code a div.
+            if self._parts and not self._parts[-1].endswith("\n"):
+                self._parts.append("\n")
+            return None
+        if self._parts:
+            self._end_block()
+        classes, role = attributes.get("class") or "", role_of(tag, attributes)
+        opened = self._tag, len(self.blocks), len(self.regions), classes, role
+        self._tag, self._in_pre = tag, tag in _PREFORMATTED
+        return opened
+
+    def _close_block(self, opened: _OpenBlock) -> None:
+        if self._parts:
+            self._end_block()
+        tag = self._tag
+        self._tag, start, first_inner, classes, role = opened
+        self._in_pre = False
+        if tag == "tr":
+            _join_cells(self.blocks, start, self.regions, first_inner)
+        if len(self.blocks) > start:
+            self.regions.append(Region(start, len(self.blocks), first_inner, tag, classes, role))
+
+    def _break_line(self) -> None:
+        if self._in_pre:
+            self._parts.append("\n")
+        elif self._tag in HEADINGS:
+            self._parts.append(" ")
+        else:
+            self._end_block()
+
+    def _end_block(self) -> None:
+        text = "".join(self._parts)
+        text = text.rstrip().lstrip("\n") if self._in_pre else one_line(text)
+        if text.strip(_ZERO_WIDTH):
+            self.blocks.append(Block(self._tag, text, min(self._link_length, len(text))))
+        self._parts.clear()
+        self._link_length = 0
 
 
 def one_line(text: str) -> str:
@@ -142,22 +163,23 @@ def one_line(text: str) -> str:
     return text.strip()
 
 
-def _is_permalink(href: str | None, child: LexborNode) -> bool:
-    if not href or "#" not in href or child.next is not None:
+def _is_mark(link: LexborNode) -> bool:
+    child = link.first_child
+    if child is None or child.next is not None:
         return False
     text = (child.first_child or child).text_content
-    return text is not None and text.strip() in _PERMALINKS
+    return text is not None and text.strip() in _PERMALINK_MARKS
 
 
-def _join_cells(blocks: list[Block], start: int, regions: list[Region], first_region: int) -> None:
+def _join_cells(blocks: list[Block], start: int, regions: list[Region], first_inner: int) -> None:
     """Make one line of a row of data. A row that lays out a page has more in some cell."""
     if len(blocks) - start < 2:
         return
-    for index in range(len(regions) - 1, first_region - 1, -1):
+    for index in range(len(regions) - 1, first_inner - 1, -1):
         region = regions[index]
         if region.end - region.start > 1 or region.role or region.tag in _NOT_DATA:
             return
     cells = blocks[start:]
     text = " | ".join(cell.text for cell in cells)
     blocks[start:] = [Block("tr", text, sum(cell.link_length for cell in cells))]
-    del regions[first_region:]
+    del regions[first_inner:]

@@ -15,7 +15,7 @@ _ENTRY_BYTES = 150  # Two string headers and a place in a dict.
 _BAD = "bad"
 _OTHER_SCHEME = "other scheme"
 _SCHEME = re.compile(r"[\x00- ]*([a-z][a-z0-9+.\t\n\r-]*):", re.IGNORECASE).match
-_SAME_DOCUMENT = re.compile(r"[\x00- ]*(?:https?:)?[\x00- ]*(?:\?|$)", re.IGNORECASE).match
+_SAME_DOCUMENT = re.compile(r"[\x00- ]*(?:https?:[\x00- ]*)?(?:[?#]|$)", re.IGNORECASE).match
 _FOLDER = re.compile(r"(https?://[^/]*)[^?#]*/").match
 _REFRESH = re.compile(
     r"""\s*[\d.]+(?:\s*[;,]\s*|\s+)(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))""",
@@ -60,15 +60,18 @@ class LinkReader:
         if self._cached_bytes > CACHE_BYTES:
             self._caches.clear()
             self._cached_bytes = 0
-        in_site = self._cache(folder[1], encoding)  # The origin: no folder has this key.
+        anywhere = self._cache("", encoding)
+        in_site = self._cache(folder[1], encoding)  # With no final slash, unlike a folder.
         in_folder = self._cache(folder[0], encoding)
         resolved = []
         for href in hrefs:
-            url = in_site.get(href) or in_folder.get(href)
+            url = in_site.get(href) or in_folder.get(href) or anywhere.get(href)
             if url is None:
                 url = self._resolve(href, base, encoding)
-                if href.startswith(("/", "http://", "https://")):
+                if href.startswith("/"):
                     in_site[href] = url
+                elif href.startswith(("http://", "https://")):
+                    anywhere[href] = url
                 elif not _SAME_DOCUMENT(href):
                     in_folder[href] = url
                 self._cached_bytes += len(href) + len(url) + _ENTRY_BYTES
@@ -116,5 +119,5 @@ def _hrefs_of(tree: LexborHTMLParser) -> tuple[dict[str, None], str | None]:
         else:
             continue
         if href:
-            hrefs[href.partition("#")[0] if "#" in href else href] = None
+            hrefs[href[: href.index("#") + 1] if "#" in href else href] = None
     return hrefs, refresh

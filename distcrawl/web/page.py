@@ -25,6 +25,7 @@ _HTML_START = re.compile(
     rb"|html|head|script|iframe|h1|div|font|table|a|style|title|b|body|br|p|meta)[\s>])",
     re.IGNORECASE,
 ).match
+_EMPTY_ELEMENT = re.compile(r"<(a|div|iframe|script|span|style|textarea|title)(\s[^<>]*)?/>")
 # A colon after one of these gives a value; after any other word, it names a crawler.
 _VALUED_DIRECTIVES = names("max-snippet max-image-preview max-video-preview unavailable_after")
 _DIRECTIVE = re.compile(r"([\w-]+)(\s*:)?")
@@ -53,6 +54,8 @@ class PageReader:
     def read(self, url: str, body: bytes, content_type: str) -> Page:
         """Read the page at a normalised URL. Raises PageRefused past a limit."""
         encoding, html = html_to_unicode(content_type, body, url=url)
+        if "xhtml" in content_type:  # As HTML, <script/> would swallow the page.
+            html = _EMPTY_ELEMENT.sub(r"<\1\2></\1>", html)
         check_markup(html)
         tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
         links = self._links.read(tree, url, encoding)
@@ -96,8 +99,6 @@ def robots_directives(header_values: Iterable[str]) -> tuple[bool, bool]:
 
 def is_html(content_type: str, body_start: bytes) -> bool:
     """Whether a browser shows this as a page: by its type, or with none by its first bytes."""
-    if content_type.startswith("text/html;"):
-        return True
     types = [t for t in _MEDIA_TYPE.findall(content_type.lower()) if t not in _UNKNOWN_TYPES]
     return types[-1] in _HTML_TYPES if types else bool(_HTML_START(body_start))
 

@@ -5,15 +5,16 @@ Invariant: a source with no URL in it gives one CrawlError and no warning.
 
 import csv
 import io
+import json
 import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-import orjson
 from w3lib.encoding import html_encoding
 
 from distcrawl.errors import CrawlError
@@ -24,7 +25,7 @@ MAX_WARNINGS = 10
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 200
 
-_ONE_COLUMN = "\x1f"  # A separator that no line has.
+_END = "\x1f"  # A last line of our own, which an unclosed quote swallows.
 _FILE_NAME = re.compile(r"[^/]*\.(?:txt|csv|tsv|jsonl?|ndjson|list|xlsx?|zip|gz)", re.I).fullmatch
 _URL_HEADING = re.compile(
     r"\W*(?:(?:seed|start|page|site|web)[ _-]?)?"
@@ -32,7 +33,8 @@ _URL_HEADING = re.compile(
     re.IGNORECASE,
 ).fullmatch
 _COMMENT = re.compile(r"(?:^|\s)#.*")
-_BINARY = re.compile(r"[\x00-\x08]").search
+_COMMENT_ROW = re.compile(r"\s*#(?!\d*\s*$)").match  # But `#` and `#1` number the rows.
+_CONTROL = re.compile(r"[\x00-\x08]")
 
 
 class _Entry(NamedTuple):
@@ -72,7 +74,7 @@ def _checked(
         if url:
             yield url
     if not any_good:
-        cause = f"has no URL ({held[0]})" if held else "is empty"
+        cause = f"has no URL ({held[0]})" if held else "is empty of URLs"
         raise CrawlError(f"{name} {cause}. Put one URL on each line, such as https://example.com/")
     if bad > MAX_WARNINGS:
         warn(f"{name}: {bad - MAX_WARNINGS:,} more {unit}s with no URL were skipped")
@@ -103,7 +105,7 @@ def _file_entries(path: Path, normaliser: Normaliser) -> Iterator[_Entry]:
             encoding = html_encoding(None, start[: start.rfind(b"\n") + 1] or start)
             text = io.TextIOWrapper(file, encoding, "replace")
             sample = [line.lstrip("\ufeff") for line in islice(text, _SAMPLE_LINES)]
-            if sample and _BINARY("".join(sample[:5])):
+            if len(_CONTROL.findall("".join(sample)[:1_000])) > 2:
                 raise CrawlError(f"{path} is not a text file. Unpack it, or save it as CSV.")
             lines = chain(sample, text)
             if any(line.lstrip().startswith("{") for line in sample[:5]):
@@ -112,6 +114,8 @@ def _file_entries(path: Path, normaliser: Normaliser) -> Iterator[_Entry]:
                 yield from _table_entries(lines, layout, normaliser)
             else:
                 yield from _list_entries(lines, normaliser)
+    except LookupError as error:
+        raise CrawlError(f"{path} declares an {error}. Save it as UTF-8.") from error
     except OSError as error:
         raise CrawlError(f"Can't read {path}: {error.strerror}. Give a readable file.") from error
 
@@ -129,11 +133,11 @@ def _list_entries(lines: Iterable[str], normaliser: Normaliser) -> Iterator[_Ent
 
 def _json_entries(lines: Iterable[str], normaliser: Normaliser) -> Iterator[_Entry]:
     for number, line in enumerate(lines, 1):
-        if line.strip()[:1] in ("", "#"):
+        if line.strip() in ("", "[", "]") or line.lstrip().startswith("#"):
             continue
         try:
-            value = orjson.loads(line)
-        except orjson.JSONDecodeError:
+            value = json.loads(line.strip().removesuffix(","))
+        except (ValueError, RecursionError):
             value = line
         if isinstance(value, dict):
             named = (item for key, item in value.items() if key.strip().lower() == "url")
@@ -157,21 +161,18 @@ def _table_entries(
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that are neither blank nor comments, each with the number of its first line."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    while True:
-        number = reader.line_num + 1
-        try:
-            cells = next(reader)
-        except StopIteration:
-            return
-        except csv.Error as error:
-            raise CrawlError(
-                f"Line {number} of the seeds has a quote with no end: close it."
-            ) from error
-        first = cells[0].strip() if cells else ""
-        is_comment = first.startswith("#") and not first[1:].isdigit() and first != "#"
-        if not is_comment and "".join(cells).strip():
-            yield number, cells
+    reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
+    number = 1
+    with suppress(csv.Error):  # A cell past the size limit.
+        for cells in reader:
+            if cells == [_END]:
+                return
+            if cells and cells[-1].endswith(_END):
+                break
+            if "".join(cells).strip() and not _COMMENT_ROW(cells[0]):
+                yield number, cells
+            number = reader.line_num + 1
+    raise CrawlError(f"Line {number} of the seeds opens a quote that never ends. Close it.")
 
 
 def _layout_of(sample: list[str], is_table: bool, normaliser: Normaliser) -> _Layout | None:
@@ -179,7 +180,9 @@ def _layout_of(sample: list[str], is_table: bool, normaliser: Normaliser) -> _La
     listed = sum(bool(entry.url) for entry in _list_entries(sample, normaliser))
     best, best_score = None, (listed, 0 if is_table else 1)
     for separator in "\t;,|":
-        rows = [cells for _, cells in _rows(sample, separator)]
+        rows: list[list[str]] = []
+        with suppress(CrawlError):  # The sample may end inside a quoted cell.
+            rows.extend(cells for _, cells in _rows(sample, separator))
         counts: Counter[int] = Counter()
         weights: Counter[int] = Counter()
         named = set()

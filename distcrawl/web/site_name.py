@@ -12,14 +12,19 @@ from distcrawl.web.blocks import one_line
 
 MAX_HOSTS = 20_000
 _TITLES_LEARNED = 12  # For each host.
+_TITLES_GUESSED = 4  # If this many share nothing, the host's titles don't name it.
 _LONGEST_NAME = 80
+_LONGEST_TITLE = 1_000
+_HEADLINE_BYTES = 40
 
 _WIDE = r"\u2e80-\u9fff\uac00-\ud7af\uff00-\uffef"
 # A bare hyphen or underscore separates only beside Chinese, Japanese or Korean.
 _SEPARATOR = re.compile(
-    r"\s(?:[-–—·•»«›~/_]+|::|>+)\s|[|｜丨]+|——|--(?=\S*$)(?<=\S--)"
+    r"\s(?:[-–—·•»«›~/_]+|::|>+)\s|[|｜丨]+|——"
     rf"|[-–—_－]+(?:(?=[{_WIDE}])|(?<=[{_WIDE}][-–—_－]))"
 )
+_PREFIX = re.compile(r"([^:：]{2,30})(?:: |：)").match  # A name only once most titles have it.
+_CHINESE_SITE = ("网", "網", "网站", "網站", "社区", "论坛")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 
 
@@ -77,21 +82,27 @@ class SiteNames:
         self._hosts: dict[str, _Titles] = {}
 
     def from_title(self, host: str, title: str) -> str | None:
-        parts = [part for part in map(str.strip, _SEPARATOR.split(title[-500:])) if part]
+        """The name that the host's titles share so far, or else a guess from this one."""
+        parts = _parts_of(title[:_LONGEST_TITLE])
         ends = [p for p in dict.fromkeys(parts[-1:] + parts[:1]) if len(p) <= _LONGEST_NAME]
         titles = self._titles_of(host)
         if ends and len(titles.seen) < _TITLES_LEARNED and hash(title) not in titles.seen:
             titles.seen.add(hash(title))
             titles.ends.update(ends)
+            if (prefix := _PREFIX(title)) and prefix[1] not in ends:
+                titles.ends[prefix[1]] += 1
         counts = titles.ends
         # Of equals, max takes the first: this title's end, its start, then the host's others.
         shared = max([*ends, *counts], key=counts.__getitem__, default="")
-        if counts[shared] > 1 and (shared in ends or counts[shared] * 2 > len(titles.seen)):
+        if counts[shared] > 1 and counts[shared] * (4 if shared in ends else 2) > len(titles.seen):
             return shared
         for part in ends:
             if _spells_host(part, host):
                 return part
-        return parts[-1] if len(parts) > 1 and parts[-1] in ends else None
+        if len(parts) < 2 or not ends or len(titles.seen) > _TITLES_GUESSED:
+            return None
+        is_headline = len(ends[0].encode()) > _HEADLINE_BYTES
+        return min(ends, key=len) if is_headline else ends[0]
 
     def _titles_of(self, host: str) -> _Titles:
         titles = self._hosts.pop(host, None) or _Titles()
@@ -99,6 +110,13 @@ class SiteNames:
         if len(self._hosts) > MAX_HOSTS:
             del self._hosts[next(iter(self._hosts))]
         return titles
+
+
+def _parts_of(title: str) -> list[str]:
+    parts = [part for part in map(str.strip, _SEPARATOR.split(title)) if part]
+    if len(parts) > 2 and parts[-2].endswith(_CHINESE_SITE) and len(parts[-1]) < len(parts[-2]):
+        parts.pop()  # Headline_Site_Section.
+    return parts
 
 
 def _spells_host(part: str, host: str) -> bool:

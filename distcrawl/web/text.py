@@ -20,6 +20,7 @@ _MOST = 0.7
 
 _SKIPPED = UNSEEN | CONTROLS
 _CONTAINERS = names("article center div form main section table tbody td tr")
+_NOT_MENUS = HEADINGS | {"dt", "pre"}
 
 
 def main_blocks(tree: LexborHTMLParser) -> list[Block]:
@@ -41,10 +42,11 @@ def _content(blocks: list[Block], regions: list[Region], *, is_main: bool) -> li
     kept = _outside_furniture(blocks, regions, prose, is_main)
     prose = [length if keep else 0 for length, keep in zip(prose, kept, strict=True)]
     linked = sum(block.link_length for block, keep in zip(blocks, kept, strict=True) if keep)
-    start, end = 0, len(blocks)
-    if sum(prose) > linked / 5:  # Otherwise the links are the content, as in an index.
-        start, end = _narrow(regions, prose)
+    is_index = sum(prose) <= linked / 5  # Its links are its content.
+    start, end = (0, len(blocks)) if is_index else _narrow(blocks, regions, prose)
     content = [blocks[index] for index in range(start, end) if kept[index]]
+    if not is_main and sum(prose) > sum(block.link_length for block in content):
+        content = _without_outer_links(content)
     if start and not any(block.tag == "h1" for block in content):
         headlines = [blocks[i] for i in range(start) if kept[i] and blocks[i].tag in ("h1", "h2")]
         content[:0] = [block for block in headlines if block.tag == "h1"][-1:] or headlines[-1:]
@@ -55,10 +57,23 @@ def _prose_length(block: Block) -> int:
     text = block.text
     length = len(text) if text.isascii() else len(text.encode())
     if block.link_length:
-        if block.link_length * 2 > len(text):
-            return 0
-        length -= length * block.link_length // len(text)
+        length = 0 if _is_links(block) else length - length * block.link_length // len(text)
     return length if length >= _SENTENCE and block.tag not in HEADINGS else 0
+
+
+def _is_links(block: Block) -> bool:
+    return block.link_length * 2 > len(block.text)
+
+
+def _without_outer_links(blocks: list[Block]) -> list[Block]:
+    """Drop the menus that no markup gives away: runs of links before and after the text."""
+    start, end = 0, len(blocks)
+    while start < end and _is_links(blocks[start]) and blocks[start].tag not in _NOT_MENUS:
+        start += 1
+    while start < end and _is_links(blocks[end - 1]) and blocks[end - 1].tag not in _NOT_MENUS:
+        end -= 1
+    is_section = start < end and blocks[end - 1].tag in HEADINGS  # Such as "See also".
+    return blocks[start:] if is_section else blocks[start:end]
 
 
 def _outside_furniture(
@@ -66,10 +81,12 @@ def _outside_furniture(
 ) -> list[bool]:
     kept = [True] * len(blocks)
     marked = [region for region in regions if region.role]
+    if all(region.role is Role.ARTICLE for region in marked):
+        return kept
     prose_before = [0, *accumulate(prose)]
     headlines_before = [0, *accumulate(block.tag == "h1" for block in blocks)]
     dropped_from = article_from = len(blocks)
-    for start, end, _, _, _, role in reversed(marked):  # Outer before inner, last to first.
+    for start, end, _, tag, _, role in reversed(marked):  # Outer before inner, last to first.
         if start >= dropped_from:
             continue
         if role is Role.ARTICLE:
@@ -80,14 +97,15 @@ def _outside_furniture(
         # A wrapper named after its sidebar, or a menu left unclosed, holds the content too.
         length = prose_before[end] - prose_before[start]
         has_headline = headlines_before[end] > headlines_before[start]
-        if length * 2 > prose_before[-1] and (length > _ARTICLE or has_headline):
+        is_long = length > _ARTICLE and tag not in ("aside", "footer")
+        if length * 2 > prose_before[-1] and (is_long or has_headline):
             continue
         kept[start:end] = [False] * (end - start)
         dropped_from = start
     return kept
 
 
-def _narrow(regions: list[Region], prose: list[int]) -> tuple[int, int]:
+def _narrow(blocks: list[Block], regions: list[Region], prose: list[int]) -> tuple[int, int]:
     """The range of the innermost container with most of the prose and no like beside it."""
     before = [0, *accumulate(prose)]
     start, end = 0, len(prose)
@@ -102,14 +120,20 @@ def _narrow(regions: list[Region], prose: list[int]) -> tuple[int, int]:
         if best.tag not in _CONTAINERS or before[end] - before[start] - sum(lengths) > 0:
             return start, end
         for index, length in zip(children, lengths, strict=True):
-            other = regions[index]
-            alike = (other.tag, other.classes) == (best.tag, best.classes)
-            if length and index != last and (alike or other.tag not in _BESIDE):
+            if index != last and _belongs_with(best, regions[index], blocks, has_prose=length > 0):
                 return start, end
         start, end = best.start, best.end
 
 
-_BESIDE = _CONTAINERS | {"header", "figure"}
+def _belongs_with(best: Region, other: Region, blocks: list[Block], *, has_prose: bool) -> bool:
+    """Whether a region beside the best one is part of the same text."""
+    if other.role >= Role.HEADER:
+        return False
+    if other.classes == "toc" or any(b.tag == "pre" for b in blocks[other.start : other.end]):
+        return True
+    if (other.tag, other.classes) == (best.tag, best.classes):
+        return has_prose or blocks[other.start].tag == blocks[best.start].tag in HEADINGS
+    return has_prose and other.tag not in _CONTAINERS and other.tag != "figure"
 
 
 def _children(regions: list[Region], start: int, parent: int) -> list[int]:
