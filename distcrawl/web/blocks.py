@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from selectolax.lexbor import LexborNode
 
-from distcrawl.web.limits import names
+from distcrawl.web.names import names
 from distcrawl.web.roles import Attributes, Role, is_hidden, role_of
 
 UNSEEN = names(

@@ -8,8 +8,10 @@ from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 from w3lib.encoding import html_to_unicode
 
 from distcrawl.web.blocks import Block, one_line
-from distcrawl.web.limits import PageRefused, check_markup, names
+from distcrawl.web.limits import PageRefused
 from distcrawl.web.links import LinkReader
+from distcrawl.web.markup_cost import check_markup
+from distcrawl.web.names import names
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.site_name import SiteNames, declared_name
 from distcrawl.web.text import main_blocks

@@ -4,7 +4,7 @@ import re
 from enum import IntEnum
 from functools import lru_cache
 
-from distcrawl.web.limits import names
+from distcrawl.web.names import names
 
 
 class Role(IntEnum):

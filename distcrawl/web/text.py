@@ -10,7 +10,7 @@ from itertools import accumulate
 from selectolax.lexbor import LexborHTMLParser
 
 from distcrawl.web.blocks import CONTROLS, HEADINGS, UNSEEN, Block, Region, split_blocks
-from distcrawl.web.limits import names
+from distcrawl.web.names import names
 from distcrawl.web.roles import Role, is_hidden
 
 # Lengths are in UTF-8 bytes, by which a Chinese sentence weighs about as much as an English one.

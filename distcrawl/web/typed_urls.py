@@ -5,7 +5,7 @@ from functools import cache
 
 from ada_url import idna
 
-from distcrawl.web.limits import names
+from distcrawl.web.names import names
 from distcrawl.web.urls import Normaliser, host_of
 
 _PRIVATE_ENDINGS = names("corp example home internal invalid lan local localhost test")

@@ -1,0 +1,119 @@
+import pytest
+
+from distcrawl.web import site_name
+from distcrawl.web.page import Block, PageReader
+from distcrawl.web.urls import Normaliser
+
+PROSE = "The river rose in the night, and by morning the lower field had become a lake."
+MENU = "<ul><li><a href=/>Home</a><li><a href=/about>About</a></ul>"
+
+
+def read(html, reader=None, host="a.test"):
+    reader = reader or PageReader(Normaliser())
+    return reader.read(f"http://{host}/", html.encode(), "text/html; charset=utf-8")
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<p>un<b>believ</b>able <i>but</i>\n <i>true</i>.<p>Next", "unbelievable but true.\nNext"),
+        ("<div>one<p>two</p>three<br>four</div>", "one\ntwo\nthree\nfour"),
+        ("<pre>if x:\n  <b>y</b><br>z\n</pre>", "if x:\n  y\nz"),
+        ("<pre><div>a</div><div> b</div></pre>", "a\n b"),
+        ("<table><tr><th>a<th>b<tr><td><p>1</p><td>2</table>", "a | b\n1 | 2"),
+        ("<table><tr><td><p>a<p>b<td>c</table>", "a\nb\nc"),
+        ("<ul><li>a<ul><li>b</ul><li>c</ul>", "a\nb\nc"),
+        ("<h2>Usage<a href=#usage>¶</a></h2>", "Usage"),
+        ("<p>中<b>文</b><ruby>字<rt>zi</rt></ruby>", "中文字"),
+        ("a<script>x</script><style>x</style><!--x--><template>x</template>", "a"),
+        (f"a<p hidden>{PROSE}<p style='DISPLAY: none'>x</p><span class=sr-only>x</span>", "a"),
+    ],
+)
+def test_text_reads_as_the_page_shows_it(html, text):
+    assert read(html).text == text
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "<header>Acme{menu}</header><main>{article}</main><p>Elsewhere",
+        "<nav>{menu}</nav>{article}<aside>{prose} {prose} {prose}</aside><footer>Acme</footer>",
+        "<div id=topNav>{menu}</div><div>{article}</div><div class=site-footer>{prose}</div>",
+        "<div class=sidebar-layout>{article}<div class=sidebar>{prose}</div></div>",
+        "<table><tr><td>Links{menu}<td>{article}</table><div>© Acme</div>",
+        "{menu}{article}{menu}",
+        "<nav>{menu}<div>{article}</div>",
+    ],
+)
+def test_the_article_is_taken_out_of_its_template(layout):
+    article = f"<h1>Flood</h1><p>{PROSE}</p><p>Short.</p><p>{PROSE}</p>"
+    page = read(layout.format(menu=MENU, article=article, prose=PROSE))
+    assert page.text == f"Flood\n{PROSE}\nShort.\n{PROSE}"
+
+
+def test_a_long_section_does_not_push_out_a_short_one():
+    html = f"<div class=part><h2>A</h2>Short</div><div class=part><h2>B</h2>{PROSE}</div>"
+    assert read(html).text == f"A\nShort\nB\n{PROSE}"
+
+
+def test_a_section_about_comments_is_not_taken_for_comments():
+    html = f"<p>{PROSE}</p><section id=comments><h2>Comments</h2></section>"
+    assert read(html).text.endswith("Comments")
+
+
+@pytest.mark.parametrize("html", [MENU, f"<nav>{MENU}</nav>", f"<main></main>{MENU}"])
+def test_a_page_of_links_has_them_as_its_text(html):
+    assert read(html).text == "Home\nAbout"
+
+
+def test_blocks_carry_their_tag_and_link_text():
+    page = read(
+        "<h1>Title</h1><p>See <a href=x>this <b>page</b></a> now<li><a href=y>Item</a> 1 of 200"
+    )
+    assert [(block.tag, block.text) for block in page.blocks[:2]] == [
+        ("h1", "Title"),
+        ("p", "See this page now"),
+    ]
+    assert page.blocks[2] == Block("li", "Item 1 of 200", 4)
+
+
+def json_ld(text):
+    return f'<script type="application/ld+json">{text}</script>'
+
+
+@pytest.mark.parametrize(
+    ("head", "name"),
+    [
+        ('<meta property="og:site_name" content=" Acme ">' + json_ld('{"publisher":"B"}'), "Acme"),
+        (json_ld('[{"publisher":{"name":"B"}},{"@type":"WebSite","name":"Acme"}]'), "Acme"),
+        (json_ld('{"@graph":[{"publisher":{"@id":"#o"}},{"@id":"#o","name":"Acme"}]}'), "Acme"),
+        (json_ld("{broken") + json_ld('{"@type":"WebSite","name":7,"publisher":[]}'), "Title"),
+    ],
+)
+def test_a_declared_site_name_comes_before_the_title(head, name):
+    assert read(f"<title>Page - Title</title>{head}").site_name == name
+
+
+@pytest.mark.parametrize(
+    ("titles", "names"),
+    [
+        (["Flood - Acme News", "Fire - Acme News"], ["Acme News", "Acme News"]),
+        (["Shop | Hats", "Shop | Coats", "Basket"], ["Hats", "Shop", "Shop"]),
+        (["Acme | Hats"], ["Acme"]),
+        (["Docs: Setup", "Docs: Usage"], [None, "Docs"]),
+        (["洪水来了_新闻_晨报网", "大火｜晨报网", "天气-晨报网", "地震—晨报网"], ["晨报网"] * 4),
+        (["Built-in snake_case", "Other"], [None, None]),
+    ],
+)
+def test_the_site_name_is_what_a_hosts_titles_share(titles, names):
+    reader = PageReader(Normaliser())
+    pages = [read(f"<title>{title}</title>", reader, "www.acme.test") for title in titles]
+    assert [page.site_name for page in pages] == names
+
+
+def test_titles_are_remembered_for_a_bounded_number_of_hosts(monkeypatch):
+    monkeypatch.setattr(site_name, "MAX_HOSTS", 1)
+    names = site_name.SiteNames()
+    names.from_title("a.test", "Shop | Hats")
+    names.from_title("b.test", "Other")
+    assert names.from_title("a.test", "Shop | Coats") == "Coats"
