@@ -28,7 +28,7 @@ from distcrawl.store.values import (
     Tally,
 )
 
-SCAN = 50  # Members read at once. Each may be a whole pack, chunk or robots.txt.
+SCAN = 25  # Members read at once. Each may be a whole pack, chunk or robots.txt.
 
 
 class RedisBuckets(RedisPart, BucketStore):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 Command = tuple[Any, ...]  # Of bytes, text and numbers.
 Item = TypeVar("Item")
 
-BATCH = 250  # Items for one script: about 2 ms of work, and far below Lua's limit on `unpack`.
+BATCH = 250  # Items for one script: a few ms of work, and far below Lua's limit on `unpack`.
 
 _FOLDER = files(__package__) / "lua"
 

@@ -1,6 +1,6 @@
 -- The queue is one zset in byte order, so a host's packs lie together, by priority and then by age.
 -- Packing many records into a member shares out the zset's 100 bytes of overhead.
-local PACK_BYTES = 1530  -- With its string header, a full pack just fits an allocator size class.
+local PACK_BYTES = 1984  -- Fills a 2 KiB allocation, with room for the node that Valkey puts in it.
 
 -- A pack is removed by its prefix, which keeps its body out of the append-only file.
 local function remove_pack(lane, number)
