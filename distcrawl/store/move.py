@@ -1,0 +1,71 @@
+"""Copying a stopped crawl from one store to another.
+
+Invariant: the record is written last, so the target holds the whole crawl or none. The source is
+only read, so a copy that was cut short can be made again.
+"""
+
+import secrets
+import tempfile
+
+from distcrawl.errors import CrawlError
+from distcrawl.store.base import Store
+from distcrawl.store.values import CrawlRecord, Member, Tally
+
+
+async def copy_crawl(source: Store, target: Store, record: CrawlRecord) -> Tally:
+    """Replace whatever the target holds with the source's crawl, and give its counts."""
+    buckets = range(record.buckets)
+    epoch, tallies = (await source.roster()).epoch, await source.tally(buckets)
+    total = Tally.total(list(tallies.values()))
+
+    await target.delete(record.buckets)
+    # First, since seeded chunks with no record are how a node knows of an unfinished move.
+    await target.mark_seeded(await source.seeded())
+    for bucket in buckets:
+        async for part in source.dump(bucket):
+            await target.load(bucket, part)
+    await _copy_log(source, target)
+    await target.reset_permits(total.fetched)
+
+    if (await source.roster()).epoch != epoch or await source.tally(buckets) != tallies:
+        raise CrawlError(
+            f"The crawl in {source.location} changed while it was copied. "
+            "Stop its nodes, and run the move again."
+        )
+    await _create(source, target, record)
+    await _mark_as_stopped(target, record)
+    return total
+
+
+async def is_further_on(copy: Store, other: Store, record: CrawlRecord) -> bool:
+    """Whether `copy` has work that `other` lacks. Of two that went separate ways, each has."""
+    buckets = range(record.buckets)
+    own, others = await copy.tally(buckets), await other.tally(buckets)
+    return any(own[b].added > others[b].added or own[b].settled > others[b].settled for b in own)
+
+
+async def _copy_log(source: Store, target: Store) -> None:
+    position = 0
+    while messages := await source.messages(position):
+        for message in messages:
+            await target.send(message)
+        position += len(messages)
+
+
+async def _create(source: Store, target: Store, record: CrawlRecord) -> None:
+    """The seeds pass through a file, since `create` cannot await them one by one."""
+    with tempfile.TemporaryFile() as spool:
+        sizes = [spool.write(await source.seed_chunk(i)) for i in range(record.seed_chunks)]
+        spool.seek(0)
+        if await target.create(record, map(spool.read, sizes)) != record:
+            raise CrawlError(
+                f"Another crawl was started in {target.location} during the move, and is now "
+                "mixed with this one. Stop it, and move to an empty store."
+            )
+
+
+async def _mark_as_stopped(target: Store, record: CrawlRecord) -> None:
+    """Only a crawl that has had members counts as resumed, and takes its next node's values."""
+    visitor = Member("move", secrets.token_hex(8), 1.0)
+    await target.join(record.id, visitor, lease=0.001)
+    await target.leave(visitor)
