@@ -1,5 +1,6 @@
 """The project's Scrapy settings. docs/settings.md explains those that users change."""
 
+import os
 from importlib.util import find_spec
 
 from distcrawl import __version__
@@ -28,11 +29,12 @@ STOP_GRACE = 4.0
 PROGRESS_INTERVAL = 3.0
 
 # The cluster.
-REDIS_URL = None
+REDIS_URL = os.environ.get("DISTCRAWL_REDIS_URL")
 CLUSTER_LEASE = 10.0
 CLUSTER_WEIGHT = 1.0
 CLUSTER_BUCKETS = 1024
 
+ADDONS = {"distcrawl.addon.Addon": 0}
 SPIDER_MODULES = ["distcrawl.spiders"]
 COMMANDS_MODULE = "distcrawl.cli.scrapy_commands"
 SCHEDULER = "distcrawl.frontier.scheduler.Scheduler"
