@@ -89,6 +89,14 @@ class Node:
             self.suspects.clear(turn)
 
     async def open(self, spider: Spider, plan: Plan) -> None:
+        try:
+            await self._equip(spider, plan)
+            await self._join()
+        except CrawlError as error:
+            self.fail(error)
+            raise
+
+    async def _equip(self, spider: Spider, plan: Plan) -> None:
         settings = self.crawler.settings
         self._downloader.turns = self.turns
         raise_open_file_limit(self.options.concurrency)
@@ -127,7 +135,6 @@ class Node:
         )
         for warning in warnings:
             notices.warning(warning)
-        await self._join()
 
     async def close(self) -> None:
         try:

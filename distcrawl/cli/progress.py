@@ -3,7 +3,9 @@
 import asyncio
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Collection
 from typing import Self
 
 from scrapy import signals
@@ -20,51 +22,26 @@ LIVE_INTERVAL = 0.5
 RATE_WINDOW = 10.0
 
 
-class Progress:
-    def __init__(self, node: Node, *, interval: float, live: bool) -> None:
-        self._node = node
+class Display(ABC):
+    def __init__(self, *, interval: float, live: bool) -> None:
         self._interval = interval
         self._live = live
         self._samples: deque[tuple[float, int]] = deque()
-        self._task: asyncio.Task[None] | None = None
 
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        settings = crawler.settings
-        log_is_on_terminal = settings.getbool("LOG_ENABLED") and not settings["LOG_FILE"]
-        progress = cls(
-            Node.of(crawler),
-            interval=checked("PROGRESS_INTERVAL", settings["PROGRESS_INTERVAL"], number(float, 0)),
-            live=sys.stderr.isatty() and not log_is_on_terminal,
-        )
-        crawler.signals.connect(progress.start, signals.spider_opened)
-        crawler.signals.connect(progress.stop, signals.spider_closed)
-        return progress
+    async def show(self) -> None:
+        """Until cancelled."""
+        await (self._show_live() if self._live else self._show_lines())
 
-    def start(self) -> None:
-        kit = self._node.kit
-        policy = kit.crawl.policy
-        shared = f" on {kit.crawl.store.location}" if kit.crawl.store.shared else ""
-        notices.info(
-            f"Crawl {kit.plan.name}{shared}: scope {policy.scope}, {policy.delay:g} s between "
-            f"requests to a host. Results and log go to {self._node.job.folder}."
-        )
-        if self._interval:
-            self._task = asyncio.create_task(
-                self._show_live() if self._live else self._show_lines()
-            )
-
-    async def stop(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+    @abstractmethod
+    async def _figures(self) -> dict[str, str]: ...
 
     async def _show_lines(self) -> None:
         await asyncio.sleep(min(self._interval, 0.2))
-        self._figures()
+        await self._figures()
         while True:
             await asyncio.sleep(self._interval)
-            terminal.say(", ".join(f"{name} {value}" for name, value in self._figures().items()))
+            figures = await self._figures()
+            terminal.say(", ".join(f"{name} {value}" for name, value in figures.items()))
 
     async def _show_live(self) -> None:
         from rich.console import Console
@@ -79,7 +56,7 @@ class Progress:
             try:
                 while True:
                     await asyncio.sleep(LIVE_INTERVAL)
-                    figures = self._figures()
+                    figures = await self._figures()
                     table = Table(box=None, header_style="dim", pad_edge=False)
                     for name in figures:
                         table.add_column(name, justify="right", style="bold", min_width=7)
@@ -88,31 +65,17 @@ class Progress:
             finally:
                 terminal.print_above_display = None
 
-    def _figures(self) -> dict[str, str]:
-        tenure = self._node.tenure
-        assert tenure
-        membership = tenure.term.membership
-        statuses = {
-            node: Status.unpack(packed) for node, packed in membership.roster.statuses.items()
-        }
-        statuses[membership.member.node] = tenure.term.status()
-        tally = Tally.total([status.tally for status in statuses.values()])
-        waiting = sum(max(status.hosts - status.in_flight, 0) for status in statuses.values())
-        if tenure.trouble and not tenure.term.is_running:
-            return {"state": tenure.trouble}
-        figures = {
+    def _figures_of(self, statuses: Collection[Status]) -> dict[str, str]:
+        tally = Tally.total([status.tally for status in statuses])
+        waiting = sum(max(status.hosts - status.in_flight, 0) for status in statuses)
+        return {
             "fetched": f"{tally.fetched:,}",
             "queued": f"{tally.queued:,}",
             "failed": f"{tally.failed:,}",
             "duplicates": f"{tally.duplicates:,}",
-            "pages/s": f"{self._rate(sum(status.fetched for status in statuses.values())):,.1f}",
+            "pages/s": f"{self._rate(sum(status.fetched for status in statuses)):,.1f}",
             "hosts waiting": f"{waiting:,}",
         }
-        if self._node.kit.crawl.store.shared:
-            figures["nodes"] = f"{len(statuses)}"
-            if tenure.term.is_running and membership.pulse.degraded:
-                figures["store"] = "degraded"
-        return figures
 
     def _rate(self, fetched: int) -> float:
         now = time.monotonic()
@@ -123,3 +86,57 @@ class Progress:
             self._samples.popleft()
         then, fetched_then = self._samples[0]
         return (fetched - fetched_then) / (now - then) if now > then else 0.0
+
+
+class Progress(Display):
+    def __init__(self, node: Node, *, interval: float, live: bool) -> None:
+        super().__init__(interval=interval, live=live)
+        self._node = node
+        self._task: asyncio.Task[None] | None = None
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        settings = crawler.settings
+        log_is_on_terminal = settings.getbool("LOG_ENABLED") and not settings["LOG_FILE"]
+        progress = cls(
+            Node.of(crawler),
+            interval=checked("PROGRESS_INTERVAL", settings["PROGRESS_INTERVAL"], number(float, 0)),
+            live=sys.stderr.isatty() and not log_is_on_terminal,
+        )
+        terminal.has_failed = lambda: Node.of(crawler).error is not None
+        crawler.signals.connect(progress.start, signals.spider_opened)
+        crawler.signals.connect(progress.stop, signals.spider_closed)
+        return progress
+
+    def start(self) -> None:
+        kit = self._node.kit
+        policy = kit.crawl.policy
+        shared = f" on {kit.crawl.store.location}" if kit.crawl.store.shared else ""
+        notices.info(
+            f"Crawl {kit.plan.name}{shared}: scope {policy.scope}, {policy.delay:g} s between "
+            f"requests to a host. Results and log go to {self._node.job.folder}."
+        )
+        if self._interval:
+            self._task = asyncio.create_task(self.show())
+
+    async def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def _figures(self) -> dict[str, str]:
+        tenure = self._node.tenure
+        assert tenure
+        membership = tenure.term.membership
+        statuses = {
+            node: Status.unpack(packed) for node, packed in membership.roster.statuses.items()
+        }
+        statuses[membership.member.node] = tenure.term.status()
+        if tenure.trouble and not tenure.term.is_running:
+            return {"state": tenure.trouble}
+        figures = self._figures_of(statuses.values())
+        if self._node.kit.crawl.store.shared:
+            figures["nodes"] = f"{len(statuses)}"
+            if tenure.term.is_running and membership.pulse.degraded:
+                figures["store"] = "degraded"
+        return figures

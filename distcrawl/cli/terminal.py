@@ -16,6 +16,7 @@ class Terminal(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.INFO)
         self.print_above_display: Callable[[str], None] | None = None
+        self.has_failed: Callable[[], bool] = lambda: False  # Then one line will say why.
         self._errors = 0
 
     def say(self, line: str) -> None:
@@ -32,7 +33,7 @@ class Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == notices.name and record.levelno < logging.ERROR:
             self.say(("Warning: " if record.levelno > logging.INFO else "") + record.getMessage())
-        elif record.levelno >= logging.ERROR:
+        elif record.levelno >= logging.ERROR and not self.has_failed():
             self._errors += 1
             if self._errors <= MOST_ERRORS:
                 cause = f" ({record.exc_info[1]!r})" if record.exc_info else ""

@@ -40,7 +40,7 @@ class ResponseReader:
     def feed(self, data: bytes) -> None:
         self.has_begun = True
         if self._head is not None:
-            data = self._head + data
+            data = self._head + data if self._head else data.lstrip(b"\r\n")
             if (end := _END_OF_HEAD.search(data)) is None:
                 if len(data) > LONGEST_HEAD:
                     raise DownloadFailedError(f"headers longer than {LONGEST_HEAD:,} bytes")

@@ -1,5 +1,6 @@
 """What a user should know, at the start, about the feeds that they asked for."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,8 @@ def feed_warnings(settings: BaseSettings, folder: Path, *, resuming: bool) -> It
         if uri.startswith("stdout:"):
             continue
         is_local = "://" not in uri or uri.startswith("file:")
-        if "://" not in uri and Path(uri).is_dir():
-            raise CrawlError(f"The feed {uri} is a folder. Give a file's name.")
+        if "://" not in uri and not _is_writable(Path(uri)):
+            raise CrawlError(f"Cannot write the feed {uri}. Name a file in a folder of your own.")
         if not (is_local and is_appendable(feed)):
             yield (
                 f"{uri if is_local else 'A remote feed'} cannot be appended to, so it is whole "
@@ -31,3 +32,9 @@ def feed_warnings(settings: BaseSettings, folder: Path, *, resuming: bool) -> It
             )
         elif resuming and feed.get("overwrite"):
             yield f"{uri} is overwritten, so it will hold only this run's pages; {complete}"
+
+
+def _is_writable(path: Path) -> bool:
+    """Scrapy opens a feed at its first item, and then only logs a failure."""
+    nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
+    return nearest.is_dir() == (nearest != path) and os.access(nearest, os.W_OK)
