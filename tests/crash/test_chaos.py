@@ -1,0 +1,19 @@
+import random
+
+import pytest
+
+from tests.crash.chaos import Report, run_round
+
+
+@pytest.mark.parametrize(
+    ("mode", "faults"),
+    [
+        ("embedded", ["after add", "within sync", "after sync", "after settle", "freeze"]),
+        ("redis", ["lose_tail", "after add", "cut_cable", "fill_redis", "within sync"]),
+        ("sentinel", ["fail_over", "kill"]),
+    ],
+)
+def test_no_fault_loses_a_page_or_shortens_a_gap(tmp_path, mode, faults):
+    report = Report()
+    run_round(tmp_path, mode, faults, random.Random(1), report)
+    assert report.faults.total() >= 2

@@ -1,0 +1,96 @@
+"""Bad input gets one line that names cause and remedy, and a non-zero exit."""
+
+import json
+
+import pytest
+
+from tests.nodes import distcrawl, exported_urls
+from tests.servers import free_port
+from tests.sites import Answer, page
+
+SEED = "seeds=http://127.0.0.1:1/"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("site", "-a seeds="),
+        ("site -a seeds=missing.txt", "missing.txt"),
+        ("site -a seeds=empty.txt", "empty.txt"),
+        ("site -a seeds=prose.txt", "prose.txt"),
+        (f"site -a {SEED} -a scope=planet", "host, path, domain"),
+        (f"site -a {SEED} -a maxpages=3", "Did you mean max_pages?"),
+        (f"site -a {SEED} -a max_pages=ten", "whole number"),
+        (f"site -a {SEED} -a allow=(", "regular expression"),
+        (f"site -a {SEED} -s DOWNLOAD_DELAY=-1", "0 or more"),
+        (f"site -a {SEED} -s CONCURRENT_REQUESTS=many", "CONCURRENT_REQUESTS=many"),
+        (f"site -a {SEED} -s DNS_OVERRIDES=a.test", "DNS_OVERRIDES"),
+        (f"site -a {SEED} -s JOBDIR=empty.txt/job", "choose another folder"),
+        (f"site -a {SEED} -s REDIS_URL=redis://:hunter2@127.0.0.1:1", "127.0.0.1:1"),
+        (f"site -a {SEED} -s JOBDIR=job -o empty.txt/out.csv", "Cannot write the feed"),
+        (f"sight -a {SEED}", "Choose from"),
+        ("site seeds.txt", "-a seeds="),
+    ],
+)
+def test_a_mistake_is_refused_in_one_line_and_leaves_nothing(tmp_path, arguments, words):
+    (tmp_path / "empty.txt").touch()
+    (tmp_path / "prose.txt").write_text("this is no URL\n")
+    result = distcrawl("crawl", *arguments.split(), cwd=tmp_path)
+    (line,) = result.stderr.splitlines()
+    assert result.returncode != 0
+    assert words in line
+    assert "hunter2" not in line
+    assert not (tmp_path / "crawls").exists()
+
+
+def test_one_bad_line_gets_a_warning_with_its_number(nodes, serve, tmp_path):
+    site = serve({"*": page()})
+    (tmp_path / "seeds.txt").write_text(f"{site.url('/a')}\nnot a url\n{site.url('/b')}\n")
+    node = nodes.crawl(seeds=tmp_path / "seeds.txt")
+    assert "line 2" in node.output.lower()
+    assert exported_urls(node.job) == [site.url("/a"), site.url("/b")]
+
+
+def test_a_jobdir_in_use_is_refused(nodes, serve):
+    site = serve({"/": Answer(page(), delay=100)})
+    first = nodes.start(seeds=[site.url()]).wait_for("Results and log")
+    (line,) = nodes.crawl(seeds=[site.url()], code=1).output.splitlines()
+    assert f"in use by process {first.process.pid}" in line
+
+
+def test_other_seeds_or_another_crawl_in_the_same_jobdir_are_refused(nodes, serve):
+    site = serve({"*": page()})
+    nodes.crawl(seeds=[site.url("/a"), site.url("/b")])
+    nodes.crawl(seeds=[site.url("/b"), site.url("/a"), site.url("/a")])
+    output = nodes.crawl(seeds=[site.url("/c")], code=1).output
+    assert "-a crawl=" in output
+    assert "distcrawl add" in output
+    assert "-a crawl=" in nodes.crawl(seeds=[site.url("/c")], crawl="other", code=1).output
+    assert len(site.visits) == 3
+
+
+def test_unreachable_seeds_are_an_error_and_are_tried_again_next_time(nodes, serve):
+    site = serve({"/robots.txt": b"", "/": page()})
+    seeds = [site.url(), f"http://127.0.0.1:{free_port()}/"]
+    node = nodes.crawl(seeds=seeds, code=1)
+    assert "Every seed was unreachable" in node.output.splitlines()[-1]
+    del site.routes["/robots.txt"]
+    assert exported_urls(nodes.crawl(seeds=seeds).job) == [site.url()]
+
+
+def test_a_misspelt_setting_and_a_feed_that_cannot_resume_get_warnings(nodes, serve, tmp_path):
+    site = serve({"/": page()})
+    node = nodes.crawl("job", "-O", tmp_path / "out.json", seeds=[site.url()], DOWNLOAD_DELAI=3)
+    assert "Did you mean DOWNLOAD_DELAY?" in node.output
+    assert "out.json cannot be appended to" in node.output
+    assert len(json.loads((tmp_path / "out.json").read_text())) == 1
+
+
+def test_the_resume_line_hides_the_password(nodes, serve, redis_server):
+    redis_server.client().config_set("requirepass", "hunter2")
+    site = serve({"*": page("/a", "/b")})
+    url = redis_server.url.replace("//", "//:hunter2@")
+    node = nodes.crawl(seeds=[site.url()], max_pages=1, REDIS_URL=url, LOG_LEVEL="DEBUG")
+    assert "redis://:***@" in node.output
+    assert "hunter2" not in node.output
+    assert not [path for path in node.job.iterdir() if b"hunter2" in path.read_bytes()]

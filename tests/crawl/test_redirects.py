@@ -1,0 +1,53 @@
+from tests.nodes import export, exported_urls
+from tests.sites import page, redirect
+
+NAMES = dict.fromkeys(("old.test", "new.test", "www.new.test"), "127.0.0.1")
+
+
+def test_a_target_is_fetched_once_however_it_was_reached(nodes, serve):
+    site = serve({"/": page("/a", "/b", "/c"), "/a": redirect("/b", 301), "/b": redirect("/c#x")})
+    site.routes |= {"/c": page("/q?b=2&a=1"), "/q?b=2&a=1": redirect("/q?a=1&b=2"), "*": page()}
+    node = nodes.crawl(seeds=[site.url()])
+    assert exported_urls(node.job) == [site.url(), site.url("/c"), site.url("/q?a=1&b=2")]
+    assert len(site.paths()) == len(set(site.paths()))
+
+
+def test_pages_behind_a_cookie_redirect_are_fetched(nodes, serve):
+    def guarded(visit):
+        return page() if "seen=1" in visit.headers.get("Cookie", "") else redirect("/gate")
+
+    site = serve({"/": page("/a", "/b", "/c"), "*": guarded})
+    site.routes["/gate"] = redirect("/a", **{"Set-Cookie": "seen=1"})
+    node = nodes.crawl(seeds=[site.url()])
+    assert exported_urls(node.job) == [site.url(path) for path in ("/", "/a", "/b", "/c")]
+
+
+def test_a_page_that_sets_a_cookie_and_redirects_to_itself_is_fetched(nodes, serve):
+    welcome = redirect("/", **{"Set-Cookie": "seen=1"})
+    site = serve({"/": lambda visit: page() if "Cookie" in visit.headers else welcome})
+    assert exported_urls(nodes.crawl(seeds=[site.url()]).job) == [site.url()]
+
+
+def test_two_linked_urls_that_redirect_to_each_other_are_a_failure(nodes, serve):
+    site = serve({"/": page("/a", "/b"), "/a": redirect("/b"), "/b": redirect("/a")})
+    failures = export(nodes.crawl(seeds=[site.url()]).job, "--failures")
+    assert {failure["reason"] for failure in failures} == {"redirect loop"}
+
+
+def test_an_endless_chain_is_cut_since_the_hop_count_survives_the_queue(nodes, serve):
+    site = serve({"/": page("/0"), "*": lambda visit: redirect(f"/{int(visit.path[1:]) + 1}")})
+    (failure,) = export(nodes.crawl(seeds=[site.url()], REDIRECT_MAX_TIMES=5).job, "--failures")
+    assert failure["url"] == site.url("/5")
+    assert "REDIRECT_MAX_TIMES" in failure["reason"]
+
+
+def test_a_seed_that_has_moved_takes_the_scope_and_its_robots_txt_along(nodes, serve):
+    def answer(visit):
+        if visit.host == "old.test":
+            return redirect(site.url(visit.path, "www.new.test"), 301)
+        return "User-agent: *\nDisallow: /b" if visit.path == "/robots.txt" else page("/a", "/b")
+
+    site = serve({"*": answer, "/robots.txt": answer})
+    nodes.crawl(seeds=[site.url("/", "old.test"), site.url("/b", "old.test")], DNS_OVERRIDES=NAMES)
+    assert site.paths("old.test") == ["/robots.txt", "/"]
+    assert site.paths("www.new.test") == ["/robots.txt", "/", "/a"]
