@@ -4,11 +4,14 @@ import re
 import shlex
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from distcrawl.errors import CrawlError
 from distcrawl.node import Node
+from distcrawl.store.values import Tally
+
+NEVER_BEGAN = "Stopped before the crawl began."
 
 _SECRET_SETTING = re.compile(r"((?:REDIS_PARAMS|\w*PASS\w*|\w*SECRET\w*)=).*", re.DOTALL)
 _URL_SECRET = re.compile(r"(://[^/:@]*:).*(?=@)|(password=)[^&]*")
@@ -30,12 +33,28 @@ def verdict(node: Node) -> CrawlError | None:
 
 def last_lines(node: Node) -> Iterator[str]:
     if node.tenure is None:
-        yield "Stopped before the crawl began."
+        yield NEVER_BEGAN
         return
-    folder, tally = shlex.quote(str(node.job.folder)), node.tally
-    limited = bool(node.is_finished and tally and tally.queued)
-    state = "Reached max_pages" if limited else "Finished" if node.is_finished else "Stopped"
-    line = f"{state} after {_duration(time.monotonic() - node.started_at)}"
+    line = outcome(node.tally, time.monotonic() - node.started_at, is_finished=node.is_finished)
+    account = node.kit.account
+    shared = node.kit.crawl.store.shared
+    yield line + (f" in the cluster; {account.fetched:,} fetched by this node." if shared else ".")
+    if account.skips:
+        reasons = (f"{reason} ({count:,})" for reason, count in account.skips.most_common(6))
+        yield f"Skipped in this run: {'; '.join(reasons)}."
+    yield from next_steps(
+        node.job.folder,
+        node.tally,
+        is_finished=node.is_finished,
+        command=_command(node),
+        others=" (add the other nodes' folders)" if shared else "",
+    )
+
+
+def outcome(tally: Tally | None, seconds: float, *, is_finished: bool) -> str:
+    limited = is_finished and tally and tally.queued
+    state = "Reached max_pages" if limited else "Finished" if is_finished else "Stopped"
+    line = f"{state} after {_duration(seconds)}"
     if tally:
         counts = {
             "pages": tally.pages,
@@ -45,20 +64,24 @@ def last_lines(node: Node) -> Iterator[str]:
             "queued": tally.queued,
         }
         line += ": " + ", ".join(f"{count:,} {name}" for name, count in counts.items())
-    account = node.kit.account
-    shared = node.kit.crawl.store.shared
-    yield line + (f" in the cluster; {account.fetched:,} fetched by this node." if shared else ".")
-    if account.skips:
-        reasons = (f"{reason} ({count:,})" for reason, count in account.skips.most_common(6))
-        yield f"Skipped in this run: {'; '.join(reasons)}."
-    others = " (add the other nodes' folders)" if shared else ""
+    return line
+
+
+def next_steps(
+    job: Path, tally: Tally | None, *, is_finished: bool, command: str, others: str
+) -> Iterator[str]:
+    folder = shlex.quote(str(job))
     yield f"Results: distcrawl export {folder} > pages.jsonl{others}"
     if tally and tally.failed:
         yield f"Failures: distcrawl export {folder} --failures"
-    if limited:
-        yield f"To go on, resume with a larger max_pages: {_command(node)}"
-    elif not node.is_finished:
-        yield f"To resume: {_command(node)}"
+    if not is_finished:
+        yield f"To resume: {command}"
+    elif tally and tally.queued:
+        yield f"To go on, resume with a larger max_pages: {command}"
+
+
+def without_secrets(words: Iterable[str]) -> str:
+    return shlex.join(_URL_SECRET.sub(r"\1\2***", _SECRET_SETTING.sub(r"\1***", w)) for w in words)
 
 
 def _command(node: Node) -> str:
@@ -66,7 +89,7 @@ def _command(node: Node) -> str:
     words = [program, "crawl", *(word for word in sys.argv[1:] if word != "crawl")]
     if not node.crawler.settings["JOBDIR"]:
         words += ["-s", f"JOBDIR={node.job.folder}"]
-    return shlex.join(_URL_SECRET.sub(r"\1\2***", _SECRET_SETTING.sub(r"\1***", w)) for w in words)
+    return without_secrets(words)
 
 
 def _duration(seconds: float) -> str:

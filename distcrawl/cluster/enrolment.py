@@ -6,6 +6,7 @@ import time
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
+from distcrawl.cluster.retry import release_parked
 from distcrawl.cluster.seedlist import SeedList
 from distcrawl.errors import CrawlError
 from distcrawl.job import Job
@@ -13,6 +14,7 @@ from distcrawl.notices import notices
 from distcrawl.policy import Policy, Values, show_values
 from distcrawl.store.base import CrawlGone, Store
 from distcrawl.store.values import CrawlRecord
+from distcrawl.supervisor.folder import is_supervised
 
 NO_SEEDS = "Give a file of URLs, or the URLs themselves: -a seeds=seeds.txt"
 FOUNDER_WAIT = 10.0  # A node with no seeds may start a moment before the one that has them.
@@ -21,9 +23,19 @@ FOUNDER_WAIT = 10.0  # A node with no seeds may start a moment before the one th
 async def enrol(
     store: Store, job: Job, name: str, seeds: SeedList | None, values: Values, buckets: int
 ) -> Crawl:
+    if job.state.crawl_id and (error := elsewhere(job, name, shared=store.shared)):
+        raise error  # Even if the store has the crawl: that is the copy that a move left behind.
+    has_seeded = await store.seeded() > 0
     record = await store.describe()
     if job.state.crawl_id and (record is None or record.id != job.state.crawl_id):
-        raise _lost_crawl(store, job, name)
+        if not store.shared and is_supervised(job):
+            raise CrawlError(f"{job.folder} belongs to `distcrawl up`. Resume it with that.")
+        raise crawl_gone(store, job)
+    if record is None and has_seeded:
+        raise CrawlError(
+            f"{store.location} holds part of a crawl {name}, from an unfinished `distcrawl move`. "
+            "Run the move again, or choose another name with -a crawl=NAME."
+        )
     if record is None and seeds:
         definition = Crawl.define(seeds.digest, Policy().with_values(values))
         draft = CrawlRecord(secrets.token_hex(8), buckets, len(seeds.chunks), definition)
@@ -46,19 +58,20 @@ async def enrol(
     return crawl
 
 
-def _lost_crawl(store: Store, job: Job, name: str) -> CrawlError:
+def elsewhere(job: Job, name: str, *, shared: bool) -> CrawlError | None:
+    """Why the folder's crawl is not the one of this name in this kind of store, if it is not."""
     if job.state.crawl != name:
         return CrawlError(
             f"{job.folder} belongs to the crawl {job.state.crawl}, not {name}. "
             f"Resume it with -a crawl={job.state.crawl}, or choose another JOBDIR."
         )
-    if job.state.shared != store.shared:
+    if job.state.shared != shared:
         home = "on a Redis: set REDIS_URL" if job.state.shared else "in itself: unset REDIS_URL"
         return CrawlError(
             f"{job.folder} keeps its crawl {home}, move the crawl with `distcrawl move`, "
             "or choose another JOBDIR."
         )
-    return crawl_gone(store, job)
+    return None
 
 
 def crawl_gone(store: Store, job: Job) -> CrawlGone:
@@ -82,5 +95,6 @@ async def settle_values(crawl: Crawl, values: Values, *, resumed: bool) -> None:
         return
     if "max_pages" in changes:
         await crawl.store.reset_permits((await total(crawl)).fetched)
+    await release_parked(crawl)  # First, so that a crash in between cannot leave them parked.
     await crawl.announce("set", changes)
     notices.info(f"The crawl now has {show_values(changes)}; it had {before}.")
