@@ -7,8 +7,13 @@ from typing import Any
 import click
 
 from distcrawl import __version__
+from distcrawl.cli.compare import compare
+from distcrawl.cli.dedup import dedup
 from distcrawl.cli.demo import demo
 from distcrawl.cli.export import export
+from distcrawl.cli.move import move
+from distcrawl.cli.retry import retry
+from distcrawl.cli.up import up
 from distcrawl.errors import CrawlError
 from distcrawl.notices import printable
 
@@ -43,5 +48,5 @@ def crawl(arguments: tuple[str, ...]) -> None:
     execute([sys.argv[0], "crawl", *arguments])
 
 
-for command in (demo, export):
+for command in (compare, dedup, demo, export, move, retry, up):
     main.add_command(command)

@@ -1,0 +1,130 @@
+"""The crawl that a control command acts on: `--redis URL` or `--job DIR`, and `--crawl NAME`."""
+
+import os
+import re
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+from distcrawl.errors import CrawlError
+
+if TYPE_CHECKING:
+    from distcrawl.cluster.crawl import Crawl
+    from distcrawl.job import Job
+    from distcrawl.store.base import Store
+
+Command = TypeVar("Command", bound=Callable[..., None])
+Place = str | Path  # A Redis URL or a JOBDIR.
+
+DEFAULT_CRAWL = "site"
+REDIS_VARIABLE = "DISTCRAWL_REDIS_URL"
+
+
+def target_options(command: Command) -> Command:
+    """Adds the parameters `redis`, `job` and `crawl`."""
+    for name, metavar, text in (
+        ("--crawl", "NAME", f"The crawl's name.  [default: the JOBDIR's, or {DEFAULT_CRAWL}]"),
+        ("--job", "DIR", "The JOBDIR that holds the crawl."),
+        ("--redis", "URL", f"The Redis that holds the crawl.  [default: ${REDIS_VARIABLE}]"),
+    ):
+        command = click.option(name, metavar=metavar, help=text)(command)
+    return command
+
+
+def place_of(word: str) -> Place:
+    """What looks like an address is never taken for a folder, whose name would be printed."""
+    return word if re.match(r"[^/\\]{2,}:", word) else Path(word)
+
+
+def one_place(redis: str | None, job: str | None, *words: str) -> Place:
+    """`words` are plain arguments, each a folder or a URL."""
+    places = [place_of(word) for word in (job, *words) if word] + ([redis] if redis else [])
+    if len(places) > 1:
+        raise CrawlError("Name one place for the crawl: either --job DIR or --redis URL.")
+    if place := places[0] if places else os.environ.get(REDIS_VARIABLE):
+        return place
+    raise CrawlError("Say where the crawl is, with --job DIR or --redis URL.")
+
+
+def existing_job(folder: Path) -> "Job":
+    """Its state is read, and nothing is written."""
+    from distcrawl.job import Job
+
+    job = Job(folder)
+    try:
+        job.read_state()
+    except OSError as error:
+        raise CrawlError(f"Cannot read {folder}: {error.strerror}. Give a JOBDIR.") from None
+    if not job.state.crawl_id:
+        problem = "holds no crawl" if folder.is_dir() else "is not a folder"
+        raise CrawlError(f"{folder} {problem}. Give the JOBDIR of a crawl.")
+    return job
+
+
+def crawl_name(job: "Job | None", given: str | None) -> str:
+    own = job.state.crawl if job else None
+    if job and own and given not in (None, own):
+        raise CrawlError(
+            f"{job.folder} belongs to the crawl {own}, not {given}. "
+            "Leave out --crawl, or choose another JOBDIR."
+        )
+    return given or own or DEFAULT_CRAWL
+
+
+def has_private_redis(job: "Job") -> bool:
+    from distcrawl.supervisor.folder import is_supervised
+
+    return is_supervised(job)
+
+
+@asynccontextmanager
+async def open_store(place: "str | Job", name: str) -> AsyncIterator["Store"]:
+    """For a folder, its own store: SQLite, or the private Redis of `distcrawl up`."""
+    from distcrawl.store.redis import RedisStore
+    from distcrawl.store.sqlite import SqliteStore
+
+    async with AsyncExitStack() as stack:
+        store: Store
+        if isinstance(place, str):
+            store = RedisStore(place, name)
+        elif has_private_redis(place):
+            from distcrawl.supervisor.server import private_redis_url
+
+            store = RedisStore(await stack.enter_async_context(private_redis_url(place)), name)
+            store.location = str(place.folder)
+        else:
+            store = SqliteStore(place.store, name)
+            store.location = str(place.folder)
+        stack.push_async_callback(store.close)
+        await store.open()
+        yield store
+
+
+@asynccontextmanager
+async def open_crawl(place: Place, name: str | None) -> AsyncIterator["Crawl"]:
+    """A running or stopped crawl, with its message log read."""
+    from distcrawl.cluster.crawl import Crawl
+
+    job = existing_job(place) if isinstance(place, Path) else None
+    name = crawl_name(job, name)
+    if job and job.state.shared:
+        named = "" if name == DEFAULT_CRAWL else f" --crawl {name}"
+        raise CrawlError(
+            f"The crawl of {job.folder} lives on a Redis. Use --redis URL{named}, "
+            "or the JOBDIR that `distcrawl up` was given."
+        )
+    if job and not (job.store.exists() or has_private_redis(job)):
+        raise CrawlError(f"{job.store} is missing. Restore it from a backup.")
+    async with open_store(job or str(place), name) as store:
+        if (record := await store.describe()) is None:
+            raise no_such_crawl(store, name)
+        crawl = Crawl(store, record)
+        await crawl.read_log()
+        yield crawl
+
+
+def no_such_crawl(store: "Store", name: str) -> CrawlError:
+    return CrawlError(f"{store.location} holds no crawl {name}. Check the place, and --crawl NAME.")
