@@ -38,6 +38,7 @@ class Page:
     title: str
     text: str  # The blocks, one to a line.
     blocks: list[Block]  # The main content.
+    all_blocks: list[Block]  # The same, with the furniture and whatever else lies beside it.
     site_name: str | None
     links: list[str]  # Normalised and distinct, in document order.
     refresh: str | None  # Where a meta refresh leads. It is in `links` too.
@@ -61,7 +62,7 @@ class PageReader:
         check_markup(html)
         tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
         links = self._links.read(tree, url, encoding)
-        blocks = main_blocks(tree)
+        blocks, all_blocks = main_blocks(tree)
         meta = _meta_contents(tree)
         title = _title_of(tree) or _first(meta, "og:title") or _headline_of(blocks)
         site_name = (
@@ -74,6 +75,7 @@ class PageReader:
             title=title,
             text="\n".join([block.text for block in blocks]),
             blocks=blocks,
+            all_blocks=all_blocks,
             site_name=site_name,
             links=links.urls,
             refresh=links.refresh,

@@ -23,18 +23,19 @@ _CONTAINERS = names("article center div form main section table tbody td tr")
 _NOT_MENUS = HEADINGS | {"dt", "pre"}
 
 
-def main_blocks(tree: LexborHTMLParser) -> list[Block]:
-    """The blocks of the main content, in order."""
+def main_blocks(tree: LexborHTMLParser) -> tuple[list[Block], list[Block]]:
+    """The blocks of the main content in order, and all those that they were chosen from."""
     body = tree.body
     if body is None:
-        return []
+        return [], []
     mains = [m for m in body.css("main,[role=main]") if not is_hidden(m.attributes, True)]
     if mains:
         blocks, regions = split_blocks(mains[0], _SKIPPED)
         if content := _content(blocks, regions, is_main=True):
-            return content
+            return content, blocks
     blocks, regions = split_blocks(body, _SKIPPED)
-    return _content(blocks, regions, is_main=False) or blocks or split_blocks(body, UNSEEN)[0]
+    content = _content(blocks, regions, is_main=False) or blocks or split_blocks(body, UNSEEN)[0]
+    return content, blocks
 
 
 def _content(blocks: list[Block], regions: list[Region], *, is_main: bool) -> list[Block]:
