@@ -14,10 +14,14 @@ from distcrawl.errors import CrawlError
 from distcrawl.store.values import (
     BucketPart,
     Claim,
+    Copy,
     CrawlRecord,
     Entry,
     Failure,
+    Filed,
+    IndexPart,
     Member,
+    Offer,
     Pulse,
     Roster,
     Settlement,
@@ -26,6 +30,8 @@ from distcrawl.store.values import (
 )
 
 FORMAT = 1
+CANDIDATES = 5
+PAGES_PER_ANCHOR = 4
 
 
 class StoreUnavailable(CrawlError):
@@ -160,8 +166,8 @@ class BucketStore(ABC):
         """In bounded batches. Requeueing meanwhile is safe."""
 
     @abstractmethod
-    async def requeue(self, entries: Mapping[int, Sequence[Entry]]) -> int:
-        """Queue those of the entries that are kept as failures, and count them."""
+    async def requeue(self, entries: Mapping[int, Sequence[Entry]], *, parked: bool = False) -> int:
+        """Queue those of the entries that are kept, and count them. `parked` says as what."""
 
     @abstractmethod
     def dump(self, bucket: int) -> AsyncIterator[BucketPart]:
@@ -202,7 +208,35 @@ class QuotaStore(ABC):
         """Forget the held permits, and set the count of spent ones."""
 
 
-class Store(CrawlStore, MemberStore, BucketStore, QuotaStore):
+class IndexStore(ABC):
+    """Kept pages, filed under anchors that their near-duplicates are likely to share."""
+
+    @abstractmethod
+    async def offer(self, offers: Sequence[Offer]) -> list[list[Filed]]:
+        """For each page in turn, and in one atomic step, the first of these that applies:
+
+        - It is filed already: gives it, as it was filed.
+        - Of the CANDIDATES pages filed under most of its anchors, some are not cleared: gives them.
+        - Files it, and gives nothing. An anchor has room for PAGES_PER_ANCHOR.
+        """
+
+    @abstractmethod
+    async def add_copies(self, copies: Sequence[Copy]) -> list[bool]:
+        """False, and nothing is written, for a copy of a page that is not filed."""
+
+    @abstractmethod
+    async def withdraw(self, keys: Sequence[bytes]) -> list[Entry]:
+        """Unfile the pages, and give their copies. A second call gives them again."""
+
+    @abstractmethod
+    def dump_index(self) -> AsyncIterator[IndexPart]:
+        """All of an index that nobody is writing to."""
+
+    @abstractmethod
+    async def load_index(self, part: IndexPart) -> None: ...
+
+
+class Store(CrawlStore, MemberStore, BucketStore, QuotaStore, IndexStore):
     """One crawl's state. Tasks may call it at the same time, and may be cancelled in a call."""
 
     location: str  # For people to read. Never holds a password.

@@ -24,6 +24,8 @@ async def copy_crawl(source: Store, target: Store, record: CrawlRecord) -> Tally
     for bucket in buckets:
         async for part in source.dump(bucket):
             await target.load(bucket, part)
+    async for piece in source.dump_index():
+        await target.load_index(piece)
     await _copy_log(source, target)
     await target.reset_permits(total.fetched)
 

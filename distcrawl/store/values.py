@@ -7,6 +7,7 @@ from typing import NamedTuple
 MAX_DEPTH = 0xFFFF
 MAX_PAYLOAD = 0xFFFFFF
 MAX_PRIORITY = 2**31 - 1  # The least is its negative.
+KEY_BYTES = 8
 
 
 class Entry(NamedTuple):
@@ -32,13 +33,17 @@ class Outcome(IntEnum):
     SKIPPED = 4
     PASSED_ON = 5  # Redirected, or only its links were followed again.
     REQUEUED = 6
+    PARKED = 7  # Counted as skipped, but kept among the failures until a limit is raised.
+
+
+FETCHED = (Outcome.PAGE, Outcome.DUPLICATE)
 
 
 class Settlement(NamedTuple):
     """The end of a lease.
 
-    With REQUEUED, `entry` goes back into its host's queue; with FAILED, it is kept with `reason`
-    for a later retry. In both cases its payload and priority may differ from the leased one's.
+    With REQUEUED, `entry` goes back into its host's queue; with FAILED or PARKED, it is kept with
+    `reason`, to be queued again. Its payload and priority may differ from the leased one's.
     """
 
     entry: Entry
@@ -97,6 +102,36 @@ class BucketPart(NamedTuple):
     failures: Sequence[Failure] = ()
     notes: Sequence[tuple[str, bytes]] = ()
     tally: Tally | None = None
+
+
+class Offer(NamedTuple):
+    """A page for the index."""
+
+    key: bytes  # KEY_BYTES long.
+    record: bytes
+    anchors: Sequence[bytes]  # Distinct, at least one, and each longer than a byte.
+    places: int  # It is filed under so many of the first anchors that have room.
+    cleared: Sequence[bytes] = ()  # Keys of pages that it is known to be no copy of.
+
+
+class Filed(NamedTuple):
+    key: bytes
+    record: bytes
+
+
+class Copy(NamedTuple):
+    """An entry that was dropped for the page filed under `key`."""
+
+    key: bytes
+    entry: Entry
+
+
+class IndexPart(NamedTuple):
+    """A bounded piece of the index, on its way from one store to another."""
+
+    pages: Sequence[Filed] = ()
+    anchors: Sequence[tuple[bytes, bytes]] = ()  # Each with its pages' keys, joined.
+    copies: Sequence[Copy] = ()
 
 
 class CrawlRecord(NamedTuple):

@@ -51,6 +51,7 @@ class RedisCrawl(RedisPart, CrawlStore):
         ]
         # The record goes first, so that a crawl with half its buckets never looks finished.
         await self._one("UNLINK", *keys.control, keys.seeds, *inboxes)
+        await self._one("UNLINK", *keys.index)
         await self._link.call([("UNLINK", *keys.bucket(bucket)) for bucket in range(buckets)])
 
     async def seed_chunk(self, index: int) -> bytes:

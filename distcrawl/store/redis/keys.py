@@ -32,12 +32,21 @@ class ControlKeys(NamedTuple):
     permits: bytes
 
 
+class IndexKeys(NamedTuple):
+    """In the order of lua/_index.lua."""
+
+    kept: bytes
+    anchors: bytes
+    copies: bytes
+
+
 class Keys:
     def __init__(self, crawl: str) -> None:
         self._name = quote(crawl, safe="", errors="surrogatepass")
         self._buckets: dict[int, BucketKeys] = {}
         self.control = ControlKeys(*(self._key("control", name) for name in ControlKeys._fields))
         self.seeds = self._key("control", "seeds")
+        self.index = IndexKeys(*(self._key("index", name) for name in IndexKeys._fields))
 
     def bucket(self, bucket: int) -> BucketKeys:
         if bucket not in self._buckets:

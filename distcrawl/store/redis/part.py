@@ -1,4 +1,4 @@
-"""What the store's four subjects share."""
+"""What the store's five subjects share."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The shared store, put together from its four subjects."""
+"""The shared store, put together from its five subjects."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -9,13 +9,14 @@ from distcrawl.store.base import Store
 from distcrawl.store.redis.buckets import RedisBuckets
 from distcrawl.store.redis.crawl import RedisCrawl
 from distcrawl.store.redis.endpoint import parse_endpoint
+from distcrawl.store.redis.index import RedisIndex
 from distcrawl.store.redis.keys import Keys
 from distcrawl.store.redis.link import Link
 from distcrawl.store.redis.members import RedisMembers
 from distcrawl.store.redis.quotas import RedisQuotas
 
 
-class RedisStore(RedisCrawl, RedisMembers, RedisBuckets, RedisQuotas, Store):
+class RedisStore(RedisCrawl, RedisMembers, RedisBuckets, RedisQuotas, RedisIndex, Store):
     """One crawl in a Redis that may hold many. `params` are redis-py's connection options."""
 
     shared = True

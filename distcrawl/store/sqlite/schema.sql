@@ -100,3 +100,17 @@ CREATE TABLE IF NOT EXISTS addresses (
     span REAL NOT NULL
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS permits (lease_id BLOB PRIMARY KEY) WITHOUT ROWID;
+
+-- The index of kept pages.
+CREATE TABLE IF NOT EXISTS kept (key BLOB PRIMARY KEY, record BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS anchors (anchor BLOB PRIMARY KEY, keys BLOB NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS copies (
+    key BLOB,
+    fingerprint BLOB,
+    host TEXT NOT NULL,
+    depth INTEGER NOT NULL,
+    priority INTEGER NOT NULL,
+    payload BLOB NOT NULL,
+    again INTEGER NOT NULL,
+    PRIMARY KEY (key, fingerprint)
+) WITHOUT ROWID;

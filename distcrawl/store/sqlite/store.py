@@ -1,4 +1,4 @@
-"""The embedded store, put together from its four subjects."""
+"""The embedded store, put together from its five subjects."""
 
 from pathlib import Path
 
@@ -7,11 +7,12 @@ from distcrawl.store.base import Store
 from distcrawl.store.sqlite.buckets import SqliteBuckets
 from distcrawl.store.sqlite.crawl import SqliteCrawl
 from distcrawl.store.sqlite.database import Database
+from distcrawl.store.sqlite.index import SqliteIndex
 from distcrawl.store.sqlite.members import SqliteMembers
 from distcrawl.store.sqlite.quotas import SqliteQuotas
 
 
-class SqliteStore(SqliteCrawl, SqliteMembers, SqliteBuckets, SqliteQuotas, Store):
+class SqliteStore(SqliteCrawl, SqliteMembers, SqliteBuckets, SqliteQuotas, SqliteIndex, Store):
     """One file holds one crawl. Other processes on the same PC may open it at the same time."""
 
     shared = False

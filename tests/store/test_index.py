@@ -1,0 +1,102 @@
+import asyncio
+
+import pytest
+
+from distcrawl.store.base import CANDIDATES, PAGES_PER_ANCHOR
+from distcrawl.store.move import copy_crawl
+from distcrawl.store.redis import RedisStore
+from distcrawl.store.values import Copy, Filed, Offer
+from tests.servers import RedisServer, free_port, wait_until
+from tests.store.samples import RECORD, SEEDS, entry
+
+
+def key(number):
+    return number.to_bytes(8, signed=True)
+
+
+def filed(number):
+    return Filed(key(number), b"\xff\x00record %d" % number)
+
+
+def offer(number, *anchors, places=6, cleared=()):
+    names = [b"\xff\x00%d" % anchor for anchor in anchors]
+    return Offer(*filed(number), names, places, [key(other) for other in cleared])
+
+
+async def test_a_page_is_filed_only_when_it_has_cleared_those_before_it(store):
+    assert await store.offer([offer(1, 10, 11), offer(2, 11, 12)]) == [[], [filed(1)]]
+    assert await store.offer([offer(3, 12)]) == [[]]
+    assert await store.offer([offer(2, 11, 12, cleared=[1])]) == [[filed(3)]]
+    assert await store.offer([offer(2, 11, 12, cleared=[1, 3]), offer(4, 11)]) == [
+        [],
+        [filed(1), filed(2)],
+    ]
+
+
+async def test_a_page_offered_again_is_given_its_first_record_and_no_other(store):
+    await store.offer([offer(1, 10), offer(2, 20)])
+    assert await store.offer([offer(1, 20)._replace(record=b"changed")]) == [[filed(1)]]
+
+
+async def test_of_many_offers_at_once_with_one_anchor_exactly_one_is_filed(store):
+    replies = await asyncio.gather(*(store.offer([offer(n, 10)]) for n in range(20)))
+    assert replies.count([[]]) == 1
+
+
+async def test_the_candidates_are_the_few_with_most_anchors_in_common(store):
+    await store.offer([*(offer(n, n) for n in range(8)), offer(9, 20, 21)])
+    (candidates,) = await store.offer([offer(10, *range(8), 20, 21)])
+    assert candidates == [filed(9), *map(filed, range(CANDIDATES - 1))]
+    assert await store.offer([offer(10, *range(8), 20, 21, cleared=[9, 0, 1, 2, 3])]) == [[]]
+
+
+async def test_a_page_takes_its_places_under_the_first_anchors_that_have_room(store):
+    crowd = range(PAGES_PER_ANCHOR)
+    await store.offer([offer(n, 10, cleared=crowd) for n in crowd])
+    await store.offer([offer(9, 10, 11, 12, places=1, cleared=crowd)])
+    assert await store.offer([offer(20, 10), offer(21, 11), offer(22, 12)]) == [
+        list(map(filed, crowd)),
+        [filed(9)],
+        [],
+    ]
+
+
+async def test_a_withdrawn_page_gives_up_its_copies_and_takes_no_more(store):
+    await store.offer([offer(-1, 10), offer(2, 20)])
+    copies = [Copy(key(-1), entry(1, priority=-3)), Copy(key(2), entry(2)), Copy(key(3), entry(3))]
+    for _ in range(2):
+        assert await store.add_copies(copies) == [True, True, False]
+    for _ in range(2):
+        assert await store.withdraw([key(-1), key(3)]) == [entry(1, priority=-3)]
+    assert await store.add_copies(copies[:1]) == [False]
+    assert await store.offer([offer(-1, 10), offer(5, 10)]) == [[], [filed(-1)]]
+
+
+@pytest.mark.parametrize("target_kind", ["sqlite", "redis"])
+async def test_the_index_moves_with_its_crawl(store, target_kind, new_store, opened):
+    target, numbers = await opened(new_store(target_kind)), range(1200)
+    await store.create(RECORD, SEEDS)
+    await store.offer([offer(n, n) for n in numbers])
+    await store.add_copies([Copy(key(7), entry(n)) for n in numbers])
+    await copy_crawl(store, target, RECORD)
+    assert await target.offer([offer(-1, n) for n in numbers]) == [[filed(n)] for n in numbers]
+    assert sorted(await target.withdraw([key(7)])) == sorted(map(entry, numbers))
+
+
+async def test_deleting_the_crawl_empties_the_index(store):
+    await store.offer([offer(1, 10)])
+    await store.add_copies([Copy(key(1), entry(1))])
+    await store.delete(RECORD.buckets)
+    assert [part async for part in store.dump_index()] == []
+
+
+async def test_the_index_keeps_to_one_slot_of_a_redis_cluster(tmp_path, opened):
+    with RedisServer(tmp_path, "--cluster-enabled", "yes", "--cluster-port", free_port()) as server:
+        client = server.client()
+        client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+        wait_until(lambda: client.cluster("INFO")["cluster_state"] == "ok", "the cluster")
+        store = await opened(RedisStore(server.url, "site"))
+        await store.offer([offer(1, 10)])
+        await store.add_copies([Copy(key(1), entry(1))])
+        assert await store.withdraw([key(1)]) == [entry(1)]
+        assert len(client.keys()) == 3
