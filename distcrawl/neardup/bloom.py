@@ -1,0 +1,59 @@
+"""`bloom`: a feature string for each node of the tree, and a Bloom filter for each layer."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from distcrawl.neardup.algorithm import ANCHORS, PLACES, as_anchors
+from distcrawl.neardup.clauses import terms
+from distcrawl.neardup.filters import BloomFilter, sorted_hashes
+from distcrawl.neardup.tree import TextTree
+
+_MOST_MEMBERS = {"title": 16, "headings": 16, "paragraphs": 32, "clauses": 160}
+_IDEOGRAPH_START = frozenset(range(0xE3, 0xEA))  # The first of its three bytes.
+
+
+def feature_string(text: bytes) -> bytes:
+    """In Chinese, the first character and the last two. Elsewhere, about as many words."""
+    text = text.translate(None, b" ")
+    if len(text) > 3 and text[-3] in _IDEOGRAPH_START:
+        return text[:3] + text[-6:]
+    return text[:4] + text[-10:]
+
+
+class BloomSignature:
+    def __init__(self, tree: TextTree) -> None:
+        features = {clause: feature_string(clause) for clause in tree.clauses}
+        self._layers = {
+            "title": sorted_hashes(terms(tree.title)),
+            "headings": sorted_hashes(map(feature_string, tree.headings)),
+            "paragraphs": sorted_hashes(
+                [features[clauses[0]] + features[clauses[-1]] for _, clauses in tree.paragraphs]
+            ),
+            "clauses": sorted_hashes(features.values()),
+        }
+        self.anchors = as_anchors(self._layers["clauses"][:ANCHORS])
+
+    def sketch(self) -> list[BloomFilter]:
+        return [BloomFilter.of(self._layers[name], most) for name, most in _MOST_MEMBERS.items()]
+
+    def compare(self, sketch: Any) -> dict[str, float]:
+        filters = map(BloomFilter._make, sketch)
+        return {
+            name: other.similarity(hashes)
+            for (name, hashes), other in zip(self._layers.items(), filters, strict=True)
+            if hashes and other.members
+        }
+
+
+class Bloom:
+    threshold = 0.4
+    weights: Mapping[str, float] = {
+        "title": 0.05,
+        "headings": 0.05,
+        "paragraphs": 0.1,
+        "clauses": 0.8,
+    }
+    places = PLACES
+
+    def sign(self, tree: TextTree) -> BloomSignature:
+        return BloomSignature(tree)

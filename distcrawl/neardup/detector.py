@@ -1,0 +1,110 @@
+"""Whether one page is a near-duplicate of another: an algorithm's similarity, and the rules that
+hold whatever the algorithm. Dropping a real page is the worse error, so each rule only keeps."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import msgpack
+from xxhash import xxh3_64_digest
+
+from distcrawl.neardup.algorithm import Signature, load_algorithm
+from distcrawl.neardup.filters import BloomFilter, sorted_hashes
+from distcrawl.neardup.template import Templates
+from distcrawl.neardup.tree import TextTree, build_tree, site_of
+from distcrawl.web.page import Page
+
+WITHIN_SITE = 0.8  # Siblings and listings share far more than pages of two sites do.
+MOST_LONGER = 1.5
+MOST_SHORTER = 0.5
+MOST_BLOCKS = 48  # In the filter of the main content's exact blocks.
+
+
+class Verdict(NamedTuple):
+    original: str  # The kept page's URL.
+    similarity: float
+    layers: dict[str, float]
+    objection: str | None  # Why the new page is no duplicate, if it is none.
+
+
+def marks(verdict: Verdict | None) -> dict[str, str | float | None]:
+    """The fields that tell a duplicate in the results."""
+    return {
+        "duplicate_of": verdict.original if verdict else None,
+        "similarity": verdict.similarity if verdict else None,
+    }
+
+
+class Detector:
+    """Remembers what sites repeat, so it must be shown every page."""
+
+    def __init__(self, algorithm: str, threshold: float | None = None) -> None:
+        self.choice = algorithm, threshold
+        self.name = algorithm
+        self.algorithm = load_algorithm(algorithm)
+        self.threshold = threshold or self.algorithm.threshold
+        self._templates = Templates()
+
+    def portray(self, url: str, page: Page) -> "Portrait":
+        return Portrait(self, url, page, build_tree(url, page, self._templates))
+
+
+class Portrait:
+    """A page, ready to be compared with the records of kept pages."""
+
+    def __init__(self, detector: Detector, url: str, page: Page, tree: TextTree) -> None:
+        self.detector = detector
+        self.url = url
+        self.tree = tree
+        self._page = page
+        self._title = xxh3_64_digest(tree.title)
+
+    @property
+    def exemption(self) -> str | None:
+        """Why the page is neither dropped nor indexed, if so."""
+        if self.tree.is_listing:
+            return "it is a listing"
+        return "it has too little text of its own" if self.tree.is_short else None
+
+    @cached_property
+    def signature(self) -> Signature:
+        return self.detector.algorithm.sign(self.tree)
+
+    @cached_property
+    def _blocks(self) -> list[int]:
+        """With links, short lines and template: all that may tell two pages of a site apart."""
+        return sorted_hashes([block.text.encode() for block in self._page.blocks])
+
+    @cached_property
+    def record(self) -> bytes:
+        """What the index holds of a kept page."""
+        blocks, sketch = BloomFilter.of(self._blocks, MOST_BLOCKS), self.signature.sketch()
+        fields = self.url, self.detector.name, self.tree.length, self._title, blocks, sketch
+        record: bytes = msgpack.packb(fields)
+        return record
+
+    def judge(self, record: bytes) -> Verdict:
+        url, algorithm, length, title, blocks, sketch = msgpack.unpackb(record)
+        if algorithm != self.detector.name:
+            return Verdict(url, 0.0, {}, "the other page was indexed by another algorithm")
+        layers, weights = self.signature.compare(sketch), self.detector.algorithm.weights
+        weight = sum(weights[name] for name in layers)
+        similarity = round(sum(weights[name] * layers[name] for name in layers) / weight, 3)
+        objection = None
+        if similarity < self.detector.threshold:
+            objection = f"the similarity is below the threshold, {self.detector.threshold:g}"
+        elif self.tree.length > MOST_LONGER * length:
+            objection = "it is much longer, like an article after its teaser"
+        elif self.tree.length < MOST_SHORTER * length:
+            objection = "it is much shorter, like a teaser or an excerpt"
+        elif site_of(url) == site_of(self.url):
+            objection = self._objection_within_site(title, BloomFilter(*blocks), layers["clauses"])
+        return Verdict(url, similarity, layers, objection)
+
+    def _objection_within_site(
+        self, title: bytes, blocks: BloomFilter, clauses: float
+    ) -> str | None:
+        if title != self._title:
+            return "it is on the same site, with another title"
+        if (least := min(clauses, blocks.similarity(self._blocks))) < WITHIN_SITE:
+            return f"it is on the same site, and alike by only {least:.2f} of {WITHIN_SITE}"
+        return None
