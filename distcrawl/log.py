@@ -12,6 +12,8 @@ from scrapy.logformatter import LogFormatter, LogFormatterResult
 from scrapy.settings import BaseSettings
 from twisted.python.failure import Failure
 
+from distcrawl.fleet.hosting import is_hosted
+
 
 class _LogFile(logging.FileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
@@ -20,7 +22,7 @@ class _LogFile(logging.FileHandler):
 
 @contextmanager
 def log_to_file(path: Path, settings: BaseSettings) -> Iterator[None]:
-    if settings["LOG_FILE"]:
+    if settings["LOG_FILE"] and not is_hosted():  # scrapyd deletes all but its newest logs.
         yield
         return
     handler = _LogFile(path, encoding="utf-8", errors="backslashreplace")

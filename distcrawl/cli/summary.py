@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from distcrawl.errors import CrawlError
+from distcrawl.fleet.hosting import is_hosted
 from distcrawl.node import Node
 from distcrawl.store.values import Tally
 
@@ -85,6 +86,8 @@ def without_secrets(words: Iterable[str]) -> str:
 
 
 def _command(node: Node) -> str:
+    if is_hosted():
+        return f"schedule it again with JOBDIR={node.job.folder}"
     program = "scrapy" if "scrapy" in Path(sys.argv[0]).parts[-2:] else "distcrawl"
     words = [program, "crawl", *(word for word in sys.argv[1:] if word != "crawl")]
     if not node.crawler.settings["JOBDIR"]:

@@ -11,13 +11,13 @@ from scrapy.settings import BaseSettings
 from scrapy.utils.defer import deferred_from_coro
 from twisted.python.failure import Failure
 
-from distcrawl.cli.summary import last_lines, verdict
+from distcrawl.cli.settingscheck import check_settings
+from distcrawl.cli.summary import last_lines, verdict, without_secrets
 from distcrawl.cli.terminal import terminal
 from distcrawl.errors import CrawlError
+from distcrawl.fleet.hosting import is_hosted, settle_in
 from distcrawl.node import Node
 from distcrawl.notices import notices
-
-LOG_LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL")
 
 
 class Command(crawl.Command):
@@ -27,15 +27,17 @@ class Command(crawl.Command):
         try:
             super().process_options(args, opts)
             if len(args) != 1:
-                extra = f", not {' '.join(args)}" if args else ""
+                extra = f", not {without_secrets(args)}" if args else ""
                 raise UsageError(f"Name one spider{extra}: crawl site -a seeds=seeds.txt")
-            if self.settings["LOG_LEVEL"] not in LOG_LEVELS:
-                raise UsageError(f"Choose a LOG_LEVEL from {', '.join(LOG_LEVELS)}.")
-        except UsageError as error:
+            if is_hosted():
+                settle_in(self.settings, args[0], opts.spargs)
+            check_settings(self.settings)
+        except (UsageError, CrawlError) as error:
             terminal.say(f"Error: {error}")
             raise SystemExit(2) from None
-        terminal.show_notices(self.settings)
-        _warn_of_misspelt_settings(self.settings, known)
+        if not (is_hosted() and self.settings["LOG_FILE"]):  # There, stderr is the log.
+            terminal.show_notices(self.settings)
+        warn_of_misspelt_settings(self.settings, known)
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.crawler_process
@@ -69,7 +71,7 @@ def _collect_garbage_rarely() -> None:
     gc.set_threshold(50_000, 20, 100)
 
 
-def _warn_of_misspelt_settings(settings: BaseSettings, known: list[str]) -> None:
+def warn_of_misspelt_settings(settings: BaseSettings, known: list[str]) -> None:
     for name in set(settings).difference(known):
         if not name.startswith("REDIS_"):
             for close in difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.85):

@@ -1,0 +1,1 @@
+"""Nodes under scrapyd, and `distcrawl fleet`, which runs one crawl on many scrapyds."""
