@@ -11,6 +11,7 @@ from distcrawl.cli.compare import compare
 from distcrawl.cli.dedup import dedup
 from distcrawl.cli.demo import demo
 from distcrawl.cli.export import export
+from distcrawl.cli.fleet import fleet
 from distcrawl.cli.move import move
 from distcrawl.cli.retry import retry
 from distcrawl.cli.up import up
@@ -48,5 +49,5 @@ def crawl(arguments: tuple[str, ...]) -> None:
     execute([sys.argv[0], "crawl", *arguments])
 
 
-for command in (compare, dedup, demo, export, move, retry, up):
+for command in (compare, dedup, demo, export, fleet, move, retry, up):
     main.add_command(command)
