@@ -1,4 +1,8 @@
-"""`bloom`: a feature string for each node of the tree, and a Bloom filter for each layer."""
+"""`bloom`: a feature string for each node of the tree, and a Bloom filter for each layer.
+
+Below the clauses lies one more layer, their two ends taken apart. An end outlives a changed word
+at the other end, and a comma or line break that comes or goes.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,13 +12,13 @@ from distcrawl.neardup.clauses import terms
 from distcrawl.neardup.filters import BloomFilter, sorted_hashes
 from distcrawl.neardup.tree import TextTree
 
-_MOST_MEMBERS = {"title": 16, "headings": 16, "paragraphs": 32, "clauses": 160}
+_MOST_MEMBERS = {"title": 16, "headings": 16, "paragraphs": 16, "clauses": 48, "ends": 128}
+_END = 9  # Bytes: three Chinese characters, or about two English words.
 _IDEOGRAPH_START = frozenset(range(0xE3, 0xEA))  # The first of its three bytes.
 
 
 def feature_string(text: bytes) -> bytes:
     """In Chinese, the first character and the last two. Elsewhere, about as many words."""
-    text = text.translate(None, b" ")
     if len(text) > 3 and text[-3] in _IDEOGRAPH_START:
         return text[:3] + text[-6:]
     return text[:4] + text[-10:]
@@ -22,7 +26,8 @@ def feature_string(text: bytes) -> bytes:
 
 class BloomSignature:
     def __init__(self, tree: TextTree) -> None:
-        features = {clause: feature_string(clause) for clause in tree.clauses}
+        bare = [clause.translate(None, b" ") for clause in tree.clauses]
+        features = dict(zip(tree.clauses, map(feature_string, bare), strict=True))
         self._layers = {
             "title": sorted_hashes(terms(tree.title)),
             "headings": sorted_hashes(map(feature_string, tree.headings)),
@@ -30,8 +35,9 @@ class BloomSignature:
                 [features[clauses[0]] + features[clauses[-1]] for _, clauses in tree.paragraphs]
             ),
             "clauses": sorted_hashes(features.values()),
+            "ends": sorted_hashes([one[:_END] for one in bare] + [one[-_END:] for one in bare]),
         }
-        self.anchors = as_anchors(self._layers["clauses"][:ANCHORS])
+        self.anchors = as_anchors(self._layers["ends"][:ANCHORS])
 
     def sketch(self) -> list[BloomFilter]:
         return [BloomFilter.of(self._layers[name], most) for name, most in _MOST_MEMBERS.items()]
@@ -46,12 +52,13 @@ class BloomSignature:
 
 
 class Bloom:
-    threshold = 0.4
+    threshold = 0.38
     weights: Mapping[str, float] = {
         "title": 0.05,
         "headings": 0.05,
-        "paragraphs": 0.1,
-        "clauses": 0.8,
+        "paragraphs": 0.05,
+        "clauses": 0.1,
+        "ends": 0.75,
     }
     places = PLACES
 

@@ -35,7 +35,7 @@ def _table(kept: Portrait, new: Portrait, layers: dict[str, float]) -> Iterator[
         if name in layers:
             share = f"{weights[name] / total:.0%}"
             yield _ROW.format(name, in_kept, in_new, f"{layers[name]:.2f}", share)
-        else:
+        elif name != "ends":
             yield _ROW.format(name, in_kept, in_new, "-", "-")
 
 
@@ -46,6 +46,7 @@ def _sizes(portrait: Portrait) -> dict[str, int]:
         "headings": len(tree.headings),
         "paragraphs": len(tree.paragraphs),
         "clauses": len(tree.clauses),
+        "ends": 2 * len(tree.clauses),
     }
 
 

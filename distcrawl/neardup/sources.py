@@ -2,8 +2,6 @@
 
 import io
 import json
-import lzma
-import zlib
 from collections.abc import Iterator
 from http.client import HTTPException
 from pathlib import Path
@@ -12,7 +10,6 @@ from urllib.request import Request, urlopen
 
 from w3lib.encoding import read_bom
 from warcio.archiveiterator import WARCIterator
-from warcio.exceptions import ArchiveLoadFailed
 from xopen import xopen
 
 from distcrawl import settings
@@ -52,7 +49,9 @@ def documents_in(file: BinaryIO, name: str) -> Iterator[Document]:
             yield from _json_documents(io.TextIOWrapper(stream, encoding or "utf-8"), name)
     except UnicodeError:
         raise CrawlError(f"{name} is not text in UTF-8. {_FORMS}") from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, ArchiveLoadFailed) as error:
+    except CrawlError:
+        raise
+    except Exception as error:  # Each decompressor has error classes of its own.
         raise CrawlError(f"{name} is damaged or cut short ({error}). Copy it again.") from None
 
 

@@ -1,0 +1,96 @@
+"""The first pipeline: near-duplicates go no further.
+
+Invariant: every item that waits for the index is given an answer or an error. With an error its
+page stays unsettled, and is fetched again.
+"""
+
+import asyncio
+from typing import Any, Self
+
+from scrapy import signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import DropItem
+
+from distcrawl.errors import CrawlError
+from distcrawl.neardup.detector import Detector, marks
+from distcrawl.neardup.record import PageRecord
+from distcrawl.neardup.sieve import Case, sift
+from distcrawl.node import Node
+from distcrawl.policy import Policy
+from distcrawl.results.journal import Kind
+from distcrawl.store.base import StoreUnavailable
+from distcrawl.store.values import Outcome
+
+GATHER = 0.02  # Seconds for which pages wait for others to share a call to the store.
+
+
+class NearDuplicatePipeline:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._detector: Detector | None = None
+        self._cases: list[Case] = []
+        self._batch: asyncio.Task[None] | None = None
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        pipeline = cls(Node.of(crawler))
+        crawler.signals.connect(pipeline.item_lost, signals.item_dropped)
+        crawler.signals.connect(pipeline.item_lost, signals.item_error)
+        return pipeline
+
+    async def process_item(self, item: Any) -> Any:
+        if not isinstance(item, PageRecord):
+            return item
+        policy, record = self._node.kit.crawl.policy, dict(item)
+        if not policy.neardup_enabled:
+            return record
+        turn = self._node.turn_of(item.request)
+        portrait = self._detector_for(policy).portray(item.url, item.page)
+        case = Case(item.url, portrait, turn.entry if turn and policy.neardup_drop else None)
+        await self._sift(case)
+        verdict = case.verdict
+        item.was_offered = verdict is None
+        if verdict:
+            self._node.crawler.stats.inc_value("neardup/duplicates")
+        if not policy.neardup_drop:
+            return record | marks(verdict)
+        if not verdict:
+            return record
+        self._node.results.journal.record(Kind.DUPLICATE, {"url": item.url, **marks(verdict)})
+        if turn:
+            turn.conclude(Outcome.DUPLICATE)
+        raise DropItem(f"near-duplicate of {verdict.original}", log_level="DEBUG")
+
+    async def item_lost(self, item: Any) -> None:
+        """A later pipeline did not keep the page. Scrapy waits for this, so its settling does."""
+        if not (isinstance(item, PageRecord) and item.was_offered):
+            return
+        node = self._node
+        try:
+            await self._sift(Case(item.url, None))
+        except CrawlError as error:
+            if turn := node.turn_of(item.request):
+                turn.missed = True
+            if isinstance(error, StoreUnavailable) and node.tenure:
+                node.tenure.term.interrupt(error)
+            else:
+                node.fail(error)
+
+    def _detector_for(self, policy: Policy) -> Detector:
+        choice = policy.neardup_algorithm, policy.neardup_threshold
+        if self._detector is None or self._detector.choice != choice:
+            self._detector = Detector(*choice)
+        return self._detector
+
+    async def _sift(self, case: Case) -> None:
+        self._cases.append(case)
+        if self._batch is None:
+            self._batch = asyncio.create_task(self._sift_batch())
+        await asyncio.shield(self._batch)
+
+    async def _sift_batch(self) -> None:
+        await asyncio.sleep(GATHER)
+        cases, self._cases, self._batch = self._cases, [], None
+        kit = self._node.kit
+        orphans = await sift(kit.crawl.store, cases)
+        kit.outbox.entries += orphans

@@ -1,0 +1,112 @@
+import textwrap
+
+import pytest
+
+from distcrawl.neardup import ALGORITHMS
+from distcrawl.neardup.detector import Detector
+from tests.neardup.articles import article, portray
+
+
+@pytest.fixture(params=ALGORITHMS)
+def detector(request):
+    return Detector(request.param)
+
+
+@pytest.fixture(params=["en", "zh"])
+def text(request):
+    return lambda seed, paragraphs=10: article(seed, paragraphs, request.param)
+
+
+def objection(kept, new):
+    return new.exemption or kept.exemption or new.judge(kept.record).objection
+
+
+def across_sites(detector, first, second):
+    kept = portray(detector, "http://a.test/1", first)
+    return objection(kept, portray(detector, "http://b.test/1", second, title="Another title"))
+
+
+EDITS = {
+    "verbatim": lambda own, other: own,
+    "paragraphs come and go": lambda own, other: [other[0], *own[2:]],
+    "reversed": lambda own, other: own[::-1],
+    "merged": lambda own, other: [" ".join(own)],
+    "restyled": lambda own, other: [f"“{one}”".upper().replace("，", ", ") for one in own],
+    "full width": lambda own, other: [one.replace("a", "ａ\u200b") for one in own],
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_reprint_on_another_site_is_a_duplicate(detector, text, edit):
+    kept = portray(detector, "http://a.test/1", text(1))
+    new = portray(detector, "http://b.test/1", EDITS[edit](text(1), text(2)), title="Retitled")
+    assert objection(kept, new) is None
+    assert set(kept.signature.anchors[: detector.algorithm.places]) & set(new.signature.anchors)
+
+
+def test_the_default_sees_through_lines_that_break_within_clauses():
+    broken = ["<br>".join(textwrap.wrap(paragraph, 100)) for paragraph in article(1)]
+    assert across_sites(Detector("bloom"), article(1), broken) is None
+
+
+def test_other_texts_teasers_quotes_and_full_versions_are_kept(detector, text):
+    own, other = text(1), text(2)
+    assert across_sites(detector, own, other)
+    assert across_sites(detector, own, own[:4])
+    assert across_sites(detector, own, own[:3] + other[:7])
+    assert "longer" in across_sites(detector, own[:6], own)
+
+
+def test_short_pages_and_listings_are_kept_even_when_identical(detector):
+    short = ["This page has moved, and we are sorry for that. Please try the search box."]
+    assert "too little text" in across_sites(detector, short, short)
+    listing = article(1, 2) + [f'<a href="/{n}">{one}</a>' for n, one in enumerate(article(2, 20))]
+    assert "listing" in across_sites(detector, listing, listing)
+
+
+def test_within_a_site_every_copy_under_the_same_title_is_a_duplicate(detector, text):
+    kept = portray(detector, "http://a.test/1", text(1))
+    for number in range(5):
+        copy = portray(detector, f"https://www.a.test/1?{number}", [*text(1), f"{number} views"])
+        assert objection(kept, copy) is None
+
+
+def test_within_a_site_a_sibling_with_its_own_title_is_kept(detector):
+    kept = portray(detector, "http://a.test/1", article(1), title="DROP TYPE")
+    new = portray(detector, "http://a.test/2", article(1), title="DROP DOMAIN")
+    assert "another title" in objection(kept, new)
+
+
+def test_within_a_site_a_page_with_the_same_prose_and_other_rows_is_kept(detector):
+    first, second = (
+        portray(detector, f"http://a.test/{n}", [*(f"Item {n}{i}" for i in range(9)), *article(1)])
+        for n in (1, 2)
+    )
+    assert "same site" in objection(first, second)
+
+
+def test_a_sites_template_is_left_out_once_two_pages_have_shown_it(detector, text):
+    template = text("template", 30)
+    pages = [
+        portray(detector, f"http://a.test/{n}", text(n, 3) + template, title=f"Page {n}")
+        for n in range(3)
+    ]
+    assert [len(page.tree.paragraphs) for page in pages] == [33, 33, 3]
+    assert objection(pages[2], portray(detector, "http://b.test/", text(2, 3))) is None
+
+
+def test_text_that_passes_for_furniture_counts_once_the_rest_is_known_as_template():
+    detector = Detector("bloom")
+    for n in range(3):
+        footer = f"<footer><p>{'<p>'.join(article(n))}</footer>"
+        page = portray(detector, f"http://a.test/{n}", article("ad", 2), title=n, beside=footer)
+    assert objection(page, portray(detector, "http://b.test/", article(2))) is None
+
+
+def test_a_record_of_another_algorithm_matches_nothing():
+    kept = portray(Detector("keywords"), "http://a.test/", article(1))
+    assert objection(kept, portray(Detector("bloom"), "http://b.test/", article(1)))
+
+
+def test_a_record_stays_small_however_long_the_page(detector, text):
+    assert len(portray(detector, "http://a.test/", text(1, 500)).record) < 500
