@@ -138,7 +138,7 @@ async def test_each_outcome_is_counted_once(store):
         for outcome, each in entries.items():
             await settle(store, each, outcome=outcome)
     assert await store.tally([0, 7]) == {
-        0: Tally(added=7, settled=6, pages=1, duplicates=1, failed=1, skipped=1),
+        0: Tally(added=8, settled=7, pages=1, duplicates=1, failed=1, skipped=2),
         7: Tally(),
     }
 
@@ -161,6 +161,15 @@ async def test_a_failure_is_kept_until_it_is_requeued(store):
     assert await failures(store) == []
     assert await tally(store) == Tally(added=2, settled=1)
     assert await take(store) == [entry(1)]
+
+
+async def test_a_parked_entry_is_kept_but_counts_as_skipped_until_it_is_requeued(store):
+    await add(store, entry(1))
+    await settle(store, *await take(store), outcome=Outcome.PARKED, reason="over")
+    assert await failures(store) == [Failure(entry(1), "over")]
+    assert await tally(store) == Tally(added=1, settled=1, skipped=1)
+    assert await store.requeue({0: [entry(1)]}, parked=True) == 1
+    assert await tally(store) == Tally(added=2, settled=1)
 
 
 async def test_every_failure_is_listed_once_while_they_are_requeued(store):

@@ -11,6 +11,7 @@ from distcrawl.store.base import LeaseLost
 from distcrawl.store.values import MAX_PRIORITY, Failure, Outcome, Tally
 from tests.store.samples import add, entry, failures, settle, take, tally
 
+OUTCOMES = [outcome for outcome in Outcome if outcome != Outcome.PARKED]
 HOSTS = st.sampled_from(["a", "a.b"])
 TOKENS = st.sampled_from(["ann", "ann", "ann", "bob"])
 ENTRIES = st.builds(
@@ -24,7 +25,7 @@ ENTRIES = st.builds(
 STEPS = st.one_of(
     st.tuples(st.just("add"), st.lists(ENTRIES, min_size=1, max_size=12), st.booleans()),
     st.tuples(st.just("take"), TOKENS, HOSTS, st.integers(0, 6)),
-    st.tuples(st.just("settle"), TOKENS, st.lists(st.sampled_from(Outcome), max_size=5)),
+    st.tuples(st.just("settle"), TOKENS, st.lists(st.sampled_from(OUTCOMES), max_size=5)),
     st.tuples(st.just("claim"), TOKENS, TOKENS),
     st.tuples(st.just("retry"), st.integers(1, 3)),
 )

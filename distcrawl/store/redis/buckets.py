@@ -127,9 +127,11 @@ class RedisBuckets(RedisPart, BucketStore):
         async for fields in self._scan(self._keys.bucket(bucket).failures):
             yield [unpack_failure(failure) for failure in fields.values()]
 
-    async def requeue(self, entries: Mapping[int, Sequence[Entry]]) -> int:
+    async def requeue(self, entries: Mapping[int, Sequence[Entry]], *, parked: bool = False) -> int:
         commands = [
-            self._script("requeue", bucket, *map(pack_entry, batch))
+            self._script(
+                "requeue", bucket, "skipped" if parked else "failed", *map(pack_entry, batch)
+            )
             for bucket, of_bucket in entries.items()
             for batch in batches(of_bucket)
         ]
@@ -204,6 +206,6 @@ def _ending(settlement: Settlement) -> tuple[str, bytes, bytes]:
     kept = b""
     if outcome == Outcome.REQUEUED:
         kept = pack_entry(entry)
-    elif outcome == Outcome.FAILED:
+    elif outcome in (Outcome.FAILED, Outcome.PARKED):
         kept = pack_failure(entry, reason)
     return outcome.name, entry.lease_id, kept

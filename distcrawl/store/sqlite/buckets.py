@@ -123,13 +123,14 @@ class SqliteBuckets(BucketStore):
         async for rows in self._scan("failures", f"{ENTRY}, reason", "fingerprint, depth", bucket):
             yield [Failure(to_entry(row), row[6]) for row in rows]
 
-    async def requeue(self, entries: Mapping[int, Sequence[Entry]]) -> int:
+    async def requeue(self, entries: Mapping[int, Sequence[Entry]], *, parked: bool = False) -> int:
         total = 0
         async with self._database.writing() as sql:
             for bucket, batch in entries.items():
                 if kept := [entry for entry in batch if _remove(sql, "failures", bucket, entry)]:
                     queues.push(sql, bucket, kept)
-                    sql.execute(_COUNT, (bucket, *Tally(added=len(kept), failed=-len(kept))))
+                    change = {"added": len(kept), "skipped" if parked else "failed": -len(kept)}
+                    sql.execute(_COUNT, (bucket, *Tally(**change)))
                     total += len(kept)
         return total
 
@@ -223,17 +224,16 @@ def _end_leases(sql: Cursor, bucket: int, settlements: Sequence[Settlement]) -> 
     outcomes = [each.outcome for each in ended]
     if requeued := [entry for entry, outcome, _ in ended if outcome == Outcome.REQUEUED]:
         queues.push(sql, bucket, requeued)
-    if failed := [
-        Failure(entry, why) for entry, outcome, why in ended if outcome == Outcome.FAILED
-    ]:
-        _keep_failures(sql, bucket, failed)
+    kept = (Outcome.FAILED, Outcome.PARKED)
+    if failures := [Failure(entry, why) for entry, outcome, why in ended if outcome in kept]:
+        _keep_failures(sql, bucket, failures)
     return Tally(
         added=len(requeued),
         settled=len(ended),
         pages=outcomes.count(Outcome.PAGE),
         duplicates=outcomes.count(Outcome.DUPLICATE),
-        failed=len(failed),
-        skipped=outcomes.count(Outcome.SKIPPED),
+        failed=outcomes.count(Outcome.FAILED),
+        skipped=outcomes.count(Outcome.SKIPPED) + outcomes.count(Outcome.PARKED),
     )
 
 
