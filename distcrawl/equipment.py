@@ -12,6 +12,7 @@ from distcrawl.frontier.turn import Turns
 from distcrawl.options import Options
 from distcrawl.plan import Plan
 from distcrawl.results.keeper import Results
+from distcrawl.web.traps import Traps
 
 
 @dataclass(frozen=True)
@@ -29,3 +30,4 @@ class Equipment:
     account: Account = field(default_factory=Account)
     outbox: Outbox = field(default_factory=Outbox)
     known_links: KnownLinks = field(default_factory=KnownLinks)
+    traps: Traps = field(default_factory=Traps)

@@ -179,6 +179,8 @@ class Node:
             await asyncio.sleep(WATCH_INTERVAL)
             self._take_error(tenure)
         tenure.wind_down()
+        while not (self.engine_has_run or engine.running):  # A pipeline may be slow to open.
+            await asyncio.sleep(WATCH_INTERVAL)
         if self.error and engine.running:
             self._closing = asyncio.create_task(engine.close_spider_async(reason="error"))
         elif self.is_finished:

@@ -16,3 +16,7 @@ class Plan:
     seed_request: Callable[[str], Request]
     # For a URL found again at a smaller depth: its links from there, or None to fetch it again.
     follow_again: Callable[[Request], Iterable[Request] | None]
+    # For a robots.txt's URL and the sitemaps that it names.
+    sitemaps: Callable[[str, list[str]], Iterable[Request]]
+    # Told of a request that failed or was skipped, so that finding it again costs no fetch.
+    dead_end: Callable[[Request], None]

@@ -8,8 +8,10 @@ from functools import cached_property
 from typing import Any, Self
 
 from distcrawl.errors import CrawlError
+from distcrawl.neardup import ALGORITHMS, DEFAULT_ALGORITHM
 from distcrawl.store.values import MAX_DEPTH
 from distcrawl.web.scope import SCOPES
+from distcrawl.web.traps import TrapLimits
 
 Values = Mapping[str, Any]  # By the names that users type.
 Parser = Callable[[Any], Any]
@@ -44,6 +46,12 @@ def _scope(value: Any) -> str:
     return str(value)
 
 
+def _algorithm(value: Any) -> str:
+    if value not in ALGORITHMS:
+        raise ValueError(f"choose one of {', '.join(ALGORITHMS)}")
+    return str(value)
+
+
 def _pattern(value: Any) -> str:
     try:
         return re.compile(str(value)).pattern
@@ -55,6 +63,7 @@ def _pattern(value: Any) -> str:
 ARGUMENTS: dict[str, tuple[str, Parser]] = {
     "scope": ("scope", _scope),
     "max_pages": ("max_pages", _optional(number(int, 1))),
+    "max_pages_per_host": ("max_pages_per_host", _optional(number(int, 1))),
     "max_depth": ("max_depth", _optional(number(int, 0, MAX_DEPTH - 1))),
     "allow": ("allow", _optional(_pattern)),
     "deny": ("deny", _optional(_pattern)),
@@ -64,6 +73,16 @@ SETTINGS: dict[str, tuple[str, Parser]] = {
     "CONCURRENT_REQUESTS_PER_DOMAIN": ("concurrency", number(int, 1)),
     "POLITENESS_IP_DELAY": ("ip_delay", _optional(number(float, 0))),
     "ROBOTSTXT_OBEY": ("obey_robots", switch),
+    "SITEMAPS_ENABLED": ("sitemaps", switch),
+    "ALLOW_PRIVATE_ADDRESSES": ("allow_private", switch),
+    "URLLENGTH_LIMIT": ("max_url_length", number(int, 0)),
+    "TRAP_PATH_REPEATS": ("trap_path_repeats", number(int, 0)),
+    "TRAP_QUERY_GROWTH": ("trap_query_growth", number(int, 0)),
+    "TRAP_REPEATED_PAGES": ("trap_repeated_pages", number(int, 0)),
+    "NEARDUP_ENABLED": ("neardup_enabled", switch),
+    "NEARDUP_DROP": ("neardup_drop", switch),
+    "NEARDUP_ALGORITHM": ("neardup_algorithm", _algorithm),
+    "NEARDUP_THRESHOLD": ("neardup_threshold", _optional(number(float, 0.01, 1))),
 }
 _NAMES = ARGUMENTS | SETTINGS
 
@@ -90,6 +109,7 @@ def show_values(values: Values) -> str:
 class Policy:
     scope: str = "host"
     max_pages: int | None = None
+    max_pages_per_host: int | None = None
     max_depth: int | None = None
     allow: str | None = None
     deny: str | None = None
@@ -97,6 +117,16 @@ class Policy:
     concurrency: int = 1
     ip_delay: float | None = None
     obey_robots: bool = True
+    sitemaps: bool = True
+    allow_private: bool = False
+    max_url_length: int = 8192
+    trap_path_repeats: int = 3
+    trap_query_growth: int = 8
+    trap_repeated_pages: int = 1000
+    neardup_enabled: bool = True
+    neardup_drop: bool = True
+    neardup_algorithm: str = DEFAULT_ALGORITHM
+    neardup_threshold: float | None = None
 
     def with_values(self, values: Values) -> Self:
         return replace(self, **{_NAMES[name][0]: value for name, value in values.items()})
@@ -112,7 +142,12 @@ class Policy:
     def address_gap(self) -> float:
         return self.delay / 4 if self.ip_delay is None else self.ip_delay
 
+    @cached_property
+    def trap_limits(self) -> TrapLimits:
+        return TrapLimits(self.trap_path_repeats, self.trap_query_growth, self.trap_repeated_pages)
+
+    def denies(self, url: str) -> bool:
+        return bool(self.deny and re.search(self.deny, url))
+
     def patterns_allow(self, url: str) -> bool:
-        if self.deny and re.search(self.deny, url):
-            return False
-        return not self.allow or re.search(self.allow, url) is not None
+        return not self.denies(url) and bool(not self.allow or re.search(self.allow, url))

@@ -9,11 +9,23 @@ from distcrawl.web.urls import TRACKING_PARAMETERS
 BOT_NAME = "distcrawl"
 USER_AGENT = f"distcrawl/{__version__} (a polite crawler; it obeys robots.txt for 'distcrawl')"
 
-# Politeness. These four belong to the crawl, and hold for the whole cluster.
+# Politeness and limits. These belong to the crawl, and hold for the whole cluster.
 DOWNLOAD_DELAY = 1.0
 CONCURRENT_REQUESTS_PER_DOMAIN = 1
 POLITENESS_IP_DELAY = None
 ROBOTSTXT_OBEY = True
+SITEMAPS_ENABLED = True
+ALLOW_PRIVATE_ADDRESSES = False
+URLLENGTH_LIMIT = 8192
+TRAP_PATH_REPEATS = 3
+TRAP_QUERY_GROWTH = 8
+TRAP_REPEATED_PAGES = 1000
+
+# Near-duplicates. These belong to the crawl too.
+NEARDUP_ENABLED = True
+NEARDUP_DROP = True  # False keeps them, with `duplicate_of` and `similarity`.
+NEARDUP_ALGORITHM = "bloom"
+NEARDUP_THRESHOLD = None  # The algorithm's own.
 
 # The node.
 CONCURRENT_REQUESTS = 256
@@ -25,6 +37,7 @@ DNS_OVERRIDES: dict[str, str] = {}
 DNS_TIMEOUT = 15
 DNSCACHE_SIZE = 100_000
 STRIP_PARAMETERS = list(TRACKING_PARAMETERS)
+FILE_TYPES: list[str] = []
 STOP_GRACE = 4.0
 PROGRESS_INTERVAL = 3.0
 
@@ -71,7 +84,10 @@ SPIDER_MIDDLEWARES = {
     "scrapy.spidermiddlewares.depth.DepthMiddleware": None,
     "scrapy.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": None,
 }
-ITEM_PIPELINES = {"pipelines.journal.JournalPipeline": 1000}
+ITEM_PIPELINES = {
+    "pipelines.neardup.NearDuplicatePipeline": 50,
+    "pipelines.journal.JournalPipeline": 1000,
+}
 EXTENSIONS = {
     "distcrawl.cli.progress.Progress": 10,
     "scrapy.extensions.spiderstate.SpiderState": None,  # It would unpickle a file in JOBDIR.

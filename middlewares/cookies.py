@@ -5,6 +5,8 @@ from scrapy.downloadermiddlewares import cookies
 from scrapy.http import Response
 from tldextract import TLDExtract
 
+MOST_DOMAINS = 50_000  # The oldest domains' cookies go first.
+
 # Scrapy's would fetch the public suffix list at the first cookie, blocking the reactor.
 cookies._split_domain = TLDExtract(
     cache_dir=None, suffix_list_urls=(), include_psl_private_domains=True
@@ -19,5 +21,8 @@ class CookiesMiddleware(cookies.CookiesMiddleware):
 
     def process_response(self, request: Request, response: Response) -> Request | Response:  # type: ignore[override]
         if b"Set-Cookie" in response.headers:
-            return super().process_response(request, response)
+            super().process_response(request, response)
+            by_domain = self.jars[request.meta.get("cookiejar")]._cookies
+            while len(by_domain) > MOST_DOMAINS:
+                del by_domain[next(iter(by_domain))]
         return response

@@ -8,10 +8,13 @@ from scrapy import Request
 from scrapy.exceptions import DownloadTimeoutError
 from scrapy.http import Headers, Response
 
+from distcrawl.frontier.pace import FIRST_BACKOFF, NOTABLE_WAIT
 from distcrawl.frontier.turn import Turn
+from distcrawl.notices import notices
 from middlewares.base import NodeMiddleware
 
 OVERLOADED = (429, 503)
+GONE = (404, 410)
 
 
 class PolitenessMiddleware(NodeMiddleware):
@@ -26,25 +29,34 @@ class PolitenessMiddleware(NodeMiddleware):
         turn = self.node.turn_of(request)
         if turn is None or turn.passed_gate_at is None:  # Answered by a cache.
             return response
-        pace = turn.host.pace
-        rest = retry_after(response.headers, self.node.kit.clock()) if response.status >= 300 else 0
-        if rest:
-            pace.rest(time.monotonic(), rest)
-            turn.issuer.pace_changed(turn.host)
-        elif response.status in OVERLOADED:
+        pace, status, now = turn.host.pace, response.status, self.node.kit.clock()
+        if status >= 300 and status not in GONE and (rest := retry_after(response.headers, now)):
+            self._rest(turn, rest)
+        elif status in OVERLOADED or (status >= 500 and turn.entry is None):
             self._back_off(turn)
-        elif pace.recover(turn.passed_gate_at):
-            turn.issuer.pace_changed(turn.host)
+        else:
+            pace.answered_at = now
+            if pace.recover(turn.passed_gate_at):
+                turn.issuer.state_changed(turn.host)
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> None:
         if isinstance(exception, DownloadTimeoutError) and (turn := self.node.turn_of(request)):
             self._back_off(turn)
 
+    def _rest(self, turn: Turn, seconds: float) -> None:
+        turn.host.pace.rest(time.monotonic(), seconds)
+        turn.issuer.state_changed(turn.host)
+        if seconds >= NOTABLE_WAIT:
+            notices.info(f"{turn.host.name} asks for a rest of {seconds:,.0f} s (Retry-After).")
+
     def _back_off(self, turn: Turn) -> None:
-        if turn.passed_gate_at is not None:
-            turn.host.pace.back_off(time.monotonic(), turn.passed_gate_at)
-            turn.issuer.pace_changed(turn.host)
+        pace, meta = turn.host.pace, turn.request.meta
+        if pace.answered_at > meta.setdefault("refused_at", self.node.kit.clock()):
+            self._rest(turn, FIRST_BACKOFF)  # The host has served others since: it is this URL.
+        elif turn.passed_gate_at is not None:
+            pace.back_off(time.monotonic(), turn.passed_gate_at)
+            turn.issuer.state_changed(turn.host)
 
 
 def retry_after(headers: Headers, now: float) -> float:

@@ -10,11 +10,11 @@ from scrapy.downloadermiddlewares import redirect
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
-from distcrawl.cluster.crawl import message
 from distcrawl.frontier.turn import Skipped
 from distcrawl.node import Node
 from distcrawl.results.journal import Kind
 from distcrawl.web.urls import Normaliser
+from middlewares.cookiegates import CookieGates
 
 REDIRECTS = (301, 302, 303, 307, 308)
 REMEMBERED = 10_000
@@ -33,6 +33,7 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
     _node: Node
     _normaliser: Normaliser
     _targets: OrderedDict[str, str]
+    _gates: CookieGates
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -41,6 +42,7 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         middleware._node = Node.of(crawler)
         middleware._normaliser = Normaliser(crawler.settings.getlist("STRIP_PARAMETERS"))
         middleware._targets = OrderedDict()
+        middleware._gates = CookieGates()
         return middleware
 
     def process_response(self, request: Request, response: Response) -> Request | Response:  # type: ignore[override]
@@ -74,18 +76,20 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
             redirected = self._build_redirect_request(request, response, url=url)
         redirected = self._redirect(redirected, request, response.status)
         redirected.dont_filter = comes_back
+        if turn := self._node.turn_of(request):
+            for page in self._gates.let_through(turn, response, target):
+                self.crawler.engine.crawl(page)
+            self._gates.note_redirect(turn, response, redirected)
         redirected.meta.pop("retry_times", None)
         self._node.results.journal.record(Kind.REDIRECT, {"url": source, "target": target})
         return redirected
 
     def _check_scope(self, request: Request, target: str) -> None:
         kit = self._node.kit
-        if request.meta.get("depth"):
-            if not kit.crawl.admits(target):
-                raise Skipped("redirects outside scope, allow or deny")
-        elif not kit.crawl.in_scope(target):  # The seed has moved, and the scope moves with it.
-            kit.crawl.widen_scope(target)
-            kit.outbox.messages.append(message("seed moved", target))
+        if not request.meta.get("depth"):
+            kit.outbox.messages += kit.crawl.follow_moved_seed(target)
+        elif not kit.crawl.wants(request.replace(url=target)):
+            raise Skipped("redirects outside scope, allow or deny")
 
     def _leads_to(self, url: str | None, goal: str) -> bool:
         """Two queued URLs that redirect to each other would each be dropped as already seen."""

@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+import socket
 import time
 
 
@@ -38,3 +39,22 @@ class ClockAnHourAhead:
     def __init__(self):
         true_time = time.time
         time.time = lambda: true_time() + 3600
+
+
+class EveryNameIsLoopback:
+    """A resolver in an attacker's hands: `*.test` is 127.0.0.1, and no other name exists."""
+
+    def __init__(self):
+        def getaddrinfo(host, port, **options):
+            if host == "localhost" or (host.endswith(".test") and not host.startswith("dead")):
+                return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", 0))]
+            time.sleep(0.2)
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+        socket.getaddrinfo = getaddrinfo
+
+
+class Blocking:
+    def process_item(self, item):
+        time.sleep(0.05)
+        return item

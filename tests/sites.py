@@ -1,6 +1,7 @@
 """Small sites whose answers a test writes, with a record of what they were asked."""
 
 import itertools
+import socket
 import threading
 import time
 from dataclasses import dataclass, field
@@ -53,12 +54,12 @@ class Site:
     def __init__(self, routes=None, *, address="127.0.0.1", tls=None):
         self.routes = routes or {}
         self.visits = []
-        self._server = _Server((address, 0), _Handler)
+        self._server = (_Server6 if ":" in address else _Server)((address, 0), _Handler)
         self._server.site = self
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self._scheme = "https" if tls else "http"
-        self.address, self.port = self._server.server_address
+        self.address, self.port = self._server.server_address[:2]
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def url(self, path="/", host=None):
@@ -83,6 +84,10 @@ class _Server(ThreadingHTTPServer):
 
     def handle_error(self, request, client_address):
         """Crawlers that are killed break their connections."""
+
+
+class _Server6(_Server):
+    address_family = socket.AF_INET6
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -5,7 +5,8 @@ Every node reads the same log from the start, so all reach the same view, whenev
 
 import asyncio
 from collections import Counter
-from typing import Any
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -14,7 +15,15 @@ from distcrawl.cluster.seedlist import unpack_seeds
 from distcrawl.policy import Policy
 from distcrawl.store.base import Store
 from distcrawl.store.values import CrawlRecord
-from distcrawl.web.scope import Scope
+from distcrawl.web.networks import kind_opened_by
+from distcrawl.web.scope import Scope, same_site
+from distcrawl.web.urls import host_of
+
+if TYPE_CHECKING:  # Control commands read a crawl without importing Scrapy.
+    from scrapy import Request
+
+# A node that has read one of these sends it again if the store has lost it.
+_LASTING = ("set", "seed moved", "seed servers")
 
 
 def message(kind: str, content: Any) -> bytes:
@@ -32,8 +41,11 @@ class Crawl:
         self.position = 0
         self.retries = 0  # Grows whenever failures are queued again.
         self.deaths: Counter[bytes] = Counter()  # By fingerprint: nodes that died holding it.
+        self.opened_networks: set[str] = set()  # Kinds of private address that seeds name.
+        self.seed_servers: set[str] | None = None  # The seeds' addresses, for the scope `server`.
+        self._lasting: list[bytes] = []
         self._moved_seeds: set[str] = set()
-        self._scope: Scope | None = None
+        self._scope = Scope("host")  # Empty until the log is read.
         self._scope_kind = ""
         self._reading = asyncio.Lock()
 
@@ -44,17 +56,34 @@ class Crawl:
     def bucket_of(self, host: str) -> int:
         return bucket_of(host, self.record.buckets)
 
-    def in_scope(self, url: str) -> bool:
-        assert self._scope is not None
-        return url in self._scope
-
     def admits(self, url: str) -> bool:
-        return self.in_scope(url) and self.policy.patterns_allow(url)
+        return url in self._scope and self.policy.patterns_allow(url)
 
-    def widen_scope(self, moved_seed: str) -> None:
+    def wants(self, request: "Request") -> bool:
+        """A sitemap is only a means, so it may lie outside the scope's folder and `allow`."""
+        if "sitemap" not in request.meta:
+            return self.admits(request.url)
+        is_near = request.url in self._scope or same_site(request.url, request.meta["referer"])
+        return is_near and not self.policy.denies(request.url)
+
+    def is_seed_host(self, host: str) -> bool:
+        return ":" not in host and self._scope.has_root_of(f"http://{host}/")
+
+    def follow_moved_seed(self, target: str) -> list[bytes]:
+        """Widens the scope if it must, and gives the messages that tell the other nodes."""
+        if self._scope.has_root_of(target):
+            return []
+        self._widen_scope(target)
+        return [message("seed moved", target)]
+
+    def _widen_scope(self, moved_seed: str) -> None:
         self._moved_seeds.add(moved_seed)
-        if self._scope is not None:
-            self._scope.add(moved_seed)
+        self._scope.add(moved_seed)
+
+    async def seeds(self) -> AsyncIterator[list[str]]:
+        for index in range(self.record.seed_chunks):
+            yield unpack_seeds(await self.store.seed_chunk(index))
+            await asyncio.sleep(0)
 
     async def read_log(self, *, from_start: bool = False) -> None:
         """From the start after any trouble, since the store may have lost the log's tail."""
@@ -64,10 +93,19 @@ class Crawl:
             while batch := await self.store.messages(position + len(news)):
                 news += batch
             if from_start:
+                present = set(news)
+                for text in [text for text in self._lasting if text not in present]:
+                    await self.store.send(text)
+                while batch := await self.store.messages(len(news)):
+                    news += batch
+                self._lasting.clear()
                 self.policy = self._first_policy
                 self.deaths.clear()
             for text in news:
-                self._apply(*orjson.loads(text))
+                kind, content = orjson.loads(text)
+                self._apply(kind, content)
+                if kind in _LASTING:
+                    self._lasting.append(text)
             self.position = position + len(news)
             await self._load_scope()
 
@@ -76,7 +114,9 @@ class Crawl:
             case "set":
                 self.policy = self.policy.with_values(content)
             case "seed moved":
-                self.widen_scope(content)
+                self._widen_scope(content)
+            case "seed servers":
+                self.seed_servers = {*content, *(self.seed_servers or ())}
             case "retry":
                 self.retries += 1
             case "died holding":
@@ -90,10 +130,10 @@ class Crawl:
         if kind == self._scope_kind:
             return
         scope = Scope(kind)
-        for index in range(self.record.seed_chunks if kind != "any" else 0):
-            for url in unpack_seeds(await self.store.seed_chunk(index)):
+        async for seeds in self.seeds():
+            for url in seeds:
                 scope.add(url)
-            await asyncio.sleep(0)
+            self.opened_networks.update(filter(None, map(kind_opened_by, set(map(host_of, seeds)))))
         for url in self._moved_seeds:
             scope.add(url)
         self._scope, self._scope_kind = scope, kind

@@ -7,7 +7,7 @@ from typing import Any
 import msgpack
 
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.membership import Membership
+from distcrawl.cluster.membership import NOBODY, Membership
 from distcrawl.tasks import Batcher, Crew
 
 NEW_WORK = "work"
@@ -21,7 +21,8 @@ def letter(kind: str, host: str, *content: Any) -> bytes:
 async def post(crawl: Crawl, letters: Iterable[tuple[str, bytes]]) -> None:
     inboxes: defaultdict[str, list[bytes]] = defaultdict(list)
     for node, text in letters:
-        inboxes[node].append(text)
+        if node != NOBODY:
+            inboxes[node].append(text)
     await crawl.store.post(inboxes)
 
 

@@ -5,14 +5,17 @@ heartbeat was sent, on its own clock; the store counts from the heartbeat's arri
 No two clocks are ever compared.
 """
 
+import math
 import secrets
 import time
 from functools import partial
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.hashing import assign
+from distcrawl.store.base import LeaseLost
 from distcrawl.store.values import Member, Pulse, Roster
 
+NOBODY = ""
 TRUSTED_SHARE = 0.9  # Of a lease. The rest covers clock drift and a request's way to the wire.
 
 if hasattr(time, "CLOCK_BOOTTIME"):
@@ -41,6 +44,7 @@ class Membership:
     pulse: Pulse
 
     def __init__(self, crawl: Crawl, clock: StoreClock, node: str, weight: float, lease: float):
+        self._is_alone = not crawl.store.shared  # The lock on JOBDIR keeps other nodes out.
         self.member = Member(node, secrets.token_hex(8), weight)
         self.roster = Roster(-1, [], {}, {})
         self.owners: list[str] = []  # The node that should own each bucket.
@@ -50,16 +54,31 @@ class Membership:
         self._trusted_until = 0.0
 
     def time_left(self) -> float:
+        if self._is_alone and self._trusted_until:
+            return math.inf
         return self._trusted_until - lease_clock()
 
+    async def withdraw(self) -> None:
+        """Stay a member, but ask for no buckets, so that the others take each as it is let go."""
+        self.member = self.member._replace(weight=0.0)
+        await self.join()
+
     async def join(self) -> bool:
+        if self._is_alone:  # Any other is this folder's dead process, from before it was renamed.
+            for member in (await self._crawl.store.roster()).members:
+                await self._crawl.store.leave(member)
         return await self._crawl.store.join(self._crawl.record.id, self.member, self._lease)
 
     async def beat(self, *, busy: bool, status: bytes) -> Pulse:
         sent = lease_clock()
-        pulse = await self._crawl.store.beat(
-            self._crawl.record.id, self.member, self._lease, busy=busy, status=status
-        )
+        beat = partial(self._crawl.store.beat, self._crawl.record.id, self.member, self._lease)
+        try:
+            pulse = await beat(busy=busy, status=status)
+        except LeaseLost:
+            if not self._is_alone:
+                raise
+            await self.join()  # After a suspend, say. Nobody can have taken its buckets.
+            pulse = await beat(busy=busy, status=status)
         self._trusted_until = sent + self._lease * TRUSTED_SHARE
         self._clock.set(pulse.now)
         self.pulse = pulse
@@ -77,4 +96,5 @@ class Membership:
 
 
 def owners_in(roster: Roster, buckets: int) -> list[str]:
-    return assign(buckets, {member.node: member.weight for member in roster.members}, roster.moves)
+    weights = {member.node: member.weight for member in roster.members if member.weight}
+    return assign(buckets, weights, roster.moves) if weights else [NOBODY] * buckets

@@ -75,7 +75,7 @@ class Term:
         return Status(
             tally=Tally.total(list(self._survey.tallies.values())),
             fetched=self._kit.account.fetched,
-            hosts=len(self.frontier.hosts.active),
+            hosts=len(self.frontier.hosts.active) + len(self.frontier.dispatcher.dormant),
             in_flight=self._kit.turns.downloading,
             behind=2 * sum(self._behind) > len(self._behind),
             settled_in=self._ownership.is_settled and not self.frontier.dispatcher.stopped,
@@ -125,6 +125,7 @@ class Term:
         frontier.budget.update(pulse.permits_used)
         if not frontier.budget.used_up:
             frontier.dispatcher.unpark()
+            frontier.dispatcher.widen_front()
         self._pulsed.set()
         self._pulsed.clear()
 
@@ -142,6 +143,11 @@ class Term:
             if unseeded and (seeding is None or seeding.done()):
                 seeding = self._crew.spawn(self._seed())
             await self._pulsed.wait()
+        if self._crawl.store.shared and self.result is None:
+            await self.membership.withdraw()  # One slow request must not hold all its buckets.
+            while True:
+                await self._pulsed.wait()
+                await self._ownership.reconcile()
 
     async def _seed(self) -> None:
         store, kit = self._crawl.store, self._kit

@@ -1,15 +1,17 @@
 """The download handler for http and https.
 
 Politeness needs what Scrapy's own does not give: the instant at which a request really leaves, a
-last check after connecting, the very address whose turn was taken, and no silent second attempt.
+last check after connecting, a say in the address used, and no silent second attempt.
 Requests through a proxy go to Scrapy's handler.
 """
 
 import asyncio
+import contextlib
 import ipaddress
 import os
 import ssl
 import time
+from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -18,6 +20,7 @@ from scrapy import Request, signals
 from scrapy.core.downloader.handlers.base import BaseDownloadHandler
 from scrapy.crawler import Crawler
 from scrapy.exceptions import (
+    CannotResolveHostError,
     DownloadCancelledError,
     DownloadConnectionRefusedError,
     DownloadFailedError,
@@ -35,12 +38,13 @@ from scrapy.utils.httpobj import urlparse_cached
 from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.ssl import _make_ssl_context
 
+from distcrawl.download.guard import allowed_addresses
 from distcrawl.download.limits import OTHER_FILES, open_file_limit
 from distcrawl.download.pool import Connection, Endpoint, Pool
 from distcrawl.download.reader import ResponseReader
 from distcrawl.frontier.turn import Turn, TurnMissed
 from distcrawl.node import Node
-from distcrawl.web.urls import target_of
+from distcrawl.web.urls import host_of, target_of
 
 MOST_IDLE_CONNECTIONS = 2048
 TIME_PER_ADDRESS = 5.0  # Before the host's next address is tried.
@@ -69,13 +73,19 @@ class HttpHandler(BaseDownloadHandler):
         if request.meta.get("proxy"):
             return await self._through_proxy(request, turn)
         seconds = request.meta.get("download_timeout") or self._timeout
+        reader = ResponseReader(has_body=request.method != "HEAD")
         try:
             async with asyncio.timeout(seconds):
-                return await self._download(request, turn)
+                return await self._download(request, turn, reader)
         except TimeoutError:
-            raise DownloadTimeoutError(
-                f"timed out after {seconds:g} s (DOWNLOAD_TIMEOUT)"
+            reason = f"timed out after {seconds:g} s (DOWNLOAD_TIMEOUT)"
+            # A body that trickles without end says nothing against its host, and is not retried.
+            is_trickling = len(reader.chunks) > 1
+            raise (DownloadCancelledError if is_trickling else DownloadTimeoutError)(
+                reason
             ) from None
+        finally:
+            reader.close()
 
     async def close(self) -> None:
         self._pool.close()
@@ -83,6 +93,8 @@ class HttpHandler(BaseDownloadHandler):
             await self._proxy_handler.close()
 
     async def _through_proxy(self, request: Request, turn: Turn | None) -> Response:
+        with contextlib.suppress(CannotResolveHostError):  # Perhaps only the proxy can resolve it.
+            await self._allowed_addresses(host_of(request.url))
         if self._proxy_handler is None:  # Importing it takes a tenth of a second.
             stock = load_object("scrapy.core.downloader.handlers.http11.HTTP11DownloadHandler")
             self._proxy_handler = build_from_crawler(stock, self.crawler)
@@ -90,11 +102,13 @@ class HttpHandler(BaseDownloadHandler):
             turn.send()
         return await self._proxy_handler.download_request(request)
 
-    async def _download(self, request: Request, turn: Turn | None) -> Response:
+    async def _download(
+        self, request: Request, turn: Turn | None, reader: ResponseReader
+    ) -> Response:
         url = urlparse_cached(request)
         tls = url.scheme == "https"
         source = normalize_bind_address(request.meta.get("bindaddress") or self._source)
-        endpoint = Endpoint(tls, url.hostname or "", url.port or (443 if tls else 80), source)
+        endpoint = Endpoint(tls, host_of(request.url), url.port or (443 if tls else 80), source)
         head = _head(request, url.netloc.rpartition("@")[2])
         connection = self._pool.take(endpoint) or await self._connect(endpoint)
         try:
@@ -103,7 +117,6 @@ class HttpHandler(BaseDownloadHandler):
         except TurnMissed:
             self._pool.put(connection)
             raise
-        reader = ResponseReader(has_body=request.method != "HEAD")
         watcher = _Watcher(self.crawler, request, reader, self._maxsize)
         flags = []
         try:
@@ -114,11 +127,10 @@ class HttpHandler(BaseDownloadHandler):
             flags.append("dataloss")
         except DownloadFailedError:
             # A server may close a kept connection at any time, which says nothing of this URL.
-            if turn and connection.idle_since and not reader.has_begun and request.method == "GET":
+            if turn and connection.idle_since and not reader.received and request.method == "GET":
                 raise TurnMissed from None
             raise
         finally:
-            reader.close()
             if reader.is_reusable:
                 self._pool.put(connection)
             else:
@@ -134,8 +146,11 @@ class HttpHandler(BaseDownloadHandler):
             stop_download=watcher.stop,
         )
 
+    async def _allowed_addresses(self, host: str) -> Sequence[str]:
+        return await allowed_addresses(host, self._node.resolver, self._node.kit.crawl)
+
     async def _connect(self, endpoint: Endpoint) -> Connection:
-        *others, last = await self._node.resolver.addresses(endpoint.host)
+        *others, last = await self._allowed_addresses(endpoint.host)
         for address in others:
             try:
                 async with asyncio.timeout(TIME_PER_ADDRESS):
@@ -147,7 +162,7 @@ class HttpHandler(BaseDownloadHandler):
     async def _connect_to(self, endpoint: Endpoint, address: str) -> Connection:
         tls: dict[str, Any] = {}
         if endpoint.tls:
-            tls = {"ssl": self._tls_context, "server_hostname": endpoint.host.rstrip(".")}
+            tls = {"ssl": self._tls_context, "server_hostname": endpoint.host}
         try:
             _, connection = await asyncio.get_running_loop().create_connection(
                 partial(Connection, endpoint, address, self._pool),

@@ -6,6 +6,7 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 from scrapy.exceptions import DownloadFailedError, ResponseDataLossError
 
 LONGEST_HEAD = 256 * 1024
+_CHUNK_FRAMING = 16
 
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _JUNK_HEADER = re.compile(rb"\n(?![\w!#$%&'*+.^`|~-]+:|[ \t]|\r?\n|$)[^\n]*")
@@ -22,7 +23,7 @@ class ResponseReader:
         self.size = 0
         self.is_complete = False
         self.is_reusable = False
-        self.has_begun = False
+        self.received = 0
         self._has_body = has_body
         self._is_chunked = False
         self._head: bytes | None = b""
@@ -38,13 +39,12 @@ class ResponseReader:
         )
 
     def feed(self, data: bytes) -> None:
-        self.has_begun = True
+        self.received += len(data)
         if self._head is not None:
             data = self._head + data if self._head else data.lstrip(b"\r\n")
             if (end := _END_OF_HEAD.search(data)) is None:
-                if len(data) > LONGEST_HEAD:
-                    raise DownloadFailedError(f"headers longer than {LONGEST_HEAD:,} bytes")
                 self._head = data
+                self._check_overhead()
                 return
             self._head = None
             data = _tidy(data[: end.end()]) + data[end.end() :]
@@ -55,6 +55,13 @@ class ResponseReader:
             if not self.is_complete:
                 raise DownloadFailedError(f"not valid HTTP: {error}") from None
             self.is_reusable = False  # More bytes came than were announced.
+        if not self.is_complete:
+            self._check_overhead()
+
+    def _check_overhead(self) -> None:
+        """Counts all that is not body: early hints, trailers and chunk extensions too."""
+        if self.received - self.size > LONGEST_HEAD + _CHUNK_FRAMING * len(self.chunks):
+            raise DownloadFailedError(f"headers longer than {LONGEST_HEAD:,} bytes")
 
     def end_of_stream(self) -> None:
         if self.is_complete:

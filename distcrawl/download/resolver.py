@@ -54,6 +54,9 @@ class Resolver:
             timeout=settings.getfloat("DNS_TIMEOUT"),
         )
 
+    def is_overridden(self, host: str) -> bool:
+        return host in self._overrides
+
     async def addresses(self, host: str) -> tuple[str, ...]:
         answer = await self._answer(host)
         if not answer.addresses:

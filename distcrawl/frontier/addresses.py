@@ -32,6 +32,9 @@ class Addresses:
         self.takes = Batcher(crew, self._take)
         self.frees = Batcher(crew, self._free)
 
+    def has_line(self, address: str) -> bool:
+        return address in self._lines
+
     async def line_up(self, address: str, gap: float) -> "AddressTurn":
         line = self._lines.get(address) or self._lines.setdefault(address, _Line())
         line.length += 1

@@ -22,6 +22,10 @@ class Agenda:
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = 0.0
 
+    @property
+    def has_room(self) -> bool:
+        return self._room > 0
+
     def put(self, host: Host, due: float) -> None:
         now = time.monotonic()
         heapq.heappush(self._heap, (max(due, now), next(self._order), host))

@@ -8,10 +8,8 @@ One whose URL turns out to be no page is refunded.
 from collections.abc import Sequence
 
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.store.values import Entry, Member, Outcome, Settlement
+from distcrawl.store.values import FETCHED, Entry, Member, Settlement
 from distcrawl.tasks import Batcher, Crew
-
-_COUNTED = (Outcome.PAGE, Outcome.DUPLICATE)
 
 
 class Budget:
@@ -40,7 +38,7 @@ class Budget:
 
     async def refund(self, settlements: Sequence[Settlement]) -> None:
         """Before settling, or a crash in between would strand the permits."""
-        if ids := self._let_go([s for s in settlements if s.outcome not in _COUNTED]):
+        if ids := self._let_go([s for s in settlements if s.outcome not in FETCHED]):
             await self._crawl.store.close_permits(spent=(), refunded=ids)
 
     async def spend(self, settlements: Sequence[Settlement]) -> None:

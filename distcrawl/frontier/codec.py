@@ -17,6 +17,7 @@ _SCHEMES = ("http://", "https://")  # A link's first byte is an index here; msgp
 _LINK_META = {"verbatim_url", "depth", "referer"}
 # These describe one attempt. Proxy settings are the node's, and may hold a password.
 _ATTEMPT_META = ("download_latency", "download_timeout", "found_again")
+_HISTORY_META = ("retry_times", "refused_at", "redirect_urls", "redirect_times", "redirect_ttl")
 _NODE_PROXY_META = ("proxy", "_scheme_proxy", "_auth_proxy")
 
 
@@ -83,7 +84,7 @@ class Codec:
             request = self.decode(entry)
         except UnstorableRequest:
             return entry
-        if not request.meta.pop("retry_times", None):
+        if not [request.meta.pop(key) for key in _HISTORY_META if key in request.meta]:
             return entry
         request.priority = max(request.priority, 0)
         return self.in_place_of(entry, request)

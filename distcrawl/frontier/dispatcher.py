@@ -6,7 +6,9 @@ address's lock, and fewer than 2 x CONCURRENT_REQUESTS pages are fetched but not
 
 import asyncio
 import time
+from collections import OrderedDict
 from collections.abc import Callable
+from math import inf
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.download.resolver import Resolver
@@ -18,6 +20,9 @@ from distcrawl.frontier.supply import Job, OverBudget, Supply
 from distcrawl.tasks import Crew
 
 LEAST_PREPARING = 256  # Hosts that may wait for DNS or the store at once.
+FRONT = 10_000  # Past so many active hosts, a new one is only a name until the node has room.
+WIDEST_FRONT = 100_000
+WIDENING = 500
 
 
 class Capacity:
@@ -59,6 +64,7 @@ class Dispatcher:
     ) -> None:
         self.capacity = Capacity(concurrency)
         self.stopped = False
+        self.dormant: OrderedDict[str, None] = OrderedDict()
         self._crawl = crawl
         self._crew = crew
         self._hosts = hosts
@@ -66,26 +72,41 @@ class Dispatcher:
         self._resolver = resolver
         self._addresses = Addresses(crawl.store, crew)
         self._agenda = Agenda(self._call, max(2 * concurrency, LEAST_PREPARING))
-        self._parked: list[Host] = []
+        self._parked: dict[Host, None] = {}  # Waiting for a permit.
 
     def wake(self, name: str) -> None:
         """The store has work for the host."""
+        if len(self._hosts.active) >= FRONT and name not in self._hosts.active:
+            self.dormant[name] = None
+        else:
+            self._activate(name)
+
+    def widen_front(self) -> None:
+        has_room = self._agenda.has_room and not self.capacity.waiting
+        room = (WIDEST_FRONT if has_room else FRONT) - len(self._hosts.active)
+        for _ in range(min(room, WIDENING, len(self.dormant))):
+            self._activate(self.dormant.popitem(last=False)[0])
+
+    def _activate(self, name: str) -> None:
         if host := self._hosts.activate(name):
             host.more = True
             self.schedule(host)
 
     def schedule(self, host: Host) -> None:
+        if host in self._parked and host.robots.errands:  # Another host may be waiting for it.
+            del self._parked[host]
+            host.scheduled = False
         if host.scheduled or host.closed or self.stopped:
             return
         if host.has_next() and self._has_room(host):
             host.scheduled = True
-            self._agenda.put(host, self._due(host))
+            self._agenda.put(host, host.pace.due(self._crawl.policy.delay))
         elif host.is_idle():
             self._hosts.retire(host)
 
     def unpark(self) -> None:
-        parked, self._parked = self._parked, []
-        self._schedule_anew(parked)
+        parked, self._parked = self._parked, {}
+        self._schedule_anew(list(parked))
 
     def reschedule_all(self) -> None:
         self._schedule_anew(self._agenda.take_all())
@@ -106,12 +127,9 @@ class Dispatcher:
         policy = self._crawl.policy
         if host.holds or host.in_flight >= policy.concurrency:
             return False
+        if host.unfinished and host.pages + host.unfinished >= (policy.max_pages_per_host or inf):
+            return False  # Whether its budget is spent depends on how those end.
         return not (host.unsent and host.pace.gap(policy.delay))  # Its gap has not begun.
-
-    def _due(self, host: Host) -> float:
-        if host.pace.strikes and host.pace.given_up(time.monotonic()) and not host.robots.errands:
-            return 0.0
-        return host.pace.due(self._crawl.policy.delay)
 
     def _may_go(self, host: Host) -> bool:
         return self._has_room(host) and host.pace.due(self._crawl.policy.delay) <= time.monotonic()
@@ -130,18 +148,21 @@ class Dispatcher:
             if (job := await self.supply.next_job(host)) and self._may_go(host):
                 gap = self._crawl.policy.address_gap
                 address = await self._resolver.main_address(host.name) if gap else None
-                call.end()  # A long line at one address must not keep other hosts waiting.
+                if address and self._addresses.has_line(address):
+                    call.end()  # A long line at one address must not keep other hosts waiting.
                 turn = await self._addresses.line_up(address, gap) if address else None
-                await self._offer_when_clear(host, job, turn)
+                await self._offer_when_clear(host, job, turn, call)
         except OverBudget:
-            self._parked.append(host)
+            self._parked[host] = None
             return
         finally:
             host.preparing = None
         host.scheduled = False
         self.schedule(host)
 
-    async def _offer_when_clear(self, host: Host, job: Job, address: AddressTurn | None) -> None:
+    async def _offer_when_clear(
+        self, host: Host, job: Job, address: AddressTurn | None, call: "_Call"
+    ) -> None:
         offered = False
         try:
             while self._may_go(host):
@@ -156,6 +177,7 @@ class Dispatcher:
                 finally:
                     if not offered:
                         self.capacity.release()
+                call.end()
                 await asyncio.sleep(wait)
         finally:
             if address and not offered:

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 
-from scrapy import Request
-
 from distcrawl.cluster.mail import NEW_WORK, Mail
 from distcrawl.cluster.membership import Membership
 from distcrawl.equipment import Equipment
@@ -16,6 +14,7 @@ from distcrawl.frontier.ledger import Ledger
 from distcrawl.frontier.robotsdesk import RobotsDesk
 from distcrawl.frontier.supply import Supply
 from distcrawl.frontier.umpire import Umpire
+from distcrawl.frontier.vetting import Vetting
 from distcrawl.store.values import Claim
 from distcrawl.tasks import Crew
 
@@ -57,6 +56,7 @@ class Frontier:
             crew=crew,
             clock=kit.clock,
             schedule=self.dispatcher.schedule,
+            on_sitemaps=self._queue_sitemaps,
             agent=kit.agent,
             retries=kit.options.retries,
         )
@@ -69,8 +69,7 @@ class Frontier:
             budget=self.budget,
             ledger=ledger,
             codec=kit.codec,
-            outbox=kit.outbox,
-            follow_again=self._follow_again,
+            vetting=Vetting(kit),
         )
         self.dispatcher.offer = Umpire(
             crawl=crawl,
@@ -83,12 +82,14 @@ class Frontier:
             checkpoint=self.checkpoint,
             codec=kit.codec,
             lease_left=membership.time_left,
+            dead_end=kit.plan.dead_end,
         ).offer
         mail.readers[NEW_WORK] = self.dispatcher.wake
 
     @property
     def is_idle(self) -> bool:
-        return not (self.hosts.active or self._kit.turns.by_request) and self.checkpoint.is_clean
+        has_work = self.hosts.active or self.dispatcher.dormant or self._kit.turns.by_request
+        return not has_work and self.checkpoint.is_clean
 
     def hosts_by_bucket(self) -> Counter[int]:
         return Counter(host.bucket for host in self.hosts.active.values())
@@ -120,7 +121,6 @@ class Frontier:
     def let_go(self, buckets: Collection[int]) -> None:
         self.checkpoint.owned.difference_update(buckets)
 
-    def _follow_again(self, request: Request) -> bool:
-        links = self._kit.plan.follow_again(request)
-        self._kit.outbox.entries += map(self._kit.codec.encode, links or ())
-        return links is not None
+    def _queue_sitemaps(self, robots_url: str, sitemaps: list[str]) -> None:
+        kit = self._kit
+        kit.outbox.entries += map(kit.codec.encode, kit.plan.sitemaps(robots_url, sitemaps))

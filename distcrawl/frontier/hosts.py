@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from math import inf
 from typing import TypeVar
 
@@ -17,7 +18,7 @@ from distcrawl.store.values import Entry
 from distcrawl.tasks import Batcher, Crew
 
 IDLE_HOSTS_KEPT = 10_000
-ROBOTS, PACE = "robots", "pace"
+ROBOTS, STATE = "robots", "state"
 
 Item = TypeVar("Item")
 
@@ -33,27 +34,26 @@ def note_name(host: str, subject: str) -> str:
     return f"{subject} {host}"
 
 
+@dataclass(slots=True, eq=False)
 class Host:
-    __slots__ = (
-        "bucket", "closed", "holds", "in_flight", "leases", "loaded", "more", "name", "outranked",
-        "pace", "preparing", "robots", "scheduled", "unsent",
-    )  # fmt: skip
-
-    def __init__(self, name: str, bucket: int, last_contact: float) -> None:
-        self.name = name
-        self.bucket = bucket
-        self.pace = Pace(last_contact)
-        self.robots = RobotsFiles()
-        self.leases: list[Entry] = []  # Taken from the store, and not yet handed out.
-        self.more = False  # The store may hold more.
-        self.outranked = False  # And some of that should come before the leases.
-        self.loaded = False  # Its notes have been read.
-        self.closed = False  # Its bucket is leaving.
-        self.scheduled = False  # In the heap, being prepared, or parked.
-        self.preparing: asyncio.Task[None] | None = None
-        self.in_flight = 0
-        self.unsent = 0  # Of those in flight: not on the wire yet.
-        self.holds = 0  # Reasons to hand out nothing just now.
+    name: str
+    bucket: int
+    pace: Pace
+    robots: RobotsFiles = field(default_factory=RobotsFiles)
+    leases: list[Entry] = field(default_factory=list)  # Taken, and not yet handed out.
+    more: bool = False  # The store may hold more.
+    outranked: bool = False  # And some of that should come before the leases.
+    loaded: bool = False  # Its notes have been read.
+    closed: bool = False  # Its bucket is leaving.
+    scheduled: bool = False  # In the heap, being prepared, or waiting for a permit.
+    preparing: asyncio.Task[None] | None = None
+    unfinished: int = 0  # Turns that were handed out.
+    in_flight: int = 0  # Of those: still in the downloader.
+    unsent: int = 0  # Of those: not on the wire yet.
+    holds: int = 0  # Reasons to hand out nothing just now.
+    pages: int = 0  # Fetched while the crawl had a max_pages_per_host.
+    cookie_gate: str | None = None
+    on_seed_server: bool | None = None
 
     def has_next(self) -> bool:
         if self.robots.errands and self.robots.next_errand():
@@ -61,7 +61,7 @@ class Host:
         return not self.robots.awaited and bool(self.leases or self.more)
 
     def is_idle(self) -> bool:
-        waits = self.scheduled or self.in_flight or self.holds or self.robots.errands
+        waits = self.scheduled or self.unfinished or self.holds or self.robots.errands
         return not (waits or self.leases or self.more)
 
 
@@ -97,7 +97,7 @@ class HostTable:
             bucket = self._crawl.bucket_of(name)
             if bucket not in self._last_contact:
                 return None
-            host = Host(name, bucket, self._last_contact[bucket])
+            host = Host(name, bucket, Pace(self._last_contact[bucket]))
         self.active[name] = host
         return host
 
@@ -115,26 +115,33 @@ class HostTable:
             host.robots.forget_unreachable()
 
     async def load(self, host: Host) -> None:
-        robots, pace = await self._notes.ask(host)
+        robots, state = await self._notes.ask(host)
         # What this node could not store before it lost the host is newer.
         if robots := self._outbox.notes.get((host.name, ROBOTS), robots):
             host.robots.unpack(robots)
-        if pace := self._outbox.notes.get((host.name, PACE), pace):
-            host.pace.crawl_delay, rest_until, host.pace.strikes = msgpack.unpackb(pace)
-            host.pace.rest(time.monotonic(), rest_until - self._clock())
+        if state := self._outbox.notes.get((host.name, STATE), state):
+            note = msgpack.unpackb(state)
+            host.pace.crawl_delay, host.pace.strikes = note["crawl_delay"], note["strikes"]
+            host.pace.rest(time.monotonic(), note["rest_until"] - self._clock())
+            host.pages, host.cookie_gate = note["pages"], note["cookie_gate"]
         host.loaded = True
 
     def save_robots(self, host: Host) -> None:
         self._outbox.notes[host.name, ROBOTS] = host.robots.pack()
 
-    def save_pace(self, host: Host) -> None:
+    def save_state(self, host: Host) -> None:
         pace = host.pace
-        rest_until = self._clock() + max(pace.rest_until - time.monotonic(), 0)
-        note = (pace.crawl_delay, rest_until, pace.strikes)
-        self._outbox.notes[host.name, PACE] = msgpack.packb(note)
+        note = {
+            "crawl_delay": pace.crawl_delay,
+            "strikes": pace.strikes,
+            "rest_until": self._clock() + max(pace.rest_until - time.monotonic(), 0),
+            "pages": host.pages,
+            "cookie_gate": host.cookie_gate,
+        }
+        self._outbox.notes[host.name, STATE] = msgpack.packb(note)
 
     async def _read_notes(self, hosts: list[Host]) -> Sequence[list[bytes | None]]:
-        subjects = (ROBOTS, PACE)
+        subjects = (ROBOTS, STATE)
         notes = await self._crawl.store.read_notes(
             by_bucket((h.bucket, note_name(h.name, subject)) for h in hosts for subject in subjects)
         )

@@ -71,7 +71,7 @@ class Ledger:
             outcome = Outcome.PASSED_ON
         reason = reason[:LONGEST_REASON].encode(errors="replace").decode()
         self._account.outcomes[outcome] += 1
-        if outcome in (Outcome.FAILED, Outcome.SKIPPED):
+        if outcome in (Outcome.FAILED, Outcome.SKIPPED, Outcome.PARKED):
             url = request.url if request else host.name
             record = {
                 "url": url,

@@ -6,7 +6,8 @@ from math import inf
 FIRST_BACKOFF = 5.0
 LONGEST_BACKOFF = 600.0
 LONGEST_REST = 86_400.0
-STRIKES_TO_GIVE_UP = 10  # About half an hour of nothing but refusals and time-outs.
+NOTABLE_WAIT = 60.0  # The operator is told when a host asks for this much.
+STRIKES_TO_SHED = 10  # About half an hour of nothing but refusals and time-outs.
 
 
 @dataclass(slots=True)
@@ -16,6 +17,8 @@ class Pace:
     jitter: float = 0.0  # A share of the gap, added to it.
     rest_until: float = -inf
     strikes: int = 0
+    to_shed: int = 0
+    answered_at: float = -inf  # By the store's clock, so that a request can carry it.
     _struck_at: float = -inf
 
     def gap(self, delay: float) -> float:
@@ -33,13 +36,18 @@ class Pace:
             self._struck_at = now
             self.rest(now, min(FIRST_BACKOFF * 2 ** min(self.strikes, 20), LONGEST_BACKOFF))
             self.strikes += 1
+            if self.strikes > STRIKES_TO_SHED:
+                self.to_shed = 4 ** min(self.strikes - STRIKES_TO_SHED, 20)
 
     def recover(self, sent_at: float) -> bool:
         """True if that ended a run of strikes."""
         if recovered := self.strikes > 0 and sent_at > self._struck_at:
-            self.strikes = 0
+            self.strikes = self.to_shed = 0
         return recovered
 
-    def given_up(self, now: float) -> bool:
-        """Its URLs fail at once, or a dead host with a long queue would take weeks."""
-        return self.strikes >= STRIKES_TO_GIVE_UP and now < self.rest_until
+    def shed(self) -> bool:
+        """Whether the next URL fails unasked. Ever more do after each further strike, or a dead
+        host with a long queue would take weeks; yet a host that comes back loses few."""
+        if shed := self.to_shed > 0:
+            self.to_shed -= 1
+        return shed

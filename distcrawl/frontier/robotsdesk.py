@@ -8,6 +8,7 @@ from scrapy.http.request import NO_CALLBACK
 
 from distcrawl.cluster.mail import Mail
 from distcrawl.frontier.hosts import Host, HostTable
+from distcrawl.frontier.pace import NOTABLE_WAIT
 from distcrawl.frontier.robotsfiles import (
     LIFETIME,
     UNREACHABLE_LIFETIME,
@@ -24,7 +25,6 @@ from distcrawl.web.urls import host_of, origin_of
 
 ASK, ANSWER = "robots?", "robots!"
 ASK_AGAIN_AFTER = 2.0
-NOTABLE_CRAWL_DELAY = 60.0
 
 
 def robots_request(url: str) -> Request:
@@ -41,6 +41,7 @@ class RobotsDesk:
         crew: Crew,
         clock: Callable[[], float],
         schedule: Callable[[Host], None],
+        on_sitemaps: Callable[[str, list[str]], None],
         agent: str,
         retries: int,
     ) -> None:
@@ -49,13 +50,15 @@ class RobotsDesk:
         self._crew = crew
         self._clock = clock
         self._schedule = schedule
+        self._on_sitemaps = on_sitemaps
         self._agent = agent
         self._retries = retries
         mail.readers |= {ASK: self._asked, ANSWER: self._answered}
 
     def rules_for(self, host: Host, url: str) -> Rules | Unreachable | None:
         """None if they are not here yet; the host then waits for them."""
-        found = host.robots.look_up(origin_of(url), self._agent, self._clock())
+        origin = origin_of(url)
+        found = host.robots.look_up(origin, self._agent, self._clock())
         if isinstance(found, Unknown):
             host.robots.awaited = found.url
             if host_of(found.url) == host.name:
@@ -63,8 +66,13 @@ class RobotsDesk:
             else:
                 self._crew.spawn(self._ask_until_answered(host, found.url))
             return None
-        if isinstance(found, Rules) and found.crawl_delay > host.pace.crawl_delay:
-            self._slow_down(host, found.crawl_delay)
+        if isinstance(found, Rules):
+            if found.crawl_delay > host.pace.crawl_delay:
+                self._slow_down(host, found.crawl_delay)
+            # Once for each owner, not once for each fetch, so that a crash cannot lose them.
+            if found.sitemaps and origin not in host.robots.mapped:
+                host.robots.mapped += (origin,)
+                self._on_sitemaps(f"{origin}/robots.txt", found.sitemaps)
         return found
 
     def next_errand(self, host: Host) -> str | None:
@@ -101,8 +109,8 @@ class RobotsDesk:
 
     def _slow_down(self, host: Host, crawl_delay: float) -> None:
         host.pace.crawl_delay = crawl_delay
-        self._hosts.save_pace(host)
-        if crawl_delay >= NOTABLE_CRAWL_DELAY:
+        self._hosts.save_state(host)
+        if crawl_delay >= NOTABLE_WAIT:
             notices.warning(f"{host.name} asks for Crawl-delay: {crawl_delay:g} s, which is kept.")
 
     async def _ask_until_answered(self, host: Host, url: str) -> None:

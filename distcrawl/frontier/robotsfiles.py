@@ -53,11 +53,12 @@ def _rules(body: bytes, agent: str) -> Rules:
 
 
 class RobotsFiles:
-    __slots__ = ("awaited", "errands", "hops")
+    __slots__ = ("awaited", "errands", "hops", "mapped")
 
     def __init__(self) -> None:
         self.hops: dict[str, Hop] = {}
         self.errands: dict[str, Errand] = {}
+        self.mapped: tuple[str, ...] = ()  # Origins whose sitemaps have been queued.
         self.awaited: str | None = None  # The hop without which the host's queue cannot go on.
 
     def fresh_hop(self, url: str, now: float) -> Hop | None:
@@ -81,6 +82,7 @@ class RobotsFiles:
         if hop.reply == Reply.UNREACHABLE and (old := self.hops.get(url)):
             hop = old._replace(expires=hop.expires)
         self.hops[url] = hop
+        self.mapped = ()
         if self.awaited == url:
             self.awaited = None
         return hop

@@ -1,20 +1,18 @@
 """A host's next request: leased from the store, and allowed by the crawl and by robots.txt."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from scrapy import Request
 
-from distcrawl.cluster.crawl import Crawl, message
+from distcrawl.cluster.crawl import Crawl
 from distcrawl.frontier.budget import Budget
 from distcrawl.frontier.codec import Codec, UnstorableRequest
 from distcrawl.frontier.hosts import Host, HostTable
 from distcrawl.frontier.ledger import Ledger
-from distcrawl.frontier.links import Outbox
 from distcrawl.frontier.robotsdesk import RobotsDesk, robots_request
 from distcrawl.frontier.robotsfiles import Unreachable
-from distcrawl.frontier.suspects import DEATHS_TO_SET_ASIDE
+from distcrawl.frontier.vetting import Verdict, Vetting
 from distcrawl.store.values import Entry, Outcome, Taken
 from distcrawl.tasks import Batcher, Crew
 
@@ -43,8 +41,7 @@ class Supply:
         budget: Budget,
         ledger: Ledger,
         codec: Codec,
-        outbox: Outbox,
-        follow_again: Callable[[Request], bool],
+        vetting: Vetting,
     ) -> None:
         self._crawl = crawl
         self._token = token
@@ -53,12 +50,13 @@ class Supply:
         self._budget = budget
         self._ledger = ledger
         self._codec = codec
-        self._outbox = outbox
-        self._follow_again = follow_again
+        self._vetting = vetting
         self._takes = Batcher(crew, self._take)
 
     async def next_job(self, host: Host) -> Job | None:
         """Settles on the way whatever needs no request. Raises OverBudget."""
+        if self._crawl.policy.scope == "server" and host.on_seed_server is None:
+            await self._vetting.locate(host)
         while True:
             if host.robots.errands and (url := self._robots.next_errand(host)):
                 return Job(robots_request(url), None)
@@ -79,41 +77,20 @@ class Supply:
         request: Request | None = None
         try:
             request = self._codec.decode(entry)
-            verdict = self._verdict_of_crawl(host, entry, request)
+            verdict = self._vetting.verdict(host, entry, request)
         except UnstorableRequest as error:
-            verdict = Outcome.FAILED, f"cannot be read from the store: {error}"
+            verdict = Verdict(Outcome.FAILED, f"cannot be read from the store: {error}")
         if request and not verdict and self._crawl.policy.obey_robots:
             rules = self._robots.rules_for(host, request.url)
             if rules is None:
                 return None
             if isinstance(rules, Unreachable):
-                verdict = Outcome.FAILED, f"{rules.reason} (asking for robots.txt)"
+                verdict = Verdict(Outcome.FAILED, f"{rules.reason} (asking for robots.txt)")
             elif not rules.allows(request.url):
-                verdict = Outcome.SKIPPED, "forbidden by robots.txt"
+                verdict = Verdict(Outcome.SKIPPED, "forbidden by robots.txt")
         if not verdict:
             return request
         self._ledger.close(host, host.leases.pop(0), request, *verdict)
-        return None
-
-    def _verdict_of_crawl(
-        self, host: Host, entry: Entry, request: Request
-    ) -> tuple[Outcome, str] | None:
-        crawl = self._crawl
-        if entry.again and self._follow_again(request):
-            return Outcome.PASSED_ON, ""
-        # The crawl may have been narrowed since the link was queued.
-        if entry.depth and not crawl.admits(request.url):
-            return Outcome.SKIPPED, "outside scope, allow or deny"
-        if crawl.policy.max_depth is not None and entry.depth > crawl.policy.max_depth:
-            return Outcome.SKIPPED, "deeper than max_depth"
-        if (deaths := crawl.deaths.get(entry.fingerprint, 0)) >= DEATHS_TO_SET_ASIDE:
-            self._outbox.messages.append(message("set aside", entry.fingerprint.hex()))
-            return Outcome.FAILED, f"set aside: a node died {deaths} times while handling it"
-        if host.pace.given_up(time.monotonic()):
-            return (
-                Outcome.FAILED,
-                f"the host refused or timed out {host.pace.strikes} times running",
-            )
         return None
 
     async def _refill(self, host: Host) -> None:

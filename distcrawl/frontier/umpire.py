@@ -20,7 +20,7 @@ from distcrawl.frontier.robotsfiles import Reply
 from distcrawl.frontier.supply import Job
 from distcrawl.frontier.turn import Skipped, Turn, TurnMissed, Turns
 from distcrawl.options import Options
-from distcrawl.store.values import Outcome
+from distcrawl.store.values import FETCHED, Entry, Outcome
 
 LONGEST_TRAVEL = 0.05
 
@@ -44,6 +44,7 @@ class Umpire:
         checkpoint: Checkpoint,
         codec: Codec,
         lease_left: Callable[[], float],
+        dead_end: Callable[[Request], None],
     ) -> None:
         self._crawl = crawl
         self._options = options
@@ -55,6 +56,7 @@ class Umpire:
         self._checkpoint = checkpoint
         self._codec = codec
         self._lease_left = lease_left
+        self._dead_end = dead_end
         self._followed: set[Turn] = set()  # Whose hosts wait for a redirect's target.
 
     def offer(self, host: Host, job: Job, address: AddressTurn | None) -> None:
@@ -62,6 +64,7 @@ class Umpire:
             host.leases.remove(job.entry)
         else:
             host.robots.errands[job.request.url].under_way = True
+        host.unfinished += 1
         host.in_flight += 1
         host.unsent += 1
         self._turns.offer(Turn(self, host, job.request, job.entry, address))
@@ -78,8 +81,8 @@ class Umpire:
             self._contacted(host, time.monotonic() + travel_time(host.pace.gap(policy.delay)))
             self._dispatcher.schedule(host)
 
-    def pace_changed(self, host: Host) -> None:
-        self._hosts.save_pace(host)
+    def state_changed(self, host: Host) -> None:
+        self._hosts.save_state(host)
         self._checkpoint.hurry()
 
     def downloaded(self, turn: Turn, result: object) -> None:
@@ -106,11 +109,21 @@ class Umpire:
         self._dispatcher.schedule(host)
 
     def finished(self, turn: Turn) -> None:
+        turn.host.unfinished -= 1
         if turn.entry is None or turn.missed:
             self._dispatcher.capacity.unsettled.release()
-            return
+        else:
+            self._close(turn, turn.entry)
+        self._dispatcher.schedule(turn.host)
+
+    def _close(self, turn: Turn, entry: Entry) -> None:
         host, then = turn.host, partial(self._settled, turn)
-        self._ledger.close(host, turn.entry, turn.request, turn.outcome, turn.reason, then)
+        self._ledger.close(host, entry, turn.request, turn.outcome, turn.reason, then)
+        if turn.outcome in (Outcome.FAILED, Outcome.SKIPPED):
+            self._dead_end(turn.request)
+        if self._crawl.policy.max_pages_per_host and turn.outcome in FETCHED and not entry.again:
+            host.pages += 1
+            self._hosts.save_state(host)
         starved = not (self._turns.by_request or host.has_next())
         if starved or host.holds or self._checkpoint.backlog >= self._options.concurrency:
             self._checkpoint.hurry()

@@ -13,17 +13,21 @@ from scrapy.http import Headers, Response
 
 from distcrawl.errors import CrawlError
 from distcrawl.frontier.codec import link_request
+from distcrawl.neardup.record import PageRecord
 from distcrawl.node import Node
 from distcrawl.notices import notices
 from distcrawl.plan import Plan
 from distcrawl.policy import ARGUMENTS, parse_values
+from distcrawl.spiders.files import file_fields, is_wanted, read_file
 from distcrawl.spiders.linkmemory import LinkMemory
+from distcrawl.spiders.sitemaps import Sitemaps, is_sitemap, may_be_sitemap
 from distcrawl.store.values import MAX_DEPTH, Outcome
 from distcrawl.web.page import Page, PageReader, PageRefused, is_html, robots_directives
 from distcrawl.web.seeds import read_seeds
-from distcrawl.web.urls import Normaliser
+from distcrawl.web.urls import Normaliser, origin_of, target_of
 
 _HTML_START = b"<!doctype html>"
+_LINKS_OF_A_SIGNPOST = 3  # A seed with a meta refresh and no more links than this has moved.
 
 
 class SiteSpider(Spider):
@@ -46,6 +50,8 @@ class SiteSpider(Spider):
             seeds=self._read_seeds if seeds else None,
             seed_request=lambda url: link_request(url, 0, None),
             follow_again=self._follow_again,
+            dead_end=self._remember_dead_end,
+            sitemaps=lambda url, named: self._sitemaps.named_in_robots(url, named),
         )
 
     @classmethod
@@ -62,6 +68,10 @@ class SiteSpider(Spider):
     @cached_property
     def _reader(self) -> PageReader:
         return PageReader(self.normaliser)
+
+    @cached_property
+    def _sitemaps(self) -> Sitemaps:
+        return Sitemaps(self.node.kit, self.normaliser, self.settings.getint("DOWNLOAD_MAXSIZE"))
 
     @cached_property
     def _memory(self) -> LinkMemory:
@@ -81,25 +91,54 @@ class SiteSpider(Spider):
         if "redirect_urls" in meta:
             url = self.normaliser.normalise(url) or url
         content_type = _content_type(response.headers)
-        if not is_html(content_type, response.body[:1024]):
-            self._conclude(response, Outcome.SKIPPED, "not HTML")
-            return
         try:
-            page = self._reader.read(url, response.body, content_type)
+            if is_sitemap(response):
+                yield from self._parse_sitemap(response, url)
+            elif "sitemap" in meta and not self._is_page_after_all(response, url):
+                self._conclude(response, Outcome.SKIPPED, "not a sitemap")
+            elif is_html(content_type, response.body[:1024]):
+                page = self._reader.read(url, response.body, content_type)
+                yield from self._parse_page(response, url, page)
+            elif not self._wants_file(content_type):
+                self._conclude(response, Outcome.SKIPPED, "not HTML (FILE_TYPES keeps it)")
+            elif self._may_keep(response, noindex=_directives(response)[0]):
+                yield self.record(response, url, read_file(response)) | file_fields(response)
         except PageRefused as refusal:
             self._conclude(response, Outcome.FAILED, str(refusal))
-            return
-        tags = response.headers.getlist(b"X-Robots-Tag")
-        noindex, nofollow = robots_directives(tag.decode("latin-1") for tag in tags)
+
+    def _parse_page(
+        self, response: Response, url: str, page: Page
+    ) -> Iterator[Request | dict[str, Any]]:
+        kit, meta = self.node.kit, response.meta
+        noindex, nofollow = _directives(response)
         if page.bad_links:
-            self.node.kit.account.skip("broken link", page.bad_links)
+            kit.account.skip("broken link", page.bad_links)
+        if page.refresh and meta["depth"] == 0 and len(page.links) <= _LINKS_OF_A_SIGNPOST:
+            kit.outbox.messages += kit.crawl.follow_moved_seed(page.refresh)
+        kit.traps.saw_page(url, meta["referer"], page.text)
         links = [] if nofollow or page.nofollow else page.links
-        self._remember(response, url, links)
+        self._remember(url, meta["depth"], links)
         yield from self._follow(url, meta["depth"], links)
-        if noindex or page.noindex:
+        if self._may_keep(response, noindex=noindex or page.noindex):
+            yield PageRecord(self.record(response, url, page), url, page, response.request)
+
+    def _parse_sitemap(self, response: Response, url: str) -> Iterator[Request]:
+        sitemaps, pages = self._sitemaps.read(response)
+        self._conclude(response, Outcome.PASSED_ON, "")
+        yield from sitemaps
+        yield from self._follow(url, 0, pages)
+
+    def _is_page_after_all(self, response: Response, url: str) -> bool:
+        """A missing sitemap often redirects to a page, which is then not fetched again."""
+        return "redirect_urls" in response.meta and self.node.kit.crawl.admits(url)
+
+    def _may_keep(self, response: Response, *, noindex: bool) -> bool:
+        if noindex:
             self._conclude(response, Outcome.SKIPPED, "noindex")
-        elif "found_again" not in meta:
-            yield self.record(response, url, page)
+        return not noindex and "found_again" not in response.meta
+
+    def _wants_file(self, content_type: str) -> bool:
+        return is_wanted(content_type, self.settings.getlist("FILE_TYPES"))
 
     def record(self, response: Response, url: str, page: Page) -> dict[str, Any]:
         kit = self.node.kit
@@ -118,7 +157,14 @@ class SiteSpider(Spider):
 
     def _read_seeds(self) -> Iterator[str]:
         assert self.seeds
-        return read_seeds(self.seeds, self.normaliser, notices.warning)
+        warned = False
+        for url in read_seeds(self.seeds, self.normaliser, notices.warning):
+            if "@" in url and url != (bare := origin_of(url) + target_of(url)):
+                url = bare  # Or the password would be in every record.
+                if not warned:
+                    notices.warning(f"The login in the seed {url} is not used. Set HTTPAUTH_*.")
+                    warned = True
+            yield url
 
     def _follow(self, referer: str, depth: int, links: Sequence[str]) -> list[Request]:
         kit = self.node.kit
@@ -128,11 +174,16 @@ class SiteSpider(Spider):
         fresh = kit.known_links.fresh(links, 0 if limit is None else depth + 1, kit.crawl.admits)
         return [link_request(url, depth + 1, referer) for url in fresh]
 
-    def _remember(self, response: Response, url: str, links: Sequence[str]) -> None:
-        limit, depth = self.node.kit.crawl.policy.max_depth, response.meta["depth"]
-        if limit is not None:
+    def _remember_dead_end(self, request: Request) -> None:
+        self._remember(request.url, request.meta["depth"], [], replace=False)
+
+    def _remember(
+        self, url: str, depth: int, links: Sequence[str], *, replace: bool = True
+    ) -> None:
+        if (limit := self.node.kit.crawl.policy.max_depth) is not None:
             try:
-                self._memory.keep(url, links, depth if depth >= limit else None)
+                if replace or self._memory.links_of(url) is None:
+                    self._memory.keep(url, links, depth if depth >= limit else None)
             except CrawlError as error:
                 self.node.fail(error)
 
@@ -145,9 +196,18 @@ class SiteSpider(Spider):
             turn.conclude(outcome, reason)
 
     def _drop_unwanted(self, headers: Headers, request: Request) -> None:
-        """Stops at the headers unless the body could be HTML."""
-        if "depth" in request.meta and not is_html(_content_type(headers), _HTML_START):
+        content_type = _content_type(headers)
+        if "depth" in request.meta and not (
+            is_html(content_type, _HTML_START)
+            or may_be_sitemap(request, content_type)
+            or self._wants_file(content_type)
+        ):
             raise StopDownload(fail=False)
+
+
+def _directives(response: Response) -> tuple[bool, bool]:
+    tags = response.headers.getlist(b"X-Robots-Tag")
+    return robots_directives(tag.decode("latin-1") for tag in tags)
 
 
 def _content_type(headers: Headers) -> str:

@@ -3,7 +3,7 @@
 from distcrawl.errors import CrawlError
 from distcrawl.web.urls import host_of, target_of
 
-SCOPES = ("host", "path", "domain", "any")
+SCOPES = ("host", "path", "domain", "server", "any")
 
 
 class Scope:
@@ -27,10 +27,14 @@ class Scope:
             self._roots.add(_site_of(seed_url))
 
     def __contains__(self, url: str) -> bool:
+        return self.kind in ("any", "server") or self.has_root_of(url)  # DNS judges `server` later.
+
+    def has_root_of(self, url: str) -> bool:
+        """Whether the URL belongs by its spelling alone."""
         if self.kind == "any":
             return True
         site = _site_of(url)
-        if self.kind == "host":
+        if self.kind in ("host", "server"):
             return site in self._roots
         if self.kind == "domain":
             # No host is the tail of an IP address: a host that ends in a number has four parts.
@@ -45,7 +49,11 @@ class Scope:
         return False
 
 
+def same_site(url: str, other: str) -> bool:
+    return _site_of(url) == _site_of(other)
+
+
 def _site_of(url: str) -> str:
     """The host less `www.`, unless that would leave a top-level domain."""
-    host = host_of(url).removesuffix(".")
+    host = host_of(url)
     return host[4:] if host.startswith("www.") and "." in host[4:] else host

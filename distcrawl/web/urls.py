@@ -78,11 +78,11 @@ class Normaliser:
 
 
 def host_of(url: str) -> str:
-    """The host of a normalised URL: no port, no userinfo, and IPv6 without brackets."""
+    """The host of a normalised URL: no port, userinfo or final dot, and IPv6 without brackets."""
     host = url.split("/", 3)[2]
     if "@" in host:
         host = host.partition("@")[2]
-    return host[1 : host.index("]")] if host[0] == "[" else host.partition(":")[0]
+    return host[1 : host.index("]")] if host[0] == "[" else host.partition(":")[0].rstrip(".")
 
 
 def origin_of(url: str) -> str:

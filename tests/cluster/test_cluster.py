@@ -187,9 +187,9 @@ def test_buckets_move_from_a_node_that_is_behind_to_an_idle_one(start, serve, tm
         DNS_OVERRIDES=dict.fromkeys(crowded, "127.0.0.1"),
         CONCURRENT_REQUESTS=1,
     )
-    members = [start("busy"), start("idle")]
+    members = [start("busy").wait_for("Results and log"), start("idle")]
     assert len(export(*finish(*members))) == 280
-    assert len(hosts_of(members[1])) == 2
+    assert len(hosts_of(members[1])) >= 2
     assert max(Counter((visit.host, visit.path) for visit in site.visits).values()) == 1
 
 
@@ -217,3 +217,21 @@ def test_a_redis_that_may_lose_the_crawl_gets_warnings(start, serve, redis_serve
     output = start(seeds=[serve({"/": page()}).url()]).wait().output
     assert "appendonly" in output
     assert "maxmemory-policy" in output
+
+
+def test_a_stopping_node_hands_over_its_quiet_hosts_while_a_request_hangs(start, serve):
+    site = serve({"/": page(*(f"/{n}" for n in range(1000))), "*": page()})
+    site.routes["host0.test/"] = Answer(page(), delay=100)
+    seeds = [site.url("/", name) for name in NAMES]
+    start = partial(
+        start, seeds=seeds, DNS_OVERRIDES=NAMES, DOWNLOAD_DELAY=0.2, POLITENESS_IP_DELAY=0
+    )
+    leaver = start("leaver", STOP_GRACE=100, DOWNLOAD_TIMEOUT=100)
+    wait_until(lambda: "/" in site.paths("host0.test"), "the request that hangs")
+    start("stayer").wait_for("nodes 2")
+    leaver.signal(signal.SIGTERM).wait_for("Stopping")
+    seen = len(site.visits)
+    hanging = bucket_of("host0.test", BUCKETS)
+    quiet = {name for name in NAMES if bucket_of(name, BUCKETS) != hanging}
+    wait_until(lambda: {visit.host for visit in site.visits[seen:]} == quiet, "the quiet hosts")
+    assert leaver.running

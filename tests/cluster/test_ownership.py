@@ -72,6 +72,7 @@ class Node:
 
 async def play(path, steps, clock):
     store = SqliteStore(path, "site")
+    store.shared = True  # The same contract as Redis's, with a clock that a test can set.
     await store.open()
     record = await store.create(CrawlRecord("id", BUCKETS, 0, Crawl.define("", Policy())), [])
     crawl, nodes = Crawl(store, record), {}

@@ -3,6 +3,7 @@
 import json
 import resource
 import signal
+import time
 
 import pytest
 
@@ -115,3 +116,24 @@ def test_an_emptied_redis_is_never_a_finished_crawl(nodes, serve_web, redis_serv
     for attempt in (node.wait(1), nodes.crawl(code=1, **values)):
         assert "has lost this crawl" in attempt.output.splitlines()[-1]
         assert "Finished" not in attempt.output
+
+
+def test_a_burst_of_slow_pages_does_not_cost_the_lease(nodes, serve_web, redis_server):
+    web = serve_web(hosts=150, pages=1, latency=0.5)
+    values = {"REDIS_URL": redis_server.url, "CLUSTER_LEASE": 5}
+    nodes.crawl(seeds=web.seeds, ITEM_PIPELINES=with_pipeline("Blocking"), **values)
+    assert (web.stats()["missing"], web.stats()["refetched"]) == (0, 0)
+
+
+def test_a_node_alone_outlives_a_suspend_and_a_renamed_folder(nodes, serve_web):
+    web = serve_web(hosts=2, pages=40)
+    node = nodes.start(seeds=web.seeds, DOWNLOAD_DELAY=0.1, CLUSTER_LEASE=1).wait_for("Results")
+    node.signal(signal.SIGSTOP)
+    time.sleep(1.5)
+    fetched = web.stats()["fetched"]
+    node.signal(signal.SIGCONT)
+    wait_until(lambda: web.stats()["fetched"] > fetched + 10, "more pages")
+    node.kill()
+    assert "Warning" not in node.output
+    node.job.rename(node.job.with_name("renamed"))
+    assert exported_urls(nodes.crawl("renamed").job) == sorted(web.urls)

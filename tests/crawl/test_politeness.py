@@ -34,8 +34,10 @@ def test_the_body_of_a_missing_robots_txt_is_no_rule(nodes, serve):
 
 def test_a_host_whose_robots_txt_never_answers_ends_as_failures(nodes, serve):
     site = serve({"a.test/robots.txt": Answer(status=500), "*": page()})
-    node = nodes.crawl(seeds=[site.url("/", "a.test"), site.url()], DNS_OVERRIDES=NAMES)
-    assert site.paths("a.test") == ["/robots.txt"] * 3
+    node = nodes.crawl(
+        seeds=[site.url("/", "a.test"), site.url()], DNS_OVERRIDES=NAMES, RETRY_TIMES=1
+    )
+    assert site.paths("a.test") == ["/robots.txt"] * 2
     assert export(node.job, "--failures")[0]["reason"] == "HTTP 500 (asking for robots.txt)"
 
 

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.nodes import export, exported_urls
 from tests.sites import page, redirect
 
@@ -12,14 +14,16 @@ def test_a_target_is_fetched_once_however_it_was_reached(nodes, serve):
     assert len(site.paths()) == len(set(site.paths()))
 
 
-def test_pages_behind_a_cookie_redirect_are_fetched(nodes, serve):
+@pytest.mark.parametrize("at_once", [1, 8])
+def test_pages_behind_a_cookie_gate_are_fetched_also_after_a_restart(nodes, serve, at_once):
     def guarded(visit):
         return page() if "seen=1" in visit.headers.get("Cookie", "") else redirect("/gate")
 
-    site = serve({"/": page("/a", "/b", "/c"), "*": guarded})
+    paths = [f"/{letter}" for letter in "abcdefghijklmnop"]
+    site = serve({"/": page(*paths), "*": guarded})
     site.routes["/gate"] = redirect("/a", **{"Set-Cookie": "seen=1"})
-    node = nodes.crawl(seeds=[site.url()])
-    assert exported_urls(node.job) == [site.url(path) for path in ("/", "/a", "/b", "/c")]
+    nodes.crawl(seeds=[site.url()], max_pages=6, CONCURRENT_REQUESTS_PER_DOMAIN=at_once)
+    assert exported_urls(nodes.crawl(max_pages="none").job) == [site.url(p) for p in ["/", *paths]]
 
 
 def test_a_page_that_sets_a_cookie_and_redirects_to_itself_is_fetched(nodes, serve):

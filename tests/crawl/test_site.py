@@ -193,7 +193,7 @@ def test_every_url_ends_as_a_page_a_failure_or_a_skip(nodes, serve):
     }
     assert reasons("--skipped") == {
         "away": "redirects outside scope, allow or deny",
-        "song": "not HTML",
+        "song": "not HTML (FILE_TYPES keeps it)",
         "noindex": "noindex",
         "private": "forbidden by robots.txt",
     }

@@ -48,8 +48,9 @@ def test_a_response_that_a_browser_reads_is_read(data, step):
         (OK + b"Content-Length: 5\r\nContent-Length: 6\r\n\r\nhello", DownloadFailedError),
         (OK + b"Name: " + b"x" * 2 * LONGEST_HEAD + b"\r\n\r\n", DownloadFailedError),
         (OK, DownloadFailedError),
+        (b"HTTP/1.1 103 Hints\r\n\r\n" * 20_000 + OK + b"\r\n", DownloadFailedError),
     ],
-    ids=["short", "short chunks", "two lengths", "endless head", "no end of head"],
+    ids=["short", "short chunks", "two lengths", "endless head", "no end of head", "hints"],
 )
 def test_a_response_that_cannot_be_trusted_is_an_error(data, error):
     with pytest.raises(error):

@@ -1,7 +1,7 @@
 from scrapy.http import Headers
 
 from distcrawl.frontier.links import KnownLinks
-from distcrawl.frontier.pace import STRIKES_TO_GIVE_UP, Pace
+from distcrawl.frontier.pace import STRIKES_TO_SHED, Pace
 from middlewares.politeness import retry_after
 
 
@@ -10,16 +10,17 @@ def test_the_longer_of_delay_and_crawl_delay_wins_and_jitter_only_adds():
     assert Pace(last_contact=10, crawl_delay=2, jitter=0.5).due(4) == 16
 
 
-def test_back_off_doubles_from_five_seconds_until_the_host_is_given_up():
+def test_back_off_doubles_from_five_seconds_and_in_the_end_sheds_urls():
     pace, now, rests = Pace(), 0, []
-    for _ in range(STRIKES_TO_GIVE_UP):
-        assert not pace.given_up(now)
+    for _ in range(STRIKES_TO_SHED):
+        assert not pace.shed()
         now = pace.due(0) + 1 if rests else 1
         pace.back_off(now, sent_at=now)
         rests.append(pace.rest_until - now)
     assert rests == [5, 10, 20, 40, 80, 160, 320, 600, 600, 600]
-    assert pace.given_up(now)
-    assert not pace.given_up(pace.rest_until)
+    for shed in (4, 16):
+        pace.back_off(pace.rest_until, sent_at=pace.rest_until)
+        assert sum(pace.shed() for _ in range(100)) == shed
     assert pace.recover(sent_at=pace.rest_until)
     assert pace.strikes == 0
 

@@ -20,7 +20,7 @@ from distcrawl.web.scope import SCOPES, Scope
     ],
 )
 def test_each_kind_of_scope_holds_what_it_promises(url, kinds):
-    scopes = [Scope(kind) for kind in SCOPES]
+    scopes = [Scope(kind) for kind in SCOPES if kind != "server"]  # Only DNS can judge that one.
     for scope in scopes:
         scope.add("http://www.a.test/docs/index.html?from=/a/b/")
         scope.add("http://127.0.0.1/")
@@ -28,5 +28,5 @@ def test_each_kind_of_scope_holds_what_it_promises(url, kinds):
 
 
 def test_an_unknown_scope_is_refused_with_the_choices():
-    with pytest.raises(CrawlError, match="host, path, domain, any"):
+    with pytest.raises(CrawlError, match="host, path, domain, server, any"):
         Scope("hosts")

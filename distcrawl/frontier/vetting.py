@@ -1,0 +1,101 @@
+"""The crawl's own reasons not to send a queued request. The host's owner judges, just in time."""
+
+import asyncio
+import contextlib
+from typing import NamedTuple
+
+from scrapy import Request
+from scrapy.exceptions import CannotResolveHostError
+
+from distcrawl.cluster.crawl import message
+from distcrawl.cluster.retry import HELD_BACK
+from distcrawl.equipment import Equipment
+from distcrawl.frontier.hosts import Host
+from distcrawl.frontier.suspects import DEATHS_TO_SET_ASIDE
+from distcrawl.notices import notices
+from distcrawl.store.values import Entry, Outcome
+from distcrawl.web.urls import host_of
+
+MOST_TRAP_NOTICES = 10
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome
+    reason: str = ""
+
+
+class Vetting:
+    def __init__(self, kit: Equipment) -> None:
+        self._kit = kit
+        self._crawl = kit.crawl
+        self._finding_servers = asyncio.Lock()
+        self._traps_told: set[tuple[str, str]] = set()
+
+    async def locate(self, host: Host) -> None:
+        """For the scope `server`, which only DNS can decide."""
+        crawl = self._crawl
+        if crawl.is_seed_host(host.name):
+            host.on_seed_server = True
+            return
+        async with self._finding_servers:
+            if crawl.seed_servers is None:  # Stored, since DNS may tell each node otherwise.
+                await crawl.announce("seed servers", await self._seed_servers())
+        host.on_seed_server = bool(
+            (await self._addresses(host.name)) & (crawl.seed_servers or set())
+        )
+
+    def verdict(self, host: Host, entry: Entry, request: Request) -> Verdict | None:
+        kit, crawl, policy = self._kit, self._crawl, self._crawl.policy
+        if entry.again and (links := kit.plan.follow_again(request)) is not None:
+            kit.outbox.entries += map(kit.codec.encode, links)
+            return Verdict(Outcome.PASSED_ON)
+        if 0 < policy.max_url_length < len(request.url):
+            reason = f"URL longer than {policy.max_url_length:,} characters (URLLENGTH_LIMIT)"
+            return Verdict(Outcome.FAILED, reason)
+        if entry.depth and (verdict := self._link_verdict(host, entry, request)):
+            return verdict
+        budget = policy.max_pages_per_host
+        if budget and host.pages >= budget and not entry.again:
+            return Verdict(Outcome.PARKED, f"{HELD_BACK}: the host is over max_pages_per_host")
+        if (deaths := crawl.deaths.get(entry.fingerprint, 0)) >= DEATHS_TO_SET_ASIDE:
+            kit.outbox.messages.append(message("set aside", entry.fingerprint.hex()))
+            return Verdict(Outcome.FAILED, f"set aside: a node died {deaths} times handling it")
+        if host.pace.shed():
+            reason = f"the host refused or timed out {host.pace.strikes} times running"
+            return Verdict(Outcome.FAILED, reason)
+        return None
+
+    def _link_verdict(self, host: Host, entry: Entry, request: Request) -> Verdict | None:
+        crawl, policy = self._crawl, self._crawl.policy
+        if policy.scope == "server" and not host.on_seed_server:
+            return Verdict(Outcome.SKIPPED, "not on a seed's server")
+        # The crawl may have been narrowed since the link was queued, and may be widened again.
+        if not crawl.wants(request):
+            return Verdict(Outcome.PARKED, f"{HELD_BACK}: outside scope, allow or deny")
+        if policy.max_depth is not None and entry.depth > policy.max_depth:
+            return Verdict(Outcome.PARKED, f"{HELD_BACK}: deeper than max_depth")
+        referer = request.meta.get("referer")
+        if referer and (trap := self._kit.traps.judge(request.url, referer, policy.trap_limits)):
+            self._tell_of(trap, request.url)
+            return Verdict(Outcome.PARKED, f"{HELD_BACK}: {trap}")
+        return None
+
+    def _tell_of(self, trap: str, url: str) -> None:
+        key = (host_of(url), trap)
+        if key not in self._traps_told and len(self._traps_told) < MOST_TRAP_NOTICES:
+            self._traps_told.add(key)
+            notices.info(
+                f"Cut a likely trap at {url[:120]}: {trap}. "
+                "To allow it, resume with that setting raised, or 0 for no limit."
+            )
+
+    async def _seed_servers(self) -> list[str]:
+        servers: set[str] = set()
+        async for seeds in self._crawl.seeds():
+            servers.update(*await asyncio.gather(*map(self._addresses, set(map(host_of, seeds)))))
+        return sorted(servers)
+
+    async def _addresses(self, name: str) -> set[str]:
+        with contextlib.suppress(CannotResolveHostError):
+            return set(await self._kit.resolver.addresses(name))
+        return set()

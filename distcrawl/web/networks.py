@@ -1,0 +1,40 @@
+"""Which addresses are on the user's own side of the internet."""
+
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+LOOPBACK, LINK_LOCAL, PRIVATE, RESERVED = "loopback", "link-local", "private", "reserved"
+
+_PRIVATE = tuple(
+    map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"))
+)
+_NAT64 = ip_network("64:ff9b::/96")
+
+
+@lru_cache(maxsize=4096)
+def kind_of_address(text: str) -> str | None:
+    """None for a public address. Link-local is apart, since clouds serve secrets there."""
+    address = ip_address(text)
+    if isinstance(address, IPv6Address):  # It may carry an IPv4 address inside.
+        translated = IPv4Address(int(address) % 2**32) if address in _NAT64 else None
+        address = address.ipv4_mapped or address.sixtofour or translated or address
+    if address.is_loopback:
+        return LOOPBACK
+    if address.is_link_local:
+        return LINK_LOCAL
+    if any(address in network for network in _PRIVATE) or getattr(address, "is_site_local", False):
+        return PRIVATE
+    is_public = address.is_global and not (address.is_multicast or address.is_reserved)
+    return None if is_public else RESERVED
+
+
+def kind_opened_by(seed_host: str) -> str | None:
+    """What a seed asks for by its very spelling. What a name resolves to never counts."""
+    if f".{seed_host}".endswith((".localhost", ".localhost.")):
+        return LOOPBACK
+    if not (seed_host[-1].isdigit() or ":" in seed_host):
+        return None
+    try:
+        return kind_of_address(seed_host)
+    except ValueError:
+        return None

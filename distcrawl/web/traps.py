@@ -1,0 +1,131 @@
+"""Telling a site's endless corners from its pages.
+
+A URL's shape alone cannot tell `/cal?m=N` from `/item?id=N`. What can is whether the pages say
+anything new. So only two rules look at URLs, and the third looks at text.
+"""
+
+import re
+from collections import Counter, OrderedDict
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+from distcrawl.web.urls import host_of, target_of
+
+REMEMBERED_URLS = 100_000
+REMEMBERED_HOSTS = 20_000
+
+_WORD = re.compile(r"[\u3040-\u9fff]|\b[^\W\d\u3040-\u9fff]+\b")  # Words with digits are ids.
+_MOST_TEXT = 12_000
+_SHORT_TEXT = 200
+_LONG_TEXT = 1_000
+_SAMPLE = 16  # While a host's long pages are new, only one in so many is looked at.
+_FILTER_BITS = 1 << 14
+_MOST_NEW_PHRASES = 16  # What four changed words make.
+_NEW_PAGE_CREDIT = 20  # A host is in a trap while under one page in so many is new.
+_SHORT_PAGE_WEIGHT = 0.2  # Short pages are alike more easily, so it takes more of them.
+_CHAIN_SHARE = 5  # A calendar is a chain: it is cut at this fraction of the limit.
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+class TrapLimits(NamedTuple):
+    """0 turns a rule off."""
+
+    path_repeats: int
+    query_growth: int
+    repeated_pages: int
+
+
+class _Recent(OrderedDict[Key, Value], Generic[Key, Value]):
+    def keep(self, key: Key, value: Value, most: int) -> Value:
+        self[key] = value
+        self.move_to_end(key)
+        if len(self) > most:
+            self.popitem(last=False)
+        return value
+
+
+@dataclass(slots=True)
+class _HostText:
+    phrases: bytearray | None = None  # A filter of the phrases of the host's last new pages.
+    bits_set: int = 0
+    unread: int = 3  # Most hosts have only a few pages, and need no filter.
+    repeats: float = 0  # Pages with nothing new, less a credit for each new one.
+    weight: float = 0
+
+    def is_new(self, text: str) -> bool:
+        if self.unread:
+            self.unread -= 1
+            return True
+        words = _WORD.findall(text[:_MOST_TEXT]) + [""] * 3
+        phrases = zip(words, words[1:], words[2:], words[3:], strict=False)
+        bits = {hash(phrase) % _FILTER_BITS for phrase in phrases}
+        known = self.phrases or bytearray(_FILTER_BITS // 8)
+        new = [bit for bit in bits if not known[bit >> 3] & (1 << (bit & 7))]
+        if len(new) <= min(len(bits) // 10, _MOST_NEW_PHRASES):
+            return False
+        if self.bits_set + len(new) > _FILTER_BITS // 4:
+            known, new, self.bits_set = bytearray(len(known)), list(bits), 0
+        for bit in new:
+            known[bit >> 3] |= 1 << (bit & 7)
+        self.phrases = known
+        self.bits_set += len(new)
+        if len(text) > _LONG_TEXT and not self.repeats:
+            self.unread = _SAMPLE
+        return True
+
+
+class Traps:
+    """A host's owner sees all its pages, so this memory need not be shared. It is bounded, and a
+    restart only makes a trap last longer."""
+
+    def __init__(self) -> None:
+        self._hosts: _Recent[str, _HostText] = _Recent()
+        self._growth: _Recent[int, int] = _Recent()  # By URL: hops on which its query grew.
+        self._chains: _Recent[int, int] = _Recent()  # By URL: hops with nothing new, up to it.
+
+    def saw_page(self, url: str, referer: str | None, text: str) -> None:
+        name = host_of(url)
+        host = self._hosts.keep(name, self._hosts.get(name) or _HostText(), REMEMBERED_HOSTS)
+        if host.is_new(text):
+            host.repeats = max(host.repeats - _NEW_PAGE_CREDIT, 0)
+            host.weight = max(host.weight - _NEW_PAGE_CREDIT, 0)
+        else:
+            host.repeats += 1
+            host.weight += 1 if len(text) > _SHORT_TEXT else _SHORT_PAGE_WEIGHT
+            self._chains.keep(hash(url), self._chains.get(hash(referer), 0) + 1, REMEMBERED_URLS)
+
+    def judge(self, url: str, referer: str, limits: TrapLimits) -> str | None:
+        """Why the link is not followed, with the setting that allows it; or None."""
+        if limits.path_repeats and _repeats(url, limits.path_repeats):
+            return "a path that repeats itself (TRAP_PATH_REPEATS)"
+        if 0 < limits.query_growth < self._growth_of(url, referer):
+            return "a query that keeps growing (TRAP_QUERY_GROWTH)"
+        if (limit := limits.repeated_pages) and (chain := self._chains.get(hash(referer))):
+            host = self._hosts.get(host_of(url)) or _HostText()
+            # A narrow chain, such as a calendar's months; not a long list of short items.
+            is_chain = (
+                limit / _CHAIN_SHARE <= min(chain, host.repeats) and host.repeats <= 6 * chain
+            )
+            if is_chain or host.weight >= limit:
+                return "endless pages with nothing new (TRAP_REPEATED_PAGES)"
+        return None
+
+    def _growth_of(self, url: str, referer: str) -> int:
+        path, mark, _ = url.partition("?")
+        if not (mark and len(url) > len(referer) and path == referer.partition("?")[0]):
+            return 0
+        hops = self._growth.get(hash(referer), 0) + 1
+        return self._growth.keep(hash(url), hops, REMEMBERED_URLS)
+
+
+def _repeats(url: str, limit: int) -> bool:
+    """Numbers and single letters get more room: they repeat in honest paths, as in /1/0/0/0/."""
+    if url.count("/") <= limit + 2:
+        return False
+    segments = Counter(target_of(url).partition("?")[0].split("/")[1:])
+    return any(
+        count > limit * (3 if segment.isdigit() else 2 if len(segment) < 2 else 1)
+        for segment, count in segments.items()
+    )

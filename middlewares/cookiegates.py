@@ -1,0 +1,64 @@
+"""Sites that send every request with no cookie to one URL, which sets one and redirects again.
+
+Such a gate is soon a URL already seen, and the pages that were sent to it would be lost.
+"""
+
+from collections import OrderedDict
+
+from scrapy import Request
+from scrapy.http import Response
+
+from distcrawl.frontier.codec import link_request
+from distcrawl.frontier.turn import Turn
+from distcrawl.web.urls import host_of
+
+TEMPORARY = (302, 303, 307)
+MOST_PASSES = 2  # The cookie is lost at a restart, so once may not do.
+REMEMBERED_TARGETS = 1000
+REMEMBERED_SOURCES = 64
+
+
+class CookieGates:
+    def __init__(self) -> None:
+        # By target, until it is known whether that is a gate. Only one request for it is queued.
+        self._turned_away: OrderedDict[str, list[Request]] = OrderedDict()
+
+    def note_redirect(self, turn: Turn, response: Response, redirected: Request) -> None:
+        request, target = turn.request, redirected.url
+        redirected.meta.pop("turned_away", None)
+        if (
+            response.status not in TEMPORARY
+            or b"Cookie" in request.headers
+            or b"Set-Cookie" in response.headers
+            or request.meta.get("gate_passes", 0) >= MOST_PASSES
+            or host_of(target) != turn.host.name
+        ):
+            return
+        redirected.meta["turned_away"] = request.url
+        if target == turn.host.cookie_gate:
+            redirected.dont_filter = True
+        elif len(sources := self._turned_away.setdefault(target, [])) < REMEMBERED_SOURCES:
+            sources.append(redirected)
+            if len(self._turned_away) > REMEMBERED_TARGETS:
+                self._turned_away.popitem(last=False)
+
+    def let_through(self, turn: Turn, response: Response, target: str) -> list[Request]:
+        """For a redirect that proves to be a gate: the pages that it did not send us back to."""
+        request, host = turn.request, turn.host
+        others = self._turned_away.pop(request.url, [])
+        if "turned_away" not in request.meta:
+            return []
+        if request.url != host.cookie_gate:
+            if b"Set-Cookie" not in response.headers:
+                return []
+            host.cookie_gate = request.url
+            turn.issuer.state_changed(host)
+        sources = {each.meta["turned_away"]: each for each in (request, *others)}
+        return [_second_try(url, each) for url, each in sources.items() if url != target]
+
+
+def _second_try(url: str, at_gate: Request) -> Request:
+    request = link_request(url, at_gate.meta["depth"], at_gate.meta.get("referer"))
+    request.meta["gate_passes"] = at_gate.meta.get("gate_passes", 0) + 1
+    request.dont_filter = True
+    return request
