@@ -25,6 +25,7 @@ else
 endif
 
 test: .venv/installed-test redis
+	@sh scripts/install-chromium.sh
 	$(RUN) ruff check
 	$(RUN) ruff format --check
 	$(RUN) mypy
