@@ -9,11 +9,12 @@ from typing import Any
 
 from distcrawl.neardup.algorithm import ANCHORS, PLACES, as_anchors
 from distcrawl.neardup.clauses import terms
-from distcrawl.neardup.filters import BloomFilter, sorted_hashes
+from distcrawl.neardup.filters import BloomFilter, hashed
 from distcrawl.neardup.tree import TextTree
 
 _MOST_MEMBERS = {"title": 16, "headings": 16, "paragraphs": 16, "clauses": 48, "ends": 128}
 _END = 9  # Bytes: three Chinese characters, or about two English words.
+_ANCHOR = 18  # So much of a clause's end that unrelated pages seldom share it.
 _IDEOGRAPH_START = frozenset(range(0xE3, 0xEA))  # The first of its three bytes.
 
 
@@ -26,18 +27,18 @@ def feature_string(text: bytes) -> bytes:
 
 class BloomSignature:
     def __init__(self, tree: TextTree) -> None:
-        bare = [clause.translate(None, b" ") for clause in tree.clauses]
+        bare = tree.text.translate(None, b" ").split(b"\n")
         features = dict(zip(tree.clauses, map(feature_string, bare), strict=True))
         self._layers = {
-            "title": sorted_hashes(terms(tree.title)),
-            "headings": sorted_hashes(map(feature_string, tree.headings)),
-            "paragraphs": sorted_hashes(
+            "title": hashed(terms(tree.title)),
+            "headings": hashed(map(feature_string, tree.headings)),
+            "paragraphs": hashed(
                 [features[clauses[0]] + features[clauses[-1]] for _, clauses in tree.paragraphs]
             ),
-            "clauses": sorted_hashes(features.values()),
-            "ends": sorted_hashes([one[:_END] for one in bare] + [one[-_END:] for one in bare]),
+            "clauses": hashed(features.values()),
+            "ends": hashed([one[:_END] for one in bare] + [one[-_END:] for one in bare]),
         }
-        self.anchors = as_anchors(self._layers["ends"][:ANCHORS])
+        self.anchors = as_anchors(sorted(hashed([one[-_ANCHOR:] for one in bare]))[:ANCHORS])
 
     def sketch(self) -> list[BloomFilter]:
         return [BloomFilter.of(self._layers[name], most) for name, most in _MOST_MEMBERS.items()]

@@ -18,11 +18,11 @@ _TERM = re.compile(rf"(?=([{_IDEOGRAPHS}]{{1,2}}))|([^\s{_IDEOGRAPHS}]+)")
 
 
 def split_clauses(texts: Iterable[str], shortest: int = SHORTEST_CLAUSE) -> list[list[bytes]]:
-    """Each text's clauses. They keep their spaces, which do not count towards `shortest`."""
+    """Each text's clauses."""
     joined = _NEXT_TEXT.join([_level(text) for text in texts])
     lines = joined.encode().lower().translate(_STOPS_TO_LINES, _MARKS)
     return [
-        [clause for clause in text.split(b"\n") if len(clause) - clause.count(b" ") >= shortest]
+        [clause for clause in map(bytes.strip, text.split(b"\n")) if len(clause) >= shortest]
         for text in lines.split(_NEXT_TEXT.encode())
     ]
 

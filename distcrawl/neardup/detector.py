@@ -8,15 +8,22 @@ import msgpack
 from xxhash import xxh3_64_digest
 
 from distcrawl.neardup.algorithm import Signature, load_algorithm
-from distcrawl.neardup.filters import BloomFilter, sorted_hashes
+from distcrawl.neardup.clauses import terms
+from distcrawl.neardup.filters import BloomFilter, hashed
 from distcrawl.neardup.template import Templates
 from distcrawl.neardup.tree import TextTree, build_tree, site_of
 from distcrawl.web.page import Page
 
 WITHIN_SITE = 0.8  # Siblings and listings share far more than pages of two sites do.
+BEYOND_DOUBT = 0.85
 MOST_LONGER = 1.5
 MOST_SHORTER = 0.5
 MOST_BLOCKS = 48  # In the filter of the main content's exact blocks.
+# A page's subject is the words of its title that its text keeps coming back to.
+SUBJECT_WORDS = 4
+SUBJECT_BYTES = range(4, 40)
+FEWEST_MENTIONS = 2
+BYTES_PER_MENTION = 2000
 
 
 class Verdict(NamedTuple):
@@ -70,20 +77,30 @@ class Portrait:
         return self.detector.algorithm.sign(self.tree)
 
     @cached_property
-    def _blocks(self) -> list[int]:
+    def _blocks(self) -> set[int]:
         """With links, short lines and template: all that may tell two pages of a site apart."""
-        return sorted_hashes([block.text.encode() for block in self._page.blocks])
+        return hashed([block.text.encode() for block in self._page.blocks])
+
+    def _subject(self) -> list[tuple[bytes, int]]:
+        words = [
+            word for word in dict.fromkeys(terms(self.tree.title)) if len(word) in SUBJECT_BYTES
+        ]
+        counts = [
+            (word, self.tree.text.count(word)) for word in sorted(words, key=len, reverse=True)
+        ]
+        least = max(FEWEST_MENTIONS, len(self.tree.text) / BYTES_PER_MENTION)
+        return [(word, count) for word, count in counts if count >= least][:SUBJECT_WORDS]
 
     @cached_property
     def record(self) -> bytes:
         """What the index holds of a kept page."""
         blocks, sketch = BloomFilter.of(self._blocks, MOST_BLOCKS), self.signature.sketch()
-        fields = self.url, self.detector.name, self.tree.length, self._title, blocks, sketch
-        record: bytes = msgpack.packb(fields)
+        outline = len(self.tree.text), self._title, self._subject(), blocks
+        record: bytes = msgpack.packb((self.url, self.detector.name, *outline, sketch))
         return record
 
     def judge(self, record: bytes) -> Verdict:
-        url, algorithm, length, title, blocks, sketch = msgpack.unpackb(record)
+        url, algorithm, length, title, subject, blocks, sketch = msgpack.unpackb(record)
         if algorithm != self.detector.name:
             return Verdict(url, 0.0, {}, "the other page was indexed by another algorithm")
         layers, weights = self.signature.compare(sketch), self.detector.algorithm.weights
@@ -92,13 +109,22 @@ class Portrait:
         objection = None
         if similarity < self.detector.threshold:
             objection = f"the similarity is below the threshold, {self.detector.threshold:g}"
-        elif self.tree.length > MOST_LONGER * length:
+        elif len(self.tree.text) > MOST_LONGER * length:
             objection = "it is much longer, like an article after its teaser"
-        elif self.tree.length < MOST_SHORTER * length:
+        elif len(self.tree.text) < MOST_SHORTER * length:
             objection = "it is much shorter, like a teaser or an excerpt"
         elif site_of(url) == site_of(self.url):
             objection = self._objection_within_site(title, BloomFilter(*blocks), layers["clauses"])
+        elif similarity < BEYOND_DOUBT:
+            objection = self._objection_to_subject(subject)
         return Verdict(url, similarity, layers, objection)
+
+    def _objection_to_subject(self, subject: list[tuple[bytes, int]]) -> str | None:
+        """Sibling reference pages say the same of different things, also on two sites."""
+        for word, count in subject:
+            if 3 * self.tree.text.count(word) < count:
+                return f"it hardly mentions {word.decode()!r}, which the other page is about"
+        return None
 
     def _objection_within_site(
         self, title: bytes, blocks: BloomFilter, clauses: float

@@ -15,7 +15,7 @@ _ROW = "{:<12}{:>8}{:>8}{:>12}{:>8}"
 def explain(kept: Portrait, new: Portrait) -> Iterator[str]:
     """The pages are called A and B."""
     for name, portrait in (("A", kept), ("B", new)):
-        yield f"{name}: {portrait.url} ({portrait.tree.length:,} bytes of its own text)"
+        yield f"{name}: {portrait.url} ({len(portrait.tree.text):,} bytes of its own text)"
     verdict = new.judge(kept.record) if kept.tree.clauses and new.tree.clauses else None
     yield ""
     yield from _table(kept, new, verdict.layers if verdict else {})
@@ -57,7 +57,7 @@ def _examples(name: str, tree: TextTree, other: TextTree) -> Iterator[str]:
         yield ""
         yield f"Clauses that only {name} has, word for word: {len(own):,}"
         for clause in own[:EXAMPLES]:
-            yield f"  {clause.decode().strip()[:EXAMPLE_LENGTH]}"
+            yield f"  {clause.decode()[:EXAMPLE_LENGTH]}"
 
 
 def _conclusion(kept: Portrait, new: Portrait, verdict: Verdict | None) -> str:

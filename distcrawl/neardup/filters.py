@@ -4,8 +4,8 @@ A large set is sampled: the filter takes only its smallest hashes. Every page ha
 alike, so another set's hashes up to the same limit are a sample of the same kind.
 """
 
-from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+import struct
+from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple, Self
 
 from xxhash import xxh3_64_intdigest
@@ -14,16 +14,17 @@ BITS_PER_FEATURE = 10
 FEWEST_BITS = 128
 
 _GREATEST_HASH = 2**64 - 1
+_ONE = ord("1")
 
 
-def sorted_hashes(features: Iterable[bytes]) -> list[int]:
-    return sorted(set(map(xxh3_64_intdigest, features)))
+def hashed(features: Iterable[bytes]) -> set[int]:
+    return set(map(xxh3_64_intdigest, features))
 
 
 def jaccard(shared: float, one: int, other: int) -> float:
     """From an estimate of how many members two sets of these sizes share."""
     shared = max(0, min(shared, one, other))
-    return shared / (one + other - shared)
+    return shared / max(1, one + other - shared)
 
 
 class BloomFilter(NamedTuple):
@@ -34,20 +35,26 @@ class BloomFilter(NamedTuple):
     bits: bytes
 
     @classmethod
-    def of(cls, hashes: Sequence[int], most: int) -> Self:
-        sample = hashes[:most]
-        size = max(FEWEST_BITS, BITS_PER_FEATURE * len(sample) + 7 & -8)
-        bits = 0
-        for member in sample:
-            bits |= 1 << member % size | 1 << (member >> 24) % size
-        limit = sample[-1] if len(hashes) > most else _GREATEST_HASH
-        return cls(len(sample), limit, bits.to_bytes(size // 8))
+    def of(cls, hashes: Set[int], most: int) -> Self:
+        """With about `most` members at most."""
+        limit = _GREATEST_HASH * most // max(most, len(hashes))
+        sample = [one for one in hashes if one <= limit]
+        size = max(FEWEST_BITS, BITS_PER_FEATURE * len(sample)) // 8 * 8
+        digits = bytearray(b"0" * size)  # Setting a digit is quicker than setting a bit.
+        for first, second in _positions(sample):
+            digits[first % size] = digits[second % size] = _ONE
+        return cls(len(sample), limit, int(digits, 2).to_bytes(size // 8))
 
-    def similarity(self, hashes: Sequence[int]) -> float:
-        """To a set of sorted hashes. The filter must have members."""
-        sample = hashes[: bisect_right(hashes, self.limit)]
-        bits, size = int.from_bytes(self.bits), 8 * len(self.bits)
-        hits = sum([bits >> one % size & bits >> (one >> 24) % size & 1 for one in sample])
-        by_chance = (bits.bit_count() / size) ** 2
+    def similarity(self, hashes: Set[int]) -> float:
+        sample = [one for one in hashes if one <= self.limit]
+        size = 8 * len(self.bits)
+        digits = f"{int.from_bytes(self.bits):0{size}b}".encode()
+        hits = sum([digits[i % size] == digits[j % size] == _ONE for i, j in _positions(sample)])
+        by_chance = (digits.count(_ONE) / size) ** 2
         shared = len(sample) - (len(sample) - hits) / (1 - by_chance)
         return jaccard(shared, len(sample), self.members)
+
+
+def _positions(hashes: Sequence[int]) -> Iterable[tuple[int, int]]:
+    """Two from the low half of each hash, since the high half decides who is in a sample."""
+    return struct.iter_unpack(">4xHH", struct.pack(f">{len(hashes)}Q", *hashes))

@@ -42,7 +42,7 @@ class Minhash:
         self._bands = MinHashLSH(num_perm=PERMUTATIONS, params=(BANDS, ROWS)).hashranges
 
     def sign(self, tree: TextTree) -> MinhashSignature:
-        words = terms(b" ".join(tree.clauses))
+        words = terms(tree.text)
         minhash = self._empty.copy()
         minhash.update_batch(set(map(b" ".join, zip(words, words[1:], words[2:], strict=False))))
         return MinhashSignature(minhash, self._bands)

@@ -29,12 +29,12 @@ class TextTree:
     headings: list[bytes]
     paragraphs: list[Paragraph]
     clauses: list[bytes]  # Of all paragraphs, each once.
-    length: int  # Of those clauses.
+    text: bytes  # Those clauses, one to a line.
     is_listing: bool
 
     @property
     def is_short(self) -> bool:
-        return self.length < SHORTEST_TEXT or len(self.clauses) < FEWEST_CLAUSES
+        return len(self.text) < SHORTEST_TEXT or len(self.clauses) < FEWEST_CLAUSES
 
 
 def site_of(url: str) -> str:
@@ -64,7 +64,7 @@ def build_tree(url: str, page: Page, templates: Templates) -> TextTree:
         headings=level([block.text for block in page.blocks if block.tag in HEADINGS]),
         paragraphs=paragraphs,
         clauses=clauses,
-        length=sum(map(len, clauses)),
+        text=b"\n".join(clauses),
         is_listing=2 * sum([block.link_length for block in page.blocks]) > len(page.text),
     )
 

@@ -77,6 +77,14 @@ def test_within_a_site_a_sibling_with_its_own_title_is_kept(detector):
     assert "another title" in objection(kept, new)
 
 
+def test_a_sibling_on_another_site_that_is_about_something_else_is_kept(detector):
+    def manual(site, command):
+        own = [f"{command} {one}" for one in article(command, 3)]
+        return portray(detector, f"http://{site}/", own + article(1), title=f"Using {command}")
+
+    assert "createdb" in objection(manual("a.test", "createdb"), manual("b.test", "dropdb"))
+
+
 def test_within_a_site_a_page_with_the_same_prose_and_other_rows_is_kept(detector):
     first, second = (
         portray(detector, f"http://a.test/{n}", [*(f"Item {n}{i}" for i in range(9)), *article(1)])

@@ -5,19 +5,19 @@ from hypothesis import strategies as st
 from distcrawl.neardup.bloom import feature_string
 from distcrawl.neardup.clauses import split_clauses, terms
 from distcrawl.neardup.detector import Detector
-from distcrawl.neardup.filters import BloomFilter, sorted_hashes
+from distcrawl.neardup.filters import BloomFilter, hashed
 from distcrawl.neardup.keywords import DocumentFrequencies
 from distcrawl.neardup.template import Templates
 from tests.neardup.articles import portray
 
 
 def hashes(start, end):
-    return sorted_hashes(b"%d" % number for number in range(start, end))
+    return hashed(b"%d" % number for number in range(start, end))
 
 
 def test_clauses_end_at_punctuation_of_either_width_and_short_ones_are_left_out():
     texts = ["Well, it's “ＯＮＬＹ” the first clause. Yes!", "今天天气很好，我们去公园散步。好"]
-    assert [[clause.decode().strip() for clause in text] for text in split_clauses(texts)] == [
+    assert [[clause.decode() for clause in text] for text in split_clauses(texts)] == [
         ["its only the first clause"],
         ["今天天气很好", "我们去公园散步"],
     ]
