@@ -236,9 +236,45 @@ class IndexStore(ABC):
     async def load_index(self, part: IndexPart) -> None: ...
 
 
-class Store(CrawlStore, MemberStore, BucketStore, QuotaStore, IndexStore):
+class InspectionStore(ABC):
+    """What control commands ask. It needs no token, and nodes may be writing meanwhile."""
+
+    @abstractmethod
+    async def now(self) -> float: ...
+
+    @abstractmethod
+    async def crawl_names(self) -> list[str]:
+        """Of every crawl in the same place, sorted."""
+
+    @abstractmethod
+    async def seen_depth(self, bucket: int, fingerprint: bytes) -> int | None: ...
+
+    @abstractmethod
+    def waiting(self, bucket: int, host: str) -> AsyncIterator[list[Entry]]:
+        """A host's queue in order, in bounded batches."""
+
+    @abstractmethod
+    async def leased(self, buckets: Sequence[int]) -> list[Entry]: ...
+
+    @abstractmethod
+    async def kept(self, bucket: int, fingerprint: bytes, depth: int) -> Failure | None: ...
+
+    @abstractmethod
+    async def forget(self, bucket: int, fingerprint: bytes, *, parked: bool) -> None:
+        """Make a settled entry unseen, and drop it if it is kept. `parked` says as what."""
+
+    @abstractmethod
+    async def pin(self, node: str, content: bytes) -> None:
+        """Replace the node's note for onlookers. It may be lost."""
+
+    @abstractmethod
+    async def pinned(self) -> dict[str, bytes]: ...
+
+
+class Store(CrawlStore, MemberStore, BucketStore, QuotaStore, IndexStore, InspectionStore):
     """One crawl's state. Tasks may call it at the same time, and may be cancelled in a call."""
 
+    crawl: str  # Its name.
     location: str  # For people to read. Never holds a password.
     shared: bool  # Whether other PCs can reach it.
 

@@ -50,7 +50,7 @@ class RedisCrawl(RedisPart, CrawlStore):
             keys.inbox(node.decode()) for node in await self._one("HKEYS", keys.control.members)
         ]
         # The record goes first, so that a crawl with half its buckets never looks finished.
-        await self._one("UNLINK", *keys.control, keys.seeds, *inboxes)
+        await self._one("UNLINK", *keys.control, keys.seeds, keys.pins, *inboxes)
         await self._one("UNLINK", *keys.index)
         await self._link.call([("UNLINK", *keys.bucket(bucket)) for bucket in range(buckets)])
 

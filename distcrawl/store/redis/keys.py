@@ -6,7 +6,9 @@ for part of another's key.
 """
 
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
+
+CRAWL_PATTERN = "distcrawl:{*/control}:crawl"
 
 
 class BucketKeys(NamedTuple):
@@ -46,6 +48,7 @@ class Keys:
         self._buckets: dict[int, BucketKeys] = {}
         self.control = ControlKeys(*(self._key("control", name) for name in ControlKeys._fields))
         self.seeds = self._key("control", "seeds")
+        self.pins = self._key("control", "pins")
         self.index = IndexKeys(*(self._key("index", name) for name in IndexKeys._fields))
 
     def bucket(self, bucket: int) -> BucketKeys:
@@ -65,3 +68,9 @@ class Keys:
 
     def _key(self, tag: str | int, name: str) -> bytes:
         return f"distcrawl:{{{self._name}/{tag}}}:{name}".encode()
+
+
+def crawl_named_in(key: bytes) -> str:
+    return unquote(
+        key.decode().removeprefix("distcrawl:{").partition("/")[0], errors="surrogatepass"
+    )

@@ -1,4 +1,4 @@
-"""What the store's five subjects share."""
+"""What the store's subjects share."""
 
 from collections.abc import Sequence
 from typing import Any

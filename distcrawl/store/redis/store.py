@@ -1,4 +1,4 @@
-"""The shared store, put together from its five subjects."""
+"""The shared store, put together from its subjects."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -10,13 +10,16 @@ from distcrawl.store.redis.buckets import RedisBuckets
 from distcrawl.store.redis.crawl import RedisCrawl
 from distcrawl.store.redis.endpoint import parse_endpoint
 from distcrawl.store.redis.index import RedisIndex
+from distcrawl.store.redis.inspection import RedisInspection
 from distcrawl.store.redis.keys import Keys
 from distcrawl.store.redis.link import Link
 from distcrawl.store.redis.members import RedisMembers
 from distcrawl.store.redis.quotas import RedisQuotas
 
 
-class RedisStore(RedisCrawl, RedisMembers, RedisBuckets, RedisQuotas, RedisIndex, Store):
+class RedisStore(
+    RedisCrawl, RedisMembers, RedisBuckets, RedisQuotas, RedisIndex, RedisInspection, Store
+):
     """One crawl in a Redis that may hold many. `params` are redis-py's connection options."""
 
     shared = True
@@ -24,7 +27,7 @@ class RedisStore(RedisCrawl, RedisMembers, RedisBuckets, RedisQuotas, RedisIndex
     def __init__(
         self, url: str | None, crawl: str, params: Mapping[str, Any] = MappingProxyType({})
     ) -> None:
-        self._crawl = crawl
+        self.crawl = self._crawl = crawl
         self._keys = Keys(crawl)
         self._joined_in = {}
         self._malformed: CrawlError | None = None  # Kept for `open`, with all else that can fail.

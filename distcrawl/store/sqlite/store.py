@@ -1,4 +1,4 @@
-"""The embedded store, put together from its five subjects."""
+"""The embedded store, put together from its subjects."""
 
 from pathlib import Path
 
@@ -8,11 +8,14 @@ from distcrawl.store.sqlite.buckets import SqliteBuckets
 from distcrawl.store.sqlite.crawl import SqliteCrawl
 from distcrawl.store.sqlite.database import Database
 from distcrawl.store.sqlite.index import SqliteIndex
+from distcrawl.store.sqlite.inspection import SqliteInspection
 from distcrawl.store.sqlite.members import SqliteMembers
 from distcrawl.store.sqlite.quotas import SqliteQuotas
 
 
-class SqliteStore(SqliteCrawl, SqliteMembers, SqliteBuckets, SqliteQuotas, SqliteIndex, Store):
+class SqliteStore(
+    SqliteCrawl, SqliteMembers, SqliteBuckets, SqliteQuotas, SqliteIndex, SqliteInspection, Store
+):
     """One file holds one crawl. Other processes on the same PC may open it at the same time."""
 
     shared = False
@@ -20,7 +23,7 @@ class SqliteStore(SqliteCrawl, SqliteMembers, SqliteBuckets, SqliteQuotas, Sqlit
     def __init__(self, path: Path, crawl: str) -> None:
         self.location = str(path)
         self._database = Database(path)
-        self._crawl = crawl
+        self.crawl = self._crawl = crawl
 
     async def open(self) -> list[str]:
         await self._database.open()

@@ -27,13 +27,19 @@ local function write_chunk(index, chunk)
   chunks[index], changed[index] = chunk, true
 end
 
--- Gives 'new', or with `lower`, 'shallower' if the depth was lowered; else nothing has changed.
-local function see(mark, lower)
+-- Gives the number and content of the fingerprint's chunk, and its place there or nil.
+local function find_mark(mark)
   local index, fingerprint = chunk_of(mark, 1), string.sub(mark, 1, 8)
   local chunk, at = read_chunk(index), 0
   repeat
     at = string.find(chunk, fingerprint, at + 1, true)
   until not at or at % MARK == 1  -- A match across two marks is none.
+  return index, chunk, at
+end
+
+-- Gives 'new', or with `lower`, 'shallower' if the depth was lowered; else nothing has changed.
+local function see(mark, lower)
+  local index, chunk, at = find_mark(mark)
   if not at then
     write_chunk(index, chunk .. mark)
     seen_size = seen_size + 1

@@ -1,0 +1,60 @@
+"""What control commands ask."""
+
+from collections.abc import AsyncIterator, Sequence
+
+from distcrawl.store.base import InspectionStore
+from distcrawl.store.redis.channel import paired
+from distcrawl.store.redis.keys import CRAWL_PATTERN, crawl_named_in
+from distcrawl.store.redis.packing import entries_in_pack, unpack_entry, unpack_failure
+from distcrawl.store.redis.part import RedisPart
+from distcrawl.store.redis.scripts import script
+from distcrawl.store.values import Entry, Failure
+
+PACKS_AT_ONCE = 50
+PIN_SECONDS = 86_400
+
+
+class RedisInspection(RedisPart, InspectionStore):
+    async def now(self) -> float:
+        seconds, microseconds = await self._one("TIME")
+        return int(seconds) + int(microseconds) / 1e6
+
+    async def crawl_names(self) -> list[str]:
+        cursor, names = b"0", set[str]()
+        while True:
+            cursor, keys = await self._one("SCAN", cursor, "MATCH", CRAWL_PATTERN, "COUNT", 2000)
+            names.update(map(crawl_named_in, keys))
+            if cursor == b"0":
+                return sorted(names)
+
+    async def seen_depth(self, bucket: int, fingerprint: bytes) -> int | None:
+        depth = await self._one(*script("seen_depth", self._keys.bucket(bucket), fingerprint))
+        return None if depth < 0 else int(depth)
+
+    async def waiting(self, bucket: int, host: str) -> AsyncIterator[list[Entry]]:
+        key = self._keys.bucket(bucket).queue
+        start, end = b"[%s\0" % host.encode(), b"(%s\1" % host.encode()
+        while packs := await self._one("ZRANGEBYLEX", key, start, end, "LIMIT", 0, PACKS_AT_ONCE):
+            yield [entry for pack in packs for entry in entries_in_pack(pack)]
+            start = b"(" + packs[-1]
+
+    async def leased(self, buckets: Sequence[int]) -> list[Entry]:
+        replies = await self._link.call([("HVALS", self._keys.bucket(b).leased) for b in buckets])
+        return [unpack_entry(entry) for reply in replies for entry in reply if entry]
+
+    async def kept(self, bucket: int, fingerprint: bytes, depth: int) -> Failure | None:
+        lease_id = fingerprint + depth.to_bytes(2)
+        packed = await self._one("HGET", self._keys.bucket(bucket).failures, lease_id)
+        return unpack_failure(packed) if packed else None
+
+    async def forget(self, bucket: int, fingerprint: bytes, *, parked: bool) -> None:
+        count = "skipped" if parked else "failed"
+        await self._one(*script("forget", self._keys.bucket(bucket), fingerprint, count))
+
+    async def pin(self, node: str, content: bytes) -> None:
+        key = self._keys.pins
+        await self._link.call([("HSET", key, node, content), ("EXPIRE", key, PIN_SECONDS)])
+
+    async def pinned(self) -> dict[str, bytes]:
+        pins = paired(await self._one("HGETALL", self._keys.pins))
+        return {node.decode(): content for node, content in pins.items()}

@@ -1,0 +1,41 @@
+import pytest
+
+from distcrawl.store.values import Failure, Outcome, Tally
+from tests.store.samples import add, entry, settle, start, take, tally
+
+
+@pytest.fixture(autouse=True)
+async def owning_bucket_0(store):
+    await start(store)
+
+
+async def test_a_hosts_queue_and_leases_can_be_read_in_order(store):
+    entries = [entry(n, payload=b"x" * 100) for n in range(2500)]
+    await add(store, *entries, entry("other", host=entries[0].host + ".b"))
+    taken = await take(store, 3)
+    assert sorted(await store.leased([0, 1])) == sorted(taken)
+    waiting = [each async for batch in store.waiting(0, entries[0].host) for each in batch]
+    assert waiting == entries[3:]
+
+
+async def test_a_forgotten_entry_is_unseen_and_no_longer_kept(store):
+    first, second = entry(1, depth=3), entry(2)
+    await add(store, first, second)
+    await settle(store, *await take(store), outcome=Outcome.FAILED, reason="why")
+    assert await store.seen_depth(0, first.fingerprint) == 3
+    assert await store.kept(0, first.fingerprint, 3) == Failure(first, "why")
+    for _ in range(2):
+        await store.forget(0, first.fingerprint, parked=False)
+    assert await store.seen_depth(0, first.fingerprint) is None
+    assert await store.kept(0, first.fingerprint, 3) is None
+    assert await tally(store) == Tally(added=2, settled=2, failed=1)
+    await add(store, first, second)
+    assert await take(store) == [first]
+
+
+async def test_a_pin_replaces_the_nodes_last_and_goes_with_the_crawl(store):
+    for node, content in (("a", b"1"), ("b", b"2"), ("a", b"3")):
+        await store.pin(node, content)
+    assert await store.pinned() == {"a": b"3", "b": b"2"}
+    await store.delete(1)
+    assert await store.pinned() == {}
