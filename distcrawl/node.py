@@ -4,16 +4,16 @@ import asyncio
 import logging
 import time
 from contextlib import AsyncExitStack
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import cast
 
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 
-from distcrawl.cluster.crawl import message
 from distcrawl.cluster.enrolment import NO_SEEDS, crawl_gone, enrol, settle_values
 from distcrawl.cluster.membership import StoreClock
+from distcrawl.cluster.messages import message
 from distcrawl.cluster.retry import retry_on_resume
 from distcrawl.cluster.seedlist import pack_seeds
 from distcrawl.cluster.term import Term
@@ -175,14 +175,18 @@ class Node:
     async def _watch(self, tenure: Tenure) -> None:
         """Scrapy waits for every download before it tells a scheduler of a stop, so look for it."""
         engine = self.crawler.engine
-        while not (self.error or self.is_finished or (self.engine_has_run and not engine.running)):
+        told_to_stop = partial(self.kit.crawl.tells_to_stop, self.kit.name)
+        while not (self.error or self.is_finished or told_to_stop()):
+            if self.engine_has_run and not engine.running:
+                break
             await asyncio.sleep(WATCH_INTERVAL)
             self._take_error(tenure)
         tenure.wind_down()
         while not (self.engine_has_run or engine.running):  # A pipeline may be slow to open.
             await asyncio.sleep(WATCH_INTERVAL)
-        if self.error and engine.running:
-            self._closing = asyncio.create_task(engine.close_spider_async(reason="error"))
+        if (self.error or told_to_stop()) and engine.running:
+            reason = "error" if self.error else "shutdown"
+            self._closing = asyncio.create_task(engine.close_spider_async(reason=reason))
         elif self.is_finished:
             self._wake_engine()
         elif self.turns.downloading:

@@ -105,6 +105,6 @@ class SuspectMiddleware(NodeMiddleware):
         turn = self.node.turn_of(request)
         if turn and turn.entry:
             fingerprint = turn.entry.fingerprint
-            is_suspect = fingerprint in self.node.kit.crawl.deaths
+            is_suspect = fingerprint in self.node.kit.crawl.orders.deaths
             await self.node.suspects.mark(turn, fingerprint, is_suspect=is_suspect)
         return response

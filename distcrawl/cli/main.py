@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from distcrawl import __version__
+from distcrawl.cli import look, steer
 from distcrawl.cli.compare import compare
 from distcrawl.cli.dedup import dedup
 from distcrawl.cli.demo import demo
@@ -49,5 +50,16 @@ def crawl(arguments: tuple[str, ...]) -> None:
     execute([sys.argv[0], "crawl", *arguments])
 
 
-for command in (compare, dedup, demo, export, fleet, move, retry, up):
+for command in (
+    compare,
+    dedup,
+    demo,
+    export,
+    fleet,
+    move,
+    retry,
+    up,
+    *look.COMMANDS,
+    *steer.COMMANDS,
+):
     main.add_command(command)

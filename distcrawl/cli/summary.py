@@ -10,6 +10,7 @@ from pathlib import Path
 from distcrawl.errors import CrawlError
 from distcrawl.fleet.hosting import is_hosted
 from distcrawl.node import Node
+from distcrawl.notices import duration
 from distcrawl.store.values import Tally
 
 NEVER_BEGAN = "Stopped before the crawl began."
@@ -55,7 +56,7 @@ def last_lines(node: Node) -> Iterator[str]:
 def outcome(tally: Tally | None, seconds: float, *, is_finished: bool) -> str:
     limited = is_finished and tally and tally.queued
     state = "Reached max_pages" if limited else "Finished" if is_finished else "Stopped"
-    line = f"{state} after {_duration(seconds)}"
+    line = f"{state} after {duration(seconds)}"
     if tally:
         counts = {
             "pages": tally.pages,
@@ -93,9 +94,3 @@ def _command(node: Node) -> str:
     if not node.crawler.settings["JOBDIR"]:
         words += ["-s", f"JOBDIR={node.job.folder}"]
     return without_secrets(words)
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

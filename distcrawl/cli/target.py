@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from distcrawl.store.base import Store
 
 Command = TypeVar("Command", bound=Callable[..., None])
+Result = TypeVar("Result")
 Place = str | Path  # A Redis URL or a JOBDIR.
 
 DEFAULT_CRAWL = "site"
@@ -124,6 +125,17 @@ async def open_crawl(place: Place, name: str | None) -> AsyncIterator["Crawl"]:
         crawl = Crawl(store, record)
         await crawl.read_log()
         yield crawl
+
+
+def on_crawl(target: Mapping[str, Any], act: Callable[["Crawl"], Awaitable[Result]]) -> Result:
+    """`target` holds the parameters of `target_options`."""
+    import asyncio
+
+    async def run() -> Result:
+        async with open_crawl(one_place(target["redis"], target["job"]), target["crawl"]) as crawl:
+            return await act(crawl)
+
+    return asyncio.run(run())
 
 
 def no_such_crawl(store: "Store", name: str) -> CrawlError:

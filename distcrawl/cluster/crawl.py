@@ -1,16 +1,13 @@
-"""A node's view of the crawl: its definition, with the message log applied in order.
-
-Every node reads the same log from the start, so all reach the same view, whenever they join.
-"""
+"""A node's view of the crawl: its definition and its scope, with the message log applied."""
 
 import asyncio
-from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from distcrawl.cluster.hashing import bucket_of
+from distcrawl.cluster.messages import EVERY_NODE, Orders, message
 from distcrawl.cluster.seedlist import unpack_seeds
 from distcrawl.policy import Policy
 from distcrawl.store.base import Store
@@ -19,34 +16,26 @@ from distcrawl.web.networks import kind_opened_by
 from distcrawl.web.scope import Scope, same_site
 from distcrawl.web.urls import host_of
 
-if TYPE_CHECKING:  # Control commands read a crawl without importing Scrapy.
+if TYPE_CHECKING:  # Most control commands read a crawl without importing Scrapy.
     from scrapy import Request
-
-# A node that has read one of these sends it again if the store has lost it.
-_LASTING = ("set", "seed moved", "seed servers")
-
-
-def message(kind: str, content: Any) -> bytes:
-    return orjson.dumps([kind, content])
 
 
 class Crawl:
     def __init__(self, store: Store, record: CrawlRecord) -> None:
         self.store = store
         self.record = record
+        self.name = store.crawl
         definition = orjson.loads(record.definition)
         self.seed_digest: str = definition["seeds"]
-        self._first_policy = Policy().with_values(definition["policy"])
-        self.policy = self._first_policy
+        self.policy = self._first_policy = Policy().with_values(definition["policy"])
+        self.orders = Orders(self.policy)
         self.position = 0
-        self.retries = 0  # Grows whenever failures are queued again.
-        self.deaths: Counter[bytes] = Counter()  # By fingerprint: nodes that died holding it.
         self.opened_networks: set[str] = set()  # Kinds of private address that seeds name.
-        self.seed_servers: set[str] | None = None  # The seeds' addresses, for the scope `server`.
-        self._lasting: list[bytes] = []
-        self._moved_seeds: set[str] = set()
+        self._host_policies: dict[str, Policy] = {}
+        self._past_stops: set[str] | None = None
         self._scope = Scope("host")  # Empty until the log is read.
         self._scope_kind = ""
+        self._moved_in_scope = self._added_in_scope = 0
         self._reading = asyncio.Lock()
 
     @staticmethod
@@ -56,15 +45,29 @@ class Crawl:
     def bucket_of(self, host: str) -> int:
         return bucket_of(host, self.record.buckets)
 
+    def policy_for(self, host: str) -> Policy:
+        return self._host_policies.get(host, self.policy)
+
+    def tells_to_stop(self, node: str) -> bool:
+        """Only a stop that was sent after this process first read the log."""
+        stops = self.orders.stops
+        return any(
+            stops[id_] in (EVERY_NODE, node) for id_ in stops.keys() - (self._past_stops or ())
+        )
+
+    def in_scope(self, url: str) -> bool:
+        return url in self._scope
+
     def admits(self, url: str) -> bool:
-        return url in self._scope and self.policy.patterns_allow(url)
+        policy = self.policy_for(host_of(url)) if self._host_policies else self.policy
+        return url in self._scope and policy.patterns_allow(url)
 
     def wants(self, request: "Request") -> bool:
         """A sitemap is only a means, so it may lie outside the scope's folder and `allow`."""
         if "sitemap" not in request.meta:
             return self.admits(request.url)
         is_near = request.url in self._scope or same_site(request.url, request.meta["referer"])
-        return is_near and not self.policy.denies(request.url)
+        return is_near and not self.policy_for(host_of(request.url)).denies(request.url)
 
     def is_seed_host(self, host: str) -> bool:
         return ":" not in host and self._scope.has_root_of(f"http://{host}/")
@@ -73,71 +76,65 @@ class Crawl:
         """Widens the scope if it must, and gives the messages that tell the other nodes."""
         if self._scope.has_root_of(target):
             return []
-        self._widen_scope(target)
+        self._scope.add(target)
         return [message("seed moved", target)]
 
-    def _widen_scope(self, moved_seed: str) -> None:
-        self._moved_seeds.add(moved_seed)
-        self._scope.add(moved_seed)
-
     async def seeds(self) -> AsyncIterator[list[str]]:
+        """The first ones and the added ones, in batches."""
         for index in range(self.record.seed_chunks):
             yield unpack_seeds(await self.store.seed_chunk(index))
             await asyncio.sleep(0)
+        yield self.orders.added_seeds
+
+    async def announce(self, kind: str, content: Any) -> None:
+        await self.store.send(message(kind, content))
+        await self.read_log()
 
     async def read_log(self, *, from_start: bool = False) -> None:
         """From the start after any trouble, since the store may have lost the log's tail."""
         async with self._reading:
             position = 0 if from_start else self.position
-            news: list[bytes] = []
-            while batch := await self.store.messages(position + len(news)):
-                news += batch
+            news = await self._messages(position)
             if from_start:
                 present = set(news)
-                for text in [text for text in self._lasting if text not in present]:
+                for text in [text for text in self.orders.lasting if text not in present]:
                     await self.store.send(text)
-                while batch := await self.store.messages(len(news)):
-                    news += batch
-                self._lasting.clear()
-                self.policy = self._first_policy
-                self.deaths.clear()
+                news += await self._messages(len(news))
+                self.orders = Orders(self._first_policy)
+                self._moved_in_scope = self._added_in_scope = 0
             for text in news:
-                kind, content = orjson.loads(text)
-                self._apply(kind, content)
-                if kind in _LASTING:
-                    self._lasting.append(text)
+                self.orders.apply(text)
+            if self._past_stops is None:
+                self._past_stops = set(self.orders.stops)
+            await self._load_scope(self.orders.policy.scope)
+            if news or from_start:
+                self.policy = self.orders.policy
+                host_values = self.orders.host_values.items()
+                self._host_policies = {h: self.policy.with_values(v) for h, v in host_values if v}
             self.position = position + len(news)
-            await self._load_scope()
 
-    def _apply(self, kind: str, content: Any) -> None:
-        match kind:
-            case "set":
-                self.policy = self.policy.with_values(content)
-            case "seed moved":
-                self._widen_scope(content)
-            case "seed servers":
-                self.seed_servers = {*content, *(self.seed_servers or ())}
-            case "retry":
-                self.retries += 1
-            case "died holding":
-                self.deaths.update(map(bytes.fromhex, content))
-            case "set aside":
-                del self.deaths[bytes.fromhex(content)]
+    async def _messages(self, after: int) -> list[bytes]:
+        texts: list[bytes] = []
+        while batch := await self.store.messages(after + len(texts)):
+            texts += batch
+        return texts
 
-    async def _load_scope(self) -> None:
-        """Build the whole scope before any link is judged by it."""
-        kind = self.policy.scope
-        if kind == self._scope_kind:
-            return
-        scope = Scope(kind)
-        async for seeds in self.seeds():
-            for url in seeds:
-                scope.add(url)
-            self.opened_networks.update(filter(None, map(kind_opened_by, set(map(host_of, seeds)))))
-        for url in self._moved_seeds:
+    async def _load_scope(self, kind: str) -> None:
+        """A new scope is built whole before any link is judged by it."""
+        if kind != self._scope_kind:
+            scope = Scope(kind)
+            async for seeds in self.seeds():
+                self._take_in(scope, seeds)
+            self._scope, self._scope_kind, self._moved_in_scope = scope, kind, 0
+        else:
+            self._take_in(self._scope, self.orders.added_seeds[self._added_in_scope :])
+        for url in self.orders.moved_seeds[self._moved_in_scope :]:
+            self._scope.add(url)  # A redirect opens no network.
+        self._moved_in_scope = len(self.orders.moved_seeds)
+        self._added_in_scope = len(self.orders.added_seeds)
+
+    def _take_in(self, scope: Scope, seeds: Iterable[str]) -> None:
+        for url in seeds:
             scope.add(url)
-        self._scope, self._scope_kind = scope, kind
-
-    async def announce(self, kind: str, content: Any) -> None:
-        await self.store.send(message(kind, content))
-        await self.read_log()
+            if kind := kind_opened_by(host_of(url)):
+                self.opened_networks.add(kind)

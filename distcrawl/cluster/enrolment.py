@@ -7,7 +7,7 @@ import time
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
 from distcrawl.cluster.retry import release_parked
-from distcrawl.cluster.seedlist import SeedList
+from distcrawl.cluster.seedlist import SeedList, pack_seeds
 from distcrawl.errors import CrawlError
 from distcrawl.job import Job
 from distcrawl.notices import notices
@@ -47,15 +47,20 @@ async def enrol(
         await asyncio.sleep(0.2)
         record = await store.describe()
     crawl = Crawl(store, record)
-    if seeds and seeds.digest != crawl.seed_digest:
+    await crawl.read_log()
+    if seeds and seeds.digest != crawl.seed_digest and seeds.digest != await _digest_now(crawl):
         raise CrawlError(
             f"The crawl {name} in {store.location} has other seeds. Start another with "
             "-a crawl=NAME and its own JOBDIR, or extend this one with `distcrawl add`."
         )
     job.state.crawl, job.state.crawl_id, job.state.shared = name, record.id, store.shared
     job.save_state()
-    await crawl.read_log()
     return crawl
+
+
+async def _digest_now(crawl: Crawl) -> str:
+    """A seeds file may have grown by just what `distcrawl add` was given."""
+    return (await pack_seeds([url async for batch in crawl.seeds() for url in batch])).digest
 
 
 def elsewhere(job: Job, name: str, *, shared: bool) -> CrawlError | None:
@@ -84,13 +89,15 @@ def crawl_gone(store: Store, job: Job) -> CrawlGone:
 
 async def settle_values(crawl: Crawl, values: Values, *, resumed: bool) -> None:
     """A stopped crawl takes the node's values; a running one keeps its own."""
+    if crawl.orders.paused:
+        notices.warning("The crawl is paused. `distcrawl resume` lets it go on.")
     if not (changes := crawl.policy.changed_by(values)):
         return
     before = show_values({name: crawl.policy.values()[name] for name in changes})
     if not resumed:
         notices.warning(
             f"The running crawl has {before}, which this node follows in place of its own "
-            f"{show_values(changes)}. To change the crawl, stop all nodes and resume with these."
+            f"{show_values(changes)}. `distcrawl set` changes the crawl."
         )
         return
     if "max_pages" in changes:

@@ -1,16 +1,18 @@
 """Queueing failed and parked URLs again."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from distcrawl.cluster.crawl import Crawl, message
+from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
 from distcrawl.cluster.mail import NEW_WORK, letter, post
 from distcrawl.cluster.membership import owners_in
+from distcrawl.cluster.messages import message
 from distcrawl.job import Job
 from distcrawl.notices import notices
 from distcrawl.store.values import Failure, Tally
 
+BATCH = 1000
 NOT_KEPT = "not kept"  # Starts the reason of a page whose item a pipeline failed on.
 HELD_BACK = "held back"  # Starts the reason of a URL that is parked by a limit.
 
@@ -20,27 +22,35 @@ async def retry_failures(crawl: Crawl, wanted: Callable[[Failure], bool]) -> int
     return await _requeue(crawl, wanted, parked=False)
 
 
-async def release_parked(crawl: Crawl) -> int:
+async def release_parked(crawl: Crawl, host: str | None = None) -> int:
     """After a change of scope or limits. Those that still break one are parked again."""
-    return await _requeue(crawl, lambda _: True, parked=True)
+
+    def wanted(parked: Failure) -> bool:
+        return host in (None, parked.entry.host) and parked.entry.host not in crawl.orders.blocked
+
+    return await _requeue(crawl, wanted, parked=True)
+
+
+async def wake_owners(crawl: Crawl, hosts: Iterable[str]) -> None:
+    """For work that was queued from outside the cluster."""
+    owners = owners_in(await crawl.store.roster(), crawl.record.buckets)
+    await post(crawl, [(owners[crawl.bucket_of(host)], letter(NEW_WORK, host)) for host in hosts])
 
 
 async def _requeue(crawl: Crawl, wanted: Callable[[Failure], bool], *, parked: bool) -> int:
-    store, buckets = crawl.store, crawl.record.buckets
-    roster = await store.roster()
-    owners = owners_in(roster, buckets) if roster.members else None
-    count = 0
-    for bucket, tally in (await store.tally(range(buckets))).items():
+    store, count, hosts = crawl.store, 0, set[str]()
+    for bucket, tally in (await store.tally(range(crawl.record.buckets))).items():
         if not (tally.skipped if parked else tally.failed):
             continue
+        entries = []  # Gathered first, or a running node could keep the same ones again meanwhile.
         async for failures in store.failures(bucket):
             kept = [each for each in failures if each.reason.startswith(HELD_BACK) == parked]
-            entries = [failure.entry for failure in kept if wanted(failure)]
-            count += await store.requeue({bucket: entries}, parked=parked)
-            if owners:
-                hosts = {entry.host for entry in entries}
-                await post(crawl, [(owners[bucket], letter(NEW_WORK, host)) for host in hosts])
+            entries += [failure.entry for failure in kept if wanted(failure)]
+        for start in range(0, len(entries), BATCH):
+            count += await store.requeue({bucket: entries[start : start + BATCH]}, parked=parked)
             await asyncio.sleep(0)
+        hosts.update(entry.host for entry in entries)
+    await wake_owners(crawl, hosts)
     return count
 
 

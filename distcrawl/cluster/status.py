@@ -16,6 +16,9 @@ class Status(NamedTuple):
     behind: bool = False  # Hosts are due, and the node has no room for them.
     settled_in: bool = False  # It holds just the buckets that it should.
     position: int = 0  # In the message log.
+    unsettled: bool = False  # Pages are in flight or not yet committed.
+    rate: float = 0.0  # Pages a second, of late.
+    degraded: bool = False
 
     def pack(self) -> bytes:
         return orjson.dumps(self._replace(tally=list(self.tally))._asdict())

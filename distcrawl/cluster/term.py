@@ -27,6 +27,7 @@ from distcrawl.tasks import Crew
 BEAT = 0.2
 SURVEY = 1.0
 CALM_BEFORE_MOVES = 3  # Surveys that must agree before buckets move by load.
+RATE_SURVEYS = 10
 SEEDING_BUCKET = 0  # Its owner queues the seeds, so seeding is leased like any work.
 
 
@@ -50,7 +51,8 @@ class Term:
         self._ownership = Ownership(
             kit.crawl.store, self.membership, self.frontier, self._survey.claimed
         )
-        self._seen = (kit.crawl.policy, kit.crawl.retries)
+        self._revision = -1
+        self._fetched: deque[tuple[float, int]] = deque(maxlen=RATE_SURVEYS)
         self._behind: deque[bool] = deque(maxlen=10)
         self._pulsed = asyncio.Event()
         self._leaving = asyncio.Event()
@@ -80,7 +82,16 @@ class Term:
             behind=2 * sum(self._behind) > len(self._behind),
             settled_in=self._ownership.is_settled and not self.frontier.dispatcher.stopped,
             position=self._crawl.position,
+            unsettled=bool(self._kit.turns.by_request) or not self.frontier.checkpoint.is_clean,
+            rate=self._rate(),
+            degraded=self.is_running and self.membership.pulse.degraded,
         )
+
+    def _rate(self) -> float:
+        if len(self._fetched) < 2:
+            return 0.0
+        (start, before), (end, after) = self._fetched[0], self._fetched[-1]
+        return (after - before) / (end - start)
 
     async def _serve(self, on_joined: Callable[[bool], Awaitable[None]]) -> None:
         self._kit.known_links.forget()
@@ -116,10 +127,10 @@ class Term:
         pulse = await self.membership.beat(busy=busy, status=self.status().pack())
         if pulse.messages > crawl.position:
             await crawl.read_log()
-        if self._seen != (crawl.policy, crawl.retries):
-            self._seen = (crawl.policy, crawl.retries)
+        if self._revision != crawl.orders.revision:
+            self._revision = crawl.orders.revision
             self._kit.known_links.forget()
-            frontier.hosts.forget_unreachable()
+            frontier.hosts.forget_verdicts()
             frontier.dispatcher.reschedule_all()
         self._mail.deliver(pulse.letters)
         frontier.budget.update(pulse.permits_used)
@@ -162,6 +173,7 @@ class Term:
     async def _keep_surveying(self) -> None:
         calm = 0
         while True:
+            self._fetched.append((time.monotonic(), self._kit.account.fetched))
             await self._survey.round(self._ownership.held)
             moves = await self._plan_moves() if len(self.membership.roster.members) > 1 else {}
             calm = calm + 1 if moves else 0

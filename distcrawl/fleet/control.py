@@ -9,8 +9,9 @@ from typing import TypeVar
 import click
 
 from distcrawl.cli.target import open_crawl
-from distcrawl.cluster.crawl import Crawl, message
+from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import final_tally, total
+from distcrawl.cluster.messages import EVERY_NODE
 from distcrawl.errors import CrawlError
 from distcrawl.fleet.egg import build_egg
 from distcrawl.fleet.jobs import Ending, JobIds, number_of
@@ -20,7 +21,6 @@ from distcrawl.notices import notices, printable
 Place = TypeVar("Place")
 Answer = TypeVar("Answer")
 
-STOP = message("fleet stop", None)  # For a `fleet start` that watches. Nodes pass it over.
 TIME_TO_STOP = 60.0
 POLL = 0.2
 
@@ -81,7 +81,7 @@ async def status(targets: Sequence[Scrapyd], redis: str | None, name: str) -> No
 
 async def stop(targets: Sequence[Scrapyd], redis: str | None, name: str) -> None:
     async def tell_the_watch(crawl: Crawl) -> None:
-        await crawl.store.send(STOP)
+        await crawl.announce("stop", EVERY_NODE)
 
     otherwise = "A `fleet start` that still watches may replace nodes, so end it too."
     ids = await _with_crawl(redis, name, tell_the_watch, otherwise)

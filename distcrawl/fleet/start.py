@@ -17,9 +17,10 @@ from distcrawl.cli.terminal import terminal
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import final_tally, total
 from distcrawl.cluster.enrolment import NO_SEEDS, enrol, settle_values
+from distcrawl.cluster.messages import EVERY_NODE
 from distcrawl.cluster.seedlist import pack_seeds
 from distcrawl.errors import CrawlError
-from distcrawl.fleet.control import STOP, on_each
+from distcrawl.fleet.control import on_each
 from distcrawl.fleet.egg import build_egg
 from distcrawl.fleet.jobs import JobIds
 from distcrawl.fleet.order import Order
@@ -83,7 +84,6 @@ class Watch:
     def __init__(self, crawl: Crawl, stations: Sequence[Station]) -> None:
         self._crawl = crawl
         self._stations = stations
-        self._position = crawl.position  # Earlier stops were meant for earlier starts.
         self._is_stopping = False
         self._final: Tally | None = None
         self._leaving = asyncio.Event()
@@ -124,10 +124,8 @@ class Watch:
         return not (self._is_stopping or self._final)
 
     async def _read_messages(self) -> None:
-        position = self._position
-        news = await self._crawl.store.messages(position)
-        self._position = position + len(news)
-        self._is_stopping = self._is_stopping or STOP in news
+        await self._crawl.read_log()
+        self._is_stopping = self._is_stopping or self._crawl.tells_to_stop(EVERY_NODE)
 
     async def _follow(self, detach: bool) -> None:
         """Until nothing is left to watch."""

@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Sequence
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.mail import NEW_WORK, Mail
 from distcrawl.frontier.budget import Budget
-from distcrawl.frontier.hosts import by_bucket, note_name
 from distcrawl.frontier.links import Outbox
+from distcrawl.frontier.notes import by_bucket, note_name
 from distcrawl.results.keeper import Results
 from distcrawl.store.values import Entry, Settlement
 

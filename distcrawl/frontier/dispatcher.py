@@ -100,7 +100,9 @@ class Dispatcher:
             return
         if host.has_next() and self._has_room(host):
             host.scheduled = True
-            self._agenda.put(host, host.pace.due(self._crawl.policy.delay))
+            self._agenda.put(
+                host, 0.0 if host.name in self._crawl.orders.blocked else self._due(host)
+            )
         elif host.is_idle():
             self._hosts.retire(host)
 
@@ -110,6 +112,8 @@ class Dispatcher:
 
     def reschedule_all(self) -> None:
         self._schedule_anew(self._agenda.take_all())
+        for host in list(self._hosts.active.values()):  # Those that a pause had kept out.
+            self.schedule(host)
 
     def stop(self) -> None:
         self.stopped = True
@@ -124,15 +128,19 @@ class Dispatcher:
             self.schedule(host)
 
     def _has_room(self, host: Host) -> bool:
-        policy = self._crawl.policy
-        if host.holds or host.in_flight >= policy.concurrency:
+        policy = self._crawl.policy_for(host.name)
+        if self._crawl.orders.paused or host.holds or host.in_flight >= policy.concurrency:
             return False
         if host.unfinished and host.pages + host.unfinished >= (policy.max_pages_per_host or inf):
             return False  # Whether its budget is spent depends on how those end.
         return not (host.unsent and host.pace.gap(policy.delay))  # Its gap has not begun.
 
-    def _may_go(self, host: Host) -> bool:
-        return self._has_room(host) and host.pace.due(self._crawl.policy.delay) <= time.monotonic()
+    def _due(self, host: Host) -> float:
+        return host.pace.due(self._crawl.policy_for(host.name).delay)
+
+    def _may_go(self, host: Host, job: Job) -> bool:
+        is_current = job.revision == self._crawl.orders.revision
+        return is_current and self._has_room(host) and self._due(host) <= time.monotonic()
 
     def _call(self, host: Host) -> None:
         call = _Call(self._agenda)
@@ -145,7 +153,7 @@ class Dispatcher:
         try:
             if not host.loaded:
                 await self._hosts.load(host)
-            if (job := await self.supply.next_job(host)) and self._may_go(host):
+            if (job := await self.supply.next_job(host)) and self._may_go(host, job):
                 gap = self._crawl.policy.address_gap
                 address = await self._resolver.main_address(host.name) if gap else None
                 if address and self._addresses.has_line(address):
@@ -165,13 +173,13 @@ class Dispatcher:
     ) -> None:
         offered = False
         try:
-            while self._may_go(host):
+            while self._may_go(host, job):
                 await self.capacity.acquire()
                 try:
                     if job.entry and not await self._budget.permit(job.entry):
                         raise OverBudget
                     wait = await address.take() if address else 0
-                    if offered := not wait and self._may_go(host):
+                    if offered := not wait and self._may_go(host, job):
                         self.offer(host, job, address)
                         return
                 finally:

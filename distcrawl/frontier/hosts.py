@@ -3,35 +3,21 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from math import inf
-from typing import TypeVar
 
 import msgpack
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.frontier.links import Outbox
+from distcrawl.frontier.notes import ROBOTS, STATE, by_bucket, note_name
 from distcrawl.frontier.pace import Pace
 from distcrawl.frontier.robotsfiles import RobotsFiles
 from distcrawl.store.values import Entry
 from distcrawl.tasks import Batcher, Crew
 
 IDLE_HOSTS_KEPT = 10_000
-ROBOTS, STATE = "robots", "state"
-
-Item = TypeVar("Item")
-
-
-def by_bucket(pairs: Iterable[tuple[int, Item]]) -> dict[int, list[Item]]:
-    groups: dict[int, list[Item]] = {}
-    for bucket, item in pairs:
-        groups.setdefault(bucket, []).append(item)
-    return groups
-
-
-def note_name(host: str, subject: str) -> str:
-    return f"{subject} {host}"
 
 
 @dataclass(slots=True, eq=False)
@@ -51,7 +37,7 @@ class Host:
     in_flight: int = 0  # Of those: still in the downloader.
     unsent: int = 0  # Of those: not on the wire yet.
     holds: int = 0  # Reasons to hand out nothing just now.
-    pages: int = 0  # Fetched while the crawl had a max_pages_per_host.
+    pages: int = 0  # Fetched from it. Exact only while there is a max_pages_per_host.
     cookie_gate: str | None = None
     on_seed_server: bool | None = None
 
@@ -107,12 +93,13 @@ class HostTable:
         self._idle[host.name] = self.active.pop(host.name)
         if len(self._idle) > IDLE_HOSTS_KEPT:
             _, oldest = self._idle.popitem(last=False)
-            if oldest.pace.due(self._crawl.policy.delay) > time.monotonic():
+            if oldest.pace.due(self._crawl.policy_for(oldest.name).delay) > time.monotonic():
                 self._idle[oldest.name] = oldest  # Forgetting it would cut its gap short.
 
-    def forget_unreachable(self) -> None:
+    def forget_verdicts(self) -> None:
         for host in (*self.active.values(), *self._idle.values()):
             host.robots.forget_unreachable()
+            host.on_seed_server = None
 
     async def load(self, host: Host) -> None:
         robots, state = await self._notes.ask(host)

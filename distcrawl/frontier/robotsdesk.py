@@ -82,6 +82,12 @@ class RobotsDesk:
             self._finish(host, url, hop)
         return None
 
+    def give_up(self, host: Host, reason: str) -> None:
+        """Answers the errands without a request."""
+        while url := host.robots.next_errand():
+            hop = Hop(Reply.UNREACHABLE, reason.encode(), self._clock() + UNREACHABLE_LIFETIME)
+            self._finish(host, url, host.robots.learn(url, hop))
+
     def fetched(self, host: Host, url: str, reply: Reply, content: bytes) -> None:
         errand = host.robots.errands[url]
         errand.attempts += 1

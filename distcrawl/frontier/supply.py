@@ -23,6 +23,7 @@ MOST_READ_AHEAD_PER_HOST = 32
 class Job(NamedTuple):
     request: Request
     entry: Entry | None  # The head of the host's leases, or None for a robots.txt.
+    revision: int  # Of the orders by which it was vetted.
 
 
 class OverBudget(Exception):
@@ -55,11 +56,13 @@ class Supply:
 
     async def next_job(self, host: Host) -> Job | None:
         """Settles on the way whatever needs no request. Raises OverBudget."""
-        if self._crawl.policy.scope == "server" and host.on_seed_server is None:
-            await self._vetting.locate(host)
         while True:
+            if self._crawl.policy.scope == "server" and host.on_seed_server is None:
+                await self._vetting.locate(host)
+            if host.robots.errands and host.name in self._crawl.orders.blocked:
+                self._robots.give_up(host, f"{host.name} is blocked")
             if host.robots.errands and (url := self._robots.next_errand(host)):
-                return Job(robots_request(url), None)
+                return Job(robots_request(url), None, self._crawl.orders.revision)
             if not host.has_next():
                 return None
             if self._budget.used_up and not any(map(self._budget.covers, host.leases)):
@@ -70,7 +73,7 @@ class Supply:
             if self._budget.used_up:
                 host.leases.sort(key=self._budget.covers, reverse=True)
             if request := self._vet(host, host.leases[0]):
-                return Job(request, host.leases[0])
+                return Job(request, host.leases[0], self._crawl.orders.revision)
 
     def _vet(self, host: Host, entry: Entry) -> Request | None:
         """None if the entry was settled, or if its host now waits for robots.txt."""
@@ -80,7 +83,7 @@ class Supply:
             verdict = self._vetting.verdict(host, entry, request)
         except UnstorableRequest as error:
             verdict = Verdict(Outcome.FAILED, f"cannot be read from the store: {error}")
-        if request and not verdict and self._crawl.policy.obey_robots:
+        if request and not verdict and self._crawl.policy_for(host.name).obey_robots:
             rules = self._robots.rules_for(host, request.url)
             if rules is None:
                 return None

@@ -23,6 +23,7 @@ from distcrawl.options import Options
 from distcrawl.store.values import FETCHED, Entry, Outcome
 
 LONGEST_TRAVEL = 0.05
+PAGES_NOTED = 16  # With no budget, a host's count is stored only at so many pages.
 
 
 def travel_time(gap: float) -> float:
@@ -70,10 +71,13 @@ class Umpire:
         self._turns.offer(Turn(self, host, job.request, job.entry, address))
 
     def owns(self, host: Host) -> bool:
-        return not (host.closed or self._dispatcher.stopped) and self._lease_left() > 0
+        orders = self._crawl.orders
+        if host.closed or self._dispatcher.stopped or orders.paused or host.name in orders.blocked:
+            return False
+        return self._lease_left() > 0
 
     def sent(self, turn: Turn) -> None:
-        host, policy = turn.host, self._crawl.policy
+        host, policy = turn.host, self._crawl.policy_for(turn.host.name)
         host.unsent -= 1
         if turn.address:
             turn.address.sent(travel_time(turn.address.gap))
@@ -92,7 +96,7 @@ class Umpire:
         used_wire = turn.is_sent or (turn.passed_gate_at is not None and not turn.missed)
         host.in_flight -= 1
         host.unsent -= not turn.is_sent
-        if used_wire and (self._crawl.policy.concurrency == 1 or not turn.is_sent):
+        if used_wire and (self._crawl.policy_for(host.name).concurrency == 1 or not turn.is_sent):
             self._contacted(host, time.monotonic())
         if turn.address:
             turn.address.end(used=used_wire)
@@ -121,9 +125,10 @@ class Umpire:
         self._ledger.close(host, entry, turn.request, turn.outcome, turn.reason, then)
         if turn.outcome in (Outcome.FAILED, Outcome.SKIPPED):
             self._dead_end(turn.request)
-        if self._crawl.policy.max_pages_per_host and turn.outcome in FETCHED and not entry.again:
+        if turn.outcome in FETCHED and not entry.again:
             host.pages += 1
-            self._hosts.save_state(host)
+            if self._crawl.policy_for(host.name).max_pages_per_host or not host.pages % PAGES_NOTED:
+                self._hosts.save_state(host)
         starved = not (self._turns.by_request or host.has_next())
         if starved or host.holds or self._checkpoint.backlog >= self._options.concurrency:
             self._checkpoint.hurry()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from scrapy import Request
 from scrapy.exceptions import CannotResolveHostError
 
-from distcrawl.cluster.crawl import message
+from distcrawl.cluster.messages import message
 from distcrawl.cluster.retry import HELD_BACK
 from distcrawl.equipment import Equipment
 from distcrawl.frontier.hosts import Host
@@ -38,14 +38,16 @@ class Vetting:
             host.on_seed_server = True
             return
         async with self._finding_servers:
-            if crawl.seed_servers is None:  # Stored, since DNS may tell each node otherwise.
+            if crawl.orders.seed_servers is None:  # Stored, since DNS may tell each node otherwise.
                 await crawl.announce("seed servers", await self._seed_servers())
         host.on_seed_server = bool(
-            (await self._addresses(host.name)) & (crawl.seed_servers or set())
+            (await self._addresses(host.name)) & (crawl.orders.seed_servers or set())
         )
 
     def verdict(self, host: Host, entry: Entry, request: Request) -> Verdict | None:
-        kit, crawl, policy = self._kit, self._crawl, self._crawl.policy
+        kit, crawl, policy = self._kit, self._crawl, self._crawl.policy_for(host.name)
+        if host.name in crawl.orders.blocked:
+            return Verdict(Outcome.PARKED, f"{HELD_BACK}: the host is blocked")
         if entry.again and (links := kit.plan.follow_again(request)) is not None:
             kit.outbox.entries += map(kit.codec.encode, links)
             return Verdict(Outcome.PASSED_ON)
@@ -57,7 +59,7 @@ class Vetting:
         budget = policy.max_pages_per_host
         if budget and host.pages >= budget and not entry.again:
             return Verdict(Outcome.PARKED, f"{HELD_BACK}: the host is over max_pages_per_host")
-        if (deaths := crawl.deaths.get(entry.fingerprint, 0)) >= DEATHS_TO_SET_ASIDE:
+        if (deaths := crawl.orders.deaths.get(entry.fingerprint, 0)) >= DEATHS_TO_SET_ASIDE:
             kit.outbox.messages.append(message("set aside", entry.fingerprint.hex()))
             return Verdict(Outcome.FAILED, f"set aside: a node died {deaths} times handling it")
         if host.pace.shed():
@@ -66,7 +68,7 @@ class Vetting:
         return None
 
     def _link_verdict(self, host: Host, entry: Entry, request: Request) -> Verdict | None:
-        crawl, policy = self._crawl, self._crawl.policy
+        crawl, policy = self._crawl, self._crawl.policy_for(host.name)
         if policy.scope == "server" and not host.on_seed_server:
             return Verdict(Outcome.SKIPPED, "not on a seed's server")
         # The crawl may have been narrowed since the link was queued, and may be widened again.

@@ -1,0 +1,80 @@
+"""The message log's contents, and the state that they add up to.
+
+Invariant: that state depends on the log alone, so every node reaches the same, whenever it joins.
+A message carries a random id, so one that is sent twice counts once.
+"""
+
+import secrets
+from collections import Counter
+from typing import Any
+
+import orjson
+
+from distcrawl.policy import Policy
+
+EVERY_NODE = ""
+INHERIT = "default"  # As a host's value: the crawl's holds for it again.
+
+# A node that has read one of these sends it again if the store has lost it.
+_LASTING = ("set", "set host", "pause", "block", "seed moved", "seeds added", "seed servers")
+
+
+def message(kind: str, content: Any) -> bytes:
+    return orjson.dumps([kind, content, secrets.token_hex(6)])
+
+
+class Orders:
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+        self.host_values: dict[str, dict[str, Any]] = {}
+        self.paused = False
+        self.blocked: set[str] = set()
+        self.stops: dict[str, str] = {}  # By message: the node that it stops, or EVERY_NODE.
+        self.moved_seeds: list[str] = []
+        self.added_seeds: list[str] = []
+        self.seed_servers: set[str] | None = None  # The seeds' addresses, for the scope `server`.
+        self.deaths: Counter[bytes] = Counter()  # By fingerprint: nodes that died holding it.
+        self.revision = 0  # Grows when what nodes have cached or scheduled may no longer hold.
+        self.lasting: list[bytes] = []
+        self._ids: set[str] = set()
+
+    def apply(self, text: bytes) -> None:
+        """A kind from a later release is passed over."""
+        kind, content, id_ = orjson.loads(text)
+        if id_ in self._ids:
+            return
+        self._ids.add(id_)
+        if kind in _LASTING:
+            self.lasting.append(text)
+        match kind:
+            case "seed moved":
+                self.moved_seeds.append(content)
+            case "seed servers":
+                self.seed_servers = {*content, *(self.seed_servers or ())}
+            case "stop":
+                self.stops[id_] = content
+            case "died holding":
+                self.deaths.update(map(bytes.fromhex, content))
+            case "set aside":
+                del self.deaths[bytes.fromhex(content)]
+            case _:
+                self._revise(kind, content)
+
+    def _revise(self, kind: str, content: Any) -> None:
+        """Also for "retry" and "forget", which change only the store."""
+        self.revision += 1
+        match kind:
+            case "set":
+                self.policy = self.policy.with_values(content)
+            case "set host":
+                host, values = content
+                merged = self.host_values.get(host, {}) | values
+                self.host_values[host] = {k: v for k, v in merged.items() if v != INHERIT}
+            case "pause":
+                self.paused = content
+            case "block":
+                host, is_blocked = content
+                (self.blocked.add if is_blocked else self.blocked.discard)(host)
+            case "seeds added":
+                self.added_seeds += content
+                self.seed_servers = None
