@@ -19,7 +19,7 @@ BEYOND_DOUBT = 0.85
 MOST_LONGER = 1.5
 MOST_SHORTER = 0.5
 MOST_BLOCKS = 48  # In the filter of the main content's exact blocks.
-# A page's subject is the words of its title that its text keeps coming back to.
+# A page's subject is the words in both its title and its headline that its text comes back to.
 SUBJECT_WORDS = 4
 SUBJECT_BYTES = range(4, 40)
 FEWEST_MENTIONS = 2
@@ -82,9 +82,9 @@ class Portrait:
         return hashed([block.text.encode() for block in self._page.blocks])
 
     def _subject(self) -> list[tuple[bytes, int]]:
-        words = [
-            word for word in dict.fromkeys(terms(self.tree.title)) if len(word) in SUBJECT_BYTES
-        ]
+        headline = set(terms(b" ".join(self.tree.headings[:2])))  # It lacks the site's name.
+        shared = sorted(headline.intersection(terms(self.tree.title)))
+        words = [word for word in shared if len(word) in SUBJECT_BYTES]
         counts = [
             (word, self.tree.text.count(word)) for word in sorted(words, key=len, reverse=True)
         ]

@@ -79,7 +79,7 @@ def test_within_a_site_a_sibling_with_its_own_title_is_kept(detector):
 
 def test_a_sibling_on_another_site_that_is_about_something_else_is_kept(detector):
     def manual(site, command):
-        own = [f"{command} {one}" for one in article(command, 3)]
+        own = [f"<h1>{command}</h1>", *(f"{command} {one}" for one in article(command, 3))]
         return portray(detector, f"http://{site}/", own + article(1), title=f"Using {command}")
 
     assert "createdb" in objection(manual("a.test", "createdb"), manual("b.test", "dropdb"))
