@@ -28,6 +28,6 @@ def find_chromium():
 
 def chromium_path():
     """Skips the test where there is no browser, but CI must not pass by skipping."""
-    if path := find_chromium():
-        return path
-    (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed.")
+    if not (path := find_chromium()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed.")
+    return path

@@ -12,12 +12,20 @@ import click
     metavar="DIR",
     help="Where to keep the results.  [default: a new folder under crawls/]",
 )
+@click.option("--console", is_flag=True, help="Crawl more sites, and watch it in a browser.")
 @click.argument("crawl_options", nargs=-1, type=click.UNPROCESSED)
-def demo(job: Path | None, crawl_options: tuple[str, ...]) -> None:
+def demo(job: Path | None, console: bool, crawl_options: tuple[str, ...]) -> None:
     """Crawl three sample sites, served on this PC.
 
     CRAWL_OPTIONS, such as `-a max_pages=5` or `-O pages.csv`, go to the crawl.
     """
+    if console:
+        import asyncio
+
+        from distcrawl.console import demo
+
+        return asyncio.run(demo.run(job, crawl_options))
+
     from distcrawl.demo.tour import run
 
     raise SystemExit(run(job, crawl_options))

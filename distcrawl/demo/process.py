@@ -31,6 +31,7 @@ class WebProcess:
         crawl_delay: float = 0.0,
         reprints: float = 0.0,
         sample: bool = False,
+        named: bool = False,
     ) -> None:
         self._pages, self._sample = pages, sample
         self._command = [
@@ -38,6 +39,7 @@ class WebProcess:
             *(f"--hosts={hosts}", f"--pages={pages}", f"--latency={latency}"),
             *(f"--crawl-delay={crawl_delay}", f"--reprints={reprints}"),
             *(["--sample"] if sample else []),
+            *(["--named"] if named else []),
         ]
 
     def __enter__(self) -> Self:

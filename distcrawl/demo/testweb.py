@@ -47,12 +47,16 @@ def sample_web(options: argparse.Namespace) -> tuple[Web, list[socket.socket]]:
 def generated_web(options: argparse.Namespace) -> tuple[Web, list[socket.socket]]:
     listeners = [
         listen(LOOPBACK, 0)
-        if options.one_address
+        if options.one_address or options.named
         else listen(f"127.1.{host // 250}.{host % 250 + 1}", options.port)
         for host in range(options.hosts)
     ]
+    places = [listener.getsockname() for listener in listeners]
+    if options.named:
+        words = dict.fromkeys(word for word in corpus() if len(word) > 4)
+        places = [(f"{w}.localhost", port) for w, (_, port) in zip(words, places, strict=False)]
     web = GeneratedWeb(
-        origins=["http://{}:{}".format(*listener.getsockname()) for listener in listeners],
+        origins=["http://{}:{}".format(*place) for place in places],
         pages=options.pages,
         crawl_delay=options.crawl_delay,
         reprints=options.reprints,
@@ -91,6 +95,7 @@ def main() -> None:
         default=sys.platform != "linux",
         help=f"put every host on {LOOPBACK}, each on a free port (always so outside Linux)",
     )
+    option("--named", action="store_true", help=f"call the hosts WORD.localhost, on {LOOPBACK}")
     option("--sample", action="store_true", help="serve the demo's readable sites instead")
     option("--end-with-stdin", action="store_true", help="stop when standard input is closed")
     options = parser.parse_args()

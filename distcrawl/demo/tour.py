@@ -26,9 +26,7 @@ RECORDS_SHOWN = 3
 
 def run(job: Path | None, crawl_options: Sequence[str]) -> int:
     """Give the tour, and return the exit status."""
-    job = job or Path("crawls", time.strftime(f"demo-%Y%m%d-%H%M%S-{os.getpid()}"))
-    if job.exists() and any(job.iterdir()):
-        raise CrawlError(f"{job} is not empty, and the demo starts afresh. Name a new folder.")
+    job = fresh_folder(job)
     with WebProcess(sample=True) as web:
         click.secho(f"Crawling {len(SITES)} sample sites, served on this PC:", bold=True)
         for site, seed in zip(SITES, web.seeds, strict=True):
@@ -44,6 +42,13 @@ def run(job: Path | None, crawl_options: Sequence[str]) -> int:
         _show_records(job)
         _show_next_steps(job)
     return status
+
+
+def fresh_folder(job: Path | None) -> Path:
+    job = job or Path("crawls", time.strftime(f"demo-%Y%m%d-%H%M%S-{os.getpid()}"))
+    if job.exists() and any(job.iterdir()):
+        raise CrawlError(f"{job} is not empty, and the demo starts afresh. Name a new folder.")
+    return job
 
 
 def _crawl(seeds: list[str], job: Path, options: Sequence[str]) -> tuple[int, bool]:

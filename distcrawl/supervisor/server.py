@@ -151,6 +151,12 @@ async def private_redis_url(job: Job) -> AsyncIterator[str]:
         yield server.url
 
 
+def redis_answers(job: Job) -> bool:
+    """Takes no lock, so it can be asked again and again while a supervisor starts."""
+    path = _socket_link(job).resolve()
+    return path.is_socket() and _answers(path)
+
+
 def _live_socket(job: Job) -> Path | None:
     """A copy of a folder has the link too, but not the lock."""
     with suppress(CrawlError):

@@ -1,0 +1,56 @@
+"""What a POST may ask for, and the fields that it takes."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from distcrawl.cluster.crawl import Crawl
+from distcrawl.cluster.retry import retry_failures
+from distcrawl.console.lists import reason_of
+from distcrawl.control import orders
+from distcrawl.control.orders import Receipt
+from distcrawl.control.urls import typed_url
+from distcrawl.errors import CrawlError
+
+
+async def _set(crawl: Crawl, values: dict[str, Any], host: str | None = None) -> Receipt:
+    return await orders.set_values(crawl, {name: str(v) for name, v in values.items()}, host)
+
+
+async def _add(crawl: Crawl, urls: list[Any]) -> Receipt:
+    return await orders.add_seeds(crawl, [typed_url(str(url)) for url in urls])
+
+
+async def _retry(crawl: Crawl, reason: str | None = None) -> Receipt:
+    count = await retry_failures(crawl, lambda failure: reason in (None, reason_of(failure)))
+    return Receipt(f"Queued {count:,} failed URL{'s' * (count != 1)} again.", [], [])
+
+
+COMMANDS: dict[str, Callable[..., Awaitable[Receipt]]] = {
+    "pause": orders.pause,
+    "resume": orders.resume,
+    "stop": orders.stop,
+    "set": _set,
+    "block": orders.block,
+    "unblock": orders.unblock,
+    "drain": orders.drain,
+    "add": _add,
+    "forget": orders.forget,
+    "retry": _retry,
+}
+_SHAPES = {"values": (dict, "an object"), "urls": (list, "a list")}  # All other fields are text.
+
+
+async def carry_out(crawl: Crawl, name: str, fields: Any) -> Receipt:
+    command = COMMANDS[name]
+    signature = inspect.signature(command)
+    try:
+        signature.bind(crawl, **fields)
+    except TypeError:
+        wanted = ", ".join(list(signature.parameters)[1:]) or "none"
+        raise CrawlError(f"{name} takes a JSON object with these fields: {wanted}.") from None
+    for field, value in fields.items():
+        kind, description = _SHAPES.get(field, (str, "a string"))
+        if not (isinstance(value, kind) and value):
+            raise CrawlError(f"{field} must be {description} that is not empty.")
+    return await command(crawl, **fields)

@@ -1,0 +1,217 @@
+// The live page. Each panel asks for its own data, so a slow one holds up no other.
+
+const HOSTS_A_PAGE = 50;
+const STALE_SECONDS = 3;
+const COLOURS = {
+  running: "green", crawling: "green", finished: "blue", idle: "dim", stopped: "dim",
+  paused: "amber", leaving: "amber", "handing over": "amber", full: "amber", gone: "red", unknown: "red",
+};
+const tables = {
+  nodes: new Table($("nodes"), {
+    Node: "fill", State: "", "Pages/s": "number", "In flight": "number roomy", Fetched: "number roomy",
+    "Hosts with work": "number roomy", "Share of hosts": "number roomy", "": "number",
+  }),
+  hosts: new Table($("hosts"), { "Host, and why it waits": "fill", Queued: "number", "": "number" }),
+  pages: new Table($("pages"), { Page: "fill", Status: "number roomy", Time: "number dim" }),
+  failures: new Table($("failures"), { Reason: "fill", URLs: "number", "": "number" }),
+  pairs: new Table($("pairs"), { "Duplicate, and its original": "fill", Similarity: "number" }),
+};
+let latest = null; // The last status.
+let offset = 0;
+
+const percent = (share) => `${count(100 * share)}%`;
+const figure = (number) => (number < 1e8 ? count(number) : compact.format(number));
+
+function duration(seconds) {
+  const [whole, minutes] = [Math.round(seconds), Math.round(seconds / MINUTE)];
+  if (whole < MINUTE) return `${whole} s`;
+  if (whole < 10 * MINUTE) return `${Math.floor(whole / MINUTE)} min ${whole % MINUTE} s`;
+  if (minutes < 60) return `${minutes} min`;
+  if (whole < 2 * DAY) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  return `${count(whole / DAY)} days`;
+}
+
+function showState(state, problem = "", detail = "") {
+  const isStale = state === "unknown";
+  write($("state"), state);
+  $("state").className = `state ${COLOURS[state]}`;
+  $("trouble").hidden = !problem;
+  write($("trouble").firstChild, problem);
+  write($("trouble").lastChild, detail);
+  document.body.classList.toggle("stale", isStale);
+  document.title = `${latest?.crawl ?? "distcrawl"}: ${isStale ? problem : `${state}, ${count(latest.fetched)} fetched`}`;
+  for (const button of document.querySelectorAll("nav button")) button.disabled = isStale;
+  if (!isStale) {
+    $("pause").disabled = state === "finished";
+    $("stop").disabled = !latest.nodes.length;
+    write($("pause"), state === "paused" ? "Resume" : "Pause");
+  }
+}
+
+function showStatus(status) {
+  latest = status;
+  const asOf = `These figures are from ${clock(status.time)}.`;
+  if (status.trouble) showState("unknown", "The store is away.", `${status.trouble} ${asOf}`);
+  else if (status.age > STALE_SECONDS) showState("unknown", "The store is slow to answer.", asOf);
+  else if (status.degraded) showState(status.state, "The store has lost its replica.", "The crawl goes on without one.");
+  else showState(status.state);
+  write($("crawl"), status.crawl);
+  write($("store"), status.store);
+  showFigures(status);
+  showNodes(status);
+}
+
+function showFigures({ fetched, queued, duplicates, nodes, seconds_left: left, ...status }) {
+  const goal = Math.min(fetched + queued, status.values.max_pages ?? Infinity);
+  const done = goal ? Math.min(fetched / goal, 1) : 0;
+  const hosts = nodes.reduce((sum, node) => sum + node.hosts, 0);
+  const noEstimate = { running: "no page just now", paused: "paused", stopped: "no node is running", finished: "finished" };
+  const figures = {
+    fetched: [figure(fetched), `${Math.floor(100 * done)}% of ${goal < fetched + queued ? "max_pages" : "the URLs found"}`],
+    queued: [figure(queued), hosts ? `on ${plural(hosts, "host")}` : ""],
+    rate: [count(status.pages_per_second), `by ${plural(nodes.length, "node")}`],
+    left: left === null ? ["–", noEstimate[status.state]] : [duration(left), "for what is queued now"],
+    duplicates: [figure(duplicates), `${percent(duplicates / (fetched || 1))} of the fetched`],
+    failed: [figure(status.failed), `and ${count(status.skipped)} skipped`],
+  };
+  for (const [id, [value, note]] of Object.entries(figures)) {
+    write($(id), value);
+    write($(`${id}-note`), note);
+  }
+  $("progress").firstChild.style.width = `${100 * done}%`;
+}
+
+function showNodes({ nodes, gone }) {
+  const badge = (state) => span(state, `state ${COLOURS[state] ?? "dim"}`);
+  const fastest = Math.max(1, ...nodes.map((node) => node.pages_per_second));
+  const live = nodes.map(({ node, state, behind, confirmed, share, pages_per_second: rate, ...load }) => [
+    node,
+    [
+      span(node),
+      [badge(behind && state === "crawling" ? "full" : state), confirmed ? "" : span(" has orders to read", "dim roomy")],
+      [count(rate), bar(rate / fastest)],
+      ...[load.in_flight, load.fetched, load.hosts].map(count),
+      [percent(share), bar(share)],
+      action("Drain", node, () => askToDrain(node)),
+    ],
+  ]);
+  const left = gone.map(({ node, time }) => [
+    node,
+    [span(node, "dim"), [badge("gone"), span(` since ${clock(time)}`, "dim roomy")], "", "", "", "", "", ""],
+  ]);
+  write($("nodes").querySelector("h2 span"), `${nodes.length}${gone.length ? `, and ${gone.length} gone` : ""}`);
+  const rows = nodes.length ? [...left, ...live] : [];
+  tables.nodes.show(rows, "No node is running. The command that started the crawl resumes it.");
+}
+
+function showHistory({ all, recent }) {
+  $("range").hidden = all.time[0] === recent.time[0];
+  for (const chart of charts) chart.show($("range").querySelector(":checked").value === "all" ? all : recent);
+}
+
+function showHosts({ hosts, matching, total }) {
+  if (offset && !hosts.length) return turnPage(-offset);
+  const rows = hosts.map(({ name, queued, node, why, blocked }) => [
+    name,
+    [
+      [element("span", { title: node ? `On ${node}` : "", className: blocked ? "red" : "" }, name), hint(why)],
+      count(queued),
+      [
+        action("Set", name, () => askForValues(latest, name)),
+        action(blocked ? "Unblock" : "Block", name, (button) => order(button, blocked ? "unblock" : "block", { host: name })),
+      ],
+    ],
+  ]);
+  tables.hosts.show(rows, total ? "No host with work matches." : "No host has work.");
+  const part = matching > hosts.length ? `${count(offset + 1)}–${count(offset + hosts.length)} of ` : "";
+  write($("hosts").querySelector("h2 span"), part + count(matching));
+  $("earlier").parentNode.hidden = !part;
+  $("earlier").disabled = !offset;
+  $("later").disabled = offset + hosts.length >= matching;
+}
+
+function showFailures({ reasons }) {
+  const rows = reasons.map(({ reason, count: urls, examples: [example] }) => [
+    reason,
+    [
+      [element("span", { title: reason }, reason), link(example, example, "dim")],
+      count(urls),
+      action("Retry", reason, (button) => order(button, "retry", { reason })),
+    ],
+  ]);
+  tables.failures.show(rows, "Nothing has failed.");
+  $("retry").hidden = !rows.length;
+}
+
+function showRecent({ pages, duplicates }) {
+  const pageRows = pages.map(({ url, title, status, time }) => [
+    url,
+    [[link(url, title || "(no title)"), hint(url)], String(status ?? ""), clock(time)],
+  ]);
+  const pairRows = duplicates.map(({ url, duplicate_of: original, similarity }) => [
+    url,
+    [[link(url), link(original, `≈ ${original}`, "dim")], percent(similarity)],
+  ]);
+  // These lists change wholly within seconds, so they stand still while they are read.
+  const isRead = (table) => table.body.matches(":hover, :has(:focus-visible)");
+  if (!isRead(tables.pages)) tables.pages.show(pageRows, "No page was fetched lately.");
+  if (!isRead(tables.pairs)) tables.pairs.show(pairRows, "No duplicate was found lately.");
+}
+
+function showSilence(error) {
+  if (error.status === 401) showState("unknown", "This page's token is out of date.", "Open the URL that the console printed.");
+  else showState("unknown", "The console does not answer.", "The crawl does not depend on it.");
+}
+
+// Asks now, and again a while after each answer. Gives a function that asks at once.
+function poll(seconds, path, show, onError) {
+  let timer, turns = 0;
+  async function refresh() {
+    clearTimeout(timer);
+    const turn = ++turns;
+    // A hidden tab keeps only its title up to date. The status reports trouble for all.
+    const answer = document.hidden && !onError ? null : await call(path()).catch((error) => onError?.(error));
+    if (turn !== turns) return;
+    timer = setTimeout(refresh, 1000 * seconds);
+    if (answer) show(answer);
+  }
+  refresh();
+  return refresh;
+}
+
+const hostsPath = () => `hosts?${new URLSearchParams({ search: $("search").value, offset, limit: HOSTS_A_PAGE })}`;
+const refreshers = {
+  status: poll(1, () => "status", showStatus, showSilence),
+  history: poll(1, () => "history", showHistory),
+  hosts: poll(2, hostsPath, showHosts),
+  failures: poll(2, () => "failures", showFailures),
+  recent: poll(2, () => "recent", showRecent),
+};
+
+function refreshAll() {
+  for (const refresh of Object.values(refreshers)) refresh();
+}
+
+function turnPage(by) {
+  offset = Math.max(offset + by, 0);
+  tables.hosts.scroll.scrollTop = 0;
+  refreshers.hosts();
+}
+
+$("pause").onclick = () => order($("pause"), latest.state === "paused" ? "resume" : "pause");
+$("retry").onclick = () => order($("retry"), "retry");
+$("stop").onclick = askToStop;
+$("add").onclick = askForSeeds;
+$("find").onclick = askAboutUrl;
+$("settings").onclick = () => askForValues(latest);
+$("search").oninput = () => turnPage(-offset);
+$("earlier").onclick = () => turnPage(-HOSTS_A_PAGE);
+$("later").onclick = () => turnPage(HOSTS_A_PAGE);
+$("range").onchange = refreshers.history;
+document.onvisibilitychange = refreshAll;
+document.onkeydown = (event) => {
+  if (event.key === "/" && !event.target.closest("input, textarea, dialog")) {
+    event.preventDefault();
+    $("search").focus();
+  }
+};
