@@ -31,7 +31,7 @@ class AppendFile:
             elif self._on_disk:
                 self._mend_last_line()
         except OSError as error:
-            raise self._explain(error) from None
+            raise cannot_write(self.path, error) from None
 
     def write(self, line: bytes) -> int:
         self._lines.append(line)
@@ -56,7 +56,7 @@ class AppendFile:
             except OSError as error:
                 with contextlib.suppress(OSError):
                     self._mend_last_line()
-                self._error = self._explain(error)
+                self._error = cannot_write(self.path, error)
                 raise self._error from None
 
     def close(self) -> None:
@@ -81,8 +81,9 @@ class AppendFile:
             else:
                 self._file.write(b"\n")
 
-    def _explain(self, error: OSError) -> CrawlError:
-        return CrawlError(
-            f"Cannot write {self.path}: {error.strerror}. Nothing is lost: "
-            "make room or mend that, then run the same command to resume."
-        )
+
+def cannot_write(path: Path, error: OSError) -> CrawlError:
+    return CrawlError(
+        f"Cannot write {path}: {error.strerror}. Nothing is lost: "
+        "make room or mend that, then run the same command to resume."
+    )

@@ -1,0 +1,59 @@
+"""WARC output. It takes responses as they come off the wire, so it hears of those that give no
+item too: redirects, errors, robots.txt and near-duplicates."""
+
+from typing import Self
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import NotConfigured
+from scrapy.http import Response
+
+from distcrawl import __version__
+from distcrawl.errors import CrawlError
+from distcrawl.node import Node
+from distcrawl.policy import checked, number, switch
+
+
+class WarcPipeline:
+    def __init__(self, node: Node, *, file_size: int) -> None:
+        self._node = node
+        self._file_size = file_size
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        settings = crawler.settings
+        if not checked("WARC_ENABLED", settings["WARC_ENABLED"], switch):
+            raise NotConfigured
+        file_size = checked("WARC_FILE_SIZE", settings["WARC_FILE_SIZE"], number(int, 1))
+        return cls(Node.of(crawler), file_size=file_size)
+
+    def open_spider(self) -> None:
+        # Late, so that a crawl without WARC never imports warcio.
+        from distcrawl.results.archive import Archive
+        from distcrawl.results.warcrecords import Exchange
+
+        node, kit = self._node, self._node.kit
+        info = {
+            "software": f"distcrawl/{__version__}",
+            "isPartOf": kit.plan.name,
+            "robots": "obey" if kit.crawl.policy.obey_robots else "ignore",
+            "http-header-user-agent": node.crawler.settings["USER_AGENT"],
+        }
+        self._exchange = Exchange.of
+        self._archive = Archive(
+            node.job.folder, node=kit.name, info=info, file_size=self._file_size
+        )
+        node.results.archive = self._archive
+        node.crawler.signals.connect(self._add, signals.response_downloaded)
+        node.crawler.signals.connect(self._finish, signals.engine_stopped)
+
+    def _add(self, request: Request, response: Response) -> None:
+        if request.url.startswith("http"):
+            self._archive.add(self._exchange(request, response, self._node.kit.clock()))
+
+    def _finish(self) -> None:
+        """For what came after the last page, such as a robots.txt."""
+        try:
+            self._archive.flush()
+        except CrawlError as error:
+            self._node.fail(error)
