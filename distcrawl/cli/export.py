@@ -1,6 +1,7 @@
 """`distcrawl export`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import click
@@ -11,29 +12,60 @@ import click
 @click.option("--duplicates", is_flag=True, help="List the dropped near-duplicates instead.")
 @click.option("--failures", is_flag=True, help="List the URLs that failed instead.")
 @click.option("--skipped", is_flag=True, help="List the URLs that were passed over instead.")
-def export(folders: tuple[Path, ...], duplicates: bool, failures: bool, skipped: bool) -> None:
-    """Print a crawl's pages as JSON Lines, each URL once. The nodes may be running.
+@click.option("--gone", is_flag=True, help="List the pages that a recrawl found gone instead.")
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(["jsonl", "csv", "parquet"]),
+    help="[default: by the file's extension, or jsonl]",
+)
+@click.option(
+    "-o", "--output", metavar="FILE", type=click.Path(path_type=Path), help="Write to this file."
+)
+def export(
+    folders: tuple[Path, ...],
+    duplicates: bool,
+    failures: bool,
+    skipped: bool,
+    gone: bool,
+    format_name: str | None,
+    output: Path | None,
+) -> None:
+    """Give a crawl's pages, each URL once, in its newest version. The nodes may be running.
 
     \b
     distcrawl export job > pages.jsonl
+    distcrawl export job -o pages.csv
     distcrawl export job1 job2 --failures
     """
     import sqlite3
-
-    import orjson
+    from contextlib import closing, nullcontext
 
     from distcrawl.errors import CrawlError
-    from distcrawl.results import export as results
+    from distcrawl.results.export import Selection, journals_in
+    from distcrawl.results.formats import choose_writer, replacing
     from distcrawl.results.journal import Kind
 
-    flags = {Kind.DUPLICATE: duplicates, Kind.FAILURE: failures, Kind.SKIP: skipped}
+    flags = {
+        Kind.DUPLICATE: duplicates,
+        Kind.FAILURE: failures,
+        Kind.SKIP: skipped,
+        Kind.GONE: gone,
+    }
     kind, *others = [kind for kind, chosen in flags.items() if chosen] or [Kind.PAGE]
     if others:
-        raise CrawlError("Give only one of --duplicates, --failures and --skipped.")
+        raise CrawlError("Give only one of --duplicates, --failures, --skipped and --gone.")
+    write, warn = choose_writer(format_name, output), partial(click.echo, err=True)
+    journals = journals_in(folders)
+    if output and output.resolve() in map(Path.resolve, journals):
+        raise CrawlError(f"{output} is the crawl's own journal. Name another file.")
     try:
-        for record in results.export(folders, kind, lambda line: click.echo(line, err=True)):
-            sys.stdout.buffer.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
-        sys.stdout.buffer.flush()
+        with (
+            replacing(output) if output else nullcontext(sys.stdout.buffer) as file,
+            closing(Selection(journals, kind, warn)) as records,
+        ):
+            write(records, file, warn)
+            file.flush()
     except BrokenPipeError:
         raise  # click ends quietly, as `| head` expects.
     except (OSError, sqlite3.Error) as error:

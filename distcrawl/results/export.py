@@ -7,16 +7,17 @@ second reads those records, so memory grows with neither the number of pages nor
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from distcrawl.errors import CrawlError
 from distcrawl.job import Job
-from distcrawl.results.journal import Kind, record_in, scan
+from distcrawl.results.journal import Kind, record_in, scan_all
 
-# The other kinds rank alike, so a failure that a retry turned into a redirect is no longer listed.
-_RANK: dict[str, int] = {Kind.PAGE: 2, Kind.DUPLICATE: 1}
+# What a recrawl finds in a page's place ranks with pages, so the newest of them stands. The other
+# kinds rank alike, so a failure that a retry turned into a redirect is no longer listed.
+_RANK: dict[str, int] = {Kind.PAGE: 2, Kind.GONE: 2, Kind.NOW_DUPLICATE: 2, Kind.DUPLICATE: 1}
+_LISTED_AS: dict[str, str] = {Kind.NOW_DUPLICATE: Kind.DUPLICATE.value}
 
 _KEEP_BEST = """
     INSERT INTO best VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE
@@ -40,25 +41,41 @@ def journals_in(folders: Sequence[Path]) -> list[Path]:
     return list({path.resolve(): path for path in journals}.values())
 
 
-def export(
-    folders: Sequence[Path], kind: Kind, warn: Callable[[str], None]
-) -> Iterator[dict[str, Any]]:
-    def damaged(path: Path, number: int) -> None:
-        warn(f"Line {number} of {path} is damaged, and was left out.")
+class Selection:
+    """The records of one kind. They are the same each time, though the nodes write on."""
 
-    journals = journals_in(folders)
-    with closing(sqlite3.connect("")) as index:
-        index.execute("CREATE TABLE best (key UNIQUE, rank, time, kind, journal, offset)")
-        for number, path in enumerate(journals):
-            rows = (
-                (line.key, _RANK.get(line.kind, 0), line.time, line.kind, number, line.offset)
-                for line in scan(path, partial(damaged, path))
-            )
-            index.executemany(_KEEP_BEST, rows)
-        index.execute("CREATE INDEX place ON best (kind, journal, offset)")
-        for number, path in enumerate(journals):
-            query = "SELECT offset FROM best WHERE kind = ? AND journal = ? ORDER BY offset"
+    def __init__(self, journals: Sequence[Path], kind: Kind, warn: Callable[[str], None]) -> None:
+        self._journals = journals
+        self._kind = kind
+        self._index = sqlite3.connect("")
+        self._index.execute("CREATE TABLE best (key UNIQUE, rank, time, kind, journal, offset)")
+        rows = (
+            (key, _RANK.get(kind, 0), time, _LISTED_AS.get(kind, kind), number, offset)
+            for number, (offset, kind, time, key, _) in scan_all(journals, warn)
+            if kind not in (Kind.VISIT, Kind.NEARER)
+        )
+        self._index.executemany(_KEEP_BEST, rows)
+        self._index.execute("CREATE INDEX place ON best (kind, journal, offset)")
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return self.of_kind(self._kind)
+
+    def of_kind(self, kind: Kind) -> Iterator[dict[str, Any]]:
+        query = "SELECT offset FROM best WHERE kind = ? AND journal = ? ORDER BY offset"
+        for number, path in enumerate(self._journals):
             with path.open("rb") as file:
-                for (offset,) in index.execute(query, (kind.value, number)):
+                for (offset,) in self._index.execute(query, (kind.value, number)):
                     file.seek(offset)
                     yield record_in(file.readline())
+
+    def close(self) -> None:
+        self._index.close()
+
+
+def best_records(
+    folders: Sequence[Path], kinds: Sequence[Kind], warn: Callable[[str], None]
+) -> Iterator[tuple[Kind, dict[str, Any]]]:
+    with closing(Selection(journals_in(folders), Kind.PAGE, warn)) as selection:
+        for kind in kinds:
+            for record in selection.of_kind(kind):
+                yield kind, record

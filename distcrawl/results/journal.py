@@ -4,8 +4,9 @@ Its first line states the format. Every other line is `[kind, time, key, record]
 more than once, after a crash or a retry; `export` chooses.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,10 @@ class Kind(StrEnum):
     FAILURE = "failure"
     SKIP = "skip"
     REDIRECT = "redirect"
+    VISIT = "visit"  # The version that was fetched, for a recrawl.
+    NEARER = "nearer"  # A URL was found again, at a smaller depth.
+    GONE = "gone"
+    NOW_DUPLICATE = "now duplicate"  # Found by a recrawl, so it replaces an earlier page.
 
 
 class Line(NamedTuple):
@@ -31,21 +36,25 @@ class Line(NamedTuple):
     kind: str
     time: float
     key: str | None  # The URL; None for an item that has none.
+    record: dict[str, Any]
 
 
 class Journal:
     def __init__(self, path: Path, clock: Callable[[], float]) -> None:
         has_header = path.exists() and _check_header(path)
         self.file = AppendFile(path, overwrite=not has_header)
+        self.listeners: list[Callable[[Kind, float, Mapping[str, Any]], None]] = []
         self._clock = clock
         if not has_header:
             self.file.write(orjson.dumps({_HEADER_KEY: FORMAT}) + b"\n")
             self.file.flush()
 
-    def record(self, kind: Kind, record: Mapping[str, Any]) -> None:
-        url = record.get("url")
-        line = [kind, round(self._clock(), 3), url if isinstance(url, str) else None, record]
+    def record(self, kind: Kind, record: Mapping[str, Any], key: str | None = None) -> None:
+        url, time = key or record.get("url"), round(self._clock(), 3)
+        line = [kind, time, url if isinstance(url, str) else None, record]
         self.file.write(orjson.dumps(line, default=str, option=orjson.OPT_APPEND_NEWLINE))
+        for listener in self.listeners:
+            listener(kind, time, record)
 
 
 def scan(path: Path, damaged: Callable[[int], None]) -> Iterator[Line]:
@@ -58,12 +67,23 @@ def scan(path: Path, damaged: Callable[[int], None]) -> Iterator[Line]:
             if not text.endswith(b"\n"):
                 return
             try:
-                kind, time, key, _ = orjson.loads(text)
+                kind, time, key, record = orjson.loads(text)
             except (ValueError, TypeError):
                 damaged(number)
             else:
-                yield Line(offset, kind, time, key)
+                yield Line(offset, kind, time, key, record)
             offset += len(text)
+
+
+def scan_all(paths: Sequence[Path], warn: Callable[[str], None]) -> Iterator[tuple[int, Line]]:
+    """Each line, with the index of its journal."""
+
+    def damaged(path: Path, number: int) -> None:
+        warn(f"Line {number} of {path} is damaged, and was left out.")
+
+    for index, path in enumerate(paths):
+        for line in scan(path, partial(damaged, path)):
+            yield index, line
 
 
 def record_in(line: bytes) -> dict[str, Any]:

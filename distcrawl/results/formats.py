@@ -1,0 +1,59 @@
+"""The formats of an export, and the file that it goes to."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import BinaryIO
+
+import orjson
+
+from distcrawl.errors import CrawlError
+from distcrawl.results.tables import Records, write_csv, write_parquet
+
+Writer = Callable[[Records, BinaryIO, Callable[[str], None]], None]
+
+
+def write_lines(records: Records, file: BinaryIO, warn: Callable[[str], None]) -> None:
+    for record in records:
+        file.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
+
+
+_WRITERS: dict[str, Writer] = {
+    "jsonl": write_lines,
+    "jl": write_lines,
+    "ndjson": write_lines,
+    "csv": write_csv,
+    "parquet": write_parquet,
+}
+
+
+def choose_writer(name: str | None, output: Path | None) -> Writer:
+    name = name or (output.suffix[1:].lower() if output else "jsonl")
+    if name not in _WRITERS:
+        raise CrawlError(
+            f"The name {output} tells no format. End it in .jsonl, .csv or .parquet, "
+            "or add --format."
+        )
+    if name == "parquet" and not output:
+        raise CrawlError("Parquet needs a file. Add -o pages.parquet")
+    if name == "parquet" and not find_spec("pyarrow"):
+        raise CrawlError("Parquet needs pyarrow. Install it: pip install 'distcrawl[parquet]'")
+    return _WRITERS[name]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """An export that fails leaves the file as it was."""
+    if path.is_symlink() or (path.exists() and not path.is_file()):  # Such as /dev/stdout.
+        with path.open("wb") as file:
+            yield file
+        return
+    draft = path.with_name(f"{path.name}.{os.getpid()}.part")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
