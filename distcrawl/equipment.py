@@ -1,6 +1,8 @@
 """What a node keeps from its start to its end, whatever happens to the store."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.membership import StoreClock
@@ -11,6 +13,7 @@ from distcrawl.frontier.links import KnownLinks, Outbox
 from distcrawl.frontier.turn import Turns
 from distcrawl.options import Options
 from distcrawl.plan import Plan
+from distcrawl.recrawl.visits import Visits
 from distcrawl.results.keeper import Results
 from distcrawl.web.traps import Traps
 
@@ -31,3 +34,9 @@ class Equipment:
     outbox: Outbox = field(default_factory=Outbox)
     known_links: KnownLinks = field(default_factory=KnownLinks)
     traps: Traps = field(default_factory=Traps)
+    # Each is told of every page's URL and links, those outside the scope too.
+    link_listeners: list[Callable[[str, Sequence[str]], None]] = field(default_factory=list)
+
+    @cached_property
+    def visits(self) -> Visits:
+        return Visits(self.crawl, self.results.journal, self.outbox, self.codec)

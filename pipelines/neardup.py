@@ -17,6 +17,7 @@ from distcrawl.neardup.record import PageRecord
 from distcrawl.neardup.sieve import Case, sift
 from distcrawl.node import Node
 from distcrawl.policy import Policy
+from distcrawl.recrawl.revisit import revisit_of
 from distcrawl.results.journal import Kind
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.values import Outcome
@@ -48,6 +49,9 @@ class NearDuplicatePipeline:
         portrait = self._detector_for(policy).portray(item.url, item.page)
         case = Case(item.url, portrait, turn.entry if turn and policy.neardup_drop else None)
         await self._sift(case)
+        revisit = revisit_of(item.request)
+        if revisit and not case.verdict:  # If that withdrew its old text, this files the new.
+            await self._sift(case)
         verdict = case.verdict
         item.was_offered = verdict is None
         if verdict:
@@ -56,7 +60,8 @@ class NearDuplicatePipeline:
             return record | marks(verdict)
         if not verdict:
             return record
-        self._node.results.journal.record(Kind.DUPLICATE, {"url": item.url, **marks(verdict)})
+        kind = Kind.NOW_DUPLICATE if revisit else Kind.DUPLICATE
+        self._node.results.journal.record(kind, {"url": item.url, **marks(verdict)})
         if turn:
             turn.conclude(Outcome.DUPLICATE)
         raise DropItem(f"near-duplicate of {verdict.original}", log_level="DEBUG")
@@ -93,4 +98,4 @@ class NearDuplicatePipeline:
         cases, self._cases, self._batch = self._cases, [], None
         kit = self._node.kit
         orphans = await sift(kit.crawl.store, cases)
-        kit.outbox.entries += orphans
+        kit.outbox.entries += kit.visits.judged_anew(orphans)

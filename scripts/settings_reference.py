@@ -55,6 +55,8 @@ MEANINGS = {
     "DNS_TIMEOUT": "Seconds for a look-up",
     "STRIP_PARAMETERS": "Query parameters to remove; `*` stands for any text",
     "FILE_TYPES": "Other content types that become records, as `application/pdf,image/*`",
+    "WARC_ENABLED": "Keep requests and responses in `JOBDIR/warc`",
+    "WARC_FILE_SIZE": "Bytes after which the next WARC file begins",
     "STOP_GRACE": "Seconds that a stop waits for requests in flight",
     "PROGRESS_INTERVAL": "Seconds between progress lines; 0 for no progress",
     "LOG_LEVEL": "Of `JOBDIR/crawl.log`",

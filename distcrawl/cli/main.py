@@ -9,11 +9,14 @@ import click
 from distcrawl import __version__
 from distcrawl.cli import look, steer
 from distcrawl.cli.compare import compare
+from distcrawl.cli.console import console
 from distcrawl.cli.dedup import dedup
 from distcrawl.cli.demo import demo
 from distcrawl.cli.export import export
 from distcrawl.cli.fleet import fleet
 from distcrawl.cli.move import move
+from distcrawl.cli.recrawl import recrawl
+from distcrawl.cli.report import graph, report
 from distcrawl.cli.retry import retry
 from distcrawl.cli.up import up
 from distcrawl.errors import CrawlError
@@ -52,11 +55,15 @@ def crawl(arguments: tuple[str, ...]) -> None:
 
 for command in (
     compare,
+    console,
     dedup,
     demo,
     export,
     fleet,
+    graph,
     move,
+    report,
+    recrawl,
     retry,
     up,
     *look.COMMANDS,

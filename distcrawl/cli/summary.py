@@ -11,6 +11,7 @@ from distcrawl.errors import CrawlError
 from distcrawl.fleet.hosting import is_hosted
 from distcrawl.node import Node
 from distcrawl.notices import duration
+from distcrawl.recrawl.changes import show_changes
 from distcrawl.store.values import Tally
 
 NEVER_BEGAN = "Stopped before the crawl began."
@@ -41,6 +42,9 @@ def last_lines(node: Node) -> Iterator[str]:
     account = node.kit.account
     shared = node.kit.crawl.store.shared
     yield line + (f" in the cluster; {account.fetched:,} fetched by this node." if shared else ".")
+    if changes := node.kit.visits.changes:
+        yield f"Recrawl, in this run: {show_changes(changes)}."
+        yield f"Changes: distcrawl recrawl {shlex.quote(str(node.job.folder))} --list"
     if account.skips:
         reasons = (f"{reason} ({count:,})" for reason, count in account.skips.most_common(6))
         yield f"Skipped in this run: {'; '.join(reasons)}."

@@ -30,6 +30,7 @@ class Crawl:
         self.policy = self._first_policy = Policy().with_values(definition["policy"])
         self.orders = Orders(self.policy)
         self.position = 0
+        self.full_at: int | None = None  # The max_pages that a recrawl was seen to have reached.
         self.opened_networks: set[str] = set()  # Kinds of private address that seeds name.
         self._host_policies: dict[str, Policy] = {}
         self._past_stops: set[str] | None = None
@@ -41,6 +42,11 @@ class Crawl:
     @staticmethod
     def define(seed_digest: str, policy: Policy) -> bytes:
         return orjson.dumps({"seeds": seed_digest, "policy": policy.values()})
+
+    @property
+    def is_full(self) -> bool:
+        """A recrawl goes on past max_pages, so it parks the URLs that would be further pages."""
+        return self.full_at is not None and self.full_at == self.policy.max_pages
 
     def bucket_of(self, host: str) -> int:
         return bucket_of(host, self.record.buckets)

@@ -17,6 +17,8 @@ async def final_tally(crawl: Crawl) -> tuple[Tally | None, list[int]]:
     tallies = await store.tally(range(record.buckets))
     first = Tally.total(list(tallies.values()))
     over_budget = crawl.policy.max_pages is not None and first.fetched >= crawl.policy.max_pages
+    if over_budget and crawl.orders.recrawls:
+        crawl.full_at, over_budget = crawl.policy.max_pages, False
     if not over_budget and (
         first.queued or not seeded or (await total(crawl)).added != first.settled
     ):

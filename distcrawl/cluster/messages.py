@@ -16,7 +16,16 @@ EVERY_NODE = ""
 INHERIT = "default"  # As a host's value: the crawl's holds for it again.
 
 # A node that has read one of these sends it again if the store has lost it.
-_LASTING = ("set", "set host", "pause", "block", "seed moved", "seeds added", "seed servers")
+_LASTING = (
+    "recrawl",
+    "set",
+    "set host",
+    "pause",
+    "block",
+    "seed moved",
+    "seeds added",
+    "seed servers",
+)
 
 
 def message(kind: str, content: Any) -> bytes:
@@ -34,6 +43,7 @@ class Orders:
         self.added_seeds: list[str] = []
         self.seed_servers: set[str] | None = None  # The seeds' addresses, for the scope `server`.
         self.deaths: Counter[bytes] = Counter()  # By fingerprint: nodes that died holding it.
+        self.recrawls = 0  # The number of the last recrawl.
         self.revision = 0  # Grows when what nodes have cached or scheduled may no longer hold.
         self.lasting: list[bytes] = []
         self._ids: set[str] = set()
@@ -70,6 +80,8 @@ class Orders:
                 host, values = content
                 merged = self.host_values.get(host, {}) | values
                 self.host_values[host] = {k: v for k, v in merged.items() if v != INHERIT}
+            case "recrawl":
+                self.recrawls = max(self.recrawls, content)
             case "pause":
                 self.paused = content
             case "block":

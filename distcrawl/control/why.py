@@ -1,5 +1,6 @@
 """Why is this page missing: from the nodes' journals, the store and the crawl's rules."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,7 +21,7 @@ MOST_EVENTS = 10
 
 
 async def why(crawl: Crawl, url: str, folders: Sequence[Path]) -> AsyncIterator[str]:
-    events = sorted(_events(url, folders))[-MOST_EVENTS:]
+    events = (await asyncio.to_thread(lambda: sorted(_events(url, folders))))[-MOST_EVENTS:]
     for time, text in events:
         yield f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC  {text}"
     found = await locate(crawl, url)
@@ -43,7 +44,7 @@ def _events(url: str, folders: Sequence[Path]) -> Iterator[tuple[float, str]]:
     for path in journals_in(folders):
         with path.open("rb") as file:
             for line in scan(path, lambda _: None):
-                if line.key == url:
+                if line.key == url and line.kind not in (Kind.VISIT, Kind.NEARER):
                     file.seek(line.offset)
                     yield line.time, _describe(line.kind, record_in(file.readline()))
 
@@ -55,13 +56,15 @@ def _describe(kind: str, record: dict[str, Any]) -> str:
             return f"Fetched by {record['node']}, at depth {record.get('depth')}.{linked}"
         case Kind.PAGE:
             return "Fetched."
-        case Kind.DUPLICATE:
+        case Kind.DUPLICATE | Kind.NOW_DUPLICATE:
             similarity = record["similarity"]
             return f"Dropped as a duplicate of {record['duplicate_of']} (similarity {similarity})."
         case Kind.FAILURE:
             return f"Failed: {record['reason']}.{linked}"
         case Kind.SKIP:
             return f"Skipped: {record['reason']}.{linked}"
+        case Kind.GONE:
+            return f"Gone: {record['reason']}."
         case Kind.REDIRECT:
             return f"Redirected to {record['target']}"
     return f"{kind.capitalize()}."

@@ -22,7 +22,7 @@ class Budget:
 
     def update(self, permits_used: int) -> None:
         limit = self._crawl.policy.max_pages
-        self.used_up = limit is not None and permits_used >= limit
+        self.used_up = limit is not None and permits_used >= limit and not self._crawl.is_full
 
     def covers(self, entry: Entry) -> bool:
         """Whether the entry needs no new permit."""

@@ -93,6 +93,9 @@ class Checkpoint:
         outbox = self._outbox
         if outbox.notes:
             await self._store_notes()
+        while outbox.errands:
+            await outbox.errands[0]()
+            del outbox.errands[0]
         entries_left = len(outbox.entries)
         while outbox.messages:  # First, so that a widened scope is there before its links.
             await self._crawl.store.send(outbox.messages[0])
@@ -101,6 +104,7 @@ class Checkpoint:
             count = min(entries_left, LINKS_PER_CALL)
             await self.add(outbox.entries[:count])
             del outbox.entries[:count]
+            outbox.entries_stored += count
             entries_left -= count
             if entries_left:
                 await asyncio.sleep(0)

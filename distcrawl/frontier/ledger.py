@@ -11,6 +11,7 @@ from distcrawl.errors import CrawlError
 from distcrawl.frontier.checkpoint import Checkpoint
 from distcrawl.frontier.codec import Codec
 from distcrawl.frontier.hosts import Host
+from distcrawl.recrawl.visits import Visits
 from distcrawl.results.journal import Journal, Kind
 from distcrawl.store.values import Entry, Outcome, Settlement
 
@@ -52,7 +53,15 @@ class Account:
 
 
 class Ledger:
-    def __init__(self, checkpoint: Checkpoint, journal: Journal, codec: Codec, account: Account):
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        journal: Journal,
+        codec: Codec,
+        account: Account,
+        visits: Visits,
+    ) -> None:
+        self._visits = visits
         self._checkpoint = checkpoint
         self._journal = journal
         self._codec = codec
@@ -67,9 +76,11 @@ class Ledger:
         reason: str = "",
         then: Callable[[], None] | None = None,
     ) -> None:
+        reason = reason[:LONGEST_REASON].encode(errors="replace").decode()
+        if request:
+            self._visits.ended(entry, request, outcome, reason)
         if entry.again and outcome != Outcome.REQUEUED:  # Its first visit was counted.
             outcome = Outcome.PASSED_ON
-        reason = reason[:LONGEST_REASON].encode(errors="replace").decode()
         self._account.outcomes[outcome] += 1
         if outcome in (Outcome.FAILED, Outcome.SKIPPED, Outcome.PARKED):
             url = request.url if request else host.name

@@ -1,6 +1,6 @@
 """Links on their way to the store, and a bounded memory of those that went before."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from math import inf
 
 from distcrawl.store.values import Entry
@@ -41,8 +41,10 @@ class Outbox:
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
+        self.entries_stored = 0
         self.messages: list[bytes] = []
+        self.errands: list[Callable[[], Awaitable[None]]] = []  # Each is safe to repeat.
         self.notes: dict[tuple[str, str], bytes] = {}  # By host and subject.
 
     def __bool__(self) -> bool:
-        return bool(self.entries or self.messages or self.notes)
+        return bool(self.entries or self.errands or self.messages or self.notes)

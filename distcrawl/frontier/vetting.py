@@ -56,6 +56,8 @@ class Vetting:
             return Verdict(Outcome.FAILED, reason)
         if entry.depth and (verdict := self._link_verdict(host, entry, request)):
             return verdict
+        if crawl.is_full and not entry.again:
+            return Verdict(Outcome.PARKED, f"{HELD_BACK}: over max_pages")
         budget = policy.max_pages_per_host
         if budget and host.pages >= budget and not entry.again:
             return Verdict(Outcome.PARKED, f"{HELD_BACK}: the host is over max_pages_per_host")

@@ -18,6 +18,7 @@ from distcrawl.node import Node
 from distcrawl.notices import notices
 from distcrawl.plan import Plan
 from distcrawl.policy import ARGUMENTS, parse_values
+from distcrawl.recrawl.revisit import FETCHED_VERSION, SITEMAP, is_unchanged, revisit_of, version_of
 from distcrawl.spiders.files import file_fields, is_wanted, read_file
 from distcrawl.spiders.linkmemory import LinkMemory
 from distcrawl.spiders.sitemaps import Sitemaps, is_sitemap, may_be_sitemap
@@ -102,7 +103,9 @@ class SiteSpider(Spider):
             elif not self._wants_file(content_type):
                 self._conclude(response, Outcome.SKIPPED, "not HTML (FILE_TYPES keeps it)")
             elif self._may_keep(response, noindex=_directives(response)[0]):
-                yield self.record(response, url, read_file(response)) | file_fields(response)
+                record = self.record(response, url, read_file(response)) | file_fields(response)
+                if _is_news(response, url, record, links=()):
+                    yield record
         except PageRefused as refusal:
             self._conclude(response, Outcome.FAILED, str(refusal))
 
@@ -115,16 +118,22 @@ class SiteSpider(Spider):
             kit.account.skip("broken link", page.bad_links)
         if page.refresh and meta["depth"] == 0 and len(page.links) <= _LINKS_OF_A_SIGNPOST:
             kit.outbox.messages += kit.crawl.follow_moved_seed(page.refresh)
-        kit.traps.saw_page(url, meta["referer"], page.text)
+        if not revisit_of(response.request):  # Or a page would be a repeat of itself.
+            kit.traps.saw_page(url, meta["referer"], page.text)
+        for listener in kit.link_listeners if "found_again" not in meta else ():
+            listener(url, page.links)
         links = [] if nofollow or page.nofollow else page.links
         self._remember(url, meta["depth"], links)
         yield from self._follow(url, meta["depth"], links)
         if self._may_keep(response, noindex=noindex or page.noindex):
-            yield PageRecord(self.record(response, url, page), url, page, response.request)
+            record = self.record(response, url, page)
+            if _is_news(response, url, record, links):
+                yield PageRecord(record, url, page, response.request)
 
     def _parse_sitemap(self, response: Response, url: str) -> Iterator[Request]:
         sitemaps, pages = self._sitemaps.read(response)
         self._conclude(response, Outcome.PASSED_ON, "")
+        response.meta[FETCHED_VERSION] = url, SITEMAP
         yield from sitemaps
         yield from self._follow(url, 0, pages)
 
@@ -133,9 +142,12 @@ class SiteSpider(Spider):
         return "redirect_urls" in response.meta and self.node.kit.crawl.admits(url)
 
     def _may_keep(self, response: Response, *, noindex: bool) -> bool:
+        revisit = revisit_of(response.request)
         if noindex:
             self._conclude(response, Outcome.SKIPPED, "noindex")
-        return not noindex and "found_again" not in response.meta
+            if revisit and response.request:
+                self.node.kit.visits.gone(response.request, revisit, "noindex")
+        return not noindex and (revisit is not None or "found_again" not in response.meta)
 
     def _wants_file(self, content_type: str) -> bool:
         return is_wanted(content_type, self.settings.getlist("FILE_TYPES"))
@@ -188,7 +200,7 @@ class SiteSpider(Spider):
                 self.node.fail(error)
 
     def _follow_again(self, request: Request) -> list[Request] | None:
-        links = self._memory.links_of(request.url)
+        links = None if revisit_of(request) else self._memory.links_of(request.url)
         return None if links is None else self._follow(request.url, request.meta["depth"], links)
 
     def _conclude(self, response: Response, outcome: Outcome, reason: str) -> None:
@@ -203,6 +215,14 @@ class SiteSpider(Spider):
             or self._wants_file(content_type)
         ):
             raise StopDownload(fail=False)
+
+
+def _is_news(response: Response, url: str, record: dict[str, Any], links: Sequence[str]) -> bool:
+    """Leaves the version for the journal. False if a recrawl already has that version."""
+    version = version_of(response, record, links)
+    response.meta[FETCHED_VERSION] = url, version
+    revisit = revisit_of(response.request)
+    return not (revisit and is_unchanged(revisit, version))
 
 
 def _directives(response: Response) -> tuple[bool, bool]:

@@ -1,0 +1,1 @@
+"""Fetching a crawl's pages again, and telling what changed."""
