@@ -10,14 +10,14 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from distcrawl.cluster.crawl import Crawl
 from distcrawl.console.cached import Cached
 from distcrawl.console.commands import COMMANDS, carry_out
 from distcrawl.console.document import document, static
 from distcrawl.console.guard import refusal
-from distcrawl.console.lists import failures_by_reason, recent
+from distcrawl.console.lists import explained, failures_by_reason, hosts_blocked_first, recent
 from distcrawl.console.metrics import CrawlMetrics
 from distcrawl.console.watch import Watch
-from distcrawl.control.hosts import explain_hosts, list_hosts
 from distcrawl.control.urls import typed_url
 from distcrawl.control.why import why
 from distcrawl.errors import CrawlError
@@ -48,8 +48,8 @@ class Api:
     def __init__(self, watch: Watch, folders: Sequence[Path]) -> None:
         self._watch = watch
         self._folders = folders
-        self._hosts = Cached(lambda: list_hosts(watch.crawl))
-        self._failures = Cached(lambda: failures_by_reason(watch.crawl))
+        self._hosts = Cached(lambda: watch.ask(hosts_blocked_first))
+        self._failures = Cached(lambda: watch.ask(failures_by_reason))
         self._page = document(
             "distcrawl",
             static("console.html").replace("<!-- charts -->", static("charts.html")),
@@ -85,7 +85,7 @@ class Api:
         return _json({"all": columns(watch.history.samples), "recent": columns(watch.recent)})
 
     async def hosts(self, request: web.Request) -> web.Response:
-        query, crawl = request.query, self._watch.crawl
+        query = request.query
         offset = checked("offset", query.get("offset", 0), number(int, 0))
         limit = checked(
             "limit", query.get("limit", HOSTS_A_PAGE), number(int, 1, MOST_HOSTS_A_PAGE)
@@ -94,29 +94,30 @@ class Api:
         rows = await self._hosts.get()
         matches = [row for row in rows if search in row.name]
         shown = matches[offset : offset + limit]
-        hosts = [
-            row._asdict() | {"why": reason, "blocked": row.name in crawl.orders.blocked}
-            for row, reason in zip(shown, await explain_hosts(crawl, shown), strict=True)
-        ]
+        hosts = await self._watch.ask(lambda crawl: explained(crawl, shown))
         return _json({"total": len(rows), "matching": len(matches), "hosts": hosts})
 
     async def failures(self, _: web.Request) -> web.Response:
         return _json({"reasons": await self._failures.get()})
 
     async def recent(self, _: web.Request) -> web.Response:
-        return _json(await recent(self._watch.crawl))
+        return _json(await self._watch.ask(recent))
 
     async def why(self, request: web.Request) -> web.Response:
         url = typed_url(request.query.get("url", ""))
-        lines = [line async for line in why(self._watch.crawl, url, self._folders)]
-        return _json({"url": url, "lines": lines})
+
+        async def lines(crawl: Crawl) -> list[str]:
+            return [line async for line in why(crawl, url, self._folders)]
+
+        return _json({"url": url, "lines": await self._watch.ask(lines)})
 
     async def command(self, request: web.Request) -> web.Response:
         try:
             fields = orjson.loads(await request.read() or b"{}")
         except orjson.JSONDecodeError as error:
             raise CrawlError(f"The body is not JSON ({error}). Send an object.") from None
-        receipt = await carry_out(self._watch.crawl, request.match_info["command"], fields)
+        name = request.match_info["command"]
+        receipt = await self._watch.ask(lambda crawl: carry_out(crawl, name, fields))
         self._hosts.forget()
         self._failures.forget()
         with suppress(CrawlError):  # The order stands, even if the store has gone since.

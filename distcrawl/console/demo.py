@@ -4,9 +4,9 @@ import asyncio
 import json
 import os
 import shutil
-import subprocess
+from asyncio.subprocess import Process, create_subprocess_exec
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -40,8 +40,18 @@ async def run(job: Path | None, crawl_options: Sequence[str]) -> None:
         click.echo(
             f"Crawling {len(seeds)} made-up sites, served on this PC, into {job}. Ctrl-C ends it."
         )
-        nodes = [_start(stack, [*command, "-s", f"JOBDIR={folder}"]) for folder in folders]
-        name = await _crawl_name(folders[0], nodes[0])
+        job.mkdir(parents=True, exist_ok=True)
+        output = stack.enter_context((job / "nodes.log").open("w+"))
+        nodes: list[Process] = []
+        stack.push_async_callback(_stop, nodes)
+        for folder in folders:
+            words, env = [*command, "-s", f"JOBDIR={folder}"], os.environ | {"no_proxy": "*"}
+            nodes.append(
+                await create_subprocess_exec(*words, env=env, stdout=output, stderr=output)
+            )
+        if (name := await _crawl_name(folders[0], nodes[0])) is None:
+            output.seek(0)
+            raise CrawlError(f"The demo's crawl did not start. {output.readline().strip()}")
         await serve(Watch(lambda: open_crawl(place, name)), "0", [job], click.echo)
     click.echo(f"\nFor a report of it: distcrawl report {job}")
 
@@ -57,27 +67,23 @@ async def _store_and_folders(stack: AsyncExitStack, job: Path) -> tuple[Place, l
     return url, [node_folder(Job(job), number + 1) for number in range(NODES)]
 
 
-def _start(stack: AsyncExitStack, command: list[str]) -> subprocess.Popen[bytes]:
-    node = stack.enter_context(subprocess.Popen(command, env=os.environ | {"no_proxy": "*"}))
-    stack.callback(_stop, node)
-    return node
-
-
-def _stop(node: subprocess.Popen[bytes]) -> None:
-    """Ctrl-C has reached it too, unless the signal was sent to the demo alone."""
-    with suppress(subprocess.TimeoutExpired):
-        node.wait(TIME_TO_STOP)
-    node.terminate()
-
-
-async def _crawl_name(folder: Path, node: subprocess.Popen[bytes]) -> str:
-    """Waits until the node has made the crawl."""
+async def _crawl_name(folder: Path, node: Process) -> str | None:
+    """Waits until the node has made the crawl, or has ended without."""
     job = Job(folder)
-    while True:
-        has_ended = node.poll() is not None
-        job.read_state()
-        if job.state.crawl_id and job.state.crawl:
-            return job.state.crawl
-        if has_ended:
-            raise CrawlError("The demo's crawl did not start; mend the cause that it printed.")
+    while not job.state.crawl_id and node.returncode is None:
         await asyncio.sleep(0.1)
+        job.read_state()
+    return job.state.crawl
+
+
+async def _stop(nodes: list[Process]) -> None:
+    """Ctrl-C has reached them too, unless the signal was sent to the demo alone."""
+
+    async def stop(node: Process) -> None:
+        try:
+            await asyncio.wait_for(node.wait(), TIME_TO_STOP)
+        except TimeoutError:
+            node.terminate()
+            await node.wait()
+
+    await asyncio.gather(*map(stop, nodes))

@@ -1,4 +1,4 @@
-"""The page's lists of failures and of recent pages, read from the store."""
+"""The page's lists of hosts, failures and recent pages, read from the store."""
 
 from collections import Counter, defaultdict
 from operator import itemgetter
@@ -8,6 +8,7 @@ import orjson
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.retry import HELD_BACK
+from distcrawl.control.hosts import HostRow, explain_hosts, list_hosts
 from distcrawl.control.urls import url_in
 from distcrawl.report.reasons import kind_of_reason
 from distcrawl.store.values import Failure
@@ -15,6 +16,18 @@ from distcrawl.store.values import Failure
 MOST_REASONS = 100
 EXAMPLES = 3
 MOST_RECENT = 30
+
+
+async def hosts_blocked_first(crawl: Crawl) -> list[HostRow]:
+    """A blocked host's queue empties, so by length alone it would be hard to find again."""
+    return sorted(await list_hosts(crawl), key=lambda row: row.name not in crawl.orders.blocked)
+
+
+async def explained(crawl: Crawl, rows: list[HostRow]) -> list[dict[str, Any]]:
+    return [
+        row._asdict() | {"why": reason, "blocked": row.name in crawl.orders.blocked}
+        for row, reason in zip(rows, await explain_hosts(crawl, rows), strict=True)
+    ]
 
 
 def reason_of(failure: Failure) -> str:

@@ -9,8 +9,8 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from collections.abc import Awaitable, Iterable, Mapping
+from typing import Any, Self, TypeVar
 
 import orjson
 from scrapy import signals
@@ -18,11 +18,13 @@ from scrapy.crawler import Crawler
 
 from distcrawl.cluster.ending import total
 from distcrawl.cluster.status import Status
+from distcrawl.cluster.term import Term
 from distcrawl.errors import CrawlError
 from distcrawl.node import Node
 from distcrawl.report.hostlinks import HostLinks
 from distcrawl.report.sidefiles import HISTORY, HOST_LINKS, append
 from distcrawl.results.journal import Kind
+from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.values import Tally
 
 logger = logging.getLogger(__name__)
@@ -33,6 +35,7 @@ PINNED = 12  # Of pages, and of duplicate pairs.
 LONGEST_TEXT = 300
 GAP_SHARE, LONGEST_GAP = 1 / 300, 60.0  # Samples are this share of the node's age apart.
 
+Answer = TypeVar("Answer")
 Sighting = tuple[float, Mapping[str, Any]]
 
 
@@ -67,17 +70,15 @@ class Recorder:
         self._news.set()
 
     async def _run(self) -> None:
-        try:
-            self._sample(await total(self._node.kit.crawl))
-        except CrawlError as error:
-            logger.debug("The history starts later: %r", error)
+        self._sample(await self._from_store(total(self._node.kit.crawl)))
         while True:
             await self._news.wait()
             self._news.clear()
             self._save(HOST_LINKS, self._links.take())
-            if time.monotonic() >= self._next_sample:
-                self._sample(self._tally_by_heartbeats())
-            await self._pin()
+            if self._term.is_running:
+                if time.monotonic() >= self._next_sample:
+                    self._sample(self._tally_by_heartbeats())
+                await self._pin()
             await asyncio.sleep(INTERVAL)
 
     async def _finish(self) -> None:
@@ -90,10 +91,7 @@ class Recorder:
 
     def _tally_by_heartbeats(self) -> Tally | None:
         """Costs no call to the store. None while buckets change hands, and counts are missing."""
-        assert self._node.tenure
-        term = self._node.tenure.term
-        if not term.is_running:
-            return None
+        term = self._term
         packed = term.membership.roster.statuses
         statuses = {node: Status.unpack(status) for node, status in packed.items()}
         statuses[self._node.kit.name] = term.status()
@@ -120,11 +118,23 @@ class Recorder:
             "pages": _brief(self._pages, "url", "title", "status"),
             "duplicates": _brief(self._duplicates, "url", "duplicate_of", "similarity"),
         }
+        await self._from_store(kit.crawl.store.pin(kit.name, orjson.dumps(note)))
+
+    async def _from_store(self, call: Awaitable[Answer]) -> Answer | None:
         try:
             async with asyncio.timeout(STORE_PATIENCE):
-                await kit.crawl.store.pin(kit.name, orjson.dumps(note))
+                return await call
+        except StoreUnavailable as error:
+            # Only one caller is told of a lost connection, and writes may have gone with it.
+            self._term.interrupt(error)
         except (CrawlError, TimeoutError) as error:
-            logger.debug("The last pages were not pinned: %r", error)
+            logger.debug("The recorder goes on without the store: %r", error)
+        return None
+
+    @property
+    def _term(self) -> Term:
+        assert self._node.tenure
+        return self._node.tenure.term
 
 
 def _brief(sightings: Iterable[Sighting], *fields: str) -> list[dict[str, Any]]:

@@ -6,9 +6,9 @@ time. Until that works, the last status stands, and `trouble` says why it is old
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
-from typing import Any
+from typing import Any, TypeVar
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.control.status import crawl_status
@@ -21,6 +21,7 @@ PATIENCE = 5.0
 RECENT_SECONDS = 300
 DEPARTURES_SECONDS = 600
 
+Answer = TypeVar("Answer")
 Opener = Callable[[], AbstractAsyncContextManager[Crawl]]
 
 
@@ -34,15 +35,21 @@ class Watch:
         self._open_crawl = open_crawl
         self._crawl: Crawl | None = None
         self._departures: dict[str, float] = {}
+        self._looking = asyncio.Lock()
         self._looked_at = 0.0
         for sample in earlier:
             self._remember(sample)
 
-    @property
-    def crawl(self) -> Crawl:
-        if self._crawl is None:
+    async def ask(self, question: Callable[[Crawl], Awaitable[Answer]]) -> Answer:
+        """The one way to the crawl, since only one caller is told of a lost connection."""
+        if (crawl := self._crawl) is None:
             raise StoreUnavailable(self.trouble)
-        return self._crawl
+        try:
+            return await question(crawl)
+        except StoreUnavailable as error:
+            if crawl is self._crawl:
+                self._crawl, self.trouble = None, str(error)
+            raise
 
     def view(self) -> dict[str, Any]:
         age = round(time.monotonic() - self._looked_at, 1)
@@ -63,7 +70,10 @@ class Watch:
             await asyncio.sleep(INTERVAL)
 
     async def look(self) -> None:
-        crawl = self.crawl
+        async with self._looking:  # Or an older status could replace a newer one.
+            await self.ask(self._look_at)
+
+    async def _look_at(self, crawl: Crawl) -> None:
         try:
             async with asyncio.timeout(PATIENCE):
                 status = await crawl_status(crawl)

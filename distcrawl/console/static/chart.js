@@ -76,7 +76,7 @@ class Chart {
     const right = this.svg.clientWidth - MARGIN.right;
     const bottom = this.svg.clientHeight - MARGIN.bottom;
     const most = Math.max(1, ...this.keys.flatMap((key) => this.#columns[key.dataset.column]));
-    const step = roundStep(most / 4);
+    const step = roundStep(most / 6);
     const steps = Math.ceil(most / step);
     const x = (at) => left + ((at - time[0]) / this.#span()) * (right - left);
     const y = (value) => bottom - (value / (steps * step)) * (bottom - top);
@@ -88,7 +88,7 @@ class Chart {
         shape("text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, compact.format(value)),
       );
     }
-    const least = this.#span() / Math.max((right - left) / 90, 1);
+    const least = this.#span() / Math.max((right - left) / 70, 1);
     const tick = TIME_STEPS.find((each) => each >= least) ?? DAY * roundStep(Math.max(least / DAY, 1));
     const zone = new Date(time[0] * 1000).getTimezoneOffset() * MINUTE;
     for (let at = Math.ceil((time[0] - zone) / tick) * tick + zone; x(at) < right - 8; at += tick) {

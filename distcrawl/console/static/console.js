@@ -19,7 +19,8 @@ const tables = {
 let latest = null; // The last status.
 let offset = 0;
 
-const percent = (share) => `${count(100 * share)}%`;
+const tenths = (number) => number.toLocaleString("en", { minimumFractionDigits: 1, maximumFractionDigits: 1 });
+const percent = (share) => `${tenths(100 * share)}%`;
 const figure = (number) => (number < 1e8 ? count(number) : compact.format(number));
 
 function duration(seconds) {
@@ -69,7 +70,7 @@ function showFigures({ fetched, queued, duplicates, nodes, seconds_left: left, .
   const figures = {
     fetched: [figure(fetched), `${Math.floor(100 * done)}% of ${goal < fetched + queued ? "max_pages" : "the URLs found"}`],
     queued: [figure(queued), hosts ? `on ${plural(hosts, "host")}` : ""],
-    rate: [count(status.pages_per_second), `by ${plural(nodes.length, "node")}`],
+    rate: [tenths(status.pages_per_second), `by ${plural(nodes.length, "node")}`],
     left: left === null ? ["–", noEstimate[status.state]] : [duration(left), "for what is queued now"],
     duplicates: [figure(duplicates), `${percent(duplicates / (fetched || 1))} of the fetched`],
     failed: [figure(status.failed), `and ${count(status.skipped)} skipped`],
@@ -89,7 +90,7 @@ function showNodes({ nodes, gone }) {
     [
       span(node),
       [badge(behind && state === "crawling" ? "full" : state), confirmed ? "" : span(" has orders to read", "dim roomy")],
-      [count(rate), bar(rate / fastest)],
+      [tenths(rate), bar(rate / fastest)],
       ...[load.in_flight, load.fetched, load.hosts].map(count),
       [percent(share), bar(share)],
       action("Drain", node, () => askToDrain(node)),
@@ -153,9 +154,8 @@ function showRecent({ pages, duplicates }) {
     [[link(url), link(original, `≈ ${original}`, "dim")], percent(similarity)],
   ]);
   // These lists change wholly within seconds, so they stand still while they are read.
-  const isRead = (table) => table.body.matches(":hover, :has(:focus-visible)");
-  if (!isRead(tables.pages)) tables.pages.show(pageRows, "No page was fetched lately.");
-  if (!isRead(tables.pairs)) tables.pairs.show(pairRows, "No duplicate was found lately.");
+  if (!tables.pages.isInUse) tables.pages.show(pageRows, "No page was fetched lately.");
+  if (!tables.pairs.isInUse) tables.pairs.show(pairRows, "No duplicate was found lately.");
 }
 
 function showSilence(error) {

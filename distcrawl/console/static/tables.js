@@ -24,7 +24,7 @@ function link(url, text = url, className = "") {
 function bar(share) {
   const fill = element("i");
   fill.style.width = `${(100 * share).toFixed(1)}%`;
-  return element("span", { className: "bar roomy" }, fill);
+  return element("span", { className: "bar" }, fill);
 }
 
 function action(label, subject, act) {
@@ -48,11 +48,15 @@ class Table {
     card.append(this.scroll, this.note);
   }
 
+  get isInUse() {
+    return this.body.matches(":hover, :has(:focus-visible)");
+  }
+
   // Each row is a key and its cells. A cell is text, an element, or a list of them.
   show(rows, whenEmpty) {
     const wanted = new Map(rows);
     // Rows keep their places under a pointer or the focus, so that nobody hits the wrong button.
-    const held = this.body.matches(":hover, :has(:focus-visible)");
+    const held = this.isInUse;
     for (const [key, row] of this.#rows) {
       if (!wanted.has(key)) {
         row.remove();
