@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import cache, partial
 from pathlib import Path
@@ -17,19 +18,23 @@ from distcrawl.cluster.messages import message
 from distcrawl.cluster.retry import retry_on_resume
 from distcrawl.cluster.seedlist import pack_seeds
 from distcrawl.cluster.term import Term
+from distcrawl.download.asides import Asides
 from distcrawl.download.downloader import Downloader
 from distcrawl.download.limits import raise_open_file_limit
 from distcrawl.download.resolver import Resolver
 from distcrawl.equipment import Equipment
 from distcrawl.errors import CrawlError
 from distcrawl.frontier.codec import Codec
+from distcrawl.frontier.loans import Loans
 from distcrawl.frontier.suspects import Suspects
 from distcrawl.frontier.turn import WAKE_UP, Turn, Turns
+from distcrawl.guest.flush import flush
 from distcrawl.job import Job, new_folder_name
 from distcrawl.log import log_to_file
 from distcrawl.notices import notices
 from distcrawl.options import Options
 from distcrawl.plan import Plan
+from distcrawl.render.chromium import launch_options
 from distcrawl.results.feedcheck import feed_warnings
 from distcrawl.results.journal import Journal
 from distcrawl.results.keeper import Results
@@ -37,6 +42,7 @@ from distcrawl.store.base import CrawlGone
 from distcrawl.store.choose import choose_store, uses_redis
 from distcrawl.store.values import Tally
 from distcrawl.tenure import Tenure
+from distcrawl.web.networks import kind_opened_by
 from distcrawl.web.robots import PRODUCT_TOKEN
 
 logger = logging.getLogger(__name__)
@@ -57,12 +63,16 @@ class Node:
         self.options = Options.from_settings(crawler.settings)
         self.resolver = Resolver.from_settings(crawler.settings)
         self.turns = Turns(self._wake_engine)
+        self.asides = Asides(self._loans, crawler.settings.getfloat("DOWNLOAD_TIMEOUT"))
         self.tenure: Tenure | None = None
         self.error: CrawlError | None = None
         self.tally: Tally | None = None  # The crawl's counts, once the node has closed.
         self.is_starting = True  # The spider's start() may still give requests.
+        self.awaits_seeds = False  # From a Redis key.
+        self.is_ending = False
         self.engine_has_run = False
         self.started_at = time.monotonic()
+        self._closing: asyncio.Task[None] | None = None
         self._joined = asyncio.Event()
         self._cleanup = AsyncExitStack()
 
@@ -76,12 +86,41 @@ class Node:
         """The whole crawl, on every node."""
         return self.tenure is not None and self.tenure.term.result is not None
 
+    @property
+    def is_busy(self) -> bool:
+        """With work that is yet to reach the frontier."""
+        return self.is_starting or self.awaits_seeds
+
     def turn_of(self, request: Request | None) -> Turn | None:
         return self.turns.by_request.get(request) if request else None
 
     def fail(self, error: CrawlError) -> None:
         """Stop, and exit with this error. The first one stands."""
         self.error = self.error or error
+
+    def before_closing(self, callback: Callable[[], Awaitable[None]]) -> None:
+        """Runs after the last commit, while the store and the folder are still open."""
+        self._cleanup.push_async_callback(callback)
+
+    def close_spider(self, reason: str) -> None:
+        closing = self.crawler.engine.close_spider_async
+        self._closing = self._closing or asyncio.create_task(closing(reason=reason))
+
+    def open_network_of(self, seed_host: str) -> None:
+        """A start request opens a private network just as a seed does."""
+        crawl = self.kit.crawl
+        if (kind := kind_opened_by(seed_host)) and kind not in crawl.opened_networks:
+            crawl.opened_networks.add(kind)
+            host = f"[{seed_host}]" if ":" in seed_host else seed_host
+            self.kit.outbox.messages.append(message("seeds added", [f"http://{host}/"]))
+
+    async def store_outbox(self) -> None:
+        """Returns once the store has all requests that were scheduled before the call."""
+        outbox = self.kit.outbox
+        goal = outbox.entries_stored + len(outbox.entries)
+        while self.tenure and outbox.entries_stored < goal:
+            self.tenure.term.frontier.checkpoint.hurry()
+            await asyncio.sleep(WATCH_INTERVAL / 5)
 
     def sweep(self) -> None:
         slot = self.crawler.engine.scraper.slot
@@ -98,7 +137,10 @@ class Node:
 
     async def _equip(self, spider: Spider, plan: Plan) -> None:
         settings = self.crawler.settings
-        self._downloader.turns = self.turns
+        self._downloader.turns, self._downloader.asides = self.turns, self.asides
+        self.turns.send = self._downloader.send_lent
+        if self.options.render_pattern:
+            launch_options(settings)
         raise_open_file_limit(self.options.concurrency)
         seeds = await pack_seeds(plan.seeds()) if plan.seeds else None
         self.job = job = Job(Path(settings["JOBDIR"] or new_folder_name(plan.name)))
@@ -120,6 +162,8 @@ class Node:
             raise job.unwritable(error) from None
         if not store.shared:
             warnings += await store.open()
+        if seeds and settings.getbool("SCHEDULER_FLUSH_ON_START"):
+            await flush(store, job, plan.name, settings)
         values = {**plan.values, **self.options.politeness}
         self.kit = Equipment(
             name=job.node,
@@ -137,6 +181,8 @@ class Node:
             notices.warning(warning)
 
     async def close(self) -> None:
+        self.is_ending = True
+        self.asides.give_up()
         try:
             async with self._cleanup:
                 if self.tenure:
@@ -157,10 +203,15 @@ class Node:
         self._cleanup.callback(asyncio.create_task(self._watch(tenure)).cancel)
 
     def _new_term(self) -> Term:
-        return Term(self.kit, sweep=self.sweep, is_starting=lambda: self.is_starting)
+        return Term(self.kit, sweep=self.sweep, is_starting=lambda: self.is_busy)
+
+    def _loans(self) -> Loans | None:
+        term = self.tenure.term if self.tenure else None
+        return term.frontier.loans if term and term.is_running else None
 
     async def _on_joined(self, resumed: bool) -> None:
         if self._joined.is_set():
+            await self._check_start_is_kept()
             return
         crawl = self.kit.crawl
         if in_hand := self.suspects.left_by_crash:
@@ -172,21 +223,31 @@ class Node:
         await retry_on_resume(crawl, self.job, resumed=resumed)
         self._joined.set()
 
+    async def _check_start_is_kept(self) -> None:
+        kit = self.kit
+        has_started = kit.plan.is_guest and not (self.is_starting or kit.outbox.errands)
+        if has_started and not await kit.crawl.store.seeded():
+            raise CrawlError(
+                f"{kit.crawl.store.location} has lost its latest writes, and perhaps some start "
+                "requests. Run the same command to queue them again."
+            )
+
     async def _watch(self, tenure: Tenure) -> None:
         """Scrapy waits for every download before it tells a scheduler of a stop, so look for it."""
         engine = self.crawler.engine
         told_to_stop = partial(self.kit.crawl.tells_to_stop, self.kit.name)
         while not (self.error or self.is_finished or told_to_stop()):
-            if self.engine_has_run and not engine.running:
+            is_closing = engine._slot and engine._slot.closing  # As by CLOSESPIDER_ITEMCOUNT.
+            if is_closing or (self.engine_has_run and not engine.running):
                 break
             await asyncio.sleep(WATCH_INTERVAL)
             self._take_error(tenure)
+        self.is_ending = True
         tenure.wind_down()
         while not (self.engine_has_run or engine.running):  # A pipeline may be slow to open.
             await asyncio.sleep(WATCH_INTERVAL)
         if (self.error or told_to_stop()) and engine.running:
-            reason = "error" if self.error else "shutdown"
-            self._closing = asyncio.create_task(engine.close_spider_async(reason=reason))
+            self.close_spider("error" if self.error else "shutdown")
         elif self.is_finished:
             self._wake_engine()
         elif self.turns.downloading:
@@ -194,6 +255,7 @@ class Node:
         deadline = time.monotonic() + self.options.stop_grace * (not self.error)
         while time.monotonic() < deadline and tenure.term.membership.time_left() > 0:
             await asyncio.sleep(WATCH_INTERVAL)
+        self.asides.give_up()
         self._downloader.abort_all()
 
     def _take_error(self, tenure: Tenure) -> None:

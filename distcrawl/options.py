@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
-from distcrawl.policy import SETTINGS, Parser, Policy, checked, number, parse_values
+from distcrawl.policy import ARGUMENTS, SETTINGS, Parser, Policy, checked, number, parse_values
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,9 @@ class Options:
     retries: int
     jitter: float
     stop_grace: float
+    render_pattern: str
+    render_tabs: int
+    render_timeout: float
     politeness: dict[str, Any]  # Those of the crawl's settings that the user chose.
 
     @classmethod
@@ -40,5 +43,8 @@ class Options:
             retries=read("RETRY_TIMES", number(int, 0)) * settings.getbool("RETRY_ENABLED"),
             jitter=read("DOWNLOAD_DELAY_JITTER", number(float, 0)),
             stop_grace=read("STOP_GRACE", number(float, 0)),
+            render_pattern=read("RENDER_PATTERN", ARGUMENTS["allow"][1]) or "",
+            render_tabs=read("RENDER_TABS", number(int, 1)),
+            render_timeout=read("RENDER_TIMEOUT", number(float, 0.1)),
             politeness=Policy().changed_by(values) | typed,
         )

@@ -1,6 +1,6 @@
 """What a spider tells the node about its crawl."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
 from scrapy import Request
@@ -13,10 +13,13 @@ class Plan:
     name: str
     values: Values  # The scope and limits that the user gave.
     seeds: Callable[[], Iterable[str]] | None
-    seed_request: Callable[[str], Request]
+    seed_request: Callable[[str], Request] | None  # None if the spider's start() does the seeding.
     # For a URL found again at a smaller depth: its links from there, or None to fetch it again.
     follow_again: Callable[[Request], Iterable[Request] | None]
     # For a robots.txt's URL and the sitemaps that it names.
     sitemaps: Callable[[str, list[str]], Iterable[Request]]
     # Told of a request that failed or was skipped, so that finding it again costs no fetch.
     dead_end: Callable[[Request], None]
+    # Asked when nothing is left to do, and may then queue more.
+    may_end: Callable[[], Awaitable[bool]] | None = None
+    is_guest: bool = False  # The spider was written for plain Scrapy.

@@ -38,14 +38,23 @@ DNS_TIMEOUT = 15
 DNSCACHE_SIZE = 100_000
 STRIP_PARAMETERS = list(TRACKING_PARAMETERS)
 FILE_TYPES: list[str] = []
+WARC_ENABLED = False
+WARC_FILE_SIZE = 1_000_000_000
 STOP_GRACE = 4.0
 PROGRESS_INTERVAL = 3.0
+
+# Pages that need JavaScript.
+RENDER_PATTERN = None  # A regular expression on the URL.
+RENDER_BROWSER = None  # Chromium, as found on PATH.
+RENDER_TABS = 4
+RENDER_TIMEOUT = 30.0
 
 # The cluster.
 REDIS_URL = os.environ.get("DISTCRAWL_REDIS_URL")
 CLUSTER_LEASE = 10.0
 CLUSTER_WEIGHT = 1.0
 CLUSTER_BUCKETS = 1024
+SCHEDULER_FLUSH_ON_START = False
 
 ADDONS = {"distcrawl.addon.Addon": 0}
 SPIDER_MODULES = ["distcrawl.spiders"]
@@ -64,7 +73,9 @@ REQUEST_FINGERPRINTER_CLASS = "distcrawl.frontier.codec.Fingerprinter"
 DOWNLOADER_MIDDLEWARES = {
     "middlewares.affinity.AffinityMiddleware": 10,
     "middlewares.robots.RobotsMiddleware": 100,
+    "middlewares.rendering.RenderingMiddleware": 540,
     "middlewares.redirects.RedirectMiddleware": 600,
+    "middlewares.recrawl.RecrawlMiddleware": 610,
     "middlewares.cookies.CookiesMiddleware": 700,
     "middlewares.checkpoint.SuspectMiddleware": 990,
     "middlewares.politeness.PolitenessMiddleware": 1000,
@@ -86,10 +97,12 @@ SPIDER_MIDDLEWARES = {
 }
 ITEM_PIPELINES = {
     "pipelines.neardup.NearDuplicatePipeline": 50,
+    "pipelines.warc.WarcPipeline": 990,
     "pipelines.journal.JournalPipeline": 1000,
 }
 EXTENSIONS = {
     "distcrawl.cli.progress.Progress": 10,
+    "distcrawl.console.recorder.Recorder": 20,
     "scrapy.extensions.spiderstate.SpiderState": None,  # It would unpickle a file in JOBDIR.
     "scrapy.extensions.throttle.AutoThrottle": None,  # It steers slots, which are not used.
     "scrapy.extensions.telnet.TelnetConsole": None,

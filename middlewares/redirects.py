@@ -62,7 +62,9 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
             raise IgnoreRequest(
                 f"more than {self.max_redirect_times} redirects (REDIRECT_MAX_TIMES)"
             )
-        self._check_scope(request, target)
+        turn = self._node.turn_of(request)
+        if is_page := bool(turn and turn.entry):  # Else a page asked for it, as for a script.
+            self._check_scope(request, target)
         source = chain[-1]
         comes_back = target in chain or self._leads_to(target, source)
         self._remember(source, target)
@@ -76,12 +78,12 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
             redirected = self._build_redirect_request(request, response, url=url)
         redirected = self._redirect(redirected, request, response.status)
         redirected.dont_filter = comes_back
-        if turn := self._node.turn_of(request):
+        if turn and is_page:
             for page in self._gates.let_through(turn, response, target):
                 self.crawler.engine.crawl(page)
             self._gates.note_redirect(turn, response, redirected)
+            self._node.results.journal.record(Kind.REDIRECT, {"url": source, "target": target})
         redirected.meta.pop("retry_times", None)
-        self._node.results.journal.record(Kind.REDIRECT, {"url": source, "target": target})
         return redirected
 
     def _check_scope(self, request: Request, target: str) -> None:

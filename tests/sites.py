@@ -23,6 +23,7 @@ class Visit:
     headers: dict
     arrived: float
     answered: float | None = None
+    body: bytes = b""
 
 
 def page(*links, title="A page", text="Some text."):
@@ -98,6 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
         site = self.server.site
         host = self.headers["Host"].rpartition(":")[0]
         visit = Visit(host, self.path, dict(self.headers), time.monotonic())
+        visit.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         site.visits.append(visit)
         answer = site.answer(visit)
         if isinstance(answer, bytes):
@@ -115,6 +117,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
+
+    def do_POST(self):
+        self.do_GET()
 
     def log_message(self, *arguments):
         pass

@@ -162,6 +162,8 @@ class Term:
 
     async def _seed(self) -> None:
         store, kit = self._crawl.store, self._kit
+        if kit.plan.seed_request is None:
+            return
         while SEEDING_BUCKET in self._ownership.held and not self.frontier.dispatcher.stopped:
             if (index := await store.seeded()) >= self._crawl.record.seed_chunks:
                 return
@@ -197,8 +199,12 @@ class Term:
             await self._pulsed.wait()
             if self.membership.pulse.all_idle or self.frontier.budget.used_up:
                 started = time.monotonic()
-                self.result, unfinished = await final_tally(self._crawl)
-                if self.result is None:
+                result, unfinished = await final_tally(self._crawl)
+                if result:
+                    may_end = self._kit.plan.may_end
+                    if result.queued or may_end is None or await may_end():  # Queued: at max_pages.
+                        self.result = result
+                else:
                     await self._survey.scan(list(self._ownership.held.intersection(unfinished)))
                     # Every node may be asking, so keep it a small share of the store's time.
                     await asyncio.sleep(10 * (time.monotonic() - started))

@@ -10,12 +10,14 @@ from scrapy import Request, Spider, signals
 from scrapy.core import downloader
 from scrapy.crawler import Crawler
 from scrapy.http import Response
+from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import Deferred
 
-from distcrawl.frontier.turn import WAKE_UP, TurnMissed, Turns
+from distcrawl.download.asides import Asides, in_download
+from distcrawl.frontier.turn import WAKE_UP, Result, Turn, TurnMissed, Turns
 from distcrawl.store.values import Outcome
 
-Result = Response | Request
+Answer = Response | Request
 
 
 class _Ration:
@@ -33,7 +35,7 @@ class _Ration:
         self._size = 4
         self._last_pass: float | None = None  # None while no pass is planned.
 
-    def add(self, work: Callable[[asyncio.Task[Result]], None], task: asyncio.Task[Result]) -> None:
+    def add(self, work: Callable[[asyncio.Task[Answer]], None], task: asyncio.Task[Answer]) -> None:
         self._waiting.append(partial(work, task))
         if self._last_pass is None:
             self._plan_pass()
@@ -56,25 +58,60 @@ class _Ration:
 
 
 class Downloader(downloader.Downloader):
-    turns: Turns  # The node sets it.
+    turns: Turns  # The node sets both.
+    asides: Asides
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        self._tasks: set[asyncio.Task[Result]] = set()
+        self._tasks: set[asyncio.Task[Answer]] = set()
         self._ration = _Ration()
 
-    def fetch(self, request: Request, spider: Spider | None = None) -> Deferred[Result]:
-        self.active.add(request)
-        done: Deferred[Result] = Deferred()
-        task = asyncio.create_task(self.middleware.download_async(self._send, request))
-        self._tasks.add(task)
-        task.add_done_callback(partial(self._ration.add, partial(self._leave, request, done)))
+    def fetch(self, request: Request, spider: Spider | None = None) -> Deferred[Answer]:
+        if (turn := self.turns.claim(request)) is None:
+            return deferred_from_coro(self._fetch_aside(request))
+        done: Deferred[Answer] = Deferred()
+        leave = partial(self._leave, turn, done)
+        self._enter(turn).add_done_callback(partial(self._ration.add, leave))
         return done
+
+    async def send_lent(self, turn: Turn) -> Result:
+        task = self._enter(turn)
+        try:
+            await asyncio.wait([task])
+        finally:
+            task.cancel()
+            self._tasks.remove(task)
+            self.active.remove(turn.request)
+        result = _result_of(task)
+        turn.missed = isinstance(result, TurnMissed)
+        return result
 
     def abort_all(self) -> None:
         """Their requests keep their places in the queue."""
         for task in self._tasks:
             task.cancel()
+
+    async def _fetch_aside(self, request: Request) -> Answer:
+        page = self._asking_page(request)
+        if request in self.turns.by_request:  # A callback fetches its own request again.
+            request = request.copy()
+        result = await self.asides.download(request, page)
+        if isinstance(result, BaseException):
+            raise result
+        return result
+
+    def _asking_page(self, request: Request) -> Turn | None:
+        return None
+
+    def _enter(self, turn: Turn) -> asyncio.Task[Answer]:
+        self.active.add(turn.request)
+        task = asyncio.create_task(self._pass_through(turn))
+        self._tasks.add(task)
+        return task
+
+    async def _pass_through(self, turn: Turn) -> Answer:
+        in_download.set(turn)
+        return await self.middleware.download_async(self._send, turn.request)
 
     async def _send(self, request: Request) -> Response:
         tell = partial(self.signals.send_catch_log, request=request, spider=self.crawler.spider)
@@ -86,15 +123,22 @@ class Downloader(downloader.Downloader):
         finally:
             tell(signals.request_left_downloader)
 
-    def _leave(self, request: Request, done: Deferred[Result], task: asyncio.Task[Result]) -> None:
+    def _leave(self, turn: Turn, done: Deferred[Answer], task: asyncio.Task[Answer]) -> None:
         self._tasks.remove(task)
-        self.active.remove(request)
-        result = TurnMissed() if task.cancelled() else task.exception() or task.result()
-        if turn := self.turns.by_request.get(request):
-            self.turns.downloaded(turn, result)
-            if turn.entry is None or turn.missed or turn.outcome == Outcome.REQUEUED:
-                result = WAKE_UP  # The frontier has dealt with it, and the spider must not hear.
+        self.active.remove(turn.request)
+        in_download.set(None)  # This may run in a context that another download left.
+        result = _result_of(task)
+        self.turns.downloaded(turn, result)
+        if turn.entry is None or turn.missed or turn.outcome == Outcome.REQUEUED:
+            result = WAKE_UP  # The frontier has dealt with it, and the spider must not hear.
+        self._deliver(turn, result, done)
+
+    def _deliver(self, turn: Turn, result: Result, done: Deferred[Answer]) -> None:
         if isinstance(result, BaseException):
             done.errback(result)
         else:
             done.callback(result)
+
+
+def _result_of(task: asyncio.Task[Answer]) -> Result:
+    return TurnMissed() if task.cancelled() else task.exception() or task.result()

@@ -4,12 +4,14 @@ Invariant: the handler connects only to an address that has passed here, and nev
 name again, so no link, redirect, sitemap or DNS answer can lead anywhere else.
 """
 
+import contextlib
 from collections.abc import Sequence
 
 from scrapy.exceptions import IgnoreRequest
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.download.resolver import Resolver
+from distcrawl.store.base import StoreUnavailable
 from distcrawl.web.networks import kind_of_address
 
 
@@ -21,10 +23,18 @@ async def allowed_addresses(host: str, resolver: Resolver, crawl: Crawl) -> Sequ
     addresses = await resolver.addresses(host)
     if crawl.policy.allow_private or resolver.is_overridden(host):
         return addresses
-    opened = {None, *crawl.opened_networks}
-    if allowed := [address for address in addresses if kind_of_address(address) in opened]:
+    if allowed := _opened(addresses, crawl):
+        return allowed
+    with contextlib.suppress(StoreUnavailable):  # A seed may have been added this very moment.
+        await crawl.read_log()
+    if allowed := _opened(addresses, crawl):
         return allowed
     raise Refused(
         f"refused: {addresses[0]} is a {kind_of_address(addresses[0])} address "
         "(ALLOW_PRIVATE_ADDRESSES=True allows it)"
     )
+
+
+def _opened(addresses: Sequence[str], crawl: Crawl) -> list[str]:
+    opened = {None, *crawl.opened_networks}
+    return [address for address in addresses if kind_of_address(address) in opened]

@@ -42,9 +42,10 @@ from distcrawl.download.guard import allowed_addresses
 from distcrawl.download.limits import OTHER_FILES, open_file_limit
 from distcrawl.download.pool import Connection, Endpoint, Pool
 from distcrawl.download.reader import ResponseReader
+from distcrawl.frontier.targets import queue_of, rooted
 from distcrawl.frontier.turn import Turn, TurnMissed
 from distcrawl.node import Node
-from distcrawl.web.urls import host_of, target_of
+from distcrawl.web.urls import target_of
 
 MOST_IDLE_CONNECTIONS = 2048
 TIME_PER_ADDRESS = 5.0  # Before the host's next address is tried.
@@ -94,7 +95,7 @@ class HttpHandler(BaseDownloadHandler):
 
     async def _through_proxy(self, request: Request, turn: Turn | None) -> Response:
         with contextlib.suppress(CannotResolveHostError):  # Perhaps only the proxy can resolve it.
-            await self._allowed_addresses(host_of(request.url))
+            await self._allowed_addresses(queue_of(request.url))
         if self._proxy_handler is None:  # Importing it takes a tenth of a second.
             stock = load_object("scrapy.core.downloader.handlers.http11.HTTP11DownloadHandler")
             self._proxy_handler = build_from_crawler(stock, self.crawler)
@@ -108,7 +109,7 @@ class HttpHandler(BaseDownloadHandler):
         url = urlparse_cached(request)
         tls = url.scheme == "https"
         source = normalize_bind_address(request.meta.get("bindaddress") or self._source)
-        endpoint = Endpoint(tls, host_of(request.url), url.port or (443 if tls else 80), source)
+        endpoint = Endpoint(tls, queue_of(request.url), url.port or (443 if tls else 80), source)
         head = _head(request, url.netloc.rpartition("@")[2])
         connection = self._pool.take(endpoint) or await self._connect(endpoint)
         try:
@@ -233,7 +234,8 @@ class _Watcher:
 
 
 def _head(request: Request, host: str) -> bytes:
-    lines = [f"{request.method} {target_of(request.url.partition('#')[0])} HTTP/1.1".encode()]
+    target = target_of(rooted(request.url) or request.url).partition("#")[0]
+    lines = [f"{request.method} {target} HTTP/1.1".encode()]
     if b"Host" not in request.headers:
         lines.append(b"Host: " + host.encode())
     lines += [

@@ -16,6 +16,7 @@ from scrapy.exceptions import CannotResolveHostError
 from scrapy.settings import BaseSettings
 
 from distcrawl.errors import CrawlError
+from distcrawl.frontier.targets import NO_SERVER
 
 LIFETIME = 300.0  # The system's resolver does not tell a record's own.
 FAILURE_LIFETIME = 2.0
@@ -79,6 +80,8 @@ class Resolver:
     async def _look_up(self, host: str) -> _Answer:
         with contextlib.suppress(ValueError):
             return _Answer((str(ipaddress.ip_address(self._overrides.get(host, host))),), "", inf)
+        if host.endswith(NO_SERVER):  # RFC 6761 keeps such names from DNS.
+            return _Answer((), "no such name", inf)
         try:
             async with self._threads, asyncio.timeout(self._timeout):
                 found = await asyncio.wrap_future(_ask_system(host))

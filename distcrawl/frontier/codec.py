@@ -1,22 +1,23 @@
 """Requests as store entries, and back. No pickle: a payload can name only a spider's own method
 and a Request class that is already imported."""
 
+import inspect
 import os
 import secrets
 from collections.abc import Callable
 from typing import Any
 
-import msgpack
 import xxhash
 from scrapy import Request, Spider
 
+from distcrawl.frontier.packing import pack, unpack
+from distcrawl.frontier.targets import queue_of
 from distcrawl.store.values import MAX_DEPTH, MAX_PAYLOAD, MAX_PRIORITY, Entry
-from distcrawl.web.urls import host_of
 
 _SCHEMES = ("http://", "https://")  # A link's first byte is an index here; msgpack's is above.
 _LINK_META = {"verbatim_url", "depth", "referer"}
 # These describe one attempt. Proxy settings are the node's, and may hold a password.
-_ATTEMPT_META = ("download_latency", "download_timeout", "found_again")
+_ATTEMPT_META = ("download_latency", "found_again", "playwright_page")
 _HISTORY_META = ("retry_times", "refused_at", "redirect_urls", "redirect_times", "redirect_ttl")
 _NODE_PROXY_META = ("proxy", "_scheme_proxy", "_auth_proxy")
 
@@ -45,20 +46,23 @@ class Codec:
     def __init__(self, spider: Spider, fingerprint: Callable[[Request], bytes]) -> None:
         self._spider = spider
         self._fingerprint = fingerprint
+        self._method_names: dict[object, str] = {}
 
     def fingerprint(self, request: Request) -> bytes:
         fingerprint = self._fingerprint(request)
         return fingerprint if len(fingerprint) == 8 else xxhash.xxh3_64_digest(fingerprint)
 
     def encode(self, request: Request) -> Entry:
-        host = host_of(request.url)
+        host = queue_of(request.url)
         payload = self._as_link(request, host) or self._in_full(request)
         if len(payload) > MAX_PAYLOAD:
             raise UnstorableRequest(f"{request} is larger than {MAX_PAYLOAD:,} bytes")
+        if not isinstance(depth := request.meta.get("depth", 0), int) or depth < 0:
+            raise UnstorableRequest(f"{request} cannot be stored: its depth is {depth!r}")
         return Entry(
             host,
             secrets.token_bytes(8) if request.dont_filter else self.fingerprint(request),
-            min(request.meta.get("depth", 0), MAX_DEPTH),
+            min(depth, MAX_DEPTH),
             max(-MAX_PRIORITY, min(request.priority, MAX_PRIORITY)),
             payload,
         )
@@ -66,8 +70,8 @@ class Codec:
     def decode(self, entry: Entry) -> Request:
         payload = entry.payload
         if payload[0] >= len(_SCHEMES):
-            request = self._from_fields(msgpack.unpackb(payload, strict_map_key=False))
-            request.meta["depth"] = entry.depth
+            request = self._from_fields(payload)
+            request.meta.setdefault("depth", entry.depth)
         else:
             rest, _, referer_rest = payload[2:].decode().partition("\n")
             url = _SCHEMES[payload[0]] + entry.host + rest
@@ -118,29 +122,62 @@ class Codec:
         return bytes((scheme, shared)) + f"{url[len(start) :]}\n{referer[shared:]}".encode()
 
     def _in_full(self, request: Request) -> bytes:
+        fields = {name: getattr(request, name) for name in request.attributes}
+        fields["headers"] = dict(request.headers)
+        left_out: tuple[str, ...] = _ATTEMPT_META
+        if "_scheme_proxy" in request.meta:
+            left_out += _NODE_PROXY_META
+            fields["headers"].pop(b"Proxy-Authorization", None)
+        fields["meta"] = {k: v for k, v in request.meta.items() if k not in left_out}
+        if (kind := type(request)) is Request:  # A subclass may have other defaults.
+            fields = {name: value for name, value in fields.items() if value}
+        else:
+            fields["_class"] = f"{kind.__module__}.{kind.__name__}"
+            fields["_own"] = {k: v for k, v in _own_attributes(request).items() if k not in fields}
         try:
-            fields = request.to_dict(spider=self._spider)
-            left_out: tuple[str, ...] = _ATTEMPT_META
-            if "_scheme_proxy" in request.meta:
-                left_out += _NODE_PROXY_META
-                fields["headers"].pop(b"Proxy-Authorization", None)
-            fields["meta"] = {k: v for k, v in request.meta.items() if k not in left_out}
-            payload: bytes = msgpack.packb({k: v for k, v in fields.items() if v})
-        except (TypeError, ValueError, OverflowError) as error:
+            for role in ("callback", "errback"):
+                if fields.get(role):
+                    fields[role] = self._name_of(fields[role], role)
+            payload = pack(fields)
+            if kind is not Request:
+                self._from_fields(payload)  # Better told now, and here, than on another node.
+        except (TypeError, ValueError, RecursionError) as error:
             raise UnstorableRequest(
                 f"{request} cannot be stored: {error}. Callbacks must be methods of the spider, "
-                "and meta and cb_kwargs must hold only plain data"
+                "and meta and cb_kwargs must hold data, items or dataclasses"
             ) from None
         return payload
 
-    def _from_fields(self, fields: dict[str, Any]) -> Request:
-        for role in ("callback", "errback"):
-            if name := fields.get(role):
-                fields[role] = getattr(self._spider, name, None)
-                if name.startswith("__") or not hasattr(fields[role], "__func__"):
-                    raise UnstorableRequest(f"the spider has no method {name}")
-        request_class = _request_class(fields.pop("_class", None))
-        return request_class(**fields)
+    def _name_of(self, method: Any, role: str) -> str:
+        """Scrapy's own way looks through all of the spider, and runs its properties, each time."""
+        if getattr(method, "__self__", None) in (self._spider, type(self._spider)):
+            if method not in self._method_names:
+                for name, member in inspect.getmembers_static(self._spider):
+                    is_function = inspect.isroutine(member) and not name.startswith("__")
+                    if is_function and getattr(self._spider, name, None) == method:
+                        self._method_names[method] = name
+            if name := self._method_names.get(method, ""):
+                return name
+        raise TypeError(f"its {role} is {getattr(method, '__qualname__', method)}")
+
+    def _from_fields(self, payload: bytes) -> Request:
+        try:
+            fields = unpack(payload)
+            for role in ("callback", "errback"):
+                if name := fields.get(role):
+                    fields[role] = getattr(self._spider, name, None)
+                    if name.startswith("__") or not hasattr(fields[role], "__func__"):
+                        raise UnstorableRequest(f"the spider has no method {name}")
+            request_class, own = _request_class(fields.pop("_class", None)), fields.pop("_own", {})
+            request = request_class(**fields)
+        except (TypeError, ValueError, LookupError) as error:
+            raise UnstorableRequest(str(error)) from None
+        _own_attributes(request).update(own)
+        return request
+
+
+def _own_attributes(request: Request) -> dict[str, Any]:
+    return getattr(request, "__dict__", {})
 
 
 def _request_class(name: str | None) -> type[Request]:

@@ -11,6 +11,8 @@ from distcrawl.frontier.checkpoint import Checkpoint
 from distcrawl.frontier.dispatcher import Dispatcher
 from distcrawl.frontier.hosts import HostTable
 from distcrawl.frontier.ledger import Ledger
+from distcrawl.frontier.lender import Lender
+from distcrawl.frontier.loans import Loans
 from distcrawl.frontier.robotsdesk import RobotsDesk
 from distcrawl.frontier.supply import Supply
 from distcrawl.frontier.umpire import Umpire
@@ -41,7 +43,7 @@ class Frontier:
             mail=mail,
             on_change=on_change,
         )
-        ledger = Ledger(self.checkpoint, kit.results.journal, kit.codec, kit.account)
+        ledger = Ledger(self.checkpoint, kit.results.journal, kit.codec, kit.account, kit.visits)
         self.dispatcher = Dispatcher(
             crawl=crawl,
             crew=crew,
@@ -70,6 +72,7 @@ class Frontier:
             ledger=ledger,
             codec=kit.codec,
             vetting=Vetting(kit),
+            is_guest=kit.plan.is_guest,
         )
         self.dispatcher.offer = Umpire(
             crawl=crawl,
@@ -84,6 +87,15 @@ class Frontier:
             lease_left=membership.time_left,
             dead_end=kit.plan.dead_end,
         ).offer
+        lender = Lender(
+            kit=kit,
+            membership=membership,
+            crew=crew,
+            hosts=self.hosts,
+            dispatcher=self.dispatcher,
+            robots=robots,
+        )
+        self.loans = Loans(kit, membership, mail, crew, lender)
         mail.readers[NEW_WORK] = self.dispatcher.wake
 
     @property
@@ -111,6 +123,7 @@ class Frontier:
                 self.dispatcher.wake(name)
 
     def close_buckets(self, buckets: Collection[int]) -> None:
+        self.loans.lender.buckets_closing(buckets)
         self.hosts.close_buckets(buckets)
 
     async def unsettled_buckets(self) -> set[int]:
@@ -120,6 +133,7 @@ class Frontier:
 
     def let_go(self, buckets: Collection[int]) -> None:
         self.checkpoint.owned.difference_update(buckets)
+        self.loans.lender.let_go(buckets)
 
     def _queue_sitemaps(self, robots_url: str, sitemaps: list[str]) -> None:
         kit = self._kit

@@ -28,7 +28,7 @@ ASK_AGAIN_AFTER = 2.0
 
 
 def robots_request(url: str) -> Request:
-    meta = {"verbatim_url": True, "dont_redirect": True, "dont_retry": True}
+    meta = {"verbatim_url": True, "dont_redirect": True, "dont_retry": True, "allow_offsite": True}
     return Request(url, NO_CALLBACK, headers={"Accept": "text/plain,*/*"}, meta=meta)
 
 

@@ -11,6 +11,7 @@ from twisted.internet.defer import Deferred
 from distcrawl.errors import CrawlError
 from distcrawl.frontier.codec import UnstorableRequest
 from distcrawl.frontier.turn import WAKE_UP
+from distcrawl.guest.exit import exit_with, hide_aftermath, is_our_project
 from distcrawl.node import Node
 from distcrawl.notices import notices
 from distcrawl.plan import Plan
@@ -33,23 +34,51 @@ class Scheduler(scrapy_redis.scheduler.Scheduler):  # type: ignore[misc]
 
     def open(self, spider: Spider) -> Deferred[None]:
         self.spider = spider
-        if not isinstance(plan := getattr(spider, "plan", None), Plan):
-            raise CrawlError(f"The spider {spider.name} is not distcrawl's. Subclass SiteSpider.")
-        return deferred_from_coro(self._node.open(spider, plan))
+        return deferred_from_coro(self.open_node(spider))
 
     def close(self, reason: str) -> Deferred[None]:
-        return deferred_from_coro(self._node.close())
+        return deferred_from_coro(self.close_node())
+
+    def plan_of(self, spider: Spider) -> Plan:
+        if not isinstance(plan := getattr(spider, "plan", None), Plan):
+            raise CrawlError(
+                f"The spider {spider.name} needs distcrawl's add-on. In place of SCHEDULER, set "
+                'ADDONS = {"distcrawl.Addon": 0}.'
+            )
+        return plan
+
+    async def open_node(self, spider: Spider) -> None:
+        try:
+            await self._node.open(spider, self.plan_of(spider))
+        except CrawlError as error:
+            if not is_our_project(self._node.crawler.settings):
+                hide_aftermath(error, self._node.crawler)
+            raise
+
+    async def close_node(self) -> None:
+        node = self._node
+        await node.close()
+        error = node.error
+        if not error and node.tenure and node.kit.account.pipeline_error:
+            error = node.kit.account.unkept_pages(node.job.log)
+        if error and not is_our_project(node.crawler.settings):  # Else our command tells it.
+            exit_with(error, node.crawler)
 
     def enqueue_request(self, request: Request) -> bool:
         if request is WAKE_UP:
             return True
-        kit = self._node.kit
         try:
-            kit.outbox.entries.append(kit.codec.encode(request))
+            is_new = self.enqueue(request)
         except UnstorableRequest as error:
             notices.error(f"{error}.")
+            self.stats.inc_value("scheduler/unserializable")
             return False
-        self.stats.inc_value("scheduler/enqueued")
+        self.stats.inc_value("scheduler/enqueued" if is_new else "dupefilter/filtered")
+        return is_new
+
+    def enqueue(self, request: Request) -> bool:
+        kit = self._node.kit
+        kit.outbox.entries.append(kit.codec.encode(request))
         return True
 
     def next_request(self) -> Request | None:

@@ -12,12 +12,15 @@ from distcrawl.frontier.hosts import Host, HostTable
 from distcrawl.frontier.ledger import Ledger
 from distcrawl.frontier.robotsdesk import RobotsDesk, robots_request
 from distcrawl.frontier.robotsfiles import Unreachable
+from distcrawl.frontier.targets import rooted
 from distcrawl.frontier.vetting import Verdict, Vetting
 from distcrawl.store.values import Entry, Outcome, Taken
 from distcrawl.tasks import Batcher, Crew
 
 READ_AHEAD = 8192  # Leases in memory, shared out among the hosts.
 MOST_READ_AHEAD_PER_HOST = 32
+VERDICT = "_verdict"  # In meta: the request is not to be sent, and its errback is to hear why.
+_ERRORS = (Outcome.FAILED, Outcome.SKIPPED)
 
 
 class Job(NamedTuple):
@@ -43,6 +46,7 @@ class Supply:
         ledger: Ledger,
         codec: Codec,
         vetting: Vetting,
+        is_guest: bool,
     ) -> None:
         self._crawl = crawl
         self._token = token
@@ -52,6 +56,7 @@ class Supply:
         self._ledger = ledger
         self._codec = codec
         self._vetting = vetting
+        self._is_guest = is_guest
         self._takes = Batcher(crew, self._take)
 
     async def next_job(self, host: Host) -> Job | None:
@@ -83,15 +88,19 @@ class Supply:
             verdict = self._vetting.verdict(host, entry, request)
         except UnstorableRequest as error:
             verdict = Verdict(Outcome.FAILED, f"cannot be read from the store: {error}")
-        if request and not verdict and self._crawl.policy_for(host.name).obey_robots:
-            rules = self._robots.rules_for(host, request.url)
+        obeys_robots = self._crawl.policy_for(host.name).obey_robots
+        if request and not verdict and obeys_robots and (url := rooted(request.url)):
+            rules = self._robots.rules_for(host, url)
             if rules is None:
                 return None
             if isinstance(rules, Unreachable):
                 verdict = Verdict(Outcome.FAILED, f"{rules.reason} (asking for robots.txt)")
-            elif not rules.allows(request.url):
+            elif not rules.allows(url):
                 verdict = Verdict(Outcome.SKIPPED, "forbidden by robots.txt")
         if not verdict:
+            return request
+        if self._is_guest and request and request.errback and verdict.outcome in _ERRORS:
+            request.meta[VERDICT] = verdict
             return request
         self._ledger.close(host, host.leases.pop(0), request, *verdict)
         return None
@@ -109,6 +118,9 @@ class Supply:
         share = max(1, min(READ_AHEAD // (len(self._hosts.active) + 1), MOST_READ_AHEAD_PER_HOST))
         wants: dict[int, dict[str, int]] = {}
         for host, outranked in asked:
+            if self._is_guest:  # Priorities matter there, and nothing overtakes a lease.
+                policy = self._crawl.policy_for(host.name)
+                share = 1 if policy.delay else min(policy.concurrency, MOST_READ_AHEAD_PER_HOST)
             wants.setdefault(host.bucket, {})[host.name] = 1 if outranked else share
         taken = await self._crawl.store.take(self._token, wants)
         return [taken[host.name] for host, _ in asked]

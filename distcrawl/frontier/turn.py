@@ -2,17 +2,20 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, cast
 
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
 
 from distcrawl.frontier.addresses import AddressTurn
 from distcrawl.frontier.hosts import Host
 from distcrawl.frontier.robotsfiles import Reply
 from distcrawl.store.values import Entry, Outcome
+
+Result = Response | Request | BaseException
 
 # Handing this to the engine wakes it. The scheduler swallows it.
 WAKE_UP = Request("data:,", dont_filter=True)
@@ -27,13 +30,17 @@ class Skipped(IgnoreRequest):
 
 
 class Issuer(Protocol):
-    """Who gave a turn out, and hears how it went."""
+    """Who gave a turn out."""
 
     def owns(self, host: Host) -> bool: ...
 
     def sent(self, turn: "Turn") -> None: ...
 
     def state_changed(self, host: Host) -> None: ...
+
+
+class Follower(Issuer, Protocol):
+    """The issuer of a turn that goes through the engine, who hears how it went."""
 
     def downloaded(self, turn: "Turn", result: object) -> None: ...
 
@@ -45,7 +52,7 @@ class Turn:
     issuer: Issuer
     host: Host
     request: Request
-    entry: Entry | None  # None for a robots.txt.
+    entry: Entry | None  # None for a robots.txt, or a turn that was lent.
     address: AddressTurn | None = None
     passed_gate_at: float | None = None
     is_sent: bool = False
@@ -82,9 +89,12 @@ class Turns:
     and is no longer in the scraper's set of active ones.
     """
 
+    send: Callable[[Turn], Awaitable[Result]]  # For a lent turn. The node sets it.
+
     def __init__(self, wake_engine: Callable[[], None]) -> None:
         self.by_request: dict[Request, Turn] = {}
         self._ready: deque[Turn] = deque()
+        self._handed_out: Turn | None = None
         self._scraping: list[Turn] = []
         self._wake_engine = wake_engine
 
@@ -99,15 +109,22 @@ class Turns:
             self._wake_engine()
 
     def next_request(self) -> Request | None:
-        return self._ready.popleft().request if self._ready else None
+        self._handed_out = turn = self._ready.popleft() if self._ready else None
+        return turn.request if turn else None
 
-    def withdraw_ready(self) -> None:
-        while self._ready:
-            self.downloaded(self._ready.popleft(), TurnMissed())
+    def claim(self, request: Request) -> Turn | None:
+        """The engine downloads a request as soon as it has it. Any other bypasses the scheduler."""
+        turn, self._handed_out = self._handed_out, None
+        return turn if turn and turn.request is request else None
+
+    def withdraw_ready(self, host: Host | None = None) -> None:
+        for turn in [turn for turn in self._ready if host in (None, turn.host)]:
+            self._ready.remove(turn)
+            self.downloaded(turn, TurnMissed())
 
     def downloaded(self, turn: Turn, result: object) -> None:
         self._scraping.append(turn)
-        turn.issuer.downloaded(turn, result)
+        cast(Follower, turn.issuer).downloaded(turn, result)
 
     def sweep(self, in_scraper: set[Request]) -> list[Turn]:
         finished = [turn for turn in self._scraping if turn.request not in in_scraper]
@@ -115,5 +132,5 @@ class Turns:
             self._scraping = [turn for turn in self._scraping if turn.request in in_scraper]
             for turn in finished:
                 del self.by_request[turn.request]
-                turn.issuer.finished(turn)
+                cast(Follower, turn.issuer).finished(turn)
         return finished

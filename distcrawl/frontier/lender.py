@@ -1,0 +1,222 @@
+"""Turns for downloads that no queue holds: a pipeline's files, a login, a rendered page's scripts.
+
+Invariant: such a download keeps its host's gap, room and robots.txt like any page, yet waits for
+nothing that a page in hand can hold. The page that asked for it is waiting, with its share of the
+node's capacity, so a loan takes none of that and does not pass through the engine's queue.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from weakref import WeakValueDictionary
+
+from scrapy import Request
+from scrapy.exceptions import DownloadFailedError, IgnoreRequest
+
+from distcrawl.cluster.membership import Membership
+from distcrawl.equipment import Equipment
+from distcrawl.frontier.addresses import Addresses, AddressTurn
+from distcrawl.frontier.dispatcher import Dispatcher
+from distcrawl.frontier.hosts import Host, HostTable
+from distcrawl.frontier.ledger import describe
+from distcrawl.frontier.pace import Pace
+from distcrawl.frontier.robotsdesk import RobotsDesk, robots_request
+from distcrawl.frontier.robotsfiles import Reply, Unreachable
+from distcrawl.frontier.targets import rooted
+from distcrawl.frontier.turn import Turn, TurnMissed
+from distcrawl.frontier.umpire import travel_time
+from distcrawl.tasks import Crew
+
+POLL = 0.005
+LONGEST_POLL = 0.25
+ROBOTS_PATIENCE = 120.0  # For a robots.txt that redirects to a host whose owner has no room.
+
+
+class Lender:
+    def __init__(
+        self,
+        *,
+        kit: Equipment,
+        membership: Membership,
+        crew: Crew,
+        hosts: HostTable,
+        dispatcher: Dispatcher,
+        robots: RobotsDesk,
+    ) -> None:
+        self._kit = kit
+        self._membership = membership
+        self._hosts = hosts
+        self._dispatcher = dispatcher
+        self._robots = robots
+        self._addresses = Addresses(kit.crawl.store, crew)
+        self._lines: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._leaving: dict[int, dict[str, Host]] = {}  # Buckets that are closed, but still held.
+
+    def buckets_closing(self, buckets: Collection[int]) -> None:
+        """Their pages in hand may still need loans, and nobody else can give those."""
+        self._leaving |= {bucket: {} for bucket in buckets}
+        for host in self._hosts.active.values():
+            if host.bucket in buckets:
+                self._leaving[host.bucket][host.name] = host
+
+    def let_go(self, buckets: Collection[int]) -> None:
+        for bucket in buckets:
+            del self._leaving[bucket]
+
+    def host(self, name: str) -> Host | None:
+        """None unless this node may lend its turns."""
+        bucket = self._kit.crawl.bucket_of(name)
+        if bucket not in self._leaving:
+            return self._hosts.activate(name)
+        if not self._has_work_in(bucket):
+            return None
+        return self._leaving[bucket].setdefault(name, Host(name, bucket, Pace(time.monotonic())))
+
+    @asynccontextmanager
+    async def turn(self, host: Host, request: Request) -> AsyncIterator[Turn]:
+        """Raises TurnMissed, or the reason why the request may not be sent."""
+        host.holds += 1
+        try:
+            async with self._lines.setdefault(host.name, asyncio.Lock()):
+                if not host.loaded:
+                    await self._hosts.load(host)
+                crawl = self._kit.crawl
+                if host.name in crawl.orders.blocked:
+                    raise IgnoreRequest("the host is blocked")
+                if crawl.policy_for(host.name).obey_robots and (url := rooted(request.url)):
+                    await self._check_robots(host, url)
+                turn = await self._begin(host, request)
+            try:
+                yield turn
+            finally:
+                self._end(turn)
+        finally:
+            host.holds -= 1
+            self._dispatcher.schedule(host)
+
+    @asynccontextmanager
+    async def stand_aside(self, turn: Turn) -> AsyncIterator[None]:
+        """For a request whose middleware awaits a loan, and would else be in that loan's way."""
+        host, is_unsent = turn.host, not turn.is_sent
+        has_gone = turn.is_sent or turn.passed_gate_at is not None
+        if has_gone:
+            self._contacted(host)
+        if turn.address:
+            turn.address.end(used=has_gone)
+            turn.address = None
+        host.holds += 1
+        host.in_flight -= 1
+        host.unsent -= is_unsent
+        try:
+            yield
+            if not has_gone:
+                await self._wait_until_due(host)
+        finally:
+            host.holds -= 1
+            host.in_flight += 1
+            host.unsent += is_unsent
+
+    def owns(self, host: Host) -> bool:
+        is_held = not host.closed or host.bucket in self._leaving
+        return is_held and self._membership.time_left() > 0
+
+    def sent(self, turn: Turn) -> None:
+        turn.host.unsent -= 1
+        self._contacted(turn.host)
+        if turn.address:
+            turn.address.sent(travel_time(turn.address.gap))
+
+    def state_changed(self, host: Host) -> None:
+        self._hosts.save_state(host)
+
+    def _contacted(self, host: Host) -> None:
+        travel = travel_time(host.pace.gap(self._kit.crawl.policy_for(host.name).delay))
+        host.pace.last_contact = max(host.pace.last_contact, time.monotonic() + travel)
+
+    def _has_work_in(self, bucket: int) -> bool:
+        return any(turn.host.bucket == bucket for turn in self._kit.turns.by_request.values())
+
+    async def _check_robots(self, host: Host, url: str) -> None:
+        deadline = time.monotonic() + ROBOTS_PATIENCE
+        while host.robots.awaited or (rules := self._robots.rules_for(host, url)) is None:
+            self._kit.turns.withdraw_ready(host)
+            if errand := self._robots.next_errand(host):
+                await self._fetch_robots(host, errand)
+                deadline = time.monotonic() + ROBOTS_PATIENCE
+            elif host.closed and not any(e.under_way for e in host.robots.errands.values()):
+                raise TurnMissed  # Another host's answer would go to the next owner.
+            elif time.monotonic() > deadline:
+                raise DownloadFailedError("no answer in time (asking for robots.txt)")
+            else:
+                await asyncio.sleep(POLL)
+        if isinstance(rules, Unreachable):
+            raise IgnoreRequest(f"{rules.reason} (asking for robots.txt)")
+        if not rules.allows(url):
+            raise IgnoreRequest("forbidden by robots.txt")
+
+    async def _fetch_robots(self, host: Host, url: str) -> None:
+        errand = host.robots.errands[url]
+        errand.under_way = True
+        try:
+            turn = await self._begin(host, robots_request(url))
+            try:
+                result = await self._kit.turns.send(turn)
+            finally:
+                self._end(turn)
+        finally:
+            errand.under_way = False
+        if not turn.missed:
+            problem = describe(result) if isinstance(result, BaseException) else "no usable answer"
+            reply = turn.robots_reply or (Reply.UNREACHABLE, problem.encode(errors="replace"))
+            self._robots.fetched(host, url, *reply)
+
+    async def _begin(self, host: Host, request: Request) -> Turn:
+        await self._wait_until_due(host)
+        address = await self._take_address(host)
+        try:
+            await self._wait_until_due(host)
+            if not self.owns(host) or (host.closed and not self._has_work_in(host.bucket)):
+                raise TurnMissed
+        except BaseException:
+            if address:
+                address.end(used=False)
+            raise
+        host.in_flight += 1
+        host.unsent += 1
+        turn = self._kit.turns.by_request[request] = Turn(self, host, request, None, address)
+        return turn
+
+    def _end(self, turn: Turn) -> None:
+        host = turn.host
+        del self._kit.turns.by_request[turn.request]
+        host.in_flight -= 1
+        host.unsent -= not turn.is_sent
+        used_wire = turn.is_sent or (turn.passed_gate_at is not None and not turn.missed)
+        if used_wire:
+            self._contacted(host)
+        if turn.address:
+            turn.address.end(used=used_wire)
+
+    async def _wait_until_due(self, host: Host) -> None:
+        while True:
+            self._kit.turns.withdraw_ready(host)  # The engine may be too full to start them.
+            policy = self._kit.crawl.policy_for(host.name)
+            wait = host.pace.due(policy.delay) - time.monotonic()
+            gap_has_not_begun = host.unsent and host.pace.gap(policy.delay)
+            if wait <= 0 and host.in_flight < policy.concurrency and not gap_has_not_begun:
+                return
+            await asyncio.sleep(min(max(wait, POLL), LONGEST_POLL))
+
+    async def _take_address(self, host: Host) -> AddressTurn | None:
+        gap = self._kit.crawl.policy.address_gap
+        if not (gap and (address := await self._kit.resolver.main_address(host.name))):
+            return None
+        turn = await self._addresses.line_up(address, gap)
+        try:
+            while wait := await turn.take():
+                await asyncio.sleep(wait)
+        except BaseException:
+            turn.end(used=False)
+            raise
+        return turn

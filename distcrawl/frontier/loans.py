@@ -1,0 +1,167 @@
+"""Downloading with a lent turn, whichever node owns the host.
+
+Invariant: a borrower on another node sends only before the deadline that came with its turn, and
+the owner holds the host from before it lends until the turn comes back, its borrower has left the
+cluster, or the download must have timed out. So a lost letter costs time, and never politeness.
+"""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+from scrapy import Request
+from scrapy.exceptions import DownloadFailedError, IgnoreRequest
+
+from distcrawl.cluster.mail import Mail, letter, post
+from distcrawl.cluster.membership import Membership
+from distcrawl.equipment import Equipment
+from distcrawl.frontier.addresses import TIME_TO_SEND
+from distcrawl.frontier.hosts import Host
+from distcrawl.frontier.lender import Lender
+from distcrawl.frontier.pace import Pace
+from distcrawl.frontier.targets import queue_of
+from distcrawl.frontier.turn import Result, Turn, TurnMissed
+from distcrawl.tasks import Crew
+
+ASK, GRANT, RETURN = "turn?", "turn!", "turn back"
+ASK_AGAIN_AFTER = 1.0
+
+
+class Grant(NamedTuple):
+    lender: str
+    deadline: float  # By the store's clock.
+    refusal: str = ""
+
+
+class Loans:
+    def __init__(
+        self, kit: Equipment, membership: Membership, mail: Mail, crew: Crew, lender: Lender
+    ) -> None:
+        self.lender = lender
+        self._kit = kit
+        self._membership = membership
+        self._mail = mail
+        self._crew = crew
+        self._lines: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._asked_for: dict[str, asyncio.Future[Grant]] = {}  # By ticket.
+        self._lent: dict[str, asyncio.Future[float]] = {}  # Each gives the rest that was asked for.
+        mail.readers |= {ASK: self._asked, GRANT: self._granted, RETURN: self._returned}
+
+    async def download(self, request: Request, timeout: float) -> Result:
+        """One attempt. Gives TurnMissed if it came to nothing, as when the term ends meanwhile."""
+        results: list[Result] = []
+        attempt = self._crew.spawn(self._attempt(request, timeout, results))
+        try:
+            await asyncio.wait([attempt])
+        finally:
+            attempt.cancel()
+        return results[0] if results else TurnMissed()
+
+    async def _attempt(self, request: Request, timeout: float, results: list[Result]) -> None:
+        name = queue_of(request.url)
+        try:
+            if host := self.lender.host(name):
+                async with self.lender.turn(host, request) as turn:
+                    results.append(await self._kit.turns.send(turn))
+            else:
+                results.append(await self._borrow(name, request, timeout))
+        except (IgnoreRequest, DownloadFailedError) as refusal:
+            results.append(refusal)
+
+    async def _borrow(self, name: str, request: Request, timeout: float) -> Result:
+        ticket = secrets.token_hex(8)
+        async with self._lines.setdefault(name, asyncio.Lock()):  # An inbox is bounded.
+            grant = await self._ask(name, request.url, timeout, ticket)
+        if grant.refusal:
+            raise IgnoreRequest(grant.refusal)
+        host = Host(name, self._kit.crawl.bucket_of(name), Pace())
+        turn = Turn(_AbsentOwner(self._kit, self._membership, grant.deadline), host, request, None)
+        self._kit.turns.by_request[request] = turn
+        try:
+            return await self._kit.turns.send(turn)
+        finally:
+            del self._kit.turns.by_request[request]
+            rest = max(host.pace.rest_until - time.monotonic(), 0)
+            self._tell(grant.lender, RETURN, name, ticket, rest)
+
+    def _tell(self, node: str, kind: str, host: str, *content: Any) -> None:
+        self._crew.spawn(post(self._kit.crawl, [(node, letter(kind, host, *content))]))
+
+    async def _ask(self, name: str, url: str, timeout: float, ticket: str) -> Grant:
+        grant = self._asked_for[ticket] = asyncio.Future[Grant]()
+        try:
+            while not grant.done():
+                if self._mail.comes_here(name):  # Its bucket is on its way to this node.
+                    raise TurnMissed
+                self._mail.send(ASK, name, url, timeout, ticket, self._membership.member.node)
+                await asyncio.wait([grant], timeout=ASK_AGAIN_AFTER)
+            return grant.result()
+        finally:
+            del self._asked_for[ticket]
+
+    def _granted(self, name: str, ticket: str, *fields: Any) -> None:
+        grant = Grant(*fields)
+        if (asked := self._asked_for.get(ticket)) and not asked.done():
+            asked.set_result(grant)
+        else:
+            self._tell(grant.lender, RETURN, name, ticket, 0)
+
+    def _asked(self, name: str, url: str, timeout: float, ticket: str, node: str) -> None:
+        if ticket not in self._lent:
+            self._lent[ticket] = asyncio.get_running_loop().create_future()
+            self._crew.spawn(self._lend(name, url, timeout, ticket, node))
+
+    def _returned(self, name: str, ticket: str, rest: float) -> None:
+        if (lent := self._lent.get(ticket)) and not lent.done():
+            lent.set_result(rest)
+
+    async def _lend(self, name: str, url: str, timeout: float, ticket: str, node: str) -> None:
+        own_name = self._membership.member.node
+        try:
+            if host := self.lender.host(name):
+                async with self.lender.turn(host, Request(url)) as turn:
+                    turn.passed_gate_at = time.monotonic()  # Its gap starts at its return.
+                    deadline = self._kit.clock() + TIME_TO_SEND
+                    self._tell(node, GRANT, name, ticket, *Grant(own_name, deadline))
+                    await self._wait_for_return(turn, self._lent[ticket], node, timeout)
+        except TurnMissed:
+            pass  # The borrower asks again.
+        except (IgnoreRequest, DownloadFailedError) as refusal:
+            self._tell(node, GRANT, name, ticket, *Grant(own_name, 0, str(refusal)))
+        finally:
+            del self._lent[ticket]
+
+    async def _wait_for_return(
+        self, turn: Turn, returned: asyncio.Future[float], node: str, timeout: float
+    ) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(TIME_TO_SEND + timeout):
+                while not returned.done() and self._is_member(node):
+                    await asyncio.wait([returned], timeout=ASK_AGAIN_AFTER)
+        if returned.done() and returned.result():
+            turn.host.pace.rest(time.monotonic(), returned.result())
+            self.lender.state_changed(turn.host)
+
+    def _is_member(self, node: str) -> bool:
+        return any(member.node == node for member in self._membership.roster.members)
+
+
+class _AbsentOwner:
+    """Stands for the host's owner, on the node that borrows."""
+
+    def __init__(self, kit: Equipment, membership: Membership, deadline: float) -> None:
+        self._clock = kit.clock
+        self._membership = membership
+        self._deadline = deadline
+
+    def owns(self, host: Host) -> bool:
+        return self._clock() < self._deadline and self._membership.time_left() > 0
+
+    def sent(self, turn: Turn) -> None:
+        """The owner counts the gap from the turn's return."""
+
+    def state_changed(self, host: Host) -> None:
+        """A rest that the host asks for goes back with the turn."""

@@ -1,0 +1,149 @@
+"""Python values as bytes, and back as the same types.
+
+Invariant: unpacking imports nothing and calls no stored name. It builds the types listed here, and
+records (items, dataclasses, named tuples, enums) whose classes the process has already imported.
+"""
+
+import dataclasses
+import sys
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import attrs
+import msgpack
+from scrapy import Item
+
+_RECORD = 0
+_FACTORIES = (None, list, dict, set, int, float, str)
+_PAGE_METHOD = "scrapy_playwright.page:PageMethod"
+
+
+def _datetime_parts(value: datetime) -> list[Any]:
+    return [value.isoformat(), value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None]
+
+
+def _datetime(parts: list[Any]) -> datetime:
+    value = datetime.fromisoformat(parts[0])
+    return value.astimezone(ZoneInfo(parts[1])) if parts[1] else value
+
+
+def _defaultdict_parts(value: defaultdict[Any, Any]) -> list[Any]:
+    if value.default_factory not in _FACTORIES:
+        raise TypeError(f"it holds a defaultdict of {value.default_factory!r}")
+    return [_FACTORIES.index(value.default_factory), dict(value)]
+
+
+# Each type with its way to plain data and back. Its place is its stored code, so only append.
+_TYPES: list[tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = [
+    (tuple, list, tuple),
+    (set, list, set),
+    (frozenset, list, frozenset),
+    (int, hex, lambda digits: int(digits, 16)),  # Only those beyond 64 bits.
+    (Decimal, str, Decimal),
+    (datetime, _datetime_parts, _datetime),
+    (date, date.isoformat, date.fromisoformat),
+    (time, time.isoformat, time.fromisoformat),
+    (timedelta, lambda span: [span.days, span.seconds, span.microseconds], lambda p: timedelta(*p)),
+    (UUID, str, UUID),
+    (type(Path()), str, Path),
+    (OrderedDict, lambda value: dict(value.items()), OrderedDict),
+    (Counter, dict, Counter),
+    (defaultdict, _defaultdict_parts, lambda parts: defaultdict(_FACTORIES[parts[0]], parts[1])),
+]
+_CODES = {kind: code for code, (kind, _, _) in enumerate(_TYPES, start=1)}
+
+
+def pack(value: Any) -> bytes:
+    """Raises TypeError for a value that could not be built again."""
+    packed: bytes = msgpack.packb(
+        value, default=_extension, strict_types=True, unicode_errors="surrogatepass"
+    )
+    return packed
+
+
+def unpack(packed: bytes) -> Any:
+    """Raises TypeError or ValueError for what this process cannot build."""
+    return msgpack.unpackb(
+        packed, ext_hook=_value, strict_map_key=False, unicode_errors="surrogatepass"
+    )
+
+
+def _extension(value: Any) -> Any:
+    kind = type(value)
+    if code := _CODES.get(kind):
+        return msgpack.ExtType(code, pack(_TYPES[code - 1][1](value)))
+    name = f"{kind.__module__}:{kind.__qualname__}"
+    if (parts := _parts_of(value, name)) is not None:
+        if _imported_class(name) is not kind:
+            raise TypeError(f"{name} is not defined at the top of its module")
+        return msgpack.ExtType(_RECORD, pack([name, parts]))
+    if isinstance(value, str):  # Such as the results of lxml's XPath.
+        return "".join(value)
+    raise TypeError(f"it holds a {kind.__name__}")
+
+
+def _value(code: int, packed: bytes) -> Any:
+    if code == _RECORD:
+        return _record(*unpack(packed))
+    if not 0 < code <= len(_TYPES):
+        raise TypeError(f"no type has the code {code}")
+    return _TYPES[code - 1][2](unpack(packed))
+
+
+def _parts_of(record: Any, name: str) -> Any:
+    if isinstance(record, Enum):
+        return [record.value]
+    if isinstance(record, Item):
+        return dict(record)
+    if _is_named_tuple(type(record)):
+        return list(record)
+    if fields := _fields_of(type(record)):
+        present = [*fields, *getattr(record, "__dict__", ())]
+        return {field: getattr(record, field) for field in present if hasattr(record, field)}
+    return [record.method, record.args, record.kwargs] if name == _PAGE_METHOD else None
+
+
+def _record(name: str, parts: Any) -> Any:
+    if (kind := _imported_class(name)) is None:
+        raise TypeError(f"no class {name} is imported")
+    if issubclass(kind, Enum):
+        return kind(parts[0])
+    if issubclass(kind, Item):
+        item = kind.__new__(kind)
+        Item.__init__(item, parts)
+        return item
+    if _is_named_tuple(kind):
+        return tuple.__new__(kind, parts)
+    if name == _PAGE_METHOD:
+        return kind(parts[0], *parts[1], **parts[2])
+    if not _fields_of(kind) or any(field.startswith("__") for field in parts):
+        raise TypeError(f"{name} is no record")
+    record: object = object.__new__(kind)  # Its converters and __post_init__ have had their turn.
+    for field, value in parts.items():
+        object.__setattr__(record, field, value)
+    return record
+
+
+def _fields_of(kind: type) -> list[str]:
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    return list(attrs.fields_dict(kind)) if attrs.has(kind) else []
+
+
+def _is_named_tuple(kind: type) -> bool:
+    return issubclass(kind, tuple) and hasattr(kind, "_fields")
+
+
+def _imported_class(name: str) -> Any:
+    module, _, path = name.partition(":")
+    found: Any = sys.modules.get(module)
+    for step in path.split("."):  # Not by getattr, with which a lazy module would import.
+        found = getattr(found, "__dict__", {}).get(step)
+    return found if isinstance(found, type) else None

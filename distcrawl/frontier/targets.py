@@ -1,0 +1,31 @@
+"""Where a request goes, for URLs that no spider of ours has normalised."""
+
+import re
+from urllib.parse import urlsplit
+
+import xxhash
+
+from distcrawl.web.urls import host_of
+
+NO_SERVER = ".invalid"  # Ends the names under which `data:` and `file:` requests queue.
+LOCAL_QUEUES = 4096
+
+_is_rooted = re.compile(r"https?://[a-z0-9.:-]+/").match
+_WEB = re.compile(r"(https?://)([^/?#]*@)?([^/?#]+)/?", re.IGNORECASE)
+
+
+def rooted(url: str) -> str | None:
+    """With a path, and a host in small letters, as `web.urls` expects. None if it is not HTTP."""
+    if _is_rooted(url):
+        return url
+    if start := _WEB.match(url):
+        return f"{start[1].lower()}{start[2] or ''}{start[3].lower()}/{url[start.end() :]}"
+    return None
+
+
+def queue_of(url: str) -> str:
+    """The URL's host. Those with none are spread out, so that no gap lies between them."""
+    if web_url := rooted(url):
+        return host_of(web_url)
+    host = None if url.startswith(("data:", "file:")) else urlsplit(url).hostname
+    return host or f"{xxhash.xxh3_64_intdigest(url.encode()) % LOCAL_QUEUES}{NO_SERVER}"

@@ -1,0 +1,54 @@
+"""The downloader for guests: it tells each callback and pipeline what it works on."""
+
+from scrapy import Request
+from scrapy.exceptions import (
+    CannotResolveHostError,
+    DownloadConnectionRefusedError,
+    DownloadFailedError,
+    DownloadTimeoutError,
+    IgnoreRequest,
+)
+from scrapy.http import Response
+from twisted.internet.defer import Deferred
+
+from distcrawl.download.downloader import Downloader
+from distcrawl.frontier.supply import VERDICT
+from distcrawl.frontier.targets import queue_of
+from distcrawl.frontier.turn import Result, Turn
+from distcrawl.guest.origin import Origin, current_origin
+from distcrawl.node import Node
+from distcrawl.store.values import Outcome
+
+# A host that fails for robots.txt is asked for nothing else, so errbacks hear of that failure.
+_ERRORS = {
+    "cannot resolve": CannotResolveHostError,
+    "cannot connect": DownloadConnectionRefusedError,
+    "timed out": DownloadTimeoutError,
+}
+
+
+class GuestDownloader(Downloader):
+    async def _pass_through(self, turn: Turn) -> Response | Request:
+        current_origin.set(None)
+        if verdict := turn.request.meta.pop(VERDICT, None):
+            outcome, reason = verdict
+            if outcome == Outcome.SKIPPED:
+                raise IgnoreRequest(reason)
+            errors = (error for start, error in _ERRORS.items() if reason.startswith(start))
+            raise next(errors, DownloadFailedError)(reason)
+        return await super()._pass_through(turn)
+
+    def _asking_page(self, request: Request) -> Turn | None:
+        origin = current_origin.get()
+        if origin and not origin.turn:
+            Node.of(self.crawler).open_network_of(queue_of(request.url))
+        return origin.turn if origin else None
+
+    def _deliver(self, turn: Turn, result: Result, done: Deferred[Response | Request]) -> None:
+        response = result if isinstance(result, Response) else None
+        name = turn.entry.fingerprint if turn.entry else b""
+        token = current_origin.set(Origin(name, turn, response))
+        try:
+            super()._deliver(turn, result, done)
+        finally:
+            current_origin.reset(token)

@@ -1,0 +1,1 @@
+"""Pages that need JavaScript, run in Chromium through scrapy-playwright."""

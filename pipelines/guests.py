@@ -1,0 +1,80 @@
+"""The journal and near-duplicate dropping, for items of any shape and number."""
+
+import asyncio
+import secrets
+from typing import Any
+
+import orjson
+from itemadapter import ItemAdapter, is_item
+from scrapy.exceptions import DropItem
+from scrapy.http import HtmlResponse
+from scrapy.utils.request import RequestFingerprinter
+
+from distcrawl.frontier.turn import Turn
+from distcrawl.guest.origin import current_origin
+from distcrawl.neardup.record import PageRecord
+from distcrawl.results.journal import Kind
+from distcrawl.web.page import PageReader, PageRefused
+from distcrawl.web.urls import Normaliser
+from pipelines.journal import JournalPipeline
+from pipelines.neardup import NearDuplicatePipeline
+
+
+class GuestNearDuplicatePipeline(NearDuplicatePipeline):
+    """Judges the response that an item came from, once, and treats all its items alike."""
+
+    _normaliser = Normaliser(strip_parameters=())
+    _reader = PageReader(_normaliser)
+
+    async def process_item(self, item: Any) -> Any:
+        origin = current_origin.get()
+        if not (
+            self._node.kit.crawl.policy.neardup_enabled
+            and origin
+            and isinstance(origin.response, HtmlResponse)
+        ):
+            return item
+        origin.judging = origin.judging or asyncio.create_task(self._judge(origin.response))
+        adapter = ItemAdapter(item)
+        declared = ItemAdapter.get_field_names_from_class(type(item))
+        for field, mark in (await origin.judging).items():  # With NEARDUP_DROP off.
+            if declared is None or field in declared:
+                adapter[field] = mark
+        return item
+
+    async def _judge(self, response: HtmlResponse) -> Any:
+        if (url := self._normaliser.normalise(response.url)) is None:
+            return {}
+        try:
+            page = self._reader.read(url, response.text.encode(), "text/html; charset=utf-8")
+        except PageRefused:
+            return {}
+        return await super().process_item(PageRecord({}, url, page, response.request))
+
+
+class GuestJournalPipeline(JournalPipeline):
+    def process_item(self, item: Any) -> Any:
+        origin = current_origin.get()
+        if origin and origin.turn and origin.turn.missed:
+            raise DropItem("its page was cut short, and will be fetched again", log_level="DEBUG")
+        if is_item(item):
+            fields = ItemAdapter(item).asdict()
+            record = orjson.loads(orjson.dumps(fields, _plain, orjson.OPT_NON_STR_KEYS))
+            key = origin.name_item(self._own_url(origin.turn)) if origin else secrets.token_hex(8)
+            self._node.results.journal.record(Kind.PAGE, record, key)
+        return item
+
+    def _own_url(self, turn: Turn | None) -> str | None:
+        """The page's URL, if no other request of the crawl can have it."""
+        node = self._node
+        if not (turn and turn.entry) or turn.request.method != "GET" or turn.request.body:
+            return None
+        is_stock = type(node.crawler.request_fingerprinter) is RequestFingerprinter
+        was_filtered = turn.entry.fingerprint == node.kit.codec.fingerprint(turn.request)
+        return turn.request.url if is_stock and was_filtered else None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, set | frozenset | tuple):
+        return list(value)
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
