@@ -1,0 +1,1 @@
+"""An ordinary Scrapy project. Only its ADDONS setting knows of distcrawl."""

@@ -1,0 +1,3 @@
+class CurrencyMiddleware:
+    def process_request(self, request):
+        request.headers.setdefault("X-Currency", "EUR")
