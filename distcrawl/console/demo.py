@@ -51,7 +51,8 @@ async def run(job: Path | None, crawl_options: Sequence[str]) -> None:
             )
         if (name := await _crawl_name(folders[0], nodes[0])) is None:
             output.seek(0)
-            raise CrawlError(f"The demo's crawl did not start. {output.readline().strip()}")
+            cause = output.readline().strip().removeprefix("Error: ")
+            raise CrawlError(f"The demo's crawl did not start. {cause}")
         await serve(Watch(lambda: open_crawl(place, name)), "0", [job], click.echo)
     click.echo(f"\nFor a report of it: distcrawl report {job}")
 

@@ -34,6 +34,7 @@ class Watch:
         self.has_looked = asyncio.Event()
         self._open_crawl = open_crawl
         self._crawl: Crawl | None = None
+        self._crawl_id: str | None = None
         self._departures: dict[str, float] = {}
         self._looking = asyncio.Lock()
         self._looked_at = 0.0
@@ -84,6 +85,9 @@ class Watch:
             ) from None
         if not is_there:  # Or an emptied store would pass for a crawl with no work.
             raise CrawlError(f"{crawl.store.location} no longer holds this crawl.")
+        if self._crawl_id not in (None, crawl.record.id):  # Deleted, and begun anew.
+            self.history, self.recent = History(), []
+        self._crawl_id = crawl.record.id
         if self._is_worth_plotting(status):
             self._remember(Sample(status["time"], status["fetched"], status["queued"]))
         self.status = status | {"store": crawl.store.location, "gone": self._gone(status)}

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import time
 from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
@@ -41,7 +42,11 @@ class Console:
         return json.loads(text)
 
     def status_when(self, holds):
-        return wait_until(lambda: holds(now := self.get("status")) and now, "the console's status")
+        def look():
+            time.sleep(0.1)  # The status changes only once a second.
+            return holds(now := self.get("status")) and now
+
+        return wait_until(look, "the console's status")
 
 
 def endless(visit):

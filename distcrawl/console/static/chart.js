@@ -88,7 +88,7 @@ class Chart {
         shape("text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, compact.format(value)),
       );
     }
-    const least = this.#span() / Math.max((right - left) / 70, 1);
+    const least = this.#span() / Math.max((right - left) / 75, 1);
     const tick = TIME_STEPS.find((each) => each >= least) ?? DAY * roundStep(Math.max(least / DAY, 1));
     const zone = new Date(time[0] * 1000).getTimezoneOffset() * MINUTE;
     for (let at = Math.ceil((time[0] - zone) / tick) * tick + zone; x(at) < right - 8; at += tick) {
