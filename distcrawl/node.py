@@ -12,7 +12,7 @@ from typing import cast
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 
-from distcrawl.cluster.enrolment import NO_SEEDS, crawl_gone, enrol, settle_values
+from distcrawl.cluster.enrolment import NO_SEEDS, crawl_gone, enrol, settle_new_values
 from distcrawl.cluster.membership import StoreClock
 from distcrawl.cluster.messages import message
 from distcrawl.cluster.retry import retry_on_resume
@@ -27,7 +27,7 @@ from distcrawl.errors import CrawlError
 from distcrawl.frontier.codec import Codec
 from distcrawl.frontier.loans import Loans
 from distcrawl.frontier.suspects import Suspects
-from distcrawl.frontier.turn import WAKE_UP, Turn, Turns
+from distcrawl.frontier.turn import Turn, Turns
 from distcrawl.guest.flush import flush
 from distcrawl.job import Job, new_folder_name
 from distcrawl.log import log_to_file
@@ -219,7 +219,7 @@ class Node:
             in_hand.clear()
         await crawl.read_log()
         values = {**self.kit.plan.values, **self.options.politeness}
-        await settle_values(crawl, values, resumed=resumed)
+        await settle_new_values(crawl, self.job, values, resumed=resumed)
         await retry_on_resume(crawl, self.job, resumed=resumed)
         self._joined.set()
 
@@ -248,6 +248,8 @@ class Node:
             await asyncio.sleep(WATCH_INTERVAL)
         if (self.error or told_to_stop()) and engine.running:
             self.close_spider("error" if self.error else "shutdown")
+        elif self.is_finished and self.kit.plan.is_guest:
+            self.close_spider("finished")  # At max_pages, its idle handlers have no say.
         elif self.is_finished:
             self._wake_engine()
         elif self.turns.downloading:
@@ -272,8 +274,8 @@ class Node:
         self.fail(error)
 
     def _wake_engine(self) -> None:
-        if self.crawler.engine.spider:
-            self.crawler.engine.crawl(WAKE_UP)
+        if slot := self.crawler.engine._slot:  # `engine.crawl` would send a signal too.
+            slot.nextcall.schedule()
 
     @property
     def _downloader(self) -> Downloader:

@@ -17,7 +17,7 @@ from distcrawl.store.values import Entry, Outcome
 
 Result = Response | Request | BaseException
 
-# Handing this to the engine wakes it. The scheduler swallows it.
+# A download's result of which the spider must not hear. The scheduler swallows it.
 WAKE_UP = Request("data:,", dont_filter=True)
 
 

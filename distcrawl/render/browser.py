@@ -65,8 +65,6 @@ class Browser:
             await tab.close()
         if tab.is_cut_short:
             raise TurnMissed
-        if tab.is_kept:
-            request.meta["playwright_page"] = tab.page
         headers = response.headers.copy()
         headers[b"Content-Type"] = b"text/html; charset=utf-8"
         links = "".join(f'<a href="{html.escape(url)}"></a>' for url in tab.ways_out)
@@ -114,12 +112,14 @@ class _Tab:
 
     async def open(self, page: Page, request: Request) -> None:
         self.page = page
+        if self.is_kept:  # For the callback or the errback to close.
+            self._request.meta["playwright_page"] = page
         await page.route("**", self._answer)  # The latest route comes first.
         if callback := self._request.meta.get("playwright_page_init_callback"):
             await load_object(callback)(page, self._request)
 
     async def close(self) -> None:
-        if self.page and not self.is_kept:
+        if self.page and (self.is_cut_short or not self.is_kept):
             for download in self._downloads:
                 download.cancel()
             with contextlib.suppress(Error):

@@ -4,6 +4,7 @@ import signal
 import pytest
 
 from tests.addon.items import items
+from tests.nodes import distcrawl
 from tests.servers import wait_until
 from tests.sites import page
 
@@ -47,8 +48,8 @@ def test_urls_that_a_node_died_holding_are_not_lost(start, serve, redis_server, 
     values = {"REDIS_START_URLS_AS_ZSET": True, "MAX_IDLE_TIME_BEFORE_CLOSE": 1, "CLUSTER_LEASE": 3}
     start("fed", once=tmp_path / "died", **values).wait(-signal.SIGKILL)
     assert not redis.exists("fed:start_urls")
-    node = start("fed", **values).wait()
-    assert [item["url"] for item in items(node)] == [site.url("/high"), site.url("/low")]
+    assert len(items(start("fed", **values).wait())) == 2
+    assert site.paths() == ["/robots.txt", "/high", "/low"]
 
 
 def test_a_flush_lets_a_stopped_crawl_fetch_its_pages_again(start, serve, redis_server):
@@ -58,6 +59,15 @@ def test_a_flush_lets_a_stopped_crawl_fetch_its_pages_again(start, serve, redis_
         redis.sadd("fedrules:start_urls", site.url())
         start("fedrules", SCHEDULER_FLUSH_ON_START=flush, **values).wait()
     assert site.paths().count("/a") == 2
+
+
+def test_max_pages_ends_even_a_service(start, serve, redis_server):
+    site = serve({"*": page()})
+    node = start("fed").wait_for("Results and log go to")
+    limit = distcrawl("set", "max_pages=1", "--redis", redis_server.url, "--crawl", "fed")
+    assert limit.returncode == 0, limit.stderr
+    redis_server.client().lpush("fed:start_urls", site.url("/a"), site.url("/b"))
+    assert len(items(node.wait())) == 1
 
 
 def test_a_key_of_another_type_is_explained(start, redis_server):

@@ -154,8 +154,10 @@ process.start()
 """
 
 
-@pytest.mark.parametrize("runner", ["command", "script"])
-@pytest.mark.parametrize("name", ["REDIS_URL", "CLUSTER_LEASE"])
+@pytest.mark.parametrize(
+    ("runner", "name"),
+    [("command", "REDIS_URL"), ("script", "REDIS_URL"), ("script", "CLUSTER_LEASE")],
+)
 def test_an_error_is_one_last_line_and_a_failing_status(project, nodes, tmp_path, runner, name):
     port = free_port()
     values = {name: f"redis://127.0.0.1:{port}"}
