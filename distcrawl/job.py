@@ -4,8 +4,10 @@ import os
 import secrets
 import socket
 import time
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import orjson
 import xxhash
@@ -23,6 +25,8 @@ class JobState:
     crawl: str | None = None
     crawl_id: str | None = None
     shared: bool = False  # Whether the crawl was last seen on a Redis.
+    values: dict[str, Any] = field(default_factory=dict)  # Given last, and taken by the crawl.
+    seeds_stamp: str | None = None
     has_unkept_pages: bool = False  # A pipeline failed; the next start tries its pages again.
 
 
@@ -64,6 +68,12 @@ class Job:
             ) from None
         except OSError as error:
             raise self.unwritable(error) from None
+
+    def has_read(self, seeds_stamp: str) -> bool:
+        """Whether its crawl was last run with the same seeds file. Needs no lock."""
+        with suppress(OSError):
+            self.read_state()
+        return bool(self.state.crawl_id) and self.state.seeds_stamp == seeds_stamp
 
     def release(self) -> None:
         self._lock.release()

@@ -16,7 +16,7 @@ from distcrawl.cluster.enrolment import NO_SEEDS, crawl_gone, enrol, settle_new_
 from distcrawl.cluster.membership import StoreClock
 from distcrawl.cluster.messages import message
 from distcrawl.cluster.retry import retry_on_resume
-from distcrawl.cluster.seedlist import pack_seeds
+from distcrawl.cluster.seedlist import pack_seeds, stamp_of
 from distcrawl.cluster.term import Term
 from distcrawl.download.asides import Asides
 from distcrawl.download.downloader import Downloader
@@ -142,8 +142,10 @@ class Node:
         if self.options.render_pattern:
             launch_options(settings)
         raise_open_file_limit(self.options.concurrency)
-        seeds = await pack_seeds(plan.seeds()) if plan.seeds else None
         self.job = job = Job(Path(settings["JOBDIR"] or new_folder_name(plan.name)))
+        stamp, flushes = stamp_of(plan.seeds_source), settings.getbool("SCHEDULER_FLUSH_ON_START")
+        are_known = stamp and not flushes and job.has_read(stamp)
+        seeds = await pack_seeds(plan.seeds()) if plan.seeds and not are_known else None
         if not (seeds or uses_redis(settings) or job.store.exists()):
             raise CrawlError(f"No seeds, and no crawl to resume. {NO_SEEDS}")
         store = choose_store(settings, job.store, plan.name)
@@ -162,7 +164,7 @@ class Node:
             raise job.unwritable(error) from None
         if not store.shared:
             warnings += await store.open()
-        if seeds and settings.getbool("SCHEDULER_FLUSH_ON_START"):
+        if seeds and flushes:
             await flush(store, job, plan.name, settings)
         values = {**plan.values, **self.options.politeness}
         self.kit = Equipment(
@@ -177,6 +179,7 @@ class Node:
             results=self.results,
             turns=self.turns,
         )
+        job.state.seeds_stamp = stamp or job.state.seeds_stamp  # Saved once the node has joined.
         for warning in warnings:
             notices.warning(warning)
 

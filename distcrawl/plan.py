@@ -23,3 +23,4 @@ class Plan:
     # Asked when nothing is left to do, and may then queue more.
     may_end: Callable[[], Awaitable[bool]] | None = None
     is_guest: bool = False  # The spider was written for plain Scrapy.
+    seeds_source: str | None = None  # What `seeds` reads, if that may be a file.

@@ -16,11 +16,13 @@ from distcrawl.web.traps import TrapLimits
 Values = Mapping[str, Any]  # By the names that users type.
 Parser = Callable[[Any], Any]
 
+LARGEST = 10**15
+
 
 def number(kind: type[int] | type[float], least: float, most: float = math.inf) -> Parser:
     def parse(value: Any) -> float:
         try:
-            if least <= (parsed := kind(value)) <= most and math.isfinite(parsed):
+            if least <= (parsed := kind(value)) <= min(most, LARGEST):
                 return parsed
         except (TypeError, ValueError, OverflowError):
             pass
@@ -54,8 +56,8 @@ def _algorithm(value: Any) -> str:
 
 def _pattern(value: Any) -> str:
     try:
-        return re.compile(str(value)).pattern
-    except re.error as error:
+        return re.compile(str(value).encode().decode()).pattern
+    except (re.error, UnicodeError) as error:
         raise ValueError(f"give a regular expression ({error})") from None
 
 

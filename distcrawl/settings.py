@@ -4,7 +4,7 @@ import os
 from importlib.util import find_spec
 
 from distcrawl import __version__
-from distcrawl.web.urls import TRACKING_PARAMETERS
+from distcrawl.web import urls
 
 BOT_NAME = "distcrawl"
 USER_AGENT = f"distcrawl/{__version__} (a polite crawler; it obeys robots.txt for 'distcrawl')"
@@ -36,7 +36,7 @@ DOWNLOAD_VERIFY_CERTIFICATES = True
 DNS_OVERRIDES: dict[str, str] = {}
 DNS_TIMEOUT = 15
 DNSCACHE_SIZE = 100_000
-STRIP_PARAMETERS = list(TRACKING_PARAMETERS)
+STRIP_PARAMETERS = list(urls.TRACKING_PARAMETERS)
 FILE_TYPES: list[str] = []
 WARC_ENABLED = False
 WARC_FILE_SIZE = 1_000_000_000

@@ -1,4 +1,4 @@
-"""Sites that send every request with no cookie to one URL, which sets one and redirects again.
+"""Sites that send every request without some cookie to one URL, which sets it and redirects again.
 
 Such a gate is soon a URL already seen, and the pages that were sent to it would be lost.
 """
@@ -28,13 +28,12 @@ class CookieGates:
         redirected.meta.pop("turned_away", None)
         if (
             response.status not in TEMPORARY
-            or b"Cookie" in request.headers
-            or b"Set-Cookie" in response.headers
             or request.meta.get("gate_passes", 0) >= MOST_PASSES
             or host_of(target) != turn.host.name
         ):
             return
-        redirected.meta["turned_away"] = request.url
+        had = _names(request.headers.getlist(b"Cookie"), most=None) | _names_set_by(response)
+        redirected.meta["turned_away"] = [request.url, sorted(had)]
         if target == turn.host.cookie_gate:
             redirected.dont_filter = True
         elif len(sources := self._turned_away.setdefault(target, [])) < REMEMBERED_SOURCES:
@@ -49,12 +48,22 @@ class CookieGates:
         if "turned_away" not in request.meta:
             return []
         if request.url != host.cookie_gate:
-            if b"Set-Cookie" not in response.headers:
+            # Many sites set the same cookies on every response. A gate gives a missing one.
+            if not _names_set_by(response).difference(request.meta["turned_away"][1]):
                 return []
             host.cookie_gate = request.url
             turn.issuer.state_changed(host)
-        sources = {each.meta["turned_away"]: each for each in (request, *others)}
+        sources = {each.meta["turned_away"][0]: each for each in (request, *others)}
         return [_second_try(url, each) for url, each in sources.items() if url != target]
+
+
+def _names_set_by(response: Response) -> set[bytes]:
+    return _names(response.headers.getlist(b"Set-Cookie"), most=1)
+
+
+def _names(headers: list[bytes], most: int | None) -> set[bytes]:
+    pairs = (pair for header in headers for pair in header.split(b";")[:most])
+    return {pair.partition(b"=")[0].strip() for pair in pairs}
 
 
 def _second_try(url: str, at_gate: Request) -> Request:

@@ -31,6 +31,8 @@ class PolitenessMiddleware(NodeMiddleware):
             return response
         pace, status, now = turn.host.pace, response.status, self.node.kit.clock()
         if status >= 300 and status not in GONE and (rest := retry_after(response.headers, now)):
+            if status in OVERLOADED:
+                pace.back_off(time.monotonic(), turn.passed_gate_at, is_timed=True)
             self._rest(turn, rest)
         elif status in OVERLOADED or (status >= 500 and turn.entry is None):
             self._back_off(turn)

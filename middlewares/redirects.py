@@ -1,7 +1,7 @@
 """Redirects, read as a browser reads them, and queued for the target's owner like any link."""
 
 from collections import OrderedDict
-from typing import Self
+from typing import Any, Self
 from urllib.parse import quote
 
 from scrapy import Request
@@ -33,6 +33,8 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
     _node: Node
     _normaliser: Normaliser
     _targets: OrderedDict[str, str]
+    _seed_hops: OrderedDict[str, None]
+    _led_out: OrderedDict[str, None]
     _gates: CookieGates
 
     @classmethod
@@ -42,6 +44,8 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         middleware._node = Node.of(crawler)
         middleware._normaliser = Normaliser(crawler.settings.getlist("STRIP_PARAMETERS"))
         middleware._targets = OrderedDict()
+        middleware._seed_hops = OrderedDict()
+        middleware._led_out = OrderedDict()
         middleware._gates = CookieGates()
         return middleware
 
@@ -52,24 +56,23 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         target = self._normaliser.normalise(location, request.url)
         if target is None:
             raise IgnoreRequest(f"redirects to {location!r}, which is no web address")
-        chain = [
-            self._normaliser.normalise(url) or url
-            for url in (*request.meta.get("redirect_urls", ()), request.url)
-        ]
-        if chain.count(target) >= VISITS:
+        exact = _EXACT.normalise(location, request.url) or target
+        asked = [*request.meta.get("redirect_urls", ()), request.url]
+        chain = [self._normaliser.normalise(url) or url for url in asked]
+        if asked.count(exact) >= VISITS:
             raise IgnoreRequest("redirect loop")
         if len(chain) > self.max_redirect_times:
             raise IgnoreRequest(
                 f"more than {self.max_redirect_times} redirects (REDIRECT_MAX_TIMES)"
             )
         turn = self._node.turn_of(request)
-        if is_page := bool(turn and turn.entry):  # Else a page asked for it, as for a script.
-            self._check_scope(request, target)
         source = chain[-1]
         comes_back = target in chain or self._leads_to(target, source)
-        self._remember(source, target)
+        _keep(self._targets, source, target)
+        if is_page := bool(turn and turn.entry):  # Else a page asked for it, as for a script.
+            comes_back |= self._check_scope(request, source, target)
         # A site that sends us back may insist on the very parameters that we strip.
-        url = (_EXACT.normalise(location, request.url) or target) if comes_back else target
+        url = exact if comes_back else target
         if (response.status == 303 and request.method != "HEAD") or (
             response.status in (301, 302) and request.method == "POST"
         ):
@@ -86,12 +89,17 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         redirected.meta.pop("retry_times", None)
         return redirected
 
-    def _check_scope(self, request: Request, target: str) -> None:
+    def _check_scope(self, request: Request, source: str, target: str) -> bool:
+        """True if a seed leads to a URL that was fetched as a mere link, and must be again."""
         kit = self._node.kit
-        if not request.meta.get("depth"):
-            kit.outbox.messages += kit.crawl.follow_moved_seed(target)
-        elif not kit.crawl.wants(request.replace(url=target)):
-            raise Skipped("redirects outside scope, allow or deny")
+        if request.meta.get("depth") and source not in self._seed_hops:
+            if not kit.crawl.wants(request.replace(url=target)):
+                _keep(self._led_out, source, None)
+                raise Skipped("redirects outside scope, allow or deny")
+            return False
+        kit.outbox.messages += kit.crawl.follow_moved_seed(target)
+        _keep(self._seed_hops, target, None)  # It may be queued as a link already.
+        return target in self._led_out
 
     def _leads_to(self, url: str | None, goal: str) -> bool:
         """Two queued URLs that redirect to each other would each be dropped as already seen."""
@@ -101,7 +109,8 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
                 return True
         return False
 
-    def _remember(self, source: str, target: str) -> None:
-        self._targets[source] = target
-        if len(self._targets) > REMEMBERED:
-            self._targets.popitem(last=False)
+
+def _keep(recent: OrderedDict[str, Any], url: str, value: str | None) -> None:
+    recent[url] = value
+    if len(recent) > REMEMBERED:
+        recent.popitem(last=False)

@@ -42,6 +42,14 @@ class NearDuplicatePipeline:
     async def process_item(self, item: Any) -> Any:
         if not isinstance(item, PageRecord):
             return item
+        try:
+            return await self._keep_or_drop(item)
+        except StoreUnavailable as error:
+            self._leave_unsettled(item, error)
+            # Scrapy would log any other error with the whole page, for every page in hand.
+            raise DropItem("it will be fetched again", log_level="DEBUG") from None
+
+    async def _keep_or_drop(self, item: PageRecord) -> dict[str, Any]:
         policy, record = self._node.kit.crawl.policy, dict(item)
         if not policy.neardup_enabled:
             return record
@@ -56,6 +64,7 @@ class NearDuplicatePipeline:
         item.was_offered = verdict is None
         if verdict:
             self._node.crawler.stats.inc_value("neardup/duplicates")
+            self._node.kit.traps.saw_duplicate(item.url, item.get("referer"), verdict.original)
         if not policy.neardup_drop:
             return record | marks(verdict)
         if not verdict:
@@ -70,16 +79,20 @@ class NearDuplicatePipeline:
         """A later pipeline did not keep the page. Scrapy waits for this, so its settling does."""
         if not (isinstance(item, PageRecord) and item.was_offered):
             return
-        node = self._node
         try:
             await self._sift(Case(item.url, None))
         except CrawlError as error:
-            if turn := node.turn_of(item.request):
-                turn.missed = True
-            if isinstance(error, StoreUnavailable) and node.tenure:
-                node.tenure.term.interrupt(error)
-            else:
-                node.fail(error)
+            self._leave_unsettled(item, error)
+
+    def _leave_unsettled(self, item: PageRecord, error: CrawlError) -> None:
+        """The page stays leased, and the next term takes it up."""
+        node = self._node
+        if turn := node.turn_of(item.request):
+            turn.missed = True
+        if isinstance(error, StoreUnavailable) and node.tenure:
+            node.tenure.term.interrupt(error)
+        else:
+            node.fail(error)
 
     def _detector_for(self, policy: Policy) -> Detector:
         choice = policy.neardup_algorithm, policy.neardup_threshold

@@ -9,6 +9,7 @@ import click
 
 from distcrawl.cli.target import (
     DEFAULT_CRAWL,
+    folder_argument,
     on_crawl,
     one_place,
     open_crawl,
@@ -77,6 +78,7 @@ def _status_lines(status: dict[str, Any]) -> Iterator[str]:
 @click.command()
 @_json_option
 @click.option("--watch", is_flag=True, help="Again each second, until the crawl is finished.")
+@folder_argument
 @target_options
 def status(as_json: bool, watch: bool, **target: Any) -> None:
     """Show whether a crawl is working, when it will end, and its nodes.

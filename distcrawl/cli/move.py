@@ -224,6 +224,7 @@ def _next_steps(
     lines = [f"To resume: {shlex.join(words)}"]
     if not to_job:
         lines.append("Other nodes join with the same command and a JOBDIR of their own.")
+        lines.append("If Redis has a password, put it back into the URL.")
     if from_job and not to_job:
         lines.append(f"{from_job.folder} keeps its results, and its copy of the crawl as a backup.")
     else:

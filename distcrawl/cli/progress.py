@@ -22,10 +22,16 @@ LIVE_INTERVAL = 0.5
 RATE_WINDOW = 10.0
 
 
+def _are_whole(statuses: Collection[Status]) -> bool:
+    """Then even lower counts are true: the store has lost writes."""
+    return bool(statuses) and all(status.counted and status.settled_in for status in statuses)
+
+
 class Display(ABC):
     def __init__(self, *, interval: float, live: bool) -> None:
         self._interval = interval
         self._live = live
+        self._tally = Tally()
         self._samples: deque[tuple[float, int]] = deque()
 
     async def show(self) -> None:
@@ -66,7 +72,11 @@ class Display(ABC):
                 terminal.print_above_display = None
 
     def _figures_of(self, statuses: Collection[Status]) -> dict[str, str]:
-        tally = Tally.total([status.tally for status in statuses])
+        # While buckets change hands, or a node has left, some are in nobody's count.
+        counts = Tally.total([status.tally for status in statuses])
+        if counts.settled >= self._tally.settled or _are_whole(statuses):
+            self._tally = counts
+        tally = self._tally
         waiting = sum(max(status.hosts - status.in_flight, 0) for status in statuses)
         return {
             "fetched": f"{tally.fetched:,}",
@@ -133,8 +143,12 @@ class Progress(Display):
         }
         statuses[membership.member.node] = tenure.term.status()
         if tenure.trouble and not tenure.term.is_running:
-            return {"state": tenure.trouble}
+            return self._figures_of([]) | {"state": tenure.trouble}
         figures = self._figures_of(statuses.values())
+        if self._node.kit.crawl.orders.paused:
+            figures["state"] = "paused"
+        elif tenure.term.is_seeding:
+            figures["state"] = "queueing the seeds"
         if self._node.kit.crawl.store.shared:
             figures["nodes"] = f"{len(statuses)}"
             if tenure.term.is_running and membership.pulse.degraded:

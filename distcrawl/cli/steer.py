@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from distcrawl.cli.target import on_crawl, target_options
+from distcrawl.cli.target import folder_argument, on_crawl, target_options
 from distcrawl.errors import CrawlError
 from distcrawl.notices import printable
 
@@ -31,6 +31,7 @@ def _order(target: dict[str, Any], name: str, *arguments: Any) -> None:
 
 
 @click.command()
+@folder_argument
 @target_options
 def pause(**target: Any) -> None:
     """Send no more requests, on any node, until `resume`.
@@ -42,6 +43,7 @@ def pause(**target: Any) -> None:
 
 
 @click.command()
+@folder_argument
 @target_options
 def resume(**target: Any) -> None:
     """End a pause. A stopped crawl is resumed by its own command instead.
@@ -53,6 +55,7 @@ def resume(**target: Any) -> None:
 
 
 @click.command()
+@folder_argument
 @target_options
 def stop(**target: Any) -> None:
     """Make every node commit and exit, as Ctrl-C would.

@@ -29,8 +29,10 @@ def verdict(node: Node) -> CrawlError | None:
         return account.unkept_pages(node.job.log)
     if node.is_finished and tally and not tally.fetched:
         example = f" ({account.first_problem})" if account.first_problem else ""
-        what = "Every seed was unreachable or refused" if tally.failed else "No seed gave a page"
-        return CrawlError(f"{what}{example}. Check the seeds and the network, and try again.")
+        if not tally.failed:
+            return CrawlError(f"No seed gave a page{example}. Start a new crawl from other seeds.")
+        remedy = "Check the seeds and the network, and try again."
+        return CrawlError(f"Every seed was unreachable or refused{example}. {remedy}")
     return None
 
 
@@ -63,8 +65,8 @@ def outcome(tally: Tally | None, seconds: float, *, is_finished: bool) -> str:
     line = f"{state} after {duration(seconds)}"
     if tally:
         counts = {
-            "pages": tally.pages,
-            "duplicates": tally.duplicates,
+            "page" if tally.pages == 1 else "pages": tally.pages,
+            "duplicate" if tally.duplicates == 1 else "duplicates": tally.duplicates,
             "failed": tally.failed,
             "skipped": tally.skipped,
             "queued": tally.queued,
@@ -83,7 +85,9 @@ def next_steps(
     if not is_finished:
         yield f"To resume: {command}"
     elif tally and tally.queued:
-        yield f"To go on, resume with a larger max_pages: {command}"
+        larger = f"max_pages={2 * tally.fetched}"
+        command, count = re.subn(r"\bmax_pages=\d+", larger, command)
+        yield f"To go on, resume with a larger max_pages: {command}" + f" -a {larger}" * (not count)
 
 
 def without_secrets(words: Iterable[str]) -> str:

@@ -35,6 +35,11 @@ def target_options(command: Command) -> Command:
     return command
 
 
+def folder_argument(command: Command) -> Command:
+    """For a command with no other argument: a plain JOBDIR, which `on_crawl` takes as --job."""
+    return click.argument("places", nargs=-1, metavar="[JOBDIR]")(command)
+
+
 def place_of(word: str) -> Place:
     """What looks like an address is never taken for a folder, whose name would be printed."""
     return word if re.match(r"[^/\\]{2,}:", word) else Path(word)
@@ -132,7 +137,8 @@ def on_crawl(target: Mapping[str, Any], act: Callable[["Crawl"], Awaitable[Resul
     import asyncio
 
     async def run() -> Result:
-        async with open_crawl(one_place(target["redis"], target["job"]), target["crawl"]) as crawl:
+        place = one_place(target["redis"], target["job"], *target.get("places", ()))
+        async with open_crawl(place, target["crawl"]) as crawl:
             return await act(crawl)
 
     return asyncio.run(run())

@@ -140,6 +140,8 @@ class Crawl:
         self._added_in_scope = len(self.orders.added_seeds)
 
     def _take_in(self, scope: Scope, seeds: Iterable[str]) -> None:
+        if scope.kind != "path":  # A long list often has few sites.
+            seeds = {url[: url.index("/", len("https://")) + 1] for url in seeds}
         for url in seeds:
             scope.add(url)
             if kind := kind_opened_by(host_of(url)):

@@ -87,6 +87,16 @@ def crawl_gone(store: Store, job: Job) -> CrawlGone:
     )
 
 
+async def settle_new_values(crawl: Crawl, job: Job, values: Values, *, resumed: bool) -> None:
+    """A value that this folder's command already had is not new, or a restart would undo `set`."""
+    old = dict(values.items() & job.state.values.items())
+    if kept := {name: crawl.policy.values()[name] for name in crawl.policy.changed_by(old)}:
+        notices.info(f"The crawl keeps {show_values(kept)}, as set since this command last ran.")
+    await settle_values(crawl, {n: v for n, v in values.items() if n not in old}, resumed=resumed)
+    job.state.values = old | dict(values.items() & crawl.policy.values().items())
+    job.save_state()
+
+
 async def settle_values(crawl: Crawl, values: Values, *, resumed: bool) -> None:
     """A stopped crawl takes the node's values; a running one keeps its own."""
     if crawl.orders.paused:

@@ -1,13 +1,18 @@
 """A crawl's seeds, packed for the store."""
 
 import asyncio
+import os
 import zlib
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import xxhash
 
+from distcrawl.notices import notices
+
 SEEDS_PER_CHUNK = 1000
+SEEDS_PER_NOTICE = 250_000
 
 
 class SeedList(NamedTuple):
@@ -26,6 +31,8 @@ async def pack_seeds(urls: Iterable[str]) -> SeedList:
         if len(batch) == SEEDS_PER_CHUNK:
             chunks.append(_pack(batch))
             batch = []
+            if len(hashes) % SEEDS_PER_NOTICE == 0:
+                notices.info(f"Reading the seeds: {len(hashes):,} so far.")
             await asyncio.sleep(0)  # Lets Ctrl-C through.
     if batch:
         chunks.append(_pack(batch))
@@ -38,3 +45,14 @@ def _pack(urls: list[str]) -> bytes:
 
 def unpack_seeds(chunk: bytes) -> list[str]:
     return zlib.decompress(chunk).decode().split("\n")
+
+
+def stamp_of(source: str | None) -> str | None:
+    """Of a seeds file's bytes, so that a resume need not parse them again. Else None."""
+    if not (source and os.path.isfile(source) and os.access(source, os.R_OK)):  # noqa: PTH113
+        return None
+    digest = xxhash.xxh3_128()
+    with Path(source).open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()

@@ -15,6 +15,7 @@ class Status(NamedTuple):
     in_flight: int = 0
     behind: bool = False  # Hosts are due, and the node has no room for them.
     settled_in: bool = False  # It holds just the buckets that it should.
+    counted: bool = False  # And its tally covers them all.
     position: int = 0  # In the message log.
     unsettled: bool = False  # Pages are in flight or not yet committed.
     rate: float = 0.0  # Pages a second, of late.

@@ -28,6 +28,9 @@ class Survey:
     def claimed(self, buckets: Collection[int]) -> None:
         self._claimed.append((time.monotonic() + ROSTER_LAG, list(buckets)))
 
+    def covers(self, held: set[int]) -> bool:
+        return self.tallies.keys() == held
+
     async def round(self, held: set[int]) -> None:
         self._rota = self._rota or list(held)
         scanned = set(self._rota[-SCANNED_EACH_ROUND:])

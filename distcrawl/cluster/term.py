@@ -69,6 +69,11 @@ class Term:
         """For when Scrapy has finished all its requests."""
         self._leaving.set()
 
+    @property
+    def is_seeding(self) -> bool:
+        has_seeds = self.is_running and self._kit.plan.seed_request is not None
+        return has_seeds and self.membership.pulse.seeded < self._crawl.record.seed_chunks
+
     def interrupt(self, error: StoreUnavailable) -> None:
         """For trouble that a caller outside the term met."""
         self._crew.fail(error)
@@ -81,6 +86,7 @@ class Term:
             in_flight=self._kit.turns.downloading,
             behind=2 * sum(self._behind) > len(self._behind),
             settled_in=self._ownership.is_settled and not self.frontier.dispatcher.stopped,
+            counted=self._ownership.is_settled and self._survey.covers(self._ownership.held),
             position=self._crawl.position,
             unsettled=bool(self._kit.turns.by_request) or not self.frontier.checkpoint.is_clean,
             rate=self._rate(),
@@ -174,6 +180,7 @@ class Term:
 
     async def _keep_surveying(self) -> None:
         calm = 0
+        await self._pulsed.wait()  # By then the first buckets are claimed.
         while True:
             self._fetched.append((time.monotonic(), self._kit.account.fetched))
             await self._survey.round(self._ownership.held)

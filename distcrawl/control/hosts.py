@@ -57,7 +57,7 @@ async def explain_hosts(crawl: Crawl, rows: Sequence[HostRow]) -> list[str]:
             return "no node is running"
         if (rest := state.get("rest_until", 0) - now) > 0:
             strikes = state["strikes"]
-            cause = f"after {strikes} refusals or time-outs" if strikes else "Retry-After"
+            cause = f"refusals or time-outs in a row: {strikes}" if strikes else "Retry-After"
             return f"resting for {rest:,.0f} s more ({cause})"
         if policy.obey_robots and note_name(row.name, ROBOTS) not in notes:
             return "waiting for its robots.txt"
@@ -65,6 +65,8 @@ async def explain_hosts(crawl: Crawl, rows: Sequence[HostRow]) -> list[str]:
             return f"{crawl_delay:g} s between requests (its Crawl-delay)"
         if row.node in behind:
             return "its node is full (CONCURRENT_REQUESTS)"
+        if policy.address_gap > policy.delay:
+            return f"{policy.address_gap:g} s between requests to its address (POLITENESS_IP_DELAY)"
         if policy.delay:
             return f"{policy.delay:g} s between requests (DOWNLOAD_DELAY)"
         return f"as fast as it answers, {policy.concurrency} at a time"

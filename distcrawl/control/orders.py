@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
+import msgpack
+
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
 from distcrawl.cluster.messages import EVERY_NODE, INHERIT
@@ -14,7 +16,7 @@ from distcrawl.cluster.seedlist import SEEDS_PER_CHUNK
 from distcrawl.cluster.status import Status
 from distcrawl.control.urls import link_entry, locate, typed_host, typed_url
 from distcrawl.errors import CrawlError
-from distcrawl.frontier.notes import by_bucket
+from distcrawl.frontier.notes import ROBOTS, STATE, by_bucket, note_name
 from distcrawl.policy import parse_values, show_values
 
 TIME_TO_CONFIRM = 3.0
@@ -61,7 +63,8 @@ async def drain(crawl: Crawl, node: str) -> Receipt:
 
 async def block(crawl: Crawl, host: str) -> Receipt:
     host = typed_host(host)
-    return await _order(crawl, "block", [host, True], f"Blocked {host}. Its URLs are kept.")
+    summary = f"Blocked {host}; its URLs are kept.{await _remark_on(crawl, host)}"
+    return await _order(crawl, "block", [host, True], summary)
 
 
 async def unblock(crawl: Crawl, host: str) -> Receipt:
@@ -82,22 +85,16 @@ async def set_values(crawl: Crawl, typed: Mapping[str, str], host: str | None = 
     values = parse_values({n: text for n, text in named.items() if n not in inherited}) | inherited
     if host:
         host = typed_host(host)
-        summary = f"{host} now has {show_values(values)}."
+        summary = f"{host} now has {show_values(values)}.{await _remark_on(crawl, host)}"
         receipt = await _order(crawl, "set host", [host, values], summary)
         return await _with_parked_released(crawl, receipt, host)
     summary = f"The crawl now has {show_values(values)}."
     if "max_depth" in values and crawl.policy.max_depth is not None:
         summary += " Pages at the old max_depth are followed further when their nodes next start."
-    starts_counting = crawl.policy.max_pages is None and values.get("max_pages")
-    if starts_counting:  # Nothing new may start until what is in flight has been counted.
-        await crawl.store.reset_permits(int(values["max_pages"]))
-    try:
+    if crawl.policy.max_pages is None and values.get("max_pages"):
+        receipt = await _start_counting(crawl, values, summary)
+    else:
         receipt = await _order(crawl, "set", values, summary)
-        if starts_counting:
-            await _wait_for(crawl, lambda _, status: not status.unsettled, TIME_TO_LEAVE)
-    finally:
-        if starts_counting:
-            await crawl.store.reset_permits((await total(crawl)).fetched)
     return await _with_parked_released(crawl, receipt, None)
 
 
@@ -134,6 +131,19 @@ async def forget(crawl: Crawl, url: str) -> Receipt:
     return await _order(crawl, "forget", url, summary)
 
 
+async def _start_counting(crawl: Crawl, values: Mapping[str, Any], summary: str) -> Receipt:
+    """With no max_pages, nodes take no permits. So pages are counted once, in a short pause."""
+    was_paused = crawl.orders.paused
+    await pause(crawl)
+    try:
+        await _wait_for(crawl, lambda _, status: not status.unsettled, TIME_TO_LEAVE)
+        await crawl.store.reset_permits((await total(crawl)).fetched)
+        await crawl.announce("set", values)
+    finally:
+        await crawl.announce("pause", was_paused)
+    return await _confirmation(crawl, summary)
+
+
 def _full_name(crawl: Crawl, typed: str, *, for_host: bool) -> str:
     names = {name.lower(): name for name in crawl.policy.values()} | _SHORT_NAMES
     if for_host:
@@ -150,8 +160,22 @@ def _full_name(crawl: Crawl, typed: str, *, for_host: bool) -> str:
 
 
 async def _order(crawl: Crawl, kind: str, content: Any, summary: str) -> Receipt:
+    running = [member.node for member in (await crawl.store.roster()).members]
     await crawl.announce(kind, content)
-    return await _confirmation(crawl, summary)
+    receipt = await _confirmation(crawl, summary)
+    if running and not (receipt.confirmed or receipt.silent):  # A lower limit ends a crawl.
+        return receipt._replace(summary=f"{summary} The nodes have exited since.")
+    return receipt
+
+
+async def _remark_on(crawl: Crawl, host: str) -> str:
+    bucket, names = crawl.bucket_of(host), [note_name(host, ROBOTS), note_name(host, STATE)]
+    notes = await crawl.store.read_notes({bucket: names})
+    if state := notes.get(names[1]):
+        crawl_delay = msgpack.unpackb(state)["crawl_delay"]
+        return f" Its Crawl-delay of {crawl_delay:g} s holds too." if crawl_delay else ""
+    is_known = notes or host in await crawl.store.waiting_hosts([bucket])
+    return "" if is_known else " The crawl knows nothing of that host yet."
 
 
 async def _confirmation(crawl: Crawl, summary: str) -> Receipt:

@@ -14,6 +14,8 @@ from distcrawl.download.resolver import Resolver
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.web.networks import kind_of_address
 
+REMEDY = "ALLOW_PRIVATE_ADDRESSES=True allows it"
+
 
 class Refused(IgnoreRequest):
     """A failure that no second attempt could mend."""
@@ -30,8 +32,7 @@ async def allowed_addresses(host: str, resolver: Resolver, crawl: Crawl) -> Sequ
     if allowed := _opened(addresses, crawl):
         return allowed
     raise Refused(
-        f"refused: {addresses[0]} is a {kind_of_address(addresses[0])} address "
-        "(ALLOW_PRIVATE_ADDRESSES=True allows it)"
+        f"refused: {addresses[0]} is a {kind_of_address(addresses[0])} address ({REMEDY})"
     )
 
 

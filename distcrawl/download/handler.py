@@ -38,7 +38,7 @@ from scrapy.utils.httpobj import urlparse_cached
 from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.ssl import _make_ssl_context
 
-from distcrawl.download.guard import allowed_addresses
+from distcrawl.download.guard import REMEDY, Refused, allowed_addresses
 from distcrawl.download.limits import OTHER_FILES, open_file_limit
 from distcrawl.download.pool import Connection, Endpoint, Pool
 from distcrawl.download.reader import ResponseReader
@@ -95,7 +95,10 @@ class HttpHandler(BaseDownloadHandler):
 
     async def _through_proxy(self, request: Request, turn: Turn | None) -> Response:
         with contextlib.suppress(CannotResolveHostError):  # Perhaps only the proxy can resolve it.
-            await self._allowed_addresses(queue_of(request.url))
+            host = queue_of(request.url)
+            allowed = await self._allowed_addresses(host)
+            if len(allowed) < len(await self._node.resolver.addresses(host)):
+                raise Refused(f"refused: the proxy could choose a private address ({REMEDY})")
         if self._proxy_handler is None:  # Importing it takes a tenth of a second.
             stock = load_object("scrapy.core.downloader.handlers.http11.HTTP11DownloadHandler")
             self._proxy_handler = build_from_crawler(stock, self.crawler)

@@ -154,7 +154,7 @@ class Dispatcher:
             if not host.loaded:
                 await self._hosts.load(host)
             if (job := await self.supply.next_job(host)) and self._may_go(host, job):
-                gap = self._crawl.policy.address_gap
+                gap = self._crawl.policy_for(host.name).address_gap
                 address = await self._resolver.main_address(host.name) if gap else None
                 if address and self._addresses.has_line(address):
                     call.end()  # A long line at one address must not keep other hosts waiting.

@@ -43,7 +43,14 @@ class Frontier:
             mail=mail,
             on_change=on_change,
         )
-        ledger = Ledger(self.checkpoint, kit.results.journal, kit.codec, kit.account, kit.visits)
+        ledger = Ledger(
+            self.checkpoint,
+            kit.results.journal,
+            kit.codec,
+            kit.account,
+            kit.visits,
+            kit.plan.dead_end,
+        )
         self.dispatcher = Dispatcher(
             crawl=crawl,
             crew=crew,
@@ -85,7 +92,6 @@ class Frontier:
             checkpoint=self.checkpoint,
             codec=kit.codec,
             lease_left=membership.time_left,
-            dead_end=kit.plan.dead_end,
         ).offer
         lender = Lender(
             kit=kit,

@@ -5,6 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from math import inf
 
 import msgpack
@@ -18,6 +19,12 @@ from distcrawl.store.values import Entry
 from distcrawl.tasks import Batcher, Crew
 
 IDLE_HOSTS_KEPT = 10_000
+
+
+class Place(Enum):
+    SEED_SERVER = auto()
+    ELSEWHERE = auto()
+    UNKNOWN = auto()
 
 
 @dataclass(slots=True, eq=False)
@@ -39,7 +46,7 @@ class Host:
     holds: int = 0  # Reasons to hand out nothing just now.
     pages: int = 0  # Fetched from it. Exact only while there is a max_pages_per_host.
     cookie_gate: str | None = None
-    on_seed_server: bool | None = None
+    place: Place | None = None  # For the scope `server`, once it has been looked up.
 
     def has_next(self) -> bool:
         if self.robots.errands and self.robots.next_errand():
@@ -99,7 +106,7 @@ class HostTable:
     def forget_verdicts(self) -> None:
         for host in (*self.active.values(), *self._idle.values()):
             host.robots.forget_unreachable()
-            host.on_seed_server = None
+            host.place = None
 
     async def load(self, host: Host) -> None:
         robots, state = await self._notes.ask(host)

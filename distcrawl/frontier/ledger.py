@@ -60,7 +60,9 @@ class Ledger:
         codec: Codec,
         account: Account,
         visits: Visits,
+        dead_end: Callable[[Request], None],
     ) -> None:
+        self._dead_end = dead_end
         self._visits = visits
         self._checkpoint = checkpoint
         self._journal = journal
@@ -83,6 +85,8 @@ class Ledger:
             outcome = Outcome.PASSED_ON
         self._account.outcomes[outcome] += 1
         if outcome in (Outcome.FAILED, Outcome.SKIPPED, Outcome.PARKED):
+            if request:
+                self._dead_end(request)
             url = request.url if request else host.name
             record = {
                 "url": url,

@@ -147,11 +147,11 @@ class Lender:
             elif host.closed and not any(e.under_way for e in host.robots.errands.values()):
                 raise TurnMissed  # Another host's answer would go to the next owner.
             elif time.monotonic() > deadline:
-                raise DownloadFailedError("no answer in time (asking for robots.txt)")
+                raise DownloadFailedError("robots.txt: no answer in time")
             else:
                 await asyncio.sleep(POLL)
         if isinstance(rules, Unreachable):
-            raise IgnoreRequest(f"{rules.reason} (asking for robots.txt)")
+            raise IgnoreRequest(f"robots.txt: {rules.reason}")
         if not rules.allows(url):
             raise IgnoreRequest("forbidden by robots.txt")
 

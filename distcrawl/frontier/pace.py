@@ -7,6 +7,7 @@ FIRST_BACKOFF = 5.0
 LONGEST_BACKOFF = 600.0
 LONGEST_REST = 86_400.0
 NOTABLE_WAIT = 60.0  # The operator is told when a host asks for this much.
+STRIKES_AT_ITS_WORD = 3
 STRIKES_TO_SHED = 10  # About half an hour of nothing but refusals and time-outs.
 
 
@@ -30,11 +31,15 @@ class Pace:
     def rest(self, now: float, seconds: float) -> None:
         self.rest_until = max(self.rest_until, now + min(seconds, LONGEST_REST))
 
-    def back_off(self, now: float, sent_at: float) -> None:
-        """Requests that were in flight together count as one strike."""
+    def back_off(self, now: float, sent_at: float, *, is_timed: bool = False) -> None:
+        """Requests that were in flight together count as one strike.
+
+        A host that has said how long to rest is taken at its word, the first few times.
+        """
         if sent_at > self._struck_at:
             self._struck_at = now
-            self.rest(now, min(FIRST_BACKOFF * 2 ** min(self.strikes, 20), LONGEST_BACKOFF))
+            if not is_timed or self.strikes >= STRIKES_AT_ITS_WORD:
+                self.rest(now, min(FIRST_BACKOFF * 2 ** min(self.strikes, 20), LONGEST_BACKOFF))
             self.strikes += 1
             if self.strikes > STRIKES_TO_SHED:
                 self.to_shed = 4 ** min(self.strikes - STRIKES_TO_SHED, 20)

@@ -62,7 +62,7 @@ class Supply:
     async def next_job(self, host: Host) -> Job | None:
         """Settles on the way whatever needs no request. Raises OverBudget."""
         while True:
-            if self._crawl.policy.scope == "server" and host.on_seed_server is None:
+            if self._crawl.policy.scope == "server" and host.place is None:
                 await self._vetting.locate(host)
             if host.robots.errands and host.name in self._crawl.orders.blocked:
                 self._robots.give_up(host, f"{host.name} is blocked")
@@ -94,7 +94,7 @@ class Supply:
             if rules is None:
                 return None
             if isinstance(rules, Unreachable):
-                verdict = Verdict(Outcome.FAILED, f"{rules.reason} (asking for robots.txt)")
+                verdict = Verdict(Outcome.FAILED, f"robots.txt: {rules.reason}")
             elif not rules.allows(url):
                 verdict = Verdict(Outcome.SKIPPED, "forbidden by robots.txt")
         if not verdict:

@@ -45,7 +45,6 @@ class Umpire:
         checkpoint: Checkpoint,
         codec: Codec,
         lease_left: Callable[[], float],
-        dead_end: Callable[[Request], None],
     ) -> None:
         self._crawl = crawl
         self._options = options
@@ -57,7 +56,6 @@ class Umpire:
         self._checkpoint = checkpoint
         self._codec = codec
         self._lease_left = lease_left
-        self._dead_end = dead_end
         self._followed: set[Turn] = set()  # Whose hosts wait for a redirect's target.
 
     def offer(self, host: Host, job: Job, address: AddressTurn | None) -> None:
@@ -84,6 +82,8 @@ class Umpire:
         if policy.concurrency > 1:
             self._contacted(host, time.monotonic() + travel_time(host.pace.gap(policy.delay)))
             self._dispatcher.schedule(host)
+        else:  # Its end will count, unless the concurrency is raised before that.
+            self._contacted(host, time.monotonic())
 
     def state_changed(self, host: Host) -> None:
         self._hosts.save_state(host)
@@ -123,8 +123,6 @@ class Umpire:
     def _close(self, turn: Turn, entry: Entry) -> None:
         host, then = turn.host, partial(self._settled, turn)
         self._ledger.close(host, entry, turn.request, turn.outcome, turn.reason, then)
-        if turn.outcome in (Outcome.FAILED, Outcome.SKIPPED):
-            self._dead_end(turn.request)
         if turn.outcome in FETCHED and not entry.again:
             host.pages += 1
             if self._crawl.policy_for(host.name).max_pages_per_host or not host.pages % PAGES_NOTED:

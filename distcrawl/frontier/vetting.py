@@ -10,7 +10,7 @@ from scrapy.exceptions import CannotResolveHostError
 from distcrawl.cluster.messages import message
 from distcrawl.cluster.retry import HELD_BACK
 from distcrawl.equipment import Equipment
-from distcrawl.frontier.hosts import Host
+from distcrawl.frontier.hosts import Host, Place
 from distcrawl.frontier.suspects import DEATHS_TO_SET_ASIDE
 from distcrawl.notices import notices
 from distcrawl.store.values import Entry, Outcome
@@ -35,13 +35,15 @@ class Vetting:
         """For the scope `server`, which only DNS can decide."""
         crawl = self._crawl
         if crawl.is_seed_host(host.name):
-            host.on_seed_server = True
+            host.place = Place.SEED_SERVER
             return
         async with self._finding_servers:
             if crawl.orders.seed_servers is None:  # Stored, since DNS may tell each node otherwise.
                 await crawl.announce("seed servers", await self._seed_servers())
-        host.on_seed_server = bool(
-            (await self._addresses(host.name)) & (crawl.orders.seed_servers or set())
+        addresses = await self._addresses(host.name)
+        is_near = addresses & (crawl.orders.seed_servers or set())
+        host.place = (
+            Place.SEED_SERVER if is_near else Place.ELSEWHERE if addresses else Place.UNKNOWN
         )
 
     def verdict(self, host: Host, entry: Entry, request: Request) -> Verdict | None:
@@ -71,7 +73,9 @@ class Vetting:
 
     def _link_verdict(self, host: Host, entry: Entry, request: Request) -> Verdict | None:
         crawl, policy = self._crawl, self._crawl.policy_for(host.name)
-        if policy.scope == "server" and not host.on_seed_server:
+        if policy.scope == "server" and host.place is Place.UNKNOWN:
+            return Verdict(Outcome.FAILED, f"cannot resolve {host.name}")
+        if policy.scope == "server" and host.place is not Place.SEED_SERVER:
             return Verdict(Outcome.SKIPPED, "not on a seed's server")
         # The crawl may have been narrowed since the link was queued, and may be widened again.
         if not crawl.wants(request):

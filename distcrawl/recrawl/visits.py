@@ -28,6 +28,8 @@ from distcrawl.recrawl.revisit import (
 from distcrawl.results.journal import Journal, Kind
 from distcrawl.store.values import FETCHED, Entry, Outcome
 
+WITHDRAWN_AT_ONCE = 200
+
 
 class Visits:
     def __init__(self, crawl: Crawl, journal: Journal, outbox: Outbox, codec: Codec) -> None:
@@ -55,6 +57,8 @@ class Visits:
             number = self._crawl.orders.recrawls
             is_new = number and version != SITEMAP
             self._note(request, url, version, Change.NEW if is_new else None, number)
+        elif outcome not in (*FETCHED, Outcome.REQUEUED) and self._crawl.policy.neardup_enabled:
+            self._unfile(url)  # It may have been filed just before a crash.
 
     def not_modified(self, request: Request, revisit: Revisit, validators: Version) -> None:
         self._answered.add(request)
@@ -70,8 +74,7 @@ class Visits:
         self._journal.record(Kind.GONE, {"url": url, "reason": reason})
         self._note(request, url, version, Change.GONE, revisit["round"], reason=reason)
         request.meta[REVISIT] = revisit | {"version": version}  # Redirects may yet lead back.
-        self._to_withdraw.append(url)
-        self._outbox.errands.append(self._withdraw)
+        self._unfile(url)
 
     def judged_anew(self, duplicates: Iterable[Entry]) -> Iterable[Entry]:
         """For duplicates whose original has left the index. In a recrawl they are revisits."""
@@ -85,9 +88,14 @@ class Visits:
         )
         return self._codec.in_place_of(entry, request)._replace(again=True)
 
+    def _unfile(self, url: str) -> None:
+        if not self._to_withdraw:
+            self._outbox.errands.append(self._withdraw)
+        self._to_withdraw.append(url)
+
     async def _withdraw(self) -> None:
         """No page may stay dropped for one that is gone, least of all its own new address."""
-        if urls := list(self._to_withdraw):
+        while urls := self._to_withdraw[:WITHDRAWN_AT_ONCE]:
             duplicates = await self._crawl.store.withdraw(list(map(page_key, urls)))
             self._outbox.entries += self.judged_anew(duplicates)
             del self._to_withdraw[: len(urls)]

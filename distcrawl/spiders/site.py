@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Self
@@ -23,6 +24,7 @@ from distcrawl.spiders.files import file_fields, is_wanted, read_file
 from distcrawl.spiders.linkmemory import LinkMemory
 from distcrawl.spiders.sitemaps import Sitemaps, is_sitemap, may_be_sitemap
 from distcrawl.store.values import MAX_DEPTH, Outcome
+from distcrawl.web.links import refresh_target
 from distcrawl.web.page import Page, PageReader, PageRefused, is_html, robots_directives
 from distcrawl.web.seeds import read_seeds
 from distcrawl.web.urls import Normaliser, origin_of, target_of
@@ -49,6 +51,7 @@ class SiteSpider(Spider):
             name=crawl or self.name,
             values=parse_values({name: arguments[name] for name in ARGUMENTS if name in arguments}),
             seeds=self._read_seeds if seeds else None,
+            seeds_source=seeds,
             seed_request=lambda url: link_request(url, 0, None),
             follow_again=self._follow_again,
             dead_end=self._remember_dead_end,
@@ -95,13 +98,13 @@ class SiteSpider(Spider):
         try:
             if is_sitemap(response):
                 yield from self._parse_sitemap(response, url)
-            elif "sitemap" in meta and not self._is_page_after_all(response, url):
+            elif "sitemap" in meta and not self.node.kit.crawl.admits(url):
                 self._conclude(response, Outcome.SKIPPED, "not a sitemap")
             elif is_html(content_type, response.body[:1024]):
                 page = self._reader.read(url, response.body, content_type)
                 yield from self._parse_page(response, url, page)
             elif not self._wants_file(content_type):
-                self._conclude(response, Outcome.SKIPPED, "not HTML (FILE_TYPES keeps it)")
+                self._conclude(response, Outcome.SKIPPED, "not HTML, and not in FILE_TYPES")
             elif self._may_keep(response, noindex=_directives(response)[0]):
                 record = self.record(response, url, read_file(response)) | file_fields(response)
                 if _is_news(response, url, record, links=()):
@@ -114,12 +117,14 @@ class SiteSpider(Spider):
     ) -> Iterator[Request | dict[str, Any]]:
         kit, meta = self.node.kit, response.meta
         noindex, nofollow = _directives(response)
+        if refresh := self._refresh_header(response, url):
+            page = replace(page, refresh=refresh, links=[*page.links, refresh])
         if page.bad_links:
             kit.account.skip("broken link", page.bad_links)
         if page.refresh and meta["depth"] == 0 and len(page.links) <= _LINKS_OF_A_SIGNPOST:
             kit.outbox.messages += kit.crawl.follow_moved_seed(page.refresh)
         if not revisit_of(response.request):  # Or a page would be a repeat of itself.
-            kit.traps.saw_page(url, meta["referer"], page.text)
+            kit.traps.saw_page(url, meta["referer"], page.title, page.text)
         for listener in kit.link_listeners if "found_again" not in meta else ():
             listener(url, page.links)
         links = [] if nofollow or page.nofollow else page.links
@@ -130,16 +135,17 @@ class SiteSpider(Spider):
             if _is_news(response, url, record, links):
                 yield PageRecord(record, url, page, response.request)
 
+    def _refresh_header(self, response: Response, url: str) -> str | None:
+        header = response.headers.get(b"Refresh")
+        target = header and refresh_target(header.decode(errors="replace"))
+        return self.normaliser.normalise(target, url) if target else None
+
     def _parse_sitemap(self, response: Response, url: str) -> Iterator[Request]:
         sitemaps, pages = self._sitemaps.read(response)
         self._conclude(response, Outcome.PASSED_ON, "")
         response.meta[FETCHED_VERSION] = url, SITEMAP
         yield from sitemaps
         yield from self._follow(url, 0, pages)
-
-    def _is_page_after_all(self, response: Response, url: str) -> bool:
-        """A missing sitemap often redirects to a page, which is then not fetched again."""
-        return "redirect_urls" in response.meta and self.node.kit.crawl.admits(url)
 
     def _may_keep(self, response: Response, *, noindex: bool) -> bool:
         revisit = revisit_of(response.request)
@@ -187,14 +193,14 @@ class SiteSpider(Spider):
         return [link_request(url, depth + 1, referer) for url in fresh]
 
     def _remember_dead_end(self, request: Request) -> None:
-        self._remember(request.url, request.meta["depth"], [], replace=False)
+        self._remember(request.url, request.meta["depth"], [], overwrite=False)
 
     def _remember(
-        self, url: str, depth: int, links: Sequence[str], *, replace: bool = True
+        self, url: str, depth: int, links: Sequence[str], *, overwrite: bool = True
     ) -> None:
         if (limit := self.node.kit.crawl.policy.max_depth) is not None:
             try:
-                if replace or self._memory.links_of(url) is None:
+                if overwrite or self._memory.links_of(url) is None:
                     self._memory.keep(url, links, depth if depth >= limit else None)
             except CrawlError as error:
                 self.node.fail(error)

@@ -19,12 +19,17 @@ _LIKELY_TYPE = re.compile(r"xml|text/|gzip|gunzip|octet-stream|rss|atom", re.IGN
 def may_be_sitemap(request: Request, content_type: str) -> bool:
     if "sitemap" in request.meta:
         return True
-    return request.meta["depth"] == 0 and bool(_LIKELY_TYPE.search(content_type or "text/"))
+    return _is_suspected(request) and bool(_LIKELY_TYPE.search(content_type or "text/"))
 
 
 def is_sitemap(response: Response) -> bool:
-    could_be = "sitemap" in response.meta or response.meta["depth"] == 0
+    could_be = "sitemap" in response.meta or _is_suspected(response)
     return could_be and looks_like_sitemap(response.body[:4096])
+
+
+def _is_suspected(link: Request | Response) -> bool:
+    """A page may link to a sitemap before an index names it, and it is fetched only once."""
+    return link.meta["depth"] == 0 or "sitemap" in link.url
 
 
 class Sitemaps:

@@ -16,7 +16,7 @@ class ClusterProgress(Display):
         try:
             roster = await self._store.roster()
         except CrawlError:
-            return {"state": "waiting for the store"}
+            return self._figures_of([]) | {"state": "waiting for the store"}
         if roster.statuses:  # The counts stay up when the last node has left.
             self._statuses = [Status.unpack(packed) for packed in roster.statuses.values()]
         return self._figures_of(self._statuses) | {"nodes": f"{len(roster.members)}"}

@@ -114,10 +114,15 @@ def _hrefs_of(tree: LexborHTMLParser) -> tuple[dict[str, None], str | None]:
         elif tag != "meta":
             href = element.attrs.get("src")
         elif refresh is None and element.attrs.sget("http-equiv").strip().lower() == "refresh":
-            target = _REFRESH(element.attrs.sget("content"))
-            href = refresh = (target[1] or target[2] or target[3] or None) if target else None
+            href = refresh = refresh_target(element.attrs.sget("content"))
         else:
             continue
         if href:
             hrefs[href[: href.index("#") + 1] if "#" in href else href] = None
     return hrefs, refresh
+
+
+def refresh_target(content: str) -> str | None:
+    """Of a meta refresh, or of the Refresh header, as written."""
+    target = _REFRESH(content)
+    return (target[1] or target[2] or target[3] or None) if target else None

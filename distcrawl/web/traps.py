@@ -15,6 +15,8 @@ REMEMBERED_URLS = 100_000
 REMEMBERED_HOSTS = 20_000
 
 _WORD = re.compile(r"[\u3040-\u9fff]|\b[^\W\d\u3040-\u9fff]+\b")  # Words with digits are ids.
+_DIGITS = b"0123456789"
+_PAGES_IN_HAND = 20_000
 _MOST_TEXT = 12_000
 _SHORT_TEXT = 200
 _LONG_TEXT = 1_000
@@ -82,19 +84,42 @@ class Traps:
 
     def __init__(self) -> None:
         self._hosts: _Recent[str, _HostText] = _Recent()
+        self._wholes: _Recent[int, None] = _Recent()  # Titles and texts, by host, less numbers.
+        self._credits: _Recent[int, tuple[float, float]] = _Recent()  # By URL: what it took off.
         self._growth: _Recent[int, int] = _Recent()  # By URL: hops on which its query grew.
         self._chains: _Recent[int, int] = _Recent()  # By URL: hops with nothing new, up to it.
 
-    def saw_page(self, url: str, referer: str | None, text: str) -> None:
+    def saw_page(self, url: str, referer: str | None, title: str, text: str) -> None:
         name = host_of(url)
         host = self._hosts.keep(name, self._hosts.get(name) or _HostText(), REMEMBERED_HOSTS)
-        if host.is_new(text):
-            host.repeats = max(host.repeats - _NEW_PAGE_CREDIT, 0)
-            host.weight = max(host.weight - _NEW_PAGE_CREDIT, 0)
+        # A catalogue's pages may differ only in their titles. A calendar soon runs out of those.
+        has_new_title = self._is_first(name, *_WORD.findall(title))
+        has_new_text = self._is_first(name, text.encode(errors="replace").translate(None, _DIGITS))
+        if (has_new_text and host.is_new(text)) or has_new_title:
+            credit = min(host.repeats, _NEW_PAGE_CREDIT), min(host.weight, _NEW_PAGE_CREDIT)
+            host.repeats -= credit[0]
+            host.weight -= credit[1]
+            self._credits.keep(hash(url), credit, _PAGES_IN_HAND)
         else:
-            host.repeats += 1
-            host.weight += 1 if len(text) > _SHORT_TEXT else _SHORT_PAGE_WEIGHT
-            self._chains.keep(hash(url), self._chains.get(hash(referer), 0) + 1, REMEMBERED_URLS)
+            self._repeat(host, url, referer, 1 if len(text) > _SHORT_TEXT else _SHORT_PAGE_WEIGHT)
+
+    def saw_duplicate(self, url: str, referer: str | None, original: str) -> None:
+        """The near-duplicate index remembers more than a host's filter. A mirror is no trap."""
+        host, credit = self._hosts.get(host_of(url)), self._credits.pop(hash(url), None)
+        if host and credit and host_of(original) == host_of(url):
+            host.repeats += credit[0]
+            host.weight += credit[1]
+            self._repeat(host, url, referer, 1)
+
+    def _repeat(self, host: _HostText, url: str, referer: str | None, weight: float) -> None:
+        host.repeats += 1
+        host.weight += weight
+        self._chains.keep(hash(url), self._chains.get(hash(referer), 0) + 1, REMEMBERED_URLS)
+
+    def _is_first(self, *parts: str | bytes) -> bool:
+        is_first = (key := hash(parts)) not in self._wholes
+        self._wholes.keep(key, None, REMEMBERED_URLS)
+        return is_first
 
     def judge(self, url: str, referer: str, limits: TrapLimits) -> str | None:
         """Why the link is not followed, with the setting that allows it; or None."""

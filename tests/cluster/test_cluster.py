@@ -165,7 +165,7 @@ def test_a_node_that_dies_while_seeding_loses_no_seed(start, serve, tmp_path):
         "seeder", seeds=tmp_path / "seeds.txt", EXTENSIONS=extension, CLUSTER_LEASE=1, options=dying
     )
     seeder.wait(-signal.SIGKILL)
-    assert "1 pages, 0 duplicates, 0 failed, 20,000 skipped" in start("heir").wait().output
+    assert "1 page, 0 duplicates, 0 failed, 20,000 skipped" in start("heir").wait().output
 
 
 def test_buckets_move_from_a_node_that_is_behind_to_an_idle_one(start, serve, tmp_path):

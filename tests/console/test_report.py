@@ -77,7 +77,7 @@ def test_the_graph_counts_linking_pages_and_has_hosts_outside_the_scope(crawled)
 def test_a_crawl_goes_on_when_the_recorder_cannot_write(nodes, serve, tmp_path):
     for name in (HISTORY, HOST_LINKS):
         (tmp_path / "job" / name).mkdir(parents=True)
-    assert "1 pages" in nodes.crawl(seeds=[serve({"/": page()}).url()]).output
+    assert ": 1 page," in nodes.crawl(seeds=[serve({"/": page()}).url()]).output
 
 
 def test_the_report_takes_any_items_and_counts_a_url_once_over_folders(tmp_path):

@@ -140,3 +140,10 @@ def test_a_wrong_value_is_refused_before_it_is_sent(nodes, serve):
         assert (result.returncode, message in line) == (1, True), line
     after = distcrawl("status", "--json", "--job", job).stdout
     assert json.loads(after)["values"] == json.loads(before)["values"]
+
+
+def test_the_same_command_does_not_undo_set_but_a_new_value_does(nodes, serve):
+    values = {"seeds": [serve({"/": page()}).url()], "DOWNLOAD_DELAY": 0.1}
+    distcrawl("set", "delay=5", "--job", nodes.crawl(**values).job)
+    assert "5 s between requests" in nodes.crawl(**values).output
+    assert "0.2 s between requests" in nodes.crawl(DOWNLOAD_DELAY=0.2).output

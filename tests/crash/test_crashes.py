@@ -1,16 +1,17 @@
 """Single faults, and what the node says of them."""
 
 import json
+import random
 import resource
 import signal
 import time
 
 import pytest
 
-from tests.nodes import export, exported_urls
+from tests.nodes import distcrawl, environment, export, exported_urls
 from tests.plugins import with_pipeline
 from tests.servers import wait_until
-from tests.sites import page
+from tests.sites import Answer, page
 
 
 def numbered(serve, count, *more):
@@ -137,3 +138,16 @@ def test_a_node_alone_outlives_a_suspend_and_a_renamed_folder(nodes, serve_web):
     assert "Warning" not in node.output
     node.job.rename(node.job.with_name("renamed"))
     assert exported_urls(nodes.crawl("renamed").job) == sorted(web.urls)
+
+
+def test_a_copy_is_kept_when_its_original_is_lost_in_a_crash_and_then_gone(nodes, serve):
+    words = random.Random(1).choices(
+        [a + b for a in "bdfgklmn" for b in ("ara", "eno", "iku")], k=600
+    )
+    text = "</p><p>".join(" ".join(words[n : n + 12]) + "." for n in range(0, 600, 12))
+    site = serve({"/original": page(text=text), "/copy": page(text=text)})
+    dying = {"EXTENSIONS": {"tests.crash.steps.DieAtStep": 0}, "seeds": [site.url("/original")]}
+    nodes.crawl(options={"env": environment(DIE_AT="before sync")}, code=-signal.SIGKILL, **dying)
+    site.routes["/original"] = Answer(status=404)
+    distcrawl("add", site.url("/copy"), "--job", nodes.folder / "job")
+    assert exported_urls(nodes.crawl().job) == [site.url("/copy")]

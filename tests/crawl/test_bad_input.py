@@ -99,3 +99,12 @@ def test_the_resume_line_hides_the_password(nodes, serve, redis_server):
     assert "redis://:***@" in node.output
     assert "hunter2" not in node.output
     assert not [path for path in node.job.iterdir() if b"hunter2" in path.read_bytes()]
+
+
+def test_a_resume_reads_the_seeds_file_only_if_it_has_changed(nodes, serve, tmp_path):
+    site, seeds = serve({"*": page()}), tmp_path / "seeds.txt"
+    seeds.write_text(f"{site.url()}\nnot a url\n")
+    assert "line 2" in nodes.crawl(seeds=seeds).output
+    assert "line 2" not in nodes.crawl(seeds=seeds).output
+    seeds.write_text(site.url("/other"))
+    assert "other seeds" in nodes.crawl(seeds=seeds, code=1).output

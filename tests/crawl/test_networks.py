@@ -54,7 +54,8 @@ def test_the_scope_server_follows_names_on_a_seeds_address(nodes, serve):
     seeds = [site.url("/", "seed.test")]
     node = nodes.crawl(seeds=seeds, scope="server", DNS_OVERRIDES=overrides, **FAKE_DNS)
     assert exported_urls(node.job) == [site.url("/", "same.test"), *seeds]
-    assert len(export(node.job, "--skipped")) == 2
+    assert exported_urls(node.job, "--skipped") == [site.url("/", "other.test")]
+    assert exported_urls(node.job, "--failures") == [site.url("/", "dead.test")]
 
 
 def test_many_dead_hosts_end_as_failures(nodes, serve, tmp_path):

@@ -38,7 +38,7 @@ def test_a_host_whose_robots_txt_never_answers_ends_as_failures(nodes, serve):
         seeds=[site.url("/", "a.test"), site.url()], DNS_OVERRIDES=NAMES, RETRY_TIMES=1
     )
     assert site.paths("a.test") == ["/robots.txt"] * 2
-    assert export(node.job, "--failures")[0]["reason"] == "HTTP 500 (asking for robots.txt)"
+    assert export(node.job, "--failures")[0]["reason"] == "robots.txt: HTTP 500"
 
 
 def test_robotstxt_obey_can_be_turned_off(nodes, serve):

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.nodes import export, exported_urls
-from tests.sites import page, redirect
+from tests.sites import Answer, page, redirect
 
 NAMES = dict.fromkeys(("old.test", "new.test", "www.new.test"), "127.0.0.1")
 
@@ -17,7 +17,8 @@ def test_a_target_is_fetched_once_however_it_was_reached(nodes, serve):
 @pytest.mark.parametrize("at_once", [1, 8])
 def test_pages_behind_a_cookie_gate_are_fetched_also_after_a_restart(nodes, serve, at_once):
     def guarded(visit):
-        return page() if "seen=1" in visit.headers.get("Cookie", "") else redirect("/gate")
+        turned_away = redirect("/gate", **{"Set-Cookie": "balancer=7"})
+        return page() if "seen=1" in visit.headers.get("Cookie", "") else turned_away
 
     paths = [f"/{letter}" for letter in "abcdefghijklmnop"]
     site = serve({"/": page(*paths), "*": guarded})
@@ -55,3 +56,24 @@ def test_a_seed_that_has_moved_takes_the_scope_and_its_robots_txt_along(nodes, s
     nodes.crawl(seeds=[site.url("/", "old.test"), site.url("/b", "old.test")], DNS_OVERRIDES=NAMES)
     assert site.paths("old.test") == ["/robots.txt", "/"]
     assert site.paths("www.new.test") == ["/robots.txt", "/", "/a"]
+
+
+def test_a_session_handshake_is_no_loop(nodes, serve):
+    site = serve(
+        {"/": lambda visit: page() if "Cookie" in visit.headers else redirect("/?PHPSESSID=1")}
+    )
+    site.routes["/?PHPSESSID=1"] = redirect("/", **{"Set-Cookie": "seen=1"})
+    assert exported_urls(nodes.crawl(seeds=[site.url()]).job) == [site.url()]
+
+
+def test_a_seed_has_moved_though_its_first_hop_was_linked_to_before(nodes, serve):
+    site = serve()
+    site.routes |= {
+        "old.test/first": page("/home"),
+        "old.test/": Answer(status=301, headers={"Location": "/home"}, delay=0.5),
+        "old.test/home": redirect(site.url("/", "new.test"), 301),
+        "new.test/": page(),
+    }
+    seeds = [site.url(path, "old.test") for path in ("/first", "/")]
+    node = nodes.crawl(seeds=seeds, DNS_OVERRIDES=NAMES)
+    assert site.url("/", "new.test") in exported_urls(node.job)

@@ -56,8 +56,9 @@ def test_every_kind_of_link_is_followed(nodes, serve):
         '<map><area href="/area"></map><iframe src="/iframe"></iframe><img src="/no.png">'
     )
     site.routes["/frames"] = '<frameset><frame src="/frame"></frameset>'
+    site.routes["/area"] = Answer(page(), headers={"Refresh": "0; url=/header"})
     nodes.crawl(seeds=[site.url()])
-    wanted = ["/", "/area", "/frame", "/frames", "/iframe", "/refresh", "/robots.txt"]
+    wanted = ["/", "/area", "/frame", "/frames", "/header", "/iframe", "/refresh", "/robots.txt"]
     assert sorted(site.paths()) == wanted
 
 
@@ -193,10 +194,10 @@ def test_every_url_ends_as_a_page_a_failure_or_a_skip(nodes, serve):
     }
     assert reasons("--skipped") == {
         "away": "redirects outside scope, allow or deny",
-        "song": "not HTML (FILE_TYPES keeps it)",
+        "song": "not HTML, and not in FILE_TYPES",
         "noindex": "noindex",
         "private": "forbidden by robots.txt",
     }
     assert exported_urls(node.job) == [site.url()]
     assert site.paths().count("/broken") == 3
-    assert "1 pages, 0 duplicates, 9 failed, 4 skipped, 0 queued" in node.output
+    assert "1 page, 0 duplicates, 9 failed, 4 skipped, 0 queued" in node.output

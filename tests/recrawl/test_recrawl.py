@@ -197,7 +197,7 @@ def test_a_redirect_that_only_sets_a_cookie_is_no_loss_of_the_page(nodes, serve)
     job = nodes.crawl(seeds=[serve({"/": gate}).url()]).job
     recrawl(job)
     output = nodes.crawl().output
-    assert "1 pages" in output
+    assert ": 1 page," in output
     assert "0 new, 0 changed, 1 unchanged, 0 gone." in output
 
 

@@ -17,8 +17,8 @@ def prose(seed, words=120):
     return " ".join(random.Random(seed).choices(WORDS, k=words))
 
 
-def walk(site):
-    """`site` gives a page number's text and links. Returns how many pages were fetched."""
+def walk(site, *, is_copy=False):
+    """Counts the pages fetched. `site` gives a page's text (or title, tab, text) and links."""
     traps, queue, seen, fetched = Traps(), deque([(0, None)]), {0}, 0
     while queue and fetched < ENDLESS:
         number, referer = queue.popleft()
@@ -27,7 +27,10 @@ def walk(site):
             continue
         fetched += 1
         text, links = site(number)
-        traps.saw_page(url, referer, text)
+        title, _, text = text.rpartition("\t")
+        traps.saw_page(url, referer, title, text)
+        if is_copy and number >= 30:
+            traps.saw_duplicate(url, referer, "http://a.test/")
         queue.extend((link, url) for link in links if link not in seen)
         seen.update(links)
     return fetched
@@ -52,8 +55,17 @@ def reworded(n):
         (lambda n: (f"{prose('same')} session {n:x}0", [3 * n + k for k in (1, 2, 3)]), 1100),
         (lambda n: (reworded(n), [5 * n + k for k in range(1, 6)]), 1500),
         (lambda n: ("Nothing here.", [2 * n + 1, 2 * n + 2]), 5100),
+        (lambda n: (prose(n % 30, 400), [n + 1]), 300),
     ],
-    ids=["calendar", "Chinese calendar", "with years", "copies", "near copies", "empty tree"],
+    ids=[
+        "calendar",
+        "Chinese calendar",
+        "with years",
+        "copies",
+        "near copies",
+        "empty tree",
+        "cycle",
+    ],
 )
 def test_an_endless_site_ends(site, most):
     assert walk(site) <= most
@@ -68,8 +80,17 @@ def test_an_endless_site_ends(site, most):
         lambda n: (f"Item {n}", range(4 * n + 1, 4 * n + 5)),
         lambda n: (f"Item {n}", [] if n % 10 else range(n + 1, n + 11)),
         lambda n: (prose(n) if n % 2 else f"Page {n}", [] if n % 2 else [n + 1, n + 2]),
+        lambda n: (f"{prose(n, 3)}\t{prose('blurb')} {n}", [n + 1]),
     ],
-    ids=["articles", "notes", "products", "bare tree", "bare listing", "listing of articles"],
+    ids=[
+        "articles",
+        "notes",
+        "products",
+        "bare tree",
+        "bare listing",
+        "listing of articles",
+        "titles",
+    ],
 )
 def test_a_large_honest_site_is_not_cut(site):
     def finite(n):
@@ -93,3 +114,10 @@ def test_a_large_honest_site_is_not_cut(site):
 def test_only_a_path_that_keeps_repeating_is_cut(path, is_trap):
     verdict = Traps().judge(f"http://a.test{path}", "http://a.test/", Policy().trap_limits)
     assert bool(verdict) == is_trap
+
+
+def test_pages_that_only_the_index_knows_for_copies_end_too():
+    def site(n):
+        return f"{prose(n % 30, 400)} {prose(n, 3)}", [n + 1]
+
+    assert walk(site, is_copy=True) <= 300
