@@ -72,7 +72,7 @@ def by_trafilatura_and_minhash(documents: Sequence[Document]) -> Answers:
     index, empty, threshold = MinHashLSH(threshold=0.45), MinHash(), 0.45
     seen: dict[str, MinHash] = {}
     for document in documents:
-        found = shingles(trafilatura.extract(document.body.decode()) or "")
+        found = shingles(trafilatura.extract(document.body.decode(), include_comments=False) or "")
         own = seen[document.url] = empty.copy()
         own.update_batch(found)
         scores = [(own.jaccard(seen[url]), url) for url in index.query(own) if found]

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from xxhash import xxh3_64_intdigest
 
-BITS_PER_FEATURE = 10
+BITS_PER_FEATURE = 8
 FEWEST_BITS = 128
 
 _GREATEST_HASH = 2**64 - 1

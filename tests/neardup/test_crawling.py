@@ -119,7 +119,7 @@ def test_two_nodes_keep_one_page_of_each_article_through_a_kill(
         redis_server.kill()
         redis_server.start()
         other.wait()
-    one.wait()
+    assert "Error processing" not in one.wait().output
 
     generated = GeneratedWeb(origins=[], pages=60, reprints=0.3)
     articles = {web.url(h, p): generated.article_id(h, p) for h in range(12) for p in range(60)}

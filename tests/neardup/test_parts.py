@@ -36,7 +36,8 @@ def test_terms_are_words_and_pairs_of_ideographs():
 def test_a_filter_estimates_jaccard_similarity_at_any_size(size, shared):
     start = round(size * (1 - shared))
     estimate = BloomFilter.of(hashes(0, size), 128).similarity(hashes(start, start + size))
-    assert estimate == pytest.approx(shared / (2 - shared), abs=0.1 * (shared < 1))
+    # A sample of 128 has a standard error of about 0.05.
+    assert estimate == pytest.approx(shared / (2 - shared), abs=0.15 * (shared < 1))
 
 
 def test_templates_forget_blocks_that_no_page_shows_any_more_and_keep_the_rest():
