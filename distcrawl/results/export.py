@@ -12,12 +12,14 @@ from typing import Any
 
 from distcrawl.errors import CrawlError
 from distcrawl.job import Job
-from distcrawl.results.journal import Kind, record_in, scan_all
+from distcrawl.results.journal import Kind, Line, record_in, scan_all
+from distcrawl.results.loops import urls_in_loops
 
 # What a recrawl finds in a page's place ranks with pages, so the newest of them stands. The other
 # kinds rank alike, so a failure that a retry turned into a redirect is no longer listed.
 _RANK: dict[str, int] = {Kind.PAGE: 2, Kind.GONE: 2, Kind.NOW_DUPLICATE: 2, Kind.DUPLICATE: 1}
 _LISTED_AS: dict[str, str] = {Kind.NOW_DUPLICATE: Kind.DUPLICATE.value}
+_LOOP = "redirect loop"
 
 _KEEP_BEST = """
     INSERT INTO best VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE
@@ -50,9 +52,7 @@ class Selection:
         self._index = sqlite3.connect("")
         self._index.execute("CREATE TABLE best (key UNIQUE, rank, time, kind, journal, offset)")
         rows = (
-            (key, _RANK.get(kind, 0), time, _LISTED_AS.get(kind, kind), number, offset)
-            for number, (offset, kind, time, key, _) in scan_all(journals, warn)
-            if kind not in (Kind.VISIT, Kind.NEARER)
+            _row(number, line) for number, line in scan_all(journals, warn) if _is_outcome(line)
         )
         self._index.executemany(_KEEP_BEST, rows)
         self._index.execute("CREATE INDEX place ON best (kind, journal, offset)")
@@ -61,6 +61,20 @@ class Selection:
         return self.of_kind(self._kind)
 
     def of_kind(self, kind: Kind) -> Iterator[dict[str, Any]]:
+        yield from self._records(kind)
+        if kind == Kind.FAILURE:
+            redirects = ((each["url"], each["target"]) for each in self._records(Kind.REDIRECT))
+            for url in urls_in_loops(redirects):
+                yield {"url": url, "reason": _LOOP, "referer": self._record_of(url).get("referer")}
+
+    def _record_of(self, url: str) -> dict[str, Any]:
+        query = "SELECT journal, offset FROM best WHERE key = ?"
+        number, offset = self._index.execute(query, (url,)).fetchone()
+        with self._journals[number].open("rb") as file:
+            file.seek(offset)
+            return record_in(file.readline())
+
+    def _records(self, kind: Kind) -> Iterator[dict[str, Any]]:
         query = "SELECT offset FROM best WHERE kind = ? AND journal = ? ORDER BY offset"
         for number, path in enumerate(self._journals):
             with path.open("rb") as file:
@@ -70,6 +84,18 @@ class Selection:
 
     def close(self) -> None:
         self._index.close()
+
+
+def _is_outcome(line: Line) -> bool:
+    """A sitemap leaves only a visit, which must end any failure or redirect before it."""
+    if line.kind == Kind.VISIT:
+        return "no_page" in line.record["version"]
+    return line.kind != Kind.NEARER
+
+
+def _row(journal: int, line: Line) -> tuple[Any, ...]:
+    offset, kind, time, key, _ = line
+    return key, _RANK.get(kind, 0), time, _LISTED_AS.get(kind, kind), journal, offset
 
 
 def best_records(

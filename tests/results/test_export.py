@@ -1,29 +1,56 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from distcrawl.errors import CrawlError
 from distcrawl.job import Job
 from distcrawl.results.appendfile import AppendFile
 from distcrawl.results.journal import Journal, Kind
+from distcrawl.results.loops import urls_in_loops
 from tests.nodes import distcrawl, export
 
 
 def write(folder, *records):
-    """Each record is a kind, a time and a URL."""
-    times = (time for _, time, _ in records)
+    """Each record is a kind, a time, a URL and perhaps a dict of more fields."""
+    times = (record[1] for record in records)
     journal = Journal(Job(folder).journal, lambda: next(times))
-    for kind, time, url in records:
-        journal.record(kind, {"url": url, "time": time})
+    for kind, time, url, *more in records:
+        journal.record(kind, dict(*more, url=url, time=time))
     journal.file.close()
     return folder
+
+
+def hop(time, url, target):
+    return Kind.REDIRECT, time, url, {"target": target, "referer": f"before {url}"}
 
 
 def test_each_url_comes_once_as_its_best_kind_and_the_newest_of_that(tmp_path):
     one = write(tmp_path / "1", (Kind.PAGE, 2, "a"), (Kind.FAILURE, 9, "b"), (Kind.FAILURE, 1, "c"))
     two = write(tmp_path / "2", (Kind.PAGE, 1, "a"), (Kind.DUPLICATE, 9, "a"))
-    write(two, (Kind.DUPLICATE, 1, "b"), (Kind.REDIRECT, 2, "c"), (Kind.FAILURE, 3, "d"))
+    write(two, (Kind.DUPLICATE, 1, "b"), hop(2, "c", "a"), (Kind.FAILURE, 3, "d"))
     assert export(one, two, one) == export(tmp_path) == [{"url": "a", "time": 2}]
     assert export(one, two, "--duplicates") == [{"url": "b", "time": 1}]
     assert export(one, two, "--failures") == [{"url": "d", "time": 3}]
+
+
+def test_urls_whose_newest_redirects_form_a_cycle_over_journals_are_failures(tmp_path):
+    one = write(tmp_path / "1", hop(1, "way in", "a"), hop(1, "a", "b"), hop(1, "c", "d"))
+    two = write(tmp_path / "2", hop(1, "b", "a"), hop(1, "d", "c"), hop(2, "d", "elsewhere"))
+    write(one, hop(1, "page", "gate"), hop(2, "gate", "page"), (Kind.PAGE, 3, "page"))
+    write(two, hop(1, "map", "map"), (Kind.VISIT, 2, "map", {"version": {"no_page": "sitemap"}}))
+    assert export(one, two, "--failures") == [
+        {"url": url, "reason": "redirect loop", "referer": f"before {url}"} for url in "ab"
+    ]
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(st.dictionaries(st.sampled_from("abcdefg"), st.sampled_from("abcdefgh")))
+def test_a_url_is_in_a_loop_if_and_only_if_its_redirects_lead_back_to_it(targets):
+    def comes_back(start):
+        url = start
+        return any((url := targets.get(url)) == start for _ in targets)
+
+    assert sorted(urls_in_loops(targets.items())) == sorted(filter(comes_back, targets))
 
 
 def test_a_journal_torn_at_any_byte_is_read_and_then_repaired(tmp_path):
