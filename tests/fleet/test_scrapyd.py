@@ -101,3 +101,4 @@ def test_an_error_is_the_last_line_of_the_job_log(scrapyd):
     log = scrapyd.log_when_done(scrapyd.schedule(seeds="missing.txt"))
     assert log.splitlines()[-1].startswith("Error: ")
     assert "missing.txt" in log.splitlines()[-1]
+    assert "Traceback" not in log

@@ -3,6 +3,7 @@
 import argparse
 import difflib
 import gc
+import logging
 
 from scrapy.commands import crawl
 from scrapy.crawler import Crawler
@@ -58,12 +59,23 @@ class Command(crawl.Command):
     def _crawl(self, crawler: Crawler, arguments: dict[str, str]) -> None:
         assert self.crawler_process
         failures: list[Failure] = []
+        _hide_aftermath_of_a_false_start(crawler)
         running = self.crawler_process.crawl(crawler, **arguments)
         deferred_from_coro(running).addErrback(failures.append)
         _collect_garbage_rarely()
         self.crawler_process.start()
         for failure in failures:
             failure.raiseException()
+
+
+def _hide_aftermath_of_a_false_start(crawler: Crawler) -> None:
+    """Scrapy closes what it never opened, and logs tracebacks. `run` reports the cause."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return record.levelno < logging.ERROR or crawler.crawling or Node.of(crawler).engine_has_run
+
+    for name in ("scrapy.core.engine", "scrapy.utils.signal"):
+        logging.getLogger(name).addFilter(is_news)
 
 
 def _collect_garbage_rarely() -> None:
