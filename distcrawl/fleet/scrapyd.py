@@ -1,6 +1,7 @@
 """One scrapyd's HTTP API. Each call has a time limit, so one hung PC cannot hold up the others."""
 
 import asyncio
+import os
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
@@ -34,7 +35,8 @@ class Scrapyd:
         self.name = name
         self.url = url.rstrip("/")
         self.project = project
-        self._login = login
+        # requests would send Latin-1, where scrapyd expects UTF-8.
+        self._login = login and tuple(map(os.fsencode, login))
 
     def __str__(self) -> str:
         return f"{self.name} ({self.url})"

@@ -48,7 +48,7 @@ class Scrapyd:
         self.session = requests.Session()
         self.session.trust_env = False
         if "username" in options:
-            self.session.auth = (options["username"], options["password"])
+            self.session.auth = (options["username"], options["password"].encode())
         options |= {"bind_address": "127.0.0.1", "http_port": self.port, "poll_interval": 0.1}
         lines = [f"{name} = {value}\n" for name, value in options.items()]
         folder.mkdir()

@@ -47,9 +47,9 @@ def test_a_fleet_outlives_a_killed_node_and_a_lost_scrapyd_and_leaks_no_password
     redis = cleanup.enter_context(RedisServer(tmp_path / "redis", "--requirepass", "hush-hush"))
     secret = {"DISTCRAWL_REDIS_URL": redis.url.replace("//", "//:hush-hush@")}
     one = new_scrapyd("one", env=secret).launch()
-    two = new_scrapyd("two", env=secret, username="me", password="let-me-in", jobs_dir="jobs")
+    two = new_scrapyd("two", env=secret, username="me", password="lét-me-€n", jobs_dir="jobs")
     desk.configure("username = me", "password = ${LOGIN}", one=one.ready(), two=two)
-    desk.env |= secret | {"LOGIN": "let-me-in"}
+    desk.env |= secret | {"LOGIN": "lét-me-€n"}
     (desk.folder / "seeds.txt").write_text(endless.url())
 
     watch = desk.fleet("start", "-a", "seeds=seeds.txt", *QUICK)
