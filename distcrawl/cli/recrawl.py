@@ -116,7 +116,7 @@ def _choice(older_than: str | None, match: str | None) -> "Choice":
 
     try:
         pattern = re.compile(match or "")
-    except re.error as error:
+    except (re.error, OverflowError) as error:
         raise CrawlError(f"--match is no regular expression ({error}). Correct it.") from None
     if older_than is None:
         return Choice(pattern, None)

@@ -14,6 +14,9 @@ from distcrawl.errors import CrawlError
 
 
 async def _set(crawl: Crawl, values: dict[str, Any], host: str | None = None) -> Receipt:
+    for name, value in values.items():
+        if isinstance(value, list | dict):  # As text, a list would pass for a regular expression.
+            raise CrawlError(f"{name} must be one value. Join patterns with |.")
     return await orders.set_values(crawl, {name: str(v) for name, v in values.items()}, host)
 
 

@@ -1,6 +1,7 @@
 """Serving the console."""
 
 import asyncio
+import logging
 import os
 import re
 import secrets
@@ -10,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.log import server_logger
 
 from distcrawl.console.api import Api, errors_as_json
 from distcrawl.console.guard import guard, is_loopback
@@ -20,7 +23,8 @@ TOKEN_VARIABLE = "DISTCRAWL_CONSOLE_TOKEN"
 LARGEST_BODY = 16 * 1024 * 1024
 TIME_TO_CLOSE = 0.5
 
-_ADDRESS = re.compile(r"(?:(\[[0-9a-fA-F:.]+\]|[\w.-]+):)?([0-9]{1,5})").fullmatch
+_HOST = r"\[[0-9a-fA-F:.]+\]|[\w-]{1,63}(?:\.[\w-]{1,63})*\.?"
+_ADDRESS = re.compile(rf"(?:({_HOST}):)?([0-9]{{1,5}})", re.ASCII).fullmatch
 
 
 async def serve(
@@ -34,6 +38,7 @@ async def serve(
         client_max_size=LARGEST_BODY,
     )
     app.add_routes(Api(watch, folders).routes())
+    server_logger.addFilter(_is_our_fault)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=TIME_TO_CLOSE)
     await runner.setup()
     watching = asyncio.create_task(watch.run())
@@ -55,6 +60,11 @@ async def serve(
         looked.cancel()
         watching.cancel()
         await asyncio.wait([watching])
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """Anyone can send a malformed request, and its traceback would quote any token in it."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 async def _listen(runner: web.AppRunner, host: str, port: int) -> int:

@@ -40,10 +40,13 @@ class Facts:
             self.outcomes[kind, kind_of_reason(record.get("reason", "dropped"), host)] += 1
         if kind == Kind.FAILURE and len(self.broken_links) < MOST_BROKEN_LINKS:
             self.broken_links.append(record)
-        if original := record.get("duplicate_of"):  # With NEARDUP_DROP off, a page may have it.
+        original, similarity = record.get("duplicate_of"), record.get("similarity")
+        # With NEARDUP_DROP off, a page may have these. Another spider's item may have anything.
+        if isinstance(original, str) and isinstance(similarity, int | float):
             self.group_sizes[original] += 1
             if self.group_sizes[original] <= COPIES_A_GROUP:
-                self.copies[original].append({key: record[key] for key in ("url", "similarity")})
+                url = str(record.get("url", "(no URL)"))
+                self.copies[original].append({"url": url, "similarity": similarity})
 
     def work_done(self) -> tuple[int, float]:
         """Pages fetched and seconds taken, over the times when the crawl ran."""

@@ -8,6 +8,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from distcrawl.console.commands import COMMANDS
 from distcrawl.console.metrics import OF_CRAWL, OF_NODE
+from distcrawl.console.server import serve as serve_console
+from distcrawl.errors import CrawlError
 from tests.console.consoles import DISTCRAWL, Console, endless
 from tests.neardup.articles import article
 from tests.nodes import ROOT, Nodes, distcrawl, environment
@@ -77,6 +79,8 @@ def test_another_site_is_refused_even_with_the_token(console, header):
         ("POST", "set", '{"values": {"delay": -1}}', 400, "give a number of 0 or more"),
         ("POST", "set", '{"values": ["delay"]}', 400, "values must be an object"),
         ("POST", "set", '{"values": {"delay": 9}, "host": ""}', 400, "not empty"),
+        ("POST", "set", '{"values": {"allow": ["/a", "/b"]}}', 400, "must be one value"),
+        ("POST", "set", '{"values": {"deny": "a{99999999999}"}}', 400, "regular expression"),
         ("POST", "block", "{}", 400, "these fields: host"),
         ("POST", "block", '{"host": 7}', 400, "host must be a string"),
         ("POST", "pause", "[]", 400, "a JSON object"),
@@ -93,6 +97,18 @@ def test_a_wrong_call_gets_its_cause_as_json(console, method, path, body, status
     answer = console.request(method, f"/api/{path}", body)
     assert answer[0] == status
     assert words in json.loads(answer[1])["error"]
+
+
+def test_a_malformed_request_puts_nothing_on_the_terminal(console):
+    before = console.process.output
+    assert console.request("GET", f"/?token={TOKEN}&{'a' * 9000}")[0] == 400
+    assert console.process.output == before
+
+
+@pytest.mark.parametrize("listen", ["a..b:0", f"{'a' * 64}:0"])
+async def test_a_host_that_no_resolver_takes_is_refused(listen):
+    with pytest.raises(CrawlError, match="give PORT or HOST:PORT"):
+        await serve_console(None, listen, [], print)
 
 
 def test_hosts_are_searched_and_paged_and_say_why_they_wait(console):

@@ -226,7 +226,7 @@ def test_bad_input_gets_one_line_that_says_what_to_do(nodes, serve):
         ((), "Name the nodes' folders"),
         (("redis://:secret@server",), "Name the nodes' folders"),
         ((job, "--older-than", "7"), "as in 7d"),
-        ((job, "--match", "("), "no regular expression"),
+        ((job, "--match", "a{99999999999}"), "no regular expression"),
         ((job, "--report"), "No recrawl has fetched"),
         ((job, other), "belongs to another crawl"),
     ):
