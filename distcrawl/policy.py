@@ -57,7 +57,7 @@ def _algorithm(value: Any) -> str:
 def _pattern(value: Any) -> str:
     try:
         return re.compile(str(value).encode().decode()).pattern
-    except (re.error, UnicodeError) as error:
+    except (re.error, UnicodeError, OverflowError) as error:
         raise ValueError(f"give a regular expression ({error})") from None
 
 

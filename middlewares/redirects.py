@@ -85,7 +85,8 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
             for page in self._gates.let_through(turn, response, target):
                 self.crawler.engine.crawl(page)
             self._gates.note_redirect(turn, response, redirected)
-            self._node.results.journal.record(Kind.REDIRECT, {"url": source, "target": target})
+            record = {"url": source, "target": target, "referer": request.meta.get("referer")}
+            self._node.results.journal.record(Kind.REDIRECT, record)
         redirected.meta.pop("retry_times", None)
         return redirected
 
