@@ -92,9 +92,7 @@ async def _rule_against(crawl: Crawl, url: str) -> str:
     if await _robots_forbid(crawl, url):
         return "robots.txt forbids it"
     within = "" if policy.max_depth is None else f" within max_depth={policy.max_depth}"
-    return (
-        f"no link to it has been followed{within} (nofollow is obeyed); `add` queues it"
-    )
+    return f"no link to it has been followed{within} (nofollow is obeyed); `add` queues it"
 
 
 async def _robots_forbid(crawl: Crawl, url: str) -> bool:
