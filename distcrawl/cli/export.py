@@ -42,7 +42,7 @@ def export(
     from contextlib import closing, nullcontext
 
     from distcrawl.errors import CrawlError
-    from distcrawl.results.export import Selection, journals_in
+    from distcrawl.results.export import Selection, journals_in, refuse_to_overwrite
     from distcrawl.results.formats import choose_writer, replacing
     from distcrawl.results.journal import Kind
 
@@ -57,8 +57,8 @@ def export(
         raise CrawlError("Give only one of --duplicates, --failures, --skipped and --gone.")
     write, warn = choose_writer(format_name, output), partial(click.echo, err=True)
     journals = journals_in(folders)
-    if output and output.resolve() in map(Path.resolve, journals):
-        raise CrawlError(f"{output} is the crawl's own journal. Name another file.")
+    if output:
+        refuse_to_overwrite(journals, output)
     try:
         with (
             replacing(output) if output else nullcontext(sys.stdout.buffer) as file,

@@ -37,7 +37,7 @@ def report(folders: tuple[Path, ...], output: str) -> None:
     with _explaining_errors():
         facts = gather(folders, lambda line: click.echo(line, err=True))
         name = ", ".join(click.format_filename(each.resolve().name) for each in folders)
-        _write(output, render(name, facts))
+        _write(output, render(name, facts), folders)
 
 
 @click.command()
@@ -65,10 +65,13 @@ def graph(folders: tuple[Path, ...], output: str, min_pages: int) -> None:
 
     with _explaining_errors():
         lines = dot(rows_beside(journals_in(folders), HOST_LINKS), min_pages)
-        _write(output, "".join(f"{line}\n" for line in lines))
+        _write(output, "".join(f"{line}\n" for line in lines), folders)
 
 
-def _write(output: str, text: str) -> None:
+def _write(output: str, text: str, folders: tuple[Path, ...]) -> None:
+    from distcrawl.results.export import journals_in, refuse_to_overwrite
+
+    refuse_to_overwrite(journals_in(folders), Path(output))
     with click.open_file(output, "wb") as file:
         file.write(text.encode())
     if output != "-":

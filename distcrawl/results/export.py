@@ -43,6 +43,11 @@ def journals_in(folders: Sequence[Path]) -> list[Path]:
     return list({path.resolve(): path for path in journals}.values())
 
 
+def refuse_to_overwrite(journals: Sequence[Path], output: Path) -> None:
+    if output.resolve() in map(Path.resolve, journals):
+        raise CrawlError(f"{output} is the crawl's own journal. Name another file.")
+
+
 class Selection:
     """The records of one kind. They are the same each time, though the nodes write on."""
 

@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
+from distcrawl.cli import report as cli
+from distcrawl.errors import CrawlError
 from distcrawl.report.history import MOST_SAMPLES, History, Sample, columns, recorded_samples
 from distcrawl.report.hostlinks import HostLinks
 from distcrawl.report.reasons import kind_of_reason
@@ -101,6 +103,15 @@ def test_a_wrong_folder_or_output_gets_one_line(command, crawled, tmp_path):
         result = distcrawl(command, *arguments, cwd=tmp_path)
         assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("command", [cli.report, cli.graph])
+def test_the_output_never_takes_the_place_of_a_journal(command, tmp_path):
+    Journal(path := tmp_path / "journal.jsonl", lambda: 1.0).file.close()
+    before = path.read_bytes()
+    with pytest.raises(CrawlError, match="own journal"):
+        command([str(tmp_path), "-o", str(path)], standalone_mode=False)
+    assert path.read_bytes() == before
 
 
 def test_the_nodes_histories_merge_without_torn_lines_or_late_news(tmp_path):
