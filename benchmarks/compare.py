@@ -5,17 +5,13 @@ Pages/s runs from launch to exit. What was fetched comes from the web's own reco
 """
 
 import argparse
-import contextlib
 import os
 import platform
 import sys
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-
-import psutil
 
 from benchmarks import meter
 from benchmarks.contestants import CONTESTANTS, Contestant
@@ -37,15 +33,6 @@ class Round:
     forbidden: int
 
 
-@contextlib.contextmanager
-def private_redis(folder: Path) -> Iterator[tuple[str, psutil.Process]]:
-    """A Redis with an append-only file, as a crawl that must survive a crash would have."""
-    port = meter.free_port()
-    command = [meter.program("redis-server"), "--bind", "127.0.0.1", "--port", str(port)]
-    with meter.serving([*command, "--appendonly", "yes", "--save", ""], folder, port) as server:
-        yield f"redis://127.0.0.1:{port}", server
-
-
 def measure(contestant: Contestant, web: WebProcess) -> Round:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -53,7 +40,7 @@ def measure(contestant: Contestant, web: WebProcess) -> Round:
         web.reset()
         with meter.metered() as usage:
             if contestant.needs_redis:
-                with private_redis(folder) as (url, server):
+                with meter.private_redis(folder) as (url, server):
                     command = [word.replace("{redis}", url) for word in contestant.command]
                     meter.run(command, folder, usage, [server])
             else:

@@ -110,3 +110,12 @@ def _answers(port: int) -> bool:
 def _children_cpu_seconds() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
+
+
+@contextlib.contextmanager
+def private_redis(folder: Path) -> Iterator[tuple[str, psutil.Process]]:
+    """A Redis with an append-only file, as a crawl that must survive a crash would have."""
+    port = free_port()
+    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port)]
+    with serving([*command, "--appendonly", "yes", "--save", ""], folder, port) as server:
+        yield f"redis://127.0.0.1:{port}", server

@@ -11,7 +11,7 @@ import sqlite3
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,21 +37,14 @@ HOSTS, PAGES, RUNS = 50, 100, 3
 STEP, STEPS, BATCH = 10_000, 10, 20
 
 
-@contextlib.contextmanager
-def private_redis(folder: Path) -> Iterator[str]:
-    port = meter.free_port()
-    command = [meter.program("redis-server"), "--bind", "127.0.0.1", "--port", str(port)]
-    with meter.serving([*command, "--appendonly", "yes", "--save", ""], folder, port):
-        yield f"redis://127.0.0.1:{port}"
-
-
 def crawl_cost(seeds: list[str], store: str, enabled: bool) -> float:
     with tempfile.TemporaryDirectory() as name, meter.metered() as usage:
         folder, options = Path(name), ["-s", f"NEARDUP_ENABLED={enabled}"]
         (folder / SEEDS).write_text("\n".join(seeds))
         with contextlib.ExitStack() as servers:
             if store == "Redis":
-                options += ["-s", f"REDIS_URL={servers.enter_context(private_redis(folder))}"]
+                url, _ = servers.enter_context(meter.private_redis(folder))
+                options += ["-s", f"REDIS_URL={url}"]
             meter.run(distcrawl(*options).command, folder, usage)
     return 1000 * usage.cpu_seconds / (HOSTS * PAGES)
 
@@ -93,7 +86,7 @@ async def fill(store: Store, server_cpu: Callable[[], float], size: Callable[[],
 
 
 def growth() -> list[dict[str, str]]:
-    with tempfile.TemporaryDirectory() as name, private_redis(Path(name)) as url:
+    with tempfile.TemporaryDirectory() as name, meter.private_redis(Path(name)) as (url, _):
         path, client = Path(name, "index.db"), redis.Redis.from_url(url)
 
         def redis_cpu() -> float:
