@@ -48,6 +48,9 @@ class Orders:
         self.lasting: list[bytes] = []
         self._ids: set[str] = set()
 
+    def hold_back(self, host: str) -> bool:
+        return self.paused or host in self.blocked
+
     def apply(self, text: bytes) -> None:
         """A kind from a later release is passed over."""
         kind, content, id_ = orjson.loads(text)

@@ -53,7 +53,7 @@ class Asides:
             raise TurnMissed
         self._standing.add(turn)
         try:
-            async with loans.lender.stand_aside(turn):
+            async with loans.stand_aside(turn):
                 yield
         finally:
             self._standing.remove(turn)

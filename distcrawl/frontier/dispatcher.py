@@ -129,11 +129,11 @@ class Dispatcher:
 
     def _has_room(self, host: Host) -> bool:
         policy = self._crawl.policy_for(host.name)
-        if self._crawl.orders.paused or host.holds or host.in_flight >= policy.concurrency:
+        if self._crawl.orders.paused or host.holds:
             return False
         if host.unfinished and host.pages + host.unfinished >= (policy.max_pages_per_host or inf):
             return False  # Whether its budget is spent depends on how those end.
-        return not (host.unsent and host.pace.gap(policy.delay))  # Its gap has not begun.
+        return host.has_room(policy)
 
     def _due(self, host: Host) -> float:
         return host.pace.due(self._crawl.policy_for(host.name).delay)

@@ -15,6 +15,7 @@ from distcrawl.frontier.links import Outbox
 from distcrawl.frontier.notes import ROBOTS, STATE, by_bucket, note_name
 from distcrawl.frontier.pace import Pace
 from distcrawl.frontier.robotsfiles import RobotsFiles
+from distcrawl.policy import Policy
 from distcrawl.store.values import Entry
 from distcrawl.tasks import Batcher, Crew
 
@@ -52,6 +53,10 @@ class Host:
         if self.robots.errands and self.robots.next_errand():
             return True
         return not self.robots.awaited and bool(self.leases or self.more)
+
+    def has_room(self, policy: Policy) -> bool:
+        gap_has_not_begun = self.unsent and self.pace.gap(policy.delay)
+        return self.in_flight < policy.concurrency and not gap_has_not_begun
 
     def is_idle(self) -> bool:
         waits = self.scheduled or self.unfinished or self.holds or self.robots.errands

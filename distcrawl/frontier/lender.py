@@ -23,7 +23,7 @@ from distcrawl.frontier.ledger import describe
 from distcrawl.frontier.pace import Pace
 from distcrawl.frontier.robotsdesk import RobotsDesk, robots_request
 from distcrawl.frontier.robotsfiles import Reply, Unreachable
-from distcrawl.frontier.targets import rooted
+from distcrawl.frontier.targets import url_for_robots
 from distcrawl.frontier.turn import Turn, TurnMissed
 from distcrawl.frontier.umpire import travel_time
 from distcrawl.tasks import Crew
@@ -82,9 +82,11 @@ class Lender:
                 if not host.loaded:
                     await self._hosts.load(host)
                 crawl = self._kit.crawl
+                while crawl.orders.paused:
+                    await asyncio.sleep(LONGEST_POLL)
                 if host.name in crawl.orders.blocked:
                     raise IgnoreRequest("the host is blocked")
-                if crawl.policy_for(host.name).obey_robots and (url := rooted(request.url)):
+                if url := url_for_robots(request, crawl.policy_for(host.name)):
                     await self._check_robots(host, url)
                 turn = await self._begin(host, request)
             try:
@@ -111,7 +113,7 @@ class Lender:
         try:
             yield
             if not has_gone:
-                await self._wait_until_due(host)
+                turn.address = await self._wait_until_clear(host)
         finally:
             host.holds -= 1
             host.in_flight += 1
@@ -119,7 +121,8 @@ class Lender:
 
     def owns(self, host: Host) -> bool:
         is_held = not host.closed or host.bucket in self._leaving
-        return is_held and self._membership.time_left() > 0
+        may_send = is_held and not self._kit.crawl.orders.hold_back(host.name)
+        return may_send and self._membership.time_left() > 0
 
     def sent(self, turn: Turn) -> None:
         turn.host.unsent -= 1
@@ -146,6 +149,8 @@ class Lender:
                 deadline = time.monotonic() + ROBOTS_PATIENCE
             elif host.closed and not any(e.under_way for e in host.robots.errands.values()):
                 raise TurnMissed  # Another host's answer would go to the next owner.
+            elif self._kit.crawl.orders.paused:
+                raise TurnMissed
             elif time.monotonic() > deadline:
                 raise DownloadFailedError("robots.txt: no answer in time")
             else:
@@ -172,16 +177,7 @@ class Lender:
             self._robots.fetched(host, url, *reply)
 
     async def _begin(self, host: Host, request: Request) -> Turn:
-        await self._wait_until_due(host)
-        address = await self._take_address(host)
-        try:
-            await self._wait_until_due(host)
-            if not self.owns(host) or (host.closed and not self._has_work_in(host.bucket)):
-                raise TurnMissed
-        except BaseException:
-            if address:
-                address.end(used=False)
-            raise
+        address = await self._wait_until_clear(host)
         host.in_flight += 1
         host.unsent += 1
         turn = self._kit.turns.by_request[request] = Turn(self, host, request, None, address)
@@ -198,18 +194,33 @@ class Lender:
         if turn.address:
             turn.address.end(used=used_wire)
 
+    async def _wait_until_clear(self, host: Host) -> AddressTurn | None:
+        """Until both the host and its address are due."""
+        await self._wait_until_due(host)
+        address = await self._take_address(host)
+        try:
+            await self._wait_until_due(host)
+            if not self.owns(host) or (host.closed and not self._has_work_in(host.bucket)):
+                raise TurnMissed
+            if address and not address.is_valid():
+                raise TurnMissed
+        except BaseException:
+            if address:
+                address.end(used=False)
+            raise
+        return address
+
     async def _wait_until_due(self, host: Host) -> None:
         while True:
             self._kit.turns.withdraw_ready(host)  # The engine may be too full to start them.
             policy = self._kit.crawl.policy_for(host.name)
             wait = host.pace.due(policy.delay) - time.monotonic()
-            gap_has_not_begun = host.unsent and host.pace.gap(policy.delay)
-            if wait <= 0 and host.in_flight < policy.concurrency and not gap_has_not_begun:
+            if wait <= 0 and host.has_room(policy):
                 return
             await asyncio.sleep(min(max(wait, POLL), LONGEST_POLL))
 
     async def _take_address(self, host: Host) -> AddressTurn | None:
-        gap = self._kit.crawl.policy.address_gap
+        gap = self._kit.crawl.policy_for(host.name).address_gap
         if not (gap and (address := await self._kit.resolver.main_address(host.name))):
             return None
         turn = await self._addresses.line_up(address, gap)

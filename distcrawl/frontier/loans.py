@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import secrets
 import time
+from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -22,7 +23,7 @@ from distcrawl.frontier.addresses import TIME_TO_SEND
 from distcrawl.frontier.hosts import Host
 from distcrawl.frontier.lender import Lender
 from distcrawl.frontier.pace import Pace
-from distcrawl.frontier.targets import queue_of
+from distcrawl.frontier.targets import EXEMPT, queue_of
 from distcrawl.frontier.turn import Result, Turn, TurnMissed
 from distcrawl.tasks import Crew
 
@@ -60,6 +61,18 @@ class Loans:
             attempt.cancel()
         return results[0] if results else TurnMissed()
 
+    @contextlib.asynccontextmanager
+    async def stand_aside(self, turn: Turn) -> AsyncIterator[None]:
+        """A borrowed turn goes back meanwhile, or its owner could lend no other."""
+        if isinstance(owner := turn.issuer, _AbsentOwner):
+            self._give_back(turn, owner)
+            yield
+            if turn.passed_gate_at is None:
+                await self._get_grant(turn, owner)
+        else:
+            async with self.lender.stand_aside(turn):
+                yield
+
     async def _attempt(self, request: Request, timeout: float, results: list[Result]) -> None:
         name = queue_of(request.url)
         try:
@@ -72,31 +85,41 @@ class Loans:
             results.append(refusal)
 
     async def _borrow(self, name: str, request: Request, timeout: float) -> Result:
-        ticket = secrets.token_hex(8)
-        async with self._lines.setdefault(name, asyncio.Lock()):  # An inbox is bounded.
-            grant = await self._ask(name, request.url, timeout, ticket)
-        if grant.refusal:
-            raise IgnoreRequest(grant.refusal)
-        host = Host(name, self._kit.crawl.bucket_of(name), Pace())
-        turn = Turn(_AbsentOwner(self._kit, self._membership, grant.deadline), host, request, None)
+        owner = _AbsentOwner(self._kit, self._membership, timeout)
+        turn = Turn(owner, Host(name, self._kit.crawl.bucket_of(name), Pace()), request, None)
+        await self._get_grant(turn, owner)
         self._kit.turns.by_request[request] = turn
         try:
             return await self._kit.turns.send(turn)
         finally:
             del self._kit.turns.by_request[request]
-            rest = max(host.pace.rest_until - time.monotonic(), 0)
-            self._tell(grant.lender, RETURN, name, ticket, rest)
+            self._give_back(turn, owner)
+
+    async def _get_grant(self, turn: Turn, owner: "_AbsentOwner") -> None:
+        name, ticket = turn.host.name, secrets.token_hex(8)
+        async with self._lines.setdefault(name, asyncio.Lock()):  # An inbox is bounded.
+            grant = await self._ask(name, turn.request, owner.timeout, ticket)
+        if grant.refusal:
+            raise IgnoreRequest(grant.refusal)
+        owner.grant, owner.ticket = grant, ticket
+
+    def _give_back(self, turn: Turn, owner: "_AbsentOwner") -> None:
+        grant, owner.grant = owner.grant, None
+        if grant:
+            rest = max(turn.host.pace.rest_until - time.monotonic(), 0)
+            self._tell(grant.lender, RETURN, turn.host.name, owner.ticket, rest)
 
     def _tell(self, node: str, kind: str, host: str, *content: Any) -> None:
         self._crew.spawn(post(self._kit.crawl, [(node, letter(kind, host, *content))]))
 
-    async def _ask(self, name: str, url: str, timeout: float, ticket: str) -> Grant:
+    async def _ask(self, name: str, request: Request, timeout: float, ticket: str) -> Grant:
+        node, is_exempt = self._membership.member.node, bool(request.meta.get(EXEMPT))
         grant = self._asked_for[ticket] = asyncio.Future[Grant]()
         try:
             while not grant.done():
                 if self._mail.comes_here(name):  # Its bucket is on its way to this node.
                     raise TurnMissed
-                self._mail.send(ASK, name, url, timeout, ticket, self._membership.member.node)
+                self._mail.send(ASK, name, request.url, is_exempt, timeout, ticket, node)
                 await asyncio.wait([grant], timeout=ASK_AGAIN_AFTER)
             return grant.result()
         finally:
@@ -109,20 +132,25 @@ class Loans:
         else:
             self._tell(grant.lender, RETURN, name, ticket, 0)
 
-    def _asked(self, name: str, url: str, timeout: float, ticket: str, node: str) -> None:
+    def _asked(
+        self, name: str, url: str, is_exempt: bool, timeout: float, ticket: str, node: str
+    ) -> None:
         if ticket not in self._lent:
             self._lent[ticket] = asyncio.get_running_loop().create_future()
-            self._crew.spawn(self._lend(name, url, timeout, ticket, node))
+            request = Request(url, meta={EXEMPT: is_exempt})
+            self._crew.spawn(self._lend(name, request, timeout, ticket, node))
 
     def _returned(self, name: str, ticket: str, rest: float) -> None:
         if (lent := self._lent.get(ticket)) and not lent.done():
             lent.set_result(rest)
 
-    async def _lend(self, name: str, url: str, timeout: float, ticket: str, node: str) -> None:
+    async def _lend(
+        self, name: str, request: Request, timeout: float, ticket: str, node: str
+    ) -> None:
         own_name = self._membership.member.node
         try:
             if host := self.lender.host(name):
-                async with self.lender.turn(host, Request(url)) as turn:
+                async with self.lender.turn(host, request) as turn:
                     turn.passed_gate_at = time.monotonic()  # Its gap starts at its return.
                     deadline = self._kit.clock() + TIME_TO_SEND
                     self._tell(node, GRANT, name, ticket, *Grant(own_name, deadline))
@@ -152,13 +180,17 @@ class Loans:
 class _AbsentOwner:
     """Stands for the host's owner, on the node that borrows."""
 
-    def __init__(self, kit: Equipment, membership: Membership, deadline: float) -> None:
-        self._clock = kit.clock
+    def __init__(self, kit: Equipment, membership: Membership, timeout: float) -> None:
+        self.grant: Grant | None = None
+        self.ticket = ""
+        self.timeout = timeout
+        self._kit = kit
         self._membership = membership
-        self._deadline = deadline
 
     def owns(self, host: Host) -> bool:
-        return self._clock() < self._deadline and self._membership.time_left() > 0
+        if self.grant is None or self._kit.crawl.orders.hold_back(host.name):
+            return False
+        return self._kit.clock() < self.grant.deadline and self._membership.time_left() > 0
 
     def sent(self, turn: Turn) -> None:
         """The owner counts the gap from the turn's return."""

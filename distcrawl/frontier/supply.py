@@ -12,7 +12,7 @@ from distcrawl.frontier.hosts import Host, HostTable
 from distcrawl.frontier.ledger import Ledger
 from distcrawl.frontier.robotsdesk import RobotsDesk, robots_request
 from distcrawl.frontier.robotsfiles import Unreachable
-from distcrawl.frontier.targets import rooted
+from distcrawl.frontier.targets import url_for_robots
 from distcrawl.frontier.vetting import Verdict, Vetting
 from distcrawl.store.values import Entry, Outcome, Taken
 from distcrawl.tasks import Batcher, Crew
@@ -88,8 +88,8 @@ class Supply:
             verdict = self._vetting.verdict(host, entry, request)
         except UnstorableRequest as error:
             verdict = Verdict(Outcome.FAILED, f"cannot be read from the store: {error}")
-        obeys_robots = self._crawl.policy_for(host.name).obey_robots
-        if request and not verdict and obeys_robots and (url := rooted(request.url)):
+        policy = self._crawl.policy_for(host.name)
+        if request and not verdict and (url := url_for_robots(request, policy)):
             rules = self._robots.rules_for(host, url)
             if rules is None:
                 return None

@@ -4,11 +4,14 @@ import re
 from urllib.parse import urlsplit
 
 import xxhash
+from scrapy import Request
 
+from distcrawl.policy import Policy
 from distcrawl.web.urls import host_of
 
 NO_SERVER = ".invalid"  # Ends the names under which `data:` and `file:` requests queue.
 LOCAL_QUEUES = 4096
+EXEMPT = "dont_obey_robotstxt"  # Scrapy's key in meta.
 
 _is_rooted = re.compile(r"https?://[a-z0-9.:-]+/").match
 _WEB = re.compile(r"(https?://)([^/?#]*@)?([^/?#]+)/?", re.IGNORECASE)
@@ -21,6 +24,12 @@ def rooted(url: str) -> str | None:
     if start := _WEB.match(url):
         return f"{start[1].lower()}{start[2] or ''}{start[3].lower()}/{url[start.end() :]}"
     return None
+
+
+def url_for_robots(request: Request, policy: Policy) -> str | None:
+    """None if robots.txt has no say in the request."""
+    is_bound = policy.obey_robots and not request.meta.get(EXEMPT)
+    return rooted(request.url) if is_bound else None
 
 
 def queue_of(url: str) -> str:

@@ -69,8 +69,7 @@ class Umpire:
         self._turns.offer(Turn(self, host, job.request, job.entry, address))
 
     def owns(self, host: Host) -> bool:
-        orders = self._crawl.orders
-        if host.closed or self._dispatcher.stopped or orders.paused or host.name in orders.blocked:
+        if host.closed or self._dispatcher.stopped or self._crawl.orders.hold_back(host.name):
             return False
         return self._lease_left() > 0
 

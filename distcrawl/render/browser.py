@@ -26,12 +26,14 @@ from scrapy_playwright.page import PageMethod
 from distcrawl.download.asides import in_download
 from distcrawl.errors import CrawlError
 from distcrawl.frontier.turn import TurnMissed
+from distcrawl.node import Node
 
 logger = logging.getLogger(__name__)
 
 SHARED = ("script", "stylesheet")  # A site's pages use the same, so they are kept for a while.
 FETCHED = (*SHARED, "document", "xhr", "fetch")
 KEPT_BYTES, KEPT_SECONDS = 64 * 1024 * 1024, 3600
+LOOK_FOR_PAUSE = 0.25
 INHERITED_META = ("cookiejar", "proxy", "download_timeout")
 _OWN_HEADERS = ("user-agent", "cookie", "accept-encoding", "sec-ch-")
 _SPENT_HEADERS = (b"content-encoding", b"content-length", b"transfer-encoding", b"set-cookie")
@@ -103,7 +105,7 @@ class _Tab:
     def __init__(self, browser: Browser, request: Request, response: Response) -> None:
         self.page: Page | None = None
         self.ways_out: list[str] = []  # Where scripts wanted to go. They are followed as links.
-        self.is_cut_short = False  # By the node's stop, so the page is to be done again.
+        self.is_cut_short = False  # By a stop or a pause, so the page is to be done again.
         self.is_kept = bool(request.meta.get("playwright_include_page"))
         self._browser = browser
         self._request = request
@@ -172,8 +174,13 @@ class _Tab:
         )
         download = asyncio.create_task(self._browser.crawler.engine.download_async(request))
         self._downloads.add(download)
-        await asyncio.wait([download])
+        crawl = Node.of(self._browser.crawler).kit.crawl
+        while not (download.done() or crawl.orders.paused):
+            await asyncio.wait([download], timeout=LOOK_FOR_PAUSE)
         self._downloads.remove(download)
+        if download.cancel():  # Else the page would time out in the pause, and be taken as it is.
+            self.is_cut_short = True
+            return None
         if download.cancelled():
             return None
         if error := download.exception():

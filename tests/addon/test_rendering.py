@@ -1,7 +1,11 @@
+import threading
+
 import pytest
 
 from tests.addon.items import items
 from tests.browser import chromium_path
+from tests.nodes import distcrawl
+from tests.servers import wait_until
 from tests.sites import Answer, gaps, page
 
 DELAY = 0.1
@@ -55,6 +59,18 @@ def test_links_that_a_script_makes_are_followed_and_all_its_requests_are_polite(
     assert sorted(site.paths()) == expected
     assert min(gaps(site.visits)) >= DELAY
     assert inside.visits == []
+
+
+def test_a_page_that_a_pause_caught_half_rendered_is_done_again(nodes, site, values):
+    may_answer, script = threading.Event(), site.routes["/app.js"]
+    site.routes["/app.js"] = lambda visit: may_answer.wait() and script
+    node = nodes.start(seeds=site.url("/app", "app.test"), RENDER_PATTERN="/app$", **values)
+    wait_until(lambda: "/app.js" in site.paths(), "the script's request")
+    distcrawl("pause", "--job", node.job)
+    may_answer.set()
+    distcrawl("resume", "--job", node.job)
+    assert site.url("/found", "app.test") in [item["url"] for item in items(node.wait())]
+    assert site.paths().count("/app") == 2
 
 
 def test_a_scrapy_playwright_project_keeps_its_meta_and_page_methods(project, site, inside, values):
