@@ -2,6 +2,8 @@
 
 import asyncio
 import secrets
+from collections.abc import Mapping
+from enum import Enum
 from typing import Any
 
 import orjson
@@ -58,8 +60,7 @@ class GuestJournalPipeline(JournalPipeline):
         if origin and origin.turn and origin.turn.missed:
             raise DropItem("its page was cut short, and will be fetched again", log_level="DEBUG")
         if is_item(item):
-            fields = ItemAdapter(item).asdict()
-            record = orjson.loads(orjson.dumps(fields, _plain, orjson.OPT_NON_STR_KEYS))
+            record = orjson.loads(orjson.dumps(_plain(item), str, orjson.OPT_NON_STR_KEYS))
             key = origin.name_item(self._own_url(origin.turn)) if origin else secrets.token_hex(8)
             self._node.results.journal.record(Kind.PAGE, record, key)
         return item
@@ -75,6 +76,20 @@ class GuestJournalPipeline(JournalPipeline):
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, set | frozenset | tuple):
-        return list(value)
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    """An item may hold what JSON cannot, such as headers with their keys of bytes."""
+    if isinstance(value, str):
+        return str.encode(value, errors="replace").decode()
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, int):
+        return value if -(2**63) <= value < 2**64 else str(value)
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(member) for member in value]
+    if isinstance(value, Mapping) or is_item(value):
+        fields = value if isinstance(value, Mapping) else ItemAdapter(value)
+        return {_plain_key(key): _plain(field) for key, field in fields.items()}
+    return value
+
+
+def _plain_key(key: Any) -> Any:
+    return _plain(key if isinstance(key, str | bytes | int | Enum | None) else str(key))

@@ -12,6 +12,7 @@ from distcrawl.cluster.retry import HELD_BACK
 from distcrawl.equipment import Equipment
 from distcrawl.frontier.hosts import Host, Place
 from distcrawl.frontier.suspects import DEATHS_TO_SET_ASIDE
+from distcrawl.frontier.targets import rooted
 from distcrawl.notices import notices
 from distcrawl.store.values import Entry, Outcome
 from distcrawl.web.urls import host_of
@@ -72,13 +73,13 @@ class Vetting:
         return None
 
     def _link_verdict(self, host: Host, entry: Entry, request: Request) -> Verdict | None:
-        crawl, policy = self._crawl, self._crawl.policy_for(host.name)
+        policy = self._crawl.policy_for(host.name)
         if policy.scope == "server" and host.place is Place.UNKNOWN:
             return Verdict(Outcome.FAILED, f"cannot resolve {host.name}")
         if policy.scope == "server" and host.place is not Place.SEED_SERVER:
             return Verdict(Outcome.SKIPPED, "not on a seed's server")
         # The crawl may have been narrowed since the link was queued, and may be widened again.
-        if not crawl.wants(request):
+        if not self._is_wanted(request):
             return Verdict(Outcome.PARKED, f"{HELD_BACK}: outside scope, allow or deny")
         if policy.max_depth is not None and entry.depth > policy.max_depth:
             return Verdict(Outcome.PARKED, f"{HELD_BACK}: deeper than max_depth")
@@ -87,6 +88,12 @@ class Vetting:
             self._tell_of(trap, request.url)
             return Verdict(Outcome.PARKED, f"{HELD_BACK}: {trap}")
         return None
+
+    def _is_wanted(self, request: Request) -> bool:
+        if not self._kit.plan.is_guest:
+            return self._crawl.wants(request)
+        url = rooted(request.url)  # A guest's URL may have no host, and its meta is its own.
+        return url is None or self._crawl.admits(url)
 
     def _tell_of(self, trap: str, url: str) -> None:
         key = (host_of(url), trap)

@@ -34,13 +34,15 @@ class GuestDownloader(Downloader):
             outcome, reason = verdict
             if outcome == Outcome.SKIPPED:
                 raise IgnoreRequest(reason)
-            errors = (error for start, error in _ERRORS.items() if reason.startswith(start))
+            cause = reason.removeprefix("robots.txt: ")
+            errors = (error for start, error in _ERRORS.items() if cause.startswith(start))
             raise next(errors, DownloadFailedError)(reason)
         return await super()._pass_through(turn)
 
     def _asking_page(self, request: Request) -> Turn | None:
         origin = current_origin.get()
-        if origin and not origin.turn:
+        # A server chooses where a redirect leads, so only the first URL counts as a seed.
+        if origin and not origin.turn and "redirect_urls" not in request.meta:
             Node.of(self.crawler).open_network_of(queue_of(request.url))
         return origin.turn if origin else None
 

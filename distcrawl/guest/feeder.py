@@ -88,12 +88,12 @@ class Feeder:
     def _queue(self, entry: bytes) -> None:
         try:
             made = self._spider.make_request_from_data(entry)
-            requests: list[Request] = list(made) if isinstance(made, Iterable) else [made]
+            for request in filter(None, made if isinstance(made, Iterable) else [made]):
+                if not isinstance(request, Request):
+                    raise TypeError(f"make_request_from_data gave a {type(request).__name__}")
+                self._node.crawler.engine.crawl(request)
         except Exception as error:
             logger.error("Dropped %.200r from %s: %r", entry, self._spider.redis_key, error)
-            return
-        for request in filter(None, requests):
-            self._node.crawler.engine.crawl(request)
 
 
 def _batches_key(key: str) -> str:

@@ -4,9 +4,11 @@ import asyncio
 import os
 import signal
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import scrapy
 from scrapy import Request, signals
+from scrapy.exceptions import IgnoreRequest
 from scrapy.http import JsonRequest
 from scrapy.linkextractors import LinkExtractor
 from scrapy.spiders import CrawlSpider, Rule, SitemapSpider
@@ -73,6 +75,9 @@ class Stock(Base):
     def parse(self, response):
         at = response.urljoin
         yield {"case": "home"}
+        yield {"case": "odd", "values": {b"key": [2**70, "\ud800", urlsplit("a:b")], (1, 2): {3}}}
+        yield self.case("own meta", "data:,", meta={"sitemap": 1}, dont_filter=True)
+        yield self.case("exempt", at("/private/mine"), meta={"dont_obey_robotstxt": True})
         yield self.case("post", at("/post"), JsonRequest, data={"a": 1}, headers={"X-Mine": "1"})
         yield self.case("cookie", at("/hop"), cookies={"mine": "1"})
         yield self.case("refresh", at("/refresh"))
@@ -174,6 +179,24 @@ class Files(Base):
         yield from response.follow_all(css="a")
 
 
+class Images(Files):
+    name = "images"
+    custom_settings = {  # noqa: RUF012
+        "ITEM_PIPELINES": {"scrapy.pipelines.images.ImagesPipeline": 1},
+        "IMAGES_URLS_FIELD": "file_urls",
+    }
+
+
+class Login(Base):
+    name = "login"
+
+    async def start(self):
+        try:
+            await self.crawler.engine.download_async(Request(self.urls))
+        except IgnoreRequest as refusal:
+            yield {"refusal": str(refusal)}
+
+
 class TokenMiddleware:
     """Asks the same host for a token, in the middle of each page's download."""
 
@@ -196,7 +219,7 @@ class Fed(RedisSpider):
 
     def make_request_from_data(self, data):
         Base.die_once(self)
-        return super().make_request_from_data(data)
+        return "text" if data == b"no request" else super().make_request_from_data(data)
 
     def parse(self, response):
         yield {"url": response.url, "job": response.meta.get("job")}

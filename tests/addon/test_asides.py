@@ -1,9 +1,13 @@
 """Downloads that bypass the scheduler."""
 
+import io
 import signal
 import threading
 
+from PIL import Image
+
 from tests.addon.items import items
+from tests.nodes import distcrawl
 from tests.servers import wait_until
 from tests.sites import Answer, gaps, page, redirect
 
@@ -54,8 +58,12 @@ def test_two_nodes_share_the_gap_of_a_host_that_both_take_files_from(
     hosts = [f"h{number}.test" for number in range(10)]
     both_are_in = threading.Event()
     site = serve({"/robots.txt": ROBOTS, "*": "file"})
+    # Those under /page need a token, which is asked for in the midst of the borrowed turn.
+    paths = {
+        host: f"/page-{host}" if number % 2 else f"/{host}" for number, host in enumerate(hosts)
+    }
     site.routes["/"] = lambda visit: gallery(
-        site.url(f"/{visit.host}", "cdn.test"), site.url("/secret", "cdn.test")
+        site.url(paths[visit.host], "cdn.test"), site.url("/secret", "cdn.test")
     )
     site.routes["/door"] = lambda visit: page(
         *(site.url("/", host) for host in hosts), text=both_are_in.wait()
@@ -67,6 +75,7 @@ def test_two_nodes_share_the_gap_of_a_host_that_both_take_files_from(
         "FILES_STORE": tmp_path / "files",
         "DOWNLOAD_DELAY": DELAY,
         "POLITENESS_IP_DELAY": 0,
+        "DOWNLOADER_MIDDLEWARES": {"tests.addon.project.TokenMiddleware": 500},
     }
     pair = [project("files", job, **values) for job in "ab"]
     for node in pair:
@@ -74,8 +83,41 @@ def test_two_nodes_share_the_gap_of_a_host_that_both_take_files_from(
     both_are_in.set()
     assert [node.process.wait(120) for node in pair] == [0, 0]
     assert sum(len(item["files"]) for item in items(*pair)) == len(hosts)
-    assert sorted(site.paths("cdn.test")) == [*(f"/{host}" for host in hosts), "/robots.txt"]
+    assert sorted(site.paths("cdn.test")) == [
+        *sorted(paths.values()),
+        "/robots.txt",
+        *["/token"] * 5,
+    ]
     assert min(gaps([visit for visit in site.visits if visit.host == "cdn.test"])) >= DELAY
+
+
+def test_images_wait_out_a_pause_and_none_comes_from_a_blocked_host(project, serve, tmp_path):
+    picture, may_answer = io.BytesIO(), threading.Event()
+    Image.new("RGB", (4, 4)).save(picture, "PNG")
+    site = serve({"*": Answer(picture.getvalue(), headers={"Content-Type": "image/png"})})
+    html = gallery("/a.png", site.url("/b.png", "cdn.test"))
+    site.routes["/"] = lambda visit: may_answer.wait() and html
+    values = {"DNS_OVERRIDES": {"cdn.test": "127.0.0.1"}, "IMAGES_STORE": tmp_path / "images"}
+    node = project("images", urls=site.url(), **values)
+    wait_until(lambda: "/" in site.paths(), "the page's request")
+    assert "Confirmed by" in distcrawl("pause", "--job", node.job).stdout
+    may_answer.set()
+    assert "Confirmed by" in distcrawl("block", "cdn.test", "--job", node.job).stdout
+    assert site.paths() == ["/robots.txt", "/"]
+    distcrawl("resume", "--job", node.job)
+    assert node.process.wait(120) == 0
+    ((image,),) = [item["images"] for item in items(node)]
+    assert Image.open(tmp_path / "images" / image["path"]).size == (4, 4)
+    assert site.paths("cdn.test") == []
+
+
+def test_a_redirect_of_a_download_in_start_opens_no_private_network(project, serve):
+    inside = serve({"*": page()})
+    site = serve({"/": redirect(inside.url())})
+    values = {"DNS_OVERRIDES": {"login.test": "127.0.0.1"}, "ROBOTSTXT_OBEY": False}
+    (item,) = items(project("login", urls=site.url("/", "login.test"), **values).wait())
+    assert item["refusal"].startswith("refused: 127.0.0.1")
+    assert inside.visits == []
 
 
 def test_a_page_whose_files_a_stop_cut_short_is_done_again(project, serve, tmp_path):

@@ -27,7 +27,7 @@ def test_a_service_stays_up_to_be_fed_and_a_joining_node_does_not_flush_it(
 ):
     site, redis = serve({"*": page()}), redis_server.client()
     first = start("fed", "a").wait_for("Results and log go to")
-    redis.lpush("fed:start_urls", "no URL", site.url("/plain"))
+    redis.lpush("fed:start_urls", "no URL", "no request", site.url("/plain"))
     wait_until(lambda: redis.llen("fed:items") == 1, "the first item")
     second = start("fed", "b", SCHEDULER_FLUSH_ON_START=True).wait_for("joins it unflushed")
     order = {"url": site.url("/form"), "method": "POST", "meta": {"job": 7}, "colour": "red"}
@@ -39,6 +39,7 @@ def test_a_service_stays_up_to_be_fed_and_a_joining_node_does_not_flush_it(
     assert json.loads(redis.lindex("fed:items", 1)) == {"url": site.url("/form"), "job": 7}
     assert site.visits[-1].body == b"colour=red"
     assert "Dropped b'no URL'" in first.output
+    assert "Dropped b'no request'" in first.output
     assert not redis.exists("fed:requests", "fed:dupefilter", "{fed:start_urls}:taken")
 
 

@@ -49,6 +49,9 @@ def test_a_spider_sees_what_it_would_see_in_plain_scrapy(project, serve):
     assert Counter((item["case"], item.get("status") or item.get("error")) for item in seen) == {
         ("start item", None): 1,
         ("home", None): 1,
+        ("odd", None): 1,
+        ("own meta", 200): 1,
+        ("exempt", 200): 1,
         **{(case, 200): 1 for case in ("data", "file", "post", "cookie", "refresh", "once")},
         ("twice", 200): 2,
         ("mended", 200): 1,
@@ -60,6 +63,8 @@ def test_a_spider_sees_what_it_would_see_in_plain_scrapy(project, serve):
         ("dead", "DownloadConnectionRefusedError"): 1,
     }
     assert {item["depth"] for item in seen if item["case"] in ("post", "twice")} == {1}
+    odd = {"key": [str(2**70), "?", ["a", "", "b", "", ""]], "(1, 2)": [3]}
+    assert {"case": "odd", "values": odd} in seen
     visits = {visit.path: visit for visit in site.visits}
     assert (visits["/post"].body, visits["/post"].headers["X-Mine"]) == (b'{"a": 1}', "1")
     assert sorted(visits["/landed"].headers["Cookie"].split("; ")) == ["mine=1", "theirs=2"]
