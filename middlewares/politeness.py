@@ -34,7 +34,7 @@ class PolitenessMiddleware(NodeMiddleware):
             if status in OVERLOADED:
                 pace.back_off(time.monotonic(), turn.passed_gate_at, is_timed=True)
             self._rest(turn, rest)
-        elif status in OVERLOADED or (status >= 500 and turn.entry is None):
+        elif status in OVERLOADED or (status >= 500 and turn.is_for_robots):
             self._back_off(turn)
         else:
             pace.answered_at = now

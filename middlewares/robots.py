@@ -19,7 +19,7 @@ _EXACT = Normaliser(strip_parameters=())
 class RobotsMiddleware(NodeMiddleware):
     def process_response(self, request: Request, response: Response) -> Response:
         turn = self.node.turn_of(request)
-        if turn and turn.entry is None and request.meta.get("dont_redirect"):
+        if turn and turn.is_for_robots:
             turn.robots_reply = read_reply(response)
         return response
 

@@ -170,7 +170,7 @@ class Codec:
                         raise UnstorableRequest(f"the spider has no method {name}")
             request_class, own = _request_class(fields.pop("_class", None)), fields.pop("_own", {})
             request = request_class(**fields)
-        except (TypeError, ValueError, LookupError) as error:
+        except (TypeError, ValueError, LookupError, AttributeError) as error:
             raise UnstorableRequest(str(error)) from None
         _own_attributes(request).update(own)
         return request

@@ -61,6 +61,10 @@ class Turn:
     outcome: Outcome = Outcome.PAGE
     reason: str = ""
 
+    @property
+    def is_for_robots(self) -> bool:
+        return self.entry is None and bool(self.request.meta.get("dont_redirect"))
+
     def check(self) -> None:
         """Raises TurnMissed unless the request may go on the wire at this instant."""
         if (

@@ -42,6 +42,14 @@ def test_files_keep_the_gap_and_robots_txt_though_the_node_is_full(project, serv
         assert min(gaps([visit for visit in site.visits if visit.host == host])) >= DELAY
 
 
+def test_broken_files_do_not_make_their_host_rest(project, serve, tmp_path):
+    """Eight strikes in a row would outlast the test's patience."""
+    site = serve({"/": gallery(*(f"/{number}" for number in range(8))), "*": Answer(status=500)})
+    node = project("files", urls=site.url(), FILES_STORE=tmp_path / "files", RETRY_ENABLED=False)
+    assert node.process.wait(120) == 0
+    assert len(site.visits) == 10
+
+
 def test_a_middleware_may_download_from_the_host_whose_turn_it_holds(project, serve):
     site = serve({"/page1": page("/page2"), "/page2": page(), "/token": "secret"})
     middlewares = {"tests.addon.project.TokenMiddleware": 500}

@@ -128,3 +128,15 @@ def test_urls_that_are_not_normalised_queue_under_their_host():
     assert rooted("HTTP://Me:Pw@A.test:81?Q") == "http://Me:Pw@a.test:81/?Q"
     urls = ["http://a.test", "https://A.TEST#x", "ftp://a.test/f", "http://a.test./"]
     assert set(map(queue_of, urls)) == {"a.test"}
+
+
+@dataclass(slots=True)
+class Slotted:
+    colour: str
+
+
+def test_a_record_whose_class_has_lost_a_field_fails_only_its_request():
+    codec = Codec(scrapy.Spider("shop"), Fingerprinter().fingerprint)
+    entry = codec.encode(Request("http://a.test/", meta={"record": Slotted("red")}))
+    with pytest.raises(UnstorableRequest, match="former"):
+        codec.decode(entry._replace(payload=entry.payload.replace(b"colour", b"former")))
