@@ -16,6 +16,7 @@ from distcrawl.frontier.turn import Turn
 from distcrawl.guest.origin import current_origin
 from distcrawl.neardup.record import PageRecord
 from distcrawl.results.journal import Kind
+from distcrawl.store.values import Outcome
 from distcrawl.web.page import PageReader, PageRefused
 from distcrawl.web.urls import Normaliser
 from pipelines.journal import JournalPipeline
@@ -70,6 +71,10 @@ class GuestJournalPipeline(JournalPipeline):
         node = self._node
         if not (turn and turn.entry) or turn.request.method != "GET" or turn.request.body:
             return None
+        if turn.outcome in (Outcome.FAILED, Outcome.SKIPPED) and not turn.reason.startswith(
+            "spider"
+        ):
+            return None  # An errback's item must not hide the failure that it came from.
         is_stock = type(node.crawler.request_fingerprinter) is RequestFingerprinter
         was_filtered = turn.entry.fingerprint == node.kit.codec.fingerprint(turn.request)
         return turn.request.url if is_stock and was_filtered else None

@@ -1,7 +1,7 @@
 """`distcrawl dedup`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,39 +23,48 @@ def detector_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @click.command()
-@click.argument("file", type=click.File("rb"))
+@click.argument("files", nargs=-1, required=True, type=click.File("rb", lazy=True))
 @detector_options
-def dedup(file: BinaryIO, algorithm: str, threshold: float | None) -> None:
+def dedup(files: Sequence[BinaryIO], algorithm: str, threshold: float | None) -> None:
     """Find the near-duplicates among pages that you already have.
 
-    FILE is a WARC, or JSON Lines of `url` and `html`: plain, gzip, bzip2, xz or zstd. `-` is
-    standard input. For each page, prints `url`, `duplicate_of` (an earlier page, or null) and
-    `similarity`.
+    Each file is a WARC, or JSON Lines of `url` and `html` (or `text`, as in an export): plain,
+    gzip, bzip2, xz or zstd. `-` is standard input. For each page, prints `url`, `duplicate_of`
+    (an earlier page, or null) and `similarity`.
     """
     import asyncio
 
-    asyncio.run(_dedup(file, algorithm, threshold))
+    asyncio.run(_dedup(files, algorithm, threshold))
 
 
-async def _dedup(file: BinaryIO, algorithm: str, threshold: float | None) -> None:
+async def _dedup(files: Sequence[BinaryIO], algorithm: str, threshold: float | None) -> None:
     import orjson
     from rich.console import Console
     from rich.progress import Progress
 
     from distcrawl.neardup.detector import Detector, marks
     from distcrawl.neardup.offline import find_duplicates
-    from distcrawl.neardup.sources import documents_in
+    from distcrawl.neardup.sources import Document, documents_in
     from distcrawl.notices import printable
 
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     # Results that scroll by on the same terminal would tear the bar.
     shows_bar = console.is_terminal and not sys.stdout.isatty()
-    size = Path(file.name).stat().st_size if Path(file.name).is_file() else None
     pages = duplicates = 0
     with Progress(console=console, disable=not shows_bar, redirect_stdout=False) as progress:
-        bar = progress.add_task("", total=size)
+        bar = progress.add_task("")
+
+        def documents() -> Iterator[Document]:
+            for file in files:
+                size = Path(file.name).stat().st_size if Path(file.name).is_file() else None
+                progress.reset(bar, total=size)
+                with file as opened:
+                    for document in documents_in(opened, file.name):
+                        progress.update(bar, completed=opened.tell() if size else None)
+                        yield document
+
         async for url, verdict in find_duplicates(
-            documents_in(file, file.name),
+            documents(),
             Detector(algorithm, threshold),
             lambda warning: console.print(printable(f"Warning: {warning}")),
         ):
@@ -64,6 +73,6 @@ async def _dedup(file: BinaryIO, algorithm: str, threshold: float | None) -> Non
             pages += 1
             duplicates += verdict is not None
             count = f"{pages:,} pages, {duplicates:,} near-duplicates"
-            progress.update(bar, description=count, completed=file.tell() if size else None)
+            progress.update(bar, description=count)
     sys.stdout.buffer.flush()
     console.print(f"Pages: {pages:,}. Near-duplicates: {duplicates:,}.")

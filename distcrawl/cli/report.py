@@ -64,7 +64,12 @@ def graph(folders: tuple[Path, ...], output: str, min_pages: int) -> None:
     from distcrawl.results.export import journals_in
 
     with _explaining_errors():
-        lines = dot(rows_beside(journals_in(folders), HOST_LINKS), min_pages)
+        journals = journals_in(folders)
+        if not any(rows_beside(journals, HOST_LINKS)):
+            click.echo(
+                "Warning: no links are recorded. Only the `site` spider notes them.", err=True
+            )
+        lines = dot(rows_beside(journals, HOST_LINKS), min_pages)
         _write(output, "".join(f"{line}\n" for line in lines), folders)
 
 

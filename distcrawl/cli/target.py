@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -126,7 +126,7 @@ async def open_crawl(place: Place, name: str | None) -> AsyncIterator["Crawl"]:
         raise CrawlError(f"{job.store} is missing. Restore it from a backup.")
     async with open_store(job or str(place), name) as store:
         if (record := await store.describe()) is None:
-            raise no_such_crawl(store, name)
+            raise no_such_crawl(store, name, await store.crawl_names())
         crawl = Crawl(store, record)
         await crawl.read_log()
         yield crawl
@@ -144,5 +144,8 @@ def on_crawl(target: Mapping[str, Any], act: Callable[["Crawl"], Awaitable[Resul
     return asyncio.run(run())
 
 
-def no_such_crawl(store: "Store", name: str) -> CrawlError:
-    return CrawlError(f"{store.location} holds no crawl {name}. Check the place, and --crawl NAME.")
+def no_such_crawl(store: "Store", name: str, others: Sequence[str] = ()) -> CrawlError:
+    remedy = (
+        f"Give --crawl with one of: {', '.join(others[:10])}." if others else "Check the place."
+    )
+    return CrawlError(f"{store.location} holds no crawl {name}. {remedy}")

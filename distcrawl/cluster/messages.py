@@ -39,6 +39,7 @@ class Orders:
         self.paused = False
         self.blocked: set[str] = set()
         self.stops: dict[str, str] = {}  # By message: the node that it stops, or EVERY_NODE.
+        self.forgotten: set[str] = set()
         self.moved_seeds: list[str] = []
         self.added_seeds: list[str] = []
         self.seed_servers: set[str] | None = None  # The seeds' addresses, for the scope `server`.
@@ -74,7 +75,7 @@ class Orders:
                 self._revise(kind, content)
 
     def _revise(self, kind: str, content: Any) -> None:
-        """Also for "retry" and "forget", which change only the store."""
+        """Also for "retry", which changes only the store."""
         self.revision += 1
         match kind:
             case "set":
@@ -87,6 +88,8 @@ class Orders:
                 self.recrawls = max(self.recrawls, content)
             case "pause":
                 self.paused = content
+            case "forget":
+                self.forgotten.add(content)
             case "block":
                 host, is_blocked = content
                 (self.blocked.add if is_blocked else self.blocked.discard)(host)

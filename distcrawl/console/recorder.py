@@ -96,7 +96,9 @@ class Recorder:
         statuses = {node: Status.unpack(status) for node, status in packed.items()}
         statuses[self._node.kit.name] = term.status()
         tally = Tally.total([status.tally for status in statuses.values()])
-        is_whole = tally.added and all(status.settled_in for status in statuses.values())
+        is_whole = tally.added and all(
+            status.counted and status.settled_in for status in statuses.values()
+        )
         return tally if is_whole else None
 
     def _sample(self, tally: Tally | None) -> None:

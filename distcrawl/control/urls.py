@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from scrapy import Spider
+from scrapy import Request, Spider
+from scrapy.utils.request import fingerprint as stock_fingerprint
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.errors import CrawlError
@@ -12,6 +13,7 @@ from distcrawl.web.seeds import read_seeds
 from distcrawl.web.urls import Normaliser, host_of
 
 _CODEC = Codec(Spider("control"), Fingerprinter().fingerprint)
+_STOCK_CODEC = Codec(Spider("control"), stock_fingerprint)
 
 
 class Whereabouts(NamedTuple):
@@ -52,10 +54,13 @@ def typed_host(text: str) -> str:
 
 
 async def locate(crawl: Crawl, url: str) -> Whereabouts:
+    """Finds a plain GET, under our fingerprint or under Scrapy's, which add-on crawls have."""
     store, host = crawl.store, host_of(url)
-    fingerprint = link_entry(url).fingerprint
-    found = Whereabouts(crawl.bucket_of(host), fingerprint)
-    if (depth := await store.seen_depth(found.bucket, fingerprint)) is None:
+    for fingerprint in (link_entry(url).fingerprint, _STOCK_CODEC.fingerprint(Request(url))):
+        found = Whereabouts(crawl.bucket_of(host), fingerprint)
+        if (depth := await store.seen_depth(found.bucket, fingerprint)) is not None:
+            break
+    else:
         return found
     found = found._replace(depth=depth)
     for _ in range(2):  # It may move between the leases and the queue while they are read.

@@ -26,7 +26,10 @@ async def why(crawl: Crawl, url: str, folders: Sequence[Path]) -> AsyncIterator[
         yield f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC  {text}"
     found = await locate(crawl, url)
     if found.depth is None:
-        yield "Forgotten since." if events else f"Never queued: {await _rule_against(crawl, url)}."
+        if not events:
+            yield f"Never queued: {await _rule_against(crawl, url)}."
+        elif url in crawl.orders.forgotten:
+            yield "Forgotten since."
     elif found.ahead is not None:
         yield await _place_in_queue(crawl, url, found)
     elif found.kept and not events:

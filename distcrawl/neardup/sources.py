@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterator
+from html import escape
 from http.client import HTTPException
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -81,11 +82,18 @@ def _json_documents(lines: io.TextIOWrapper, name: str) -> Iterator[Document]:
             row = json.loads(line, strict=False)
         except (ValueError, RecursionError):
             raise CrawlError(f"Line {number} of {name} is not JSON. {_FORMS}") from None
+        if isinstance(row, dict) and "html" not in row and isinstance(row.get("text"), str):
+            row["html"] = _as_html(str(row.get("title") or ""), row["text"])
         for field in ("url", "html"):
             if not (isinstance(row, dict) and isinstance(row.get(field), str)):
                 raise CrawlError(f'Line {number} of {name} has no text called "{field}". {_FORMS}')
         url, html = row["url"].encode(errors="replace"), row["html"].encode(errors="replace")
         yield Document(url.decode(), html, "text/html; charset=utf-8")
+
+
+def _as_html(title: str, text: str) -> str:
+    """For a record of `distcrawl export`, which has a block on each line."""
+    return f"<title>{escape(title)}</title><main><p>" + escape(text).replace("\n", "<p>")
 
 
 def _warc_documents(stream: BinaryIO) -> Iterator[Document]:

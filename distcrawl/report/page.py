@@ -62,7 +62,10 @@ def _figures(facts: Facts, peak: float) -> Markup:
     hosts = sum(bool(kinds[Kind.PAGE] or kinds[Kind.DUPLICATE]) for kinds in facts.hosts.values())
     figures = {
         "Pages kept": (f"{totals[Kind.PAGE]:,}", f"from {hosts:,} host{'s' * (hosts != 1)}"),
-        "Duplicates": (f"{facts.group_sizes.total():,}", f"of {len(facts.group_sizes):,} pages"),
+        "Duplicates": (
+            f"{facts.group_sizes.total():,}",
+            f"copies of {len(facts.group_sizes):,} pages",
+        ),
         "Failed": (f"{totals[Kind.FAILURE]:,}", f"and {totals[Kind.SKIP]:,} skipped"),
     }
     if seconds:

@@ -4,6 +4,7 @@ from distcrawl.cli.progress import Display
 from distcrawl.cluster.status import Status
 from distcrawl.errors import CrawlError
 from distcrawl.store.base import Store
+from distcrawl.store.values import Tally
 
 
 class ClusterProgress(Display):
@@ -15,6 +16,9 @@ class ClusterProgress(Display):
     async def _figures(self) -> dict[str, str]:
         try:
             roster = await self._store.roster()
+            if not self._statuses and (record := await self._store.describe()):
+                tallies = await self._store.tally(range(record.buckets))  # No node has told yet.
+                self._statuses = [Status(Tally.total(list(tallies.values())))]
         except CrawlError:
             return self._figures_of([]) | {"state": "waiting for the store"}
         if roster.statuses:  # The counts stay up when the last node has left.

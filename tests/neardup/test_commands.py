@@ -13,7 +13,7 @@ from warcio.warcwriter import WARCWriter
 
 from distcrawl.cli.main import main
 from tests.neardup.articles import article, html
-from tests.nodes import ROOT
+from tests.nodes import ROOT, distcrawl
 from tests.sites import Answer
 
 TEXT = article(1, language="zh")
@@ -86,7 +86,7 @@ def test_dedup_reads_the_html_pages_of_a_warc(dedup, compressed):
     ("content", "cause"),
     [
         (LINES.encode() + b"{oops\n", "Line 4 of"),
-        (b'{"url": "http://a.test/", "text": "words"}', 'no text called "html"'),
+        (b'{"url": "http://a.test/", "body": "words"}', 'no text called "html"'),
         (b"\x89PNG\xff\xff", "not text in UTF-8"),
         (gzip.compress(LINES.encode())[:-50], "cut short"),
         (gzip.compress(LINES.encode())[:20] + b"\xff" * 500, "damaged"),
@@ -134,3 +134,14 @@ def test_the_default_reaches_its_scores_on_the_labelled_pages():
     duplicates = len(clusters) - len(set(clusters.values()))
     assert sum(flags) / len(flags) >= 0.97
     assert 2 * sum(flags) / (len(flags) + duplicates) >= 0.96
+
+
+def test_dedup_reads_an_export_and_several_files_as_one_stream(tmp_path):
+    text = "\n".join(
+        f"The {word} river runs past the old {word} mill today." for word in map(str, range(20))
+    )
+    for name in "ab":
+        record = {"url": f"http://{name}.test/", "title": "Rivers", "text": text}
+        (tmp_path / name).write_text(json.dumps(record))
+    lines = distcrawl("dedup", tmp_path / "a", tmp_path / "b").stdout.splitlines()
+    assert [json.loads(line)["duplicate_of"] for line in lines] == [None, "http://a.test/"]
