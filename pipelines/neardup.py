@@ -17,6 +17,7 @@ from distcrawl.neardup.record import PageRecord
 from distcrawl.neardup.sieve import Case, sift
 from distcrawl.node import Node
 from distcrawl.policy import Policy
+from distcrawl.ration import Ration
 from distcrawl.recrawl.revisit import revisit_of
 from distcrawl.results.journal import Kind
 from distcrawl.store.base import StoreUnavailable
@@ -30,6 +31,7 @@ class NearDuplicatePipeline:
         self._node = node
         self._detector: Detector | None = None
         self._cases: list[Case] = []
+        self._ration = Ration()
         self._batch: asyncio.Task[None] | None = None
 
     @classmethod
@@ -105,6 +107,7 @@ class NearDuplicatePipeline:
         if self._batch is None:
             self._batch = asyncio.create_task(self._sift_batch())
         await asyncio.shield(self._batch)
+        await self._ration.wait()  # Or the whole batch would reach the later pipelines at once.
 
     async def _sift_batch(self) -> None:
         await asyncio.sleep(GATHER)

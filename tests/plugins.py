@@ -58,3 +58,8 @@ class Blocking:
     def process_item(self, item):
         time.sleep(0.05)
         return item
+
+
+class Broken:
+    def __init__(self):
+        raise RuntimeError("a bug")

@@ -157,7 +157,7 @@ def test_a_password_reaches_no_output_file_or_command_line(up, web, job, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("pipeline", "words"), [("DiskFull", "No space left"), ("Missing", "cannot start")]
+    ("pipeline", "words"), [("DiskFull", "No space left"), ("Broken", "cannot start")]
 )
 def test_a_node_that_cannot_work_ends_the_run(up, web, pipeline, words):
     run = up(seeds=web.seeds, ITEM_PIPELINES=with_pipeline(pipeline))

@@ -1,9 +1,6 @@
 """Scrapy's downloader without its slots, which would apply DOWNLOAD_DELAY a second time."""
 
 import asyncio
-import time
-from collections import deque
-from collections.abc import Callable
 from functools import partial
 
 from scrapy import Request, Spider, signals
@@ -15,46 +12,10 @@ from twisted.internet.defer import Deferred
 
 from distcrawl.download.asides import Asides, in_download
 from distcrawl.frontier.turn import WAKE_UP, Result, Turn, TurnMissed, Turns
+from distcrawl.ration import Ration
 from distcrawl.store.values import Outcome
 
 Answer = Response | Request
-
-
-class _Ration:
-    """Lets responses through to the spider a few on each pass of the loop.
-
-    A burst of them, with a slow callback or pipeline, would keep heartbeats and commits waiting
-    for longer than a lease.
-    """
-
-    SLOW_PASS = 0.1
-    MOST = 64
-
-    def __init__(self) -> None:
-        self._waiting: deque[Callable[[], None]] = deque()
-        self._size = 4
-        self._last_pass: float | None = None  # None while no pass is planned.
-
-    def add(self, work: Callable[[asyncio.Task[Answer]], None], task: asyncio.Task[Answer]) -> None:
-        self._waiting.append(partial(work, task))
-        if self._last_pass is None:
-            self._plan_pass()
-
-    def _plan_pass(self) -> None:
-        self._last_pass = time.monotonic()
-        asyncio.get_running_loop().call_soon(self._pass, self._last_pass)
-
-    def _pass(self, last_pass: float) -> None:
-        if time.monotonic() - last_pass > self.SLOW_PASS:
-            self._size = 1
-        elif len(self._waiting) > self._size:
-            self._size = min(self._size + 1, self.MOST)
-        batch = [self._waiting.popleft() for _ in range(min(self._size, len(self._waiting)))]
-        self._last_pass = None
-        if self._waiting:
-            self._plan_pass()
-        for work in batch:
-            work()
 
 
 class Downloader(downloader.Downloader):
@@ -64,7 +25,7 @@ class Downloader(downloader.Downloader):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         self._tasks: set[asyncio.Task[Answer]] = set()
-        self._ration = _Ration()
+        self._ration = Ration()
 
     def fetch(self, request: Request, spider: Spider | None = None) -> Deferred[Answer]:
         if (turn := self.turns.claim(request)) is None:

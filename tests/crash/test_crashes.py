@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import resource
 import signal
 import time
@@ -48,7 +49,8 @@ def test_a_full_disk_stops_the_node_and_the_crawl_resumes_with_room(nodes, serve
     web = serve_web(hosts=10, pages=100)
     arguments = ("job", "-o", tmp_path / "out.jsonl")
     node = nodes.crawl(*arguments, seeds=web.seeds, options={"preexec_fn": limit_files}, code=1)
-    assert node.output.splitlines()[-1].startswith("Error: Cannot write")
+    # Whichever file meets the limit first.
+    assert re.match("Error: (Cannot write|.*store.sqlite.*disk)", node.output.splitlines()[-1])
     assert [json.loads(line) for line in (tmp_path / "out.jsonl").open()]
     assert exported_urls(nodes.crawl(*arguments).job) == sorted(web.urls)
     assert {json.loads(line)["url"] for line in (tmp_path / "out.jsonl").open()} == set(web.urls)

@@ -65,7 +65,7 @@ def test_many_dead_hosts_end_as_failures(nodes, serve, tmp_path):
     node = nodes.crawl(seeds=tmp_path / "seeds.txt", RETRY_TIMES=0, **FAKE_DNS)
     failures = export(node.job, "--failures")
     assert len(failures) == 1000
-    assert failures[0]["reason"].startswith("cannot resolve dead")
+    assert failures[0]["reason"].startswith("robots.txt: cannot resolve dead")
     assert exported_urls(node.job) == [site.url()]
 
 
