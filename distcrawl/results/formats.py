@@ -39,7 +39,7 @@ def choose_writer(name: str | None, output: Path | None) -> Writer:
     if name == "parquet" and not output:
         raise CrawlError("Parquet needs a file. Add -o pages.parquet")
     if name == "parquet" and not find_spec("pyarrow"):
-        raise CrawlError("Parquet needs pyarrow. Install it: pip install 'distcrawl[parquet]'")
+        raise CrawlError("Parquet needs pyarrow. Install it: pip install pyarrow")
     return _WRITERS[name]
 
 

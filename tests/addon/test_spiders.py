@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.addon.items import items
-from tests.nodes import ROOT, environment, export, flags
+from tests.nodes import ROOT, distcrawl, environment, export, exported_urls, flags
 from tests.servers import free_port
 from tests.sites import Answer, page, redirect
 
@@ -72,6 +72,8 @@ def test_a_spider_sees_what_it_would_see_in_plain_scrapy(project, serve):
     assert "/refreshed" in visits
     assert not {"/private", "/never", "/offsite", "/deep", "/sitemap.xml"} & visits.keys()
     assert "/mended> cannot be stored: its callback is Stock.parse.<locals>.<lambda>" in node.output
+    assert site.url("/slow") in exported_urls(node.job, "--failures")  # Despite its errback's item.
+    assert "Forgot" in distcrawl("forget", site.url("/once"), "--job", node.job).stdout
 
 
 @pytest.mark.parametrize(("spider", "start"), [("rules", "/"), ("maps", "/map.xml")])
