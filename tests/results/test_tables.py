@@ -91,7 +91,7 @@ def test_memory_does_not_grow_with_the_records(tmp_path, monkeypatch, write):
 
 def test_a_missing_pyarrow_is_named_with_its_remedy(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(CrawlError, match=r"distcrawl\[parquet\]"):
+    with pytest.raises(CrawlError, match="pip install pyarrow"):
         choose_writer(None, Path("pages.parquet"))
 
 

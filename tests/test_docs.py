@@ -1,0 +1,28 @@
+import re
+
+import pytest
+from scrapy.settings import Settings
+
+from distcrawl.policy import SETTINGS, Policy
+from scripts.settings_reference import MEANINGS, PAGE, project_settings, reference
+from tests.nodes import ROOT
+
+
+def test_the_settings_reference_is_true_and_whole():
+    settings = project_settings()
+    assert PAGE.read_text(encoding="utf-8") == reference(), "python -m scripts.settings_reference"
+    assert set(settings) - set(Settings()) - set(MEANINGS) == set()
+    assert set(MEANINGS) <= set(settings)
+    assert Policy().changed_by({name: settings[name] for name in SETTINGS}) == {}
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_every_link_between_pages_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
