@@ -127,3 +127,4 @@ LOG_VERSIONS: list[str] = []
 LOG_FORMATTER = "distcrawl.log.QuietLogFormatter"
 RETRY_GIVE_UP_LOG_LEVEL = "DEBUG"
 STATS_DUMP = False
+DOWNLOADER_STATS = False  # It serialises every request, only to count its bytes.
