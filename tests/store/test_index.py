@@ -6,7 +6,7 @@ from distcrawl.store.base import CANDIDATES, PAGES_PER_ANCHOR
 from distcrawl.store.move import copy_crawl
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.values import Copy, Filed, Offer
-from tests.servers import RedisServer, free_port, wait_until
+from tests.store.redis_cluster import one_node_cluster
 from tests.store.samples import RECORD, SEEDS, entry
 
 
@@ -91,10 +91,8 @@ async def test_deleting_the_crawl_empties_the_index(store):
 
 
 async def test_the_index_keeps_to_one_slot_of_a_redis_cluster(tmp_path, opened):
-    with RedisServer(tmp_path, "--cluster-enabled", "yes", "--cluster-port", free_port()) as server:
+    with one_node_cluster(tmp_path) as server:
         client = server.client()
-        client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
-        wait_until(lambda: client.cluster("INFO")["cluster_state"] == "ok", "the cluster")
         store = await opened(RedisStore(server.url, "site"))
         await store.offer([offer(1, 10)])
         await store.add_copies([Copy(key(1), entry(1))])

@@ -2,7 +2,7 @@ import pytest
 
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.values import Outcome
-from tests.servers import RedisServer, free_port, wait_until
+from tests.store.redis_cluster import one_node_cluster
 from tests.store.samples import ANN, LONG, RECORD, SEEDS, add, beat, entry, settle, start, take
 
 
@@ -54,10 +54,8 @@ async def test_only_inboxes_locks_and_unfinished_uploads_expire(server, store):
 
 
 async def test_every_call_keeps_to_one_slot_of_a_redis_cluster(tmp_path, opened):
-    with RedisServer(tmp_path, "--cluster-enabled", "yes", "--cluster-port", free_port()) as server:
+    with one_node_cluster(tmp_path) as server:
         client = server.client()
-        client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
-        wait_until(lambda: client.cluster("INFO")["cluster_state"] == "ok", "the cluster")
         store = await opened(RedisStore(server.url, "site"))
         await start(store)
         await store.add({0: [entry(1)], 1: [entry(2)]}, revisit=True)
