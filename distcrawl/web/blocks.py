@@ -5,13 +5,13 @@ One pass, with a stack of its own, so that nothing recurses or looks back per le
 
 from typing import NamedTuple
 
-from selectolax.lexbor import LexborNode
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from distcrawl.web.names import names
-from distcrawl.web.roles import Attributes, Role, is_hidden, role_of
+from distcrawl.web.roles import Role, is_hidden, role_if_shown
 
 UNSEEN = names(
-    "-comment annotation annotation-xml audio canvas datalist desc iframe noembed noframes rp rt"
+    "annotation annotation-xml audio canvas datalist desc iframe noembed noframes rp rt"
     " script style template title video"
 )
 CONTROLS = names("button select svg textarea")
@@ -48,112 +48,96 @@ class Region(NamedTuple):
     role: Role
 
 
-# The tag around an open block, then its region's start, first_inner, classes and role.
+# An open block: the tag around it, then its region's start, first_inner, classes and role.
 _OpenBlock = tuple[str, int, int, str, Role]
+_make = tuple.__new__  # A third of the time that a NamedTuple's own constructor takes.
+_ANY_DOCUMENT = LexborHTMLParser("")
+_TAG_BY_ID = {  # The tags that matter. An id is quicker to get and to look up than a name.
+    _ANY_DOCUMENT.create_node(tag).tag_id: tag
+    for tag in _BLOCKS | UNSEEN | CONTROLS | {"a", "br"}
+}
 
 
 def split_blocks(root: LexborNode, skipped: frozenset[str]) -> tuple[list[Block], list[Region]]:
-    """The blocks in document order, and the regions with each after those inside it."""
-    splitter = _Splitter(skipped)
-    splitter.walk(root)
-    return splitter.blocks, splitter.regions
+    """The blocks in document order, and the regions with each after those inside it.
 
+    This runs for every node of every page, so it keeps its state in local variables.
+    """
+    blocks: list[Block] = []
+    regions: list[Region] = []
+    stack: list[tuple[LexborNode, _OpenBlock | None]] = []
+    # The block being read.
+    parts: list[str] = []
+    block_tag, link_length, in_pre = "body", 0, False
+    link: LexborNode | None = None
 
-class _Splitter:
-    def __init__(self, skipped: frozenset[str]) -> None:
-        self.blocks: list[Block] = []
-        self.regions: list[Region] = []
-        self._skipped = skipped
-        # The block being read.
-        self._tag = "body"
-        self._parts: list[str] = []
-        self._link_length = 0
-        self._link: LexborNode | None = None
-        self._in_pre = False
+    def end_block() -> None:
+        nonlocal link_length
+        text = "".join(parts)
+        parts.clear()
+        text = text.rstrip().lstrip("\n") if in_pre else one_line(text)
+        if text and (text[0] not in _ZERO_WIDTH or text.strip(_ZERO_WIDTH)):
+            linked = link_length if link_length < len(text) else len(text)
+            blocks.append(_make(Block, (block_tag, text, linked)))
+        link_length = 0
 
-    def walk(self, root: LexborNode) -> None:
-        parts, skipped = self._parts, self._skipped
-        stack: list[tuple[LexborNode, _OpenBlock | None]] = []
-        node = root.first_child
-        while node is not None or stack:
-            if node is None:
-                node, opened = stack.pop()
-                if opened:
-                    self._close_block(opened)
-                elif node is self._link:
-                    self._close_link(node)
-            elif (tag := node.tag) == "-text":
-                text = node.text_content or ""
-                if parts or self._in_pre or not text.isspace():
-                    parts.append(text)
-                    if self._link is not None:
-                        self._link_length += len(one_line(text))
-            elif tag == "br":
-                self._break_line()
-            elif tag and tag not in skipped:
-                attributes = node.attributes
-                is_block = tag in _BLOCKS
-                if not (attributes and is_hidden(attributes, is_block)) and (
-                    tag != "a" or self._open_link(node, attributes)
-                ):
-                    stack.append((node, self._open_block(tag, attributes) if is_block else None))
-                    node = node.first_child
-                    continue
-            node = node.next
-        self._end_block()
-
-    def _open_link(self, link: LexborNode, attributes: Attributes) -> bool:
-        """False for a permalink's mark, which is left out."""
-        href = attributes.get("href")
-        if href and "#" in href and _is_mark(link):
-            return False
-        if href is not None and self._link is None:
-            self._link = link
-        return True
-
-    def _close_link(self, link: LexborNode) -> None:
-        self._link = None
-        if (following := link.next) is not None and following.tag == "a" and not self._in_pre:
-            self._parts.append(" ")  # Style sheets set adjacent links apart.
-
-    def _open_block(self, tag: str, attributes: Attributes) -> _OpenBlock | None:
-        if self._in_pre:  # Highlighters give each line of code a div.
-            if self._parts and not self._parts[-1].endswith("\n"):
-                self._parts.append("\n")
-            return None
-        if self._parts:
-            self._end_block()
-        classes, role = attributes.get("class") or "", role_of(tag, attributes)
-        opened = self._tag, len(self.blocks), len(self.regions), classes, role
-        self._tag, self._in_pre = tag, tag in _PREFORMATTED
-        return opened
-
-    def _close_block(self, opened: _OpenBlock) -> None:
-        if self._parts:
-            self._end_block()
-        tag = self._tag
-        self._tag, start, first_inner, classes, role = opened
-        self._in_pre = False
-        if tag == "tr":
-            _join_cells(self.blocks, start, self.regions, first_inner)
-        if len(self.blocks) > start:
-            self.regions.append(Region(start, len(self.blocks), first_inner, tag, classes, role))
-
-    def _break_line(self) -> None:
-        if self._in_pre:
-            self._parts.append("\n")
-        elif self._tag in HEADINGS:
-            self._parts.append(" ")
-        else:
-            self._end_block()
-
-    def _end_block(self) -> None:
-        text = "".join(self._parts)
-        text = text.rstrip().lstrip("\n") if self._in_pre else one_line(text)
-        if text.strip(_ZERO_WIDTH):
-            self.blocks.append(Block(self._tag, text, min(self._link_length, len(text))))
-        self._parts.clear()
-        self._link_length = 0
+    node = root.first_child
+    while node is not None or stack:
+        if node is None:
+            node, opened = stack.pop()
+            if opened:
+                if parts:
+                    end_block()
+                outer_tag, start, first_inner, classes, role = opened
+                if block_tag == "tr":
+                    _join_cells(blocks, start, regions, first_inner)
+                if (end := len(blocks)) > start:
+                    region = start, end, first_inner, block_tag, classes, role
+                    regions.append(_make(Region, region))
+                block_tag, in_pre = outer_tag, False
+            elif node is link:
+                link, node = None, node.next
+                if node is not None and not in_pre and _TAG_BY_ID.get(node.tag_id) == "a":
+                    parts.append(" ")  # Style sheets set adjacent links apart.
+                continue
+        elif (text := node.text_content) is not None:
+            if parts or in_pre or not text.isspace():
+                parts.append(text)
+                if link is not None:
+                    link_length += len(one_line(text))
+        elif (tag := _TAG_BY_ID.get(node.tag_id, "")) in _BLOCKS:
+            attributes = node.attributes
+            if (own_role := role_if_shown(tag, attributes)) is not None:
+                opened = None
+                if not in_pre:
+                    if parts:
+                        end_block()
+                    classes = attributes.get("class") or ""
+                    opened = block_tag, len(blocks), len(regions), classes, own_role
+                    block_tag, in_pre = tag, tag in _PREFORMATTED
+                elif parts and not parts[-1].endswith("\n"):
+                    parts.append("\n")  # Highlighters give each line of code a div.
+                stack.append((node, opened))
+                node = node.first_child
+                continue
+        elif tag == "br":
+            if in_pre or block_tag in HEADINGS:
+                parts.append("\n" if in_pre else " ")
+            else:
+                end_block()
+        elif tag not in skipped:
+            attributes = node.attributes
+            href = attributes.get("href") if tag == "a" else None
+            is_mark = href and "#" in href and _is_mark(node)
+            if not (is_mark or (attributes and is_hidden(attributes, False))):
+                if href is not None and link is None:
+                    link = node
+                stack.append((node, None))
+                node = node.first_child
+                continue
+        node = node.next
+    end_block()
+    return blocks, regions
 
 
 def one_line(text: str) -> str:

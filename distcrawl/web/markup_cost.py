@@ -19,7 +19,7 @@ from distcrawl.web.limits import (
 )
 from distcrawl.web.names import names
 
-# At its worst, a page within both of these parses in well under a second.
+# At their worst, the attributes and the nesting of so small a page take well under a second.
 _SMALL_PAGE_CHARACTERS = 100_000
 _SMALL_PAGE_TAGS = 6_000
 
@@ -40,16 +40,19 @@ _CLOSING_ALL_INSIDE = _BLOCKS | _CELLS | names("button math select svg")
 _SCOPES = {"li": ("table", "ul", "ol"), "dd": ("table", "dl"), "dt": ("table", "dl"), "table": ()}
 _SCOPE = ("table", "object")
 
-_FORMATTING_WITH_ATTRIBUTES = re.compile(rf"<(?:{'|'.join(sorted(_FORMATTING))})[\s/]", re.I)
+_INITIALS = "".join({name[0] + name[0].upper() for name in _FORMATTING})  # Rule out most tags.
+_FORMATTING_WITH_ATTRIBUTES = re.compile(
+    rf"<(?=[{_INITIALS}])(?i:{'|'.join(_FORMATTING)})[\s/]", re.ASCII
+)
 # Most of a large page's tags are these, well nested up to three deep. They change nothing, and
 # are quick to drop.
 _INLINE = r'<(span|a|code|em)(?: (?:class|href|id|rel|style|title)="[^"<]*")*>[^<]*+'
 _INLINE_LEAF = re.compile(rf"{_INLINE}(?:{_INLINE}(?:{_INLINE}</\3>[^<]*+)*</\2>[^<]*+)*</\1>")
 _TAG = re.compile(
-    r"<(?:(script|style|textarea|title)[\s>].*?(?:</\1|\Z)"
-    r"""|(/?)([a-z][^\s/>]*)([^>=]*(?:=\s*(?:"[^"]*"|'[^']*'|)[^>=]*){0,4000})"""
+    r"<(?:(?i:(script|style|textarea|title))[\s>][^<]*+(?:<(?!/(?i:\1))[^<]*+)*+"
+    r"""|(/?)([a-zA-Z][^\s/>]*+)([^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,4000}+)"""
     r"|!--.*?(?:-->|\Z))",
-    re.IGNORECASE | re.DOTALL | re.ASCII,
+    re.DOTALL | re.ASCII,
 )
 _ATTRIBUTE = re.compile(r"""([^\s/=]+)(?:\s*=\s*(?:"[^"]*"|'[^']*'|\S*))?""")
 
@@ -62,16 +65,19 @@ def check_markup(html: str) -> None:
     tags = html.count("<")
     if tags > MAX_TAGS:
         raise PageRefused(f"more than {MAX_TAGS:,} tags")
-    if len(html) <= _SMALL_PAGE_CHARACTERS and tags <= _SMALL_PAGE_TAGS:
-        most_reopened = tags * tags // 4
-        if most_reopened > MAX_REOPENED:
-            most_reopened = tags * len(_FORMATTING_WITH_ATTRIBUTES.findall(html))
-        if most_reopened <= MAX_REOPENED:
-            return
-    found = _TAG.findall(_INLINE_LEAF.sub("", html))
-    _check_names(found)
-    if tags * _Nesting().deepest(found) > MAX_TAGS_TIMES_DEPTH:
+    is_long, may_nest_badly = len(html) > _SMALL_PAGE_CHARACTERS, _may_nest_badly(html, tags)
+    found = _TAG.findall(_INLINE_LEAF.sub("", html)) if is_long or may_nest_badly else []
+    if is_long:
+        _check_names(found)
+    if may_nest_badly and tags * _Nesting().deepest(found) > MAX_TAGS_TIMES_DEPTH:
         raise PageRefused(f"tags times depth of nesting is more than {MAX_TAGS_TIMES_DEPTH:,}")
+
+
+def _may_nest_badly(html: str, tags: int) -> bool:
+    return tags > _SMALL_PAGE_TAGS or (
+        tags * tags // 4 > MAX_REOPENED
+        and tags * len(_FORMATTING_WITH_ATTRIBUTES.findall(html)) > MAX_REOPENED
+    )
 
 
 def _check_names(tags: list[_Tag]) -> None:

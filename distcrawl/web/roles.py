@@ -14,12 +14,14 @@ class Role(IntEnum):
     FURNITURE = 3  # Menus, sidebars, footers and the like.
 
 
+NONE, ARTICLE, HEADER, FURNITURE = Role  # Looking a member up in its class is slow.
+
 Attributes = dict[str, str | None]
 
 _BY_TAG = {
-    "article": Role.ARTICLE,
-    "header": Role.HEADER,
-    **dict.fromkeys(names("aside dialog footer nav noscript search"), Role.FURNITURE),
+    "article": ARTICLE,
+    "header": HEADER,
+    **dict.fromkeys(names("aside dialog footer nav noscript search"), FURNITURE),
 }
 _FURNITURE_ROLES = names(
     "alertdialog banner complementary contentinfo dialog menu menubar navigation search toolbar"
@@ -44,7 +46,15 @@ _HIDING_CLASSES = names(
 _SHOWN_WHEN_WIDE = re.compile(r"\b(?:sm|md|lg|xl)[:-](?:block|flex|grid|inline|table)").search
 _DISPLAY_NONE = re.compile(r"display\s*:\s*none", re.IGNORECASE).search
 _INVISIBLE = re.compile(r"visibility\s*:\s*hidden", re.IGNORECASE).search
+_TELLING = names("aria-hidden hidden id role style")  # The attributes that matter beside `class`.
 _LONGEST_NAME = 300  # Bounds the caches.
+
+
+def role_if_shown(tag: str, attributes: Attributes) -> Role | None:
+    """The role of a block element; None if it is hidden."""
+    if _TELLING.isdisjoint(attributes):
+        return _role_by_class(tag, (attributes.get("class") or "")[:_LONGEST_NAME])
+    return None if is_hidden(attributes, True) else _role_of(tag, attributes)
 
 
 def is_hidden(attributes: Attributes, is_block: bool) -> bool:
@@ -60,18 +70,22 @@ def is_hidden(attributes: Attributes, is_block: bool) -> bool:
     return _hides(classes[:_LONGEST_NAME]) if classes else False
 
 
-def role_of(tag: str, attributes: Attributes) -> Role:
-    """The role of a block element."""
-    role = _BY_TAG.get(tag, Role.NONE)
-    if not attributes or role is Role.ARTICLE:
+@lru_cache(maxsize=16_384)
+def _role_by_class(tag: str, classes: str) -> Role | None:
+    return None if _hides(classes) else _role_of(tag, {"class": classes})
+
+
+def _role_of(tag: str, attributes: Attributes) -> Role:
+    role = _BY_TAG.get(tag, NONE)
+    if role is ARTICLE:
         return role
     classes = attributes.get("class") or ""
     if tag == "aside" and ("footnote" in classes or attributes.get("role") == "note"):
-        return Role.NONE
+        return NONE
     if attributes.get("role") in _FURNITURE_ROLES or attributes.get("aria-hidden") == "true":
-        return Role.FURNITURE
+        return FURNITURE
     if (style := attributes.get("style")) and _INVISIBLE(style):
-        return Role.FURNITURE
+        return FURNITURE
     if classes and (named := _role_by_name(classes[:_LONGEST_NAME])) > role:
         role = named
     name = attributes.get("id")
@@ -87,11 +101,11 @@ def _hides(classes: str) -> bool:
 
 @lru_cache(maxsize=16_384)
 def _role_by_name(classes: str) -> Role:
-    role = Role.NONE
+    role = NONE
     for name in classes.split():
         words = [word.lower() for word in _WORD.findall(name)]
         if _DESCRIBING.isdisjoint(words) and any(map(_FURNITURE_WORD, words)):
-            return Role.FURNITURE
+            return FURNITURE
         if _HEADER_NAME(name):
-            role = Role.HEADER
+            role = HEADER
     return role
