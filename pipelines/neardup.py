@@ -12,7 +12,7 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem
 
 from distcrawl.errors import CrawlError
-from distcrawl.neardup.detector import Detector, marks
+from distcrawl.neardup.detector import Detector, Portrait, marks
 from distcrawl.neardup.record import PageRecord
 from distcrawl.neardup.sieve import Case, sift
 from distcrawl.node import Node
@@ -57,9 +57,7 @@ class NearDuplicatePipeline:
         if not policy.neardup_enabled:
             return record
         turn = self._node.turn_of(item.request)
-        portrait = self._detector_for(policy).portray(item.url, item.page)
-        if not portrait.exemption:
-            _ = portrait.record  # Made here, or a large batch would make all of its in one call.
+        portrait = await self._portray(item, policy)
         case = Case(item.url, portrait, turn.entry if turn and policy.neardup_drop else None)
         await self._sift(case)
         revisit = revisit_of(item.request)
@@ -79,6 +77,15 @@ class NearDuplicatePipeline:
         if turn:
             turn.conclude(Outcome.DUPLICATE)
         raise DropItem(f"near-duplicate of {verdict.original}", log_level="DEBUG")
+
+    async def _portray(self, item: PageRecord, policy: Policy) -> Portrait:
+        """The pages of one pass take each step together, which the processor's caches repay."""
+        await asyncio.sleep(0)
+        portrait = self._detector_for(policy).portray(item.url, item.page)
+        if not portrait.exemption:
+            await asyncio.sleep(0)
+            _ = portrait.record  # Made here, or a large batch would make all of its in one call.
+        return portrait
 
     async def item_lost(self, item: Any) -> None:
         """A later pipeline did not keep the page. Scrapy waits for this, so its settling does."""

@@ -5,6 +5,8 @@ at the other end, and a comma or line break that comes or goes.
 """
 
 from collections.abc import Mapping
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from distcrawl.neardup.algorithm import ANCHORS, PLACES, as_anchors
@@ -13,8 +15,9 @@ from distcrawl.neardup.filters import BloomFilter, hashed
 from distcrawl.neardup.tree import TextTree
 
 _MOST_MEMBERS = {"title": 16, "headings": 16, "paragraphs": 16, "clauses": 48, "ends": 128}
-_END = 9  # Bytes: three Chinese characters, or about two English words.
-_ANCHOR = 18  # So much of a clause's end that unrelated pages seldom share it.
+# Nine bytes are three Chinese characters, or about two English words.
+_HEAD, _TAIL = itemgetter(slice(9)), itemgetter(slice(-9, None))
+_ANCHOR = itemgetter(slice(-18, None))  # So much of a clause that unrelated pages seldom share it.
 _IDEOGRAPH_START = frozenset(range(0xE3, 0xEA))  # The first of its three bytes.
 
 
@@ -36,9 +39,9 @@ class BloomSignature:
                 [features[clauses[0]] + features[clauses[-1]] for _, clauses in tree.paragraphs]
             ),
             "clauses": hashed(features.values()),
-            "ends": hashed([one[:_END] for one in bare] + [one[-_END:] for one in bare]),
+            "ends": hashed(chain(map(_HEAD, bare), map(_TAIL, bare))),
         }
-        self.anchors = as_anchors(sorted(hashed([one[-_ANCHOR:] for one in bare]))[:ANCHORS])
+        self.anchors = as_anchors(sorted(hashed(map(_ANCHOR, bare)))[:ANCHORS])
 
     def sketch(self) -> list[BloomFilter]:
         return [BloomFilter.of(self._layers[name], most) for name, most in _MOST_MEMBERS.items()]

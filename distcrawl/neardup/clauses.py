@@ -19,7 +19,7 @@ _TERM = re.compile(rf"(?=([{_IDEOGRAPHS}]{{1,2}}))|([^\s{_IDEOGRAPHS}]+)")
 
 def split_clauses(texts: Iterable[str], shortest: int = SHORTEST_CLAUSE) -> list[list[bytes]]:
     """Each text's clauses."""
-    joined = _NEXT_TEXT.join([_level(text) for text in texts])
+    joined = _NEXT_TEXT.join([text if text.isascii() else _level(text) for text in texts])
     lines = joined.encode().lower().translate(_STOPS_TO_LINES, _MARKS)
     return [
         [clause for clause in map(bytes.strip, text.split(b"\n")) if len(clause) >= shortest]
@@ -40,8 +40,6 @@ def terms(clause: bytes) -> list[bytes]:
 
 
 def _level(text: str) -> str:
-    if text.isascii():
-        return text
     for stop in _WIDE_STOPS:  # First, since NFKC is quick on text that it leaves as it is.
         text = text.replace(stop, ",")
     return _WIDE_MARKS.sub("", unicodedata.normalize("NFKC", text)).lower()

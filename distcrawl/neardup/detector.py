@@ -2,6 +2,7 @@
 hold whatever the algorithm. Dropping a real page is the worse error, so each rule only keeps."""
 
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import msgpack
@@ -85,11 +86,10 @@ class Portrait:
         headline = set(terms(b" ".join(self.tree.headings[:2])))  # It lacks the site's name.
         shared = sorted(headline.intersection(terms(self.tree.title)))
         words = [word for word in shared if len(word) in SUBJECT_BYTES]
-        counts = [
-            (word, self.tree.text.count(word)) for word in sorted(words, key=len, reverse=True)
-        ]
+        words.sort(key=len, reverse=True)
         least = max(FEWEST_MENTIONS, len(self.tree.text) / BYTES_PER_MENTION)
-        return [(word, count) for word, count in counts if count >= least][:SUBJECT_WORDS]
+        counts = zip(words, map(self.tree.text.count, words), strict=True)
+        return list(islice((each for each in counts if each[1] >= least), SUBJECT_WORDS))
 
     @cached_property
     def record(self) -> bytes:

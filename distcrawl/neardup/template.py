@@ -8,7 +8,8 @@ Nodes learn alone and afresh at each start. Where two have learned differently, 
 alike than they are, and both are kept.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import chain
 
 GENERATION = 100_000  # Blocks. Two generations take about 20 MB.
 PAGES_TO_LEARN = 2
@@ -27,26 +28,23 @@ class Templates:
         self._old: dict[int, int] = {}
 
     def knows(self, site: str) -> bool:
-        return (self._recall(hash(site)) or 0) >= PAGES_TO_LEARN
+        return self._pages_of(site) >= PAGES_TO_LEARN
 
-    def learn(self, site: str, title: bytes, main: Iterable[str], rest: Iterable[str]) -> set[str]:
+    def learn(
+        self, site: str, title: bytes, main: Collection[str], rest: Iterable[str]
+    ) -> set[str]:
         """Take in a page's blocks, and give those that were template before it came."""
-        page, site_key, recall = hash((title,)), hash(site), self._recall
-        marks = {text: recall(site_key ^ hash(text)) for text in main}
-        has_own_prose = sum(len(text) for text, mark in marks.items() if mark is None) >= OWN_PROSE
-        marks |= {text: recall(site_key ^ hash(text)) for text in rest if text not in marks}
+        page, site_key, young, old = hash((title,)), hash(site), self._young, self._old
+        keys = {text: site_key ^ hash(text) for text in chain(main, rest)}
+        marks = {text: young.get(key, old.get(key)) for text, key in keys.items()}
+        has_own_prose = sum([len(text) for text in main if marks[text] is None]) >= OWN_PROSE
         is_distinct = has_own_prose or page not in marks.values()
-        young = self._young
-        young[site_key] = (recall(site_key) or 0) + is_distinct
-        for text, mark in marks.items():
-            if mark is None:
-                young[site_key ^ hash(text)] = page
-            else:
-                young[site_key ^ hash(text)] = _TEMPLATE if is_distinct else mark
+        young[site_key] = self._pages_of(site) + is_distinct
+        for key, mark in zip(keys.values(), marks.values(), strict=True):
+            young[key] = page if mark is None else _TEMPLATE if is_distinct else mark
         if len(young) >= self._generation:
             self._young, self._old = {}, young
         return {text for text, mark in marks.items() if mark == _TEMPLATE}
 
-    def _recall(self, key: int) -> int | None:
-        mark = self._young.get(key)
-        return self._old.get(key) if mark is None else mark
+    def _pages_of(self, site: str) -> int:
+        return self._young.get(hash(site)) or self._old.get(hash(site), 0)

@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import chain, compress
 
 from distcrawl.neardup.clauses import level, split_clauses
 from distcrawl.neardup.template import Templates
-from distcrawl.web.blocks import HEADINGS, Block
+from distcrawl.web.blocks import HEADINGS, Block, linked_length
 from distcrawl.web.page import Page
 
 # Lengths are in UTF-8 bytes, by which a Chinese sentence weighs about as much as an English one.
@@ -18,9 +18,7 @@ MOST_LINKED = 0.3  # Of a paragraph's characters.
 _SITE = re.compile(r"\w+://(?:www\.)?([^/?#]+)").match
 
 
-class Paragraph(NamedTuple):
-    tag: str
-    clauses: list[bytes]
+Paragraph = tuple[str, list[bytes]]  # Its tag and its clauses.
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,24 +46,21 @@ def build_tree(url: str, page: Page, templates: Templates) -> TextTree:
     is_known = templates.knows(site)
     main = _prose(page.blocks)
     around = main if len(page.all_blocks) == len(page.blocks) else _prose(page.all_blocks)
-    template = templates.learn(site, title, main, around)
-    own = {text: tag for text, tag in main.items() if text not in template}
-    if is_known and sum(len(text.encode()) for text in own) < SHORTEST_TEXT:
+    template = templates.learn(site, title, main, () if around is main else around)
+    own = {text: tag for text, tag in main.items() if text not in template} if template else main
+    if is_known and len("".join(own).encode()) < SHORTEST_TEXT:
         # What passed for main content was template or next to nothing, so the text is beside it.
         own = {text: tag for text, tag in around.items() if text not in template}
-    paragraphs = [
-        Paragraph(tag, clauses)
-        for tag, clauses in zip(own.values(), split_clauses(own), strict=False)
-        if clauses
-    ]
-    clauses = list({clause: None for paragraph in paragraphs for clause in paragraph.clauses})
+    by_paragraph = split_clauses(own)
+    paragraphs = list(compress(zip(own.values(), by_paragraph, strict=False), by_paragraph))
+    clauses = list(dict.fromkeys(chain.from_iterable(by_paragraph)))
     return TextTree(
         title=title,
         headings=level([block.text for block in page.blocks if block.tag in HEADINGS]),
         paragraphs=paragraphs,
         clauses=clauses,
         text=b"\n".join(clauses),
-        is_listing=2 * sum([block.link_length for block in page.blocks]) > len(page.text),
+        is_listing=2 * linked_length(page.blocks) > len(page.text),
     )
 
 

@@ -3,15 +3,16 @@
 One pass, with a stack of its own, so that nothing recurses or looks back per level of nesting.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborNode
 
 from distcrawl.web.names import names
 from distcrawl.web.roles import Role, is_hidden, role_if_shown
 
 UNSEEN = names(
-    "annotation annotation-xml audio canvas datalist desc iframe noembed noframes rp rt"
+    "-comment annotation annotation-xml audio canvas datalist desc iframe noembed noframes rp rt"
     " script style template title video"
 )
 CONTROLS = names("button select svg textarea")
@@ -51,11 +52,6 @@ class Region(NamedTuple):
 # An open block: the tag around it, then its region's start, first_inner, classes and role.
 _OpenBlock = tuple[str, int, int, str, Role]
 _make = tuple.__new__  # A third of the time that a NamedTuple's own constructor takes.
-_ANY_DOCUMENT = LexborHTMLParser("")
-_TAG_BY_ID = {  # The tags that matter. An id is quicker to get and to look up than a name.
-    _ANY_DOCUMENT.create_node(tag).tag_id: tag
-    for tag in _BLOCKS | UNSEEN | CONTROLS | {"a", "br"}
-}
 
 
 def split_blocks(root: LexborNode, skipped: frozenset[str]) -> tuple[list[Block], list[Region]]:
@@ -97,7 +93,7 @@ def split_blocks(root: LexborNode, skipped: frozenset[str]) -> tuple[list[Block]
                 block_tag, in_pre = outer_tag, False
             elif node is link:
                 link, node = None, node.next
-                if node is not None and not in_pre and _TAG_BY_ID.get(node.tag_id) == "a":
+                if node is not None and not in_pre and node.tag == "a":
                     parts.append(" ")  # Style sheets set adjacent links apart.
                 continue
         elif (text := node.text_content) is not None:
@@ -105,7 +101,7 @@ def split_blocks(root: LexborNode, skipped: frozenset[str]) -> tuple[list[Block]
                 parts.append(text)
                 if link is not None:
                     link_length += len(one_line(text))
-        elif (tag := _TAG_BY_ID.get(node.tag_id, "")) in _BLOCKS:
+        elif (tag := node.tag or "") in _BLOCKS:
             attributes = node.attributes
             if (own_role := role_if_shown(tag, attributes)) is not None:
                 opened = None
@@ -140,11 +136,14 @@ def split_blocks(root: LexborNode, skipped: frozenset[str]) -> tuple[list[Block]
     return blocks, regions
 
 
+def linked_length(blocks: Iterable[Block]) -> int:
+    return sum([block.link_length for block in blocks])
+
+
 def one_line(text: str) -> str:
     """The text with each run of white space as one space, and none at the ends."""
-    if "  " in text or not text.isprintable():
-        return " ".join(text.split())
-    return text.strip()
+    text = text.strip()
+    return text if "  " not in text and text.isprintable() else " ".join(text.split())
 
 
 def _is_mark(link: LexborNode) -> bool:
@@ -165,5 +164,5 @@ def _join_cells(blocks: list[Block], start: int, regions: list[Region], first_in
             return
     cells = blocks[start:]
     text = " | ".join(cell.text for cell in cells)
-    blocks[start:] = [Block("tr", text, sum(cell.link_length for cell in cells))]
+    blocks[start:] = [Block("tr", text, linked_length(cells))]
     del regions[first_inner:]

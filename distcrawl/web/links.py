@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from ada_url import join_url
-from selectolax.lexbor import LexborHTMLParser
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from distcrawl.web.limits import MAX_LINK_CHARACTERS, MAX_LINKS, PageRefused
 from distcrawl.web.urls import Normaliser
@@ -18,7 +18,9 @@ _SCHEME = re.compile(r"[\x00- ]*([a-z][a-z0-9+.\t\n\r-]*):", re.IGNORECASE).matc
 _SAME_DOCUMENT = re.compile(r"[\x00- ]*(?:https?:[\x00- ]*)?(?:[?#]|$)", re.IGNORECASE).match
 _FOLDER = re.compile(r"(https?://[^/]*)[^?#]*/").match
 # A way to a folder, and then a path that resolving would leave as it is.
-_PLAIN = re.compile(r"(/|(?:\.\./)*)((?:[\w~-][\w.~-]*/)*[\w~-][\w.~-]*/?)#?", re.ASCII).fullmatch
+_PLAIN = re.compile(
+    r"(/|https?://[\w.:-]++/|(?:\.\./)*+)((?:[\w~-][\w.~-]*+(?:/|(?=#|\Z)))++)#?", re.ASCII
+).fullmatch
 _REFRESH = re.compile(
     r"""\s*[\d.]+(?:\s*[;,]\s*|\s+)(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))""",
     re.IGNORECASE | re.DOTALL,
@@ -65,30 +67,33 @@ class LinkReader:
         anywhere = self._cache("", encoding)
         in_site = self._cache(folder[1], encoding)  # With no final slash, unlike a folder.
         in_folder = self._cache(folder[0], encoding)
-        resolved = []
-        for href in hrefs:
-            url = in_site.get(href) or in_folder.get(href) or anywhere.get(href)
-            if url is None:
-                url = self._plain(href, base, in_folder) or self._resolve(href, base, encoding)
-                if href.startswith("/"):
-                    in_site[href] = url
-                elif href.startswith(("http://", "https://")):
-                    anywhere[href] = url
-                elif not _SAME_DOCUMENT(href):
-                    in_folder[href] = url
-                self._cached_bytes += len(href) + len(url) + _ENTRY_BYTES
-            resolved.append(url)
-        return resolved
 
-    def _plain(self, href: str, base: str, in_folder: dict[str, str]) -> str | None:
-        """Most new links need the URL parser only for their folder, which is known."""
-        if not (plain := _PLAIN(href)):
-            return None
-        way = plain[1] or "./"
-        if (folder := in_folder.get(way)) is None:
-            folder = in_folder[way] = self._resolve(way, base, "utf-8")
-            self._cached_bytes += len(way) + len(folder) + _ENTRY_BYTES
-        return folder + plain[2] if folder.endswith("/") else None
+        def resolve_new(href: str) -> str:
+            """Most new links need the URL parser only for their folder, which is known."""
+            plain = _PLAIN(href)
+            if href[0] == "/":
+                cache = in_site
+            elif href.startswith(("http://", "https://")):
+                cache = anywhere
+            elif plain or not _SAME_DOCUMENT(href):
+                cache = in_folder
+            else:
+                return self._resolve(href, base, encoding)
+            way = plain and (plain[1] or "./")
+            start = way and (cache.get(way) or keep(cache, way, self._resolve(way, base, encoding)))
+            if plain and start and start[-1] == "/":
+                return keep(cache, href, start + plain[2])
+            return keep(cache, href, self._resolve(href, base, encoding))
+
+        def keep(cache: dict[str, str], href: str, url: str) -> str:
+            cache[href] = url
+            self._cached_bytes += len(href) + len(url) + _ENTRY_BYTES
+            return url
+
+        return [
+            in_site.get(href) or in_folder.get(href) or anywhere.get(href) or resolve_new(href)
+            for href in hrefs
+        ]
 
     def _cache(self, prefix: str, encoding: str) -> dict[str, str]:
         cache = self._caches.get((prefix, encoding))
@@ -117,20 +122,22 @@ def _base_of(tree: LexborHTMLParser, url: str) -> str:
 
 def _hrefs_of(tree: LexborHTMLParser) -> tuple[dict[str, None], str | None]:
     """The distinct references in document order, less fragments, and that of the meta refresh."""
-    hrefs: dict[str, None] = {}
-    refresh = None
-    for element in tree.css("a,area,frame,iframe,meta"):
-        tag = element.tag
-        if tag == "a" or tag == "area":
-            href = element.attrs.get("href")
-        elif tag != "meta":
-            href = element.attrs.get("src")
-        elif refresh is None and element.attrs.sget("http-equiv").strip().lower() == "refresh":
-            href = refresh = refresh_target(element.attrs.sget("content"))
-        else:
-            continue
-        if href:
-            hrefs[href[: href.index("#") + 1] if "#" in href else href] = None
+    refresh: str | None = None
+
+    def of_other(element: LexborNode) -> str | None:
+        nonlocal refresh
+        if (tag := element.tag) != "meta":
+            return element.attrs.get("href" if tag == "area" else "src")
+        if refresh or (element.attributes.get("http-equiv") or "").strip().lower() != "refresh":
+            return None
+        refresh = refresh_target(element.attrs.sget("content"))
+        return refresh
+
+    hrefs = {
+        href[: href.index("#") + 1] if "#" in href else href: None
+        for element in tree.css("a,area,frame,iframe,meta")
+        if (href := element.attrs.get("href") if element.tag == "a" else of_other(element))
+    }
     return hrefs, refresh
 
 

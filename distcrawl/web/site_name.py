@@ -73,6 +73,7 @@ class _Titles:
 
     seen: set[int] = field(default_factory=set)
     ends: Counter[str] = field(default_factory=Counter)
+    name: str | None = None  # Once no further title could make it another.
 
 
 class SiteNames:
@@ -83,14 +84,19 @@ class SiteNames:
 
     def from_title(self, host: str, title: str) -> str | None:
         """The name that the host's titles share so far, or else a guess from this one."""
+        titles = self._titles_of(host)
+        if titles.name:
+            return titles.name
         parts = _parts_of(title[:_LONGEST_TITLE])
         ends = [p for p in dict.fromkeys(parts[-1:] + parts[:1]) if len(p) <= _LONGEST_NAME]
-        titles = self._titles_of(host)
         if ends and len(titles.seen) < _TITLES_LEARNED and hash(title) not in titles.seen:
             titles.seen.add(hash(title))
             titles.ends.update(ends)
             if (prefix := _PREFIX(title)) and prefix[1] not in ends:
                 titles.ends[prefix[1]] += 1
+            if len(titles.seen) == _TITLES_LEARNED:
+                (first, most), (_, next_most), *_ = [*titles.ends.most_common(2), ("", 0)]
+                titles.name = first if most > max(next_most, _TITLES_LEARNED / 2) else None
         counts = titles.ends
         # Of equals, max takes the first: this title's end, its start, then the host's others.
         shared = max([*ends, *counts], key=counts.__getitem__, default="")

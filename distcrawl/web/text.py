@@ -5,19 +5,29 @@ narrow down to the element that holds most of the prose. Each step gives way whe
 nothing, so a page that shows any text has some.
 """
 
-from itertools import accumulate
+from itertools import accumulate, compress
+from operator import mul
 
 from selectolax.lexbor import LexborHTMLParser
 
-from distcrawl.web.blocks import CONTROLS, HEADINGS, UNSEEN, Block, Region, split_blocks
+from distcrawl.web.blocks import (
+    CONTROLS,
+    HEADINGS,
+    UNSEEN,
+    Block,
+    Region,
+    linked_length,
+    split_blocks,
+)
 from distcrawl.web.names import names
-from distcrawl.web.roles import Role, is_hidden
+from distcrawl.web.roles import ARTICLE, HEADER, is_hidden
 
 # Lengths are in UTF-8 bytes, by which a Chinese sentence weighs about as much as an English one.
 _SENTENCE = 50
 _ARTICLE = 1_000
 _MOST = 0.7
 
+_MAIN = "main,[role=main]"
 _SKIPPED = UNSEEN | CONTROLS
 _CONTAINERS = names("article center div form main section table tbody td tr")
 _NOT_MENUS = HEADINGS | {"dt", "pre"}
@@ -28,9 +38,11 @@ def main_blocks(tree: LexborHTMLParser) -> tuple[list[Block], list[Block]]:
     body = tree.body
     if body is None:
         return [], []
-    mains = [m for m in body.css("main,[role=main]") if not is_hidden(m.attributes, True)]
-    if mains:
-        blocks, regions = split_blocks(mains[0], _SKIPPED)
+    main = body.css_first(_MAIN)
+    if main is not None and is_hidden(main.attributes, True):
+        main = next((one for one in body.css(_MAIN) if not is_hidden(one.attributes, True)), None)
+    if main is not None:
+        blocks, regions = split_blocks(main, _SKIPPED)
         if content := _content(blocks, regions, is_main=True):
             return content, blocks
     blocks, regions = split_blocks(body, _SKIPPED)
@@ -39,14 +51,13 @@ def main_blocks(tree: LexborHTMLParser) -> tuple[list[Block], list[Block]]:
 
 
 def _content(blocks: list[Block], regions: list[Region], *, is_main: bool) -> list[Block]:
-    prose = [_prose_length(block) for block in blocks]
+    prose = _prose_lengths(blocks)
     kept = _outside_furniture(blocks, regions, prose, is_main)
-    prose = [length if keep else 0 for length, keep in zip(prose, kept, strict=True)]
-    linked = sum(block.link_length for block, keep in zip(blocks, kept, strict=True) if keep)
-    is_index = sum(prose) <= linked / 5  # Its links are its content.
+    prose = list(map(mul, prose, kept))
+    is_index = sum(prose) <= linked_length(compress(blocks, kept)) / 5  # Links are its content.
     start, end = (0, len(blocks)) if is_index else _narrow(blocks, regions, prose)
-    content = [blocks[index] for index in range(start, end) if kept[index]]
-    if not is_main and sum(prose) > sum(block.link_length for block in content):
+    content = list(compress(blocks[start:end], kept[start:end]))
+    if not is_main and sum(prose) > linked_length(content):
         content = _without_outer_links(content)
     if start and not any(block.tag == "h1" for block in content):
         headlines = [blocks[i] for i in range(start) if kept[i] and blocks[i].tag in ("h1", "h2")]
@@ -54,12 +65,16 @@ def _content(blocks: list[Block], regions: list[Region], *, is_main: bool) -> li
     return content
 
 
-def _prose_length(block: Block) -> int:
-    text = block.text
-    length = len(text) if text.isascii() else len(text.encode())
-    if block.link_length:
-        length = 0 if _is_links(block) else length - length * block.link_length // len(text)
-    return length if length >= _SENTENCE and block.tag not in HEADINGS else 0
+def _prose_lengths(blocks: list[Block]) -> list[int]:
+    lengths = []
+    for tag, text, linked in blocks:
+        length = 0
+        if linked * 2 <= len(text) and tag not in HEADINGS:
+            length = len(text) if text.isascii() else len(text.encode())
+            if linked:
+                length -= length * linked // len(text)
+        lengths.append(length if length >= _SENTENCE else 0)
+    return lengths
 
 
 def _is_links(block: Block) -> bool:
@@ -82,18 +97,18 @@ def _outside_furniture(
 ) -> list[bool]:
     kept = [True] * len(blocks)
     marked = [region for region in regions if region.role]
-    if all(region.role is Role.ARTICLE for region in marked):
+    if all(region.role is ARTICLE for region in marked):
         return kept
     prose_before = [0, *accumulate(prose)]
-    headlines_before = [0, *accumulate(block.tag == "h1" for block in blocks)]
+    headlines_before = [0, *accumulate([block.tag == "h1" for block in blocks])]
     dropped_from = article_from = len(blocks)
     for start, end, _, tag, _, role in reversed(marked):  # Outer before inner, last to first.
         if start >= dropped_from:
             continue
-        if role is Role.ARTICLE:
+        if role is ARTICLE:
             article_from = min(article_from, start)
             continue
-        if role is Role.HEADER and (is_main or start >= article_from):
+        if role is HEADER and (is_main or start >= article_from):
             continue
         # A wrapper named after its sidebar, or a menu left unclosed, holds the content too.
         length = prose_before[end] - prose_before[start]
@@ -114,9 +129,9 @@ def _narrow(blocks: list[Block], regions: list[Region], prose: list[int]) -> tup
     while True:
         children = _children(regions, start, last)
         lengths = [before[regions[i].end] - before[regions[i].start] for i in children]
-        if not children or max(lengths) < before[-1] * _MOST:
+        if not children or (most := max(lengths)) < before[-1] * _MOST:
             return start, end
-        last = children[lengths.index(max(lengths))]
+        last = children[lengths.index(most)]
         best = regions[last]
         if best.tag not in _CONTAINERS or before[end] - before[start] - sum(lengths) > 0:
             return start, end
@@ -128,7 +143,7 @@ def _narrow(blocks: list[Block], regions: list[Region], prose: list[int]) -> tup
 
 def _belongs_with(best: Region, other: Region, blocks: list[Block], *, has_prose: bool) -> bool:
     """Whether a region beside the best one is part of the same text."""
-    if other.role >= Role.HEADER:
+    if other.role >= HEADER:
         return False
     if other.classes == "toc" or any(b.tag == "pre" for b in blocks[other.start : other.end]):
         return True
