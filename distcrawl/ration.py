@@ -16,7 +16,8 @@ FIRST, MOST = 4, 8
 
 
 class Ration:
-    def __init__(self) -> None:
+    def __init__(self, most: int = MOST) -> None:
+        self._most = most
         self._waiting: deque[Callable[[], object]] = deque()
         self._size = FIRST
         self._is_planned = False
@@ -39,7 +40,7 @@ class Ration:
         if time.monotonic() - planned_at > SLOW_PASS:
             self._size = 1
         elif len(self._waiting) > self._size:
-            self._size = min(self._size + 1, MOST)
+            self._size = min(self._size + 1, self._most)
         batch = [self._waiting.popleft() for _ in range(min(self._size, len(self._waiting)))]
         self._is_planned = False
         if self._waiting:

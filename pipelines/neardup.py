@@ -17,7 +17,7 @@ from distcrawl.neardup.record import PageRecord
 from distcrawl.neardup.sieve import Case, sift
 from distcrawl.node import Node
 from distcrawl.policy import Policy
-from distcrawl.ration import Ration
+from distcrawl.ration import MOST, Ration
 from distcrawl.recrawl.revisit import revisit_of
 from distcrawl.results.journal import Kind
 from distcrawl.store.base import StoreUnavailable
@@ -31,7 +31,7 @@ class NearDuplicatePipeline:
         self._node = node
         self._detector: Detector | None = None
         self._cases: list[Case] = []
-        self._ration = Ration()
+        self._ration = Ration(2 * MOST)  # More than come in, or a backlog would never shrink.
         self._sifting = asyncio.Lock()
         self._batch: asyncio.Task[None] | None = None
 

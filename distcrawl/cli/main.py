@@ -1,5 +1,6 @@
 """The `distcrawl` command. Commands import what they need when they run, so --help is quick."""
 
+import gc
 import os
 import sys
 from typing import Any
@@ -48,6 +49,7 @@ def main() -> None:
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def crawl(arguments: tuple[str, ...]) -> None:
     """Run `scrapy crawl` with distcrawl's settings, from any folder."""
+    gc.disable()  # Imports leave no garbage. The command turns it on again.
     from scrapy.cmdline import execute
 
     os.environ.setdefault("SCRAPY_SETTINGS_MODULE", "distcrawl.settings")

@@ -14,6 +14,7 @@ import time
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
 from typing import Any
+from urllib.parse import urlsplit
 
 import certifi
 from scrapy import Request, signals
@@ -34,7 +35,6 @@ from scrapy.utils._download_handlers import (
     make_response,
     normalize_bind_address,
 )
-from scrapy.utils.httpobj import urlparse_cached
 from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.ssl import _make_ssl_context
 
@@ -45,7 +45,7 @@ from distcrawl.download.reader import ResponseReader
 from distcrawl.frontier.targets import queue_of, rooted
 from distcrawl.frontier.turn import Turn, TurnMissed
 from distcrawl.node import Node
-from distcrawl.web.urls import target_of
+from distcrawl.web.urls import origin_of, target_of
 
 MOST_IDLE_CONNECTIONS = 2048
 TIME_PER_ADDRESS = 5.0  # Before the host's next address is tried.
@@ -109,11 +109,11 @@ class HttpHandler(BaseDownloadHandler):
     async def _download(
         self, request: Request, turn: Turn | None, reader: ResponseReader
     ) -> Response:
-        url = urlparse_cached(request)
-        tls = url.scheme == "https"
+        url = rooted(request.url) or request.url
+        tls, host, port, authority = _server(origin_of(url))
         source = normalize_bind_address(request.meta.get("bindaddress") or self._source)
-        endpoint = Endpoint(tls, queue_of(request.url), url.port or (443 if tls else 80), source)
-        head = _head(request, url.netloc.rpartition("@")[2])
+        endpoint = Endpoint(tls, host, port, source)
+        head = _head(request, authority, target_of(url).partition("#")[0])
         connection = self._pool.take(endpoint) or await self._connect(endpoint)
         try:
             if turn:
@@ -216,7 +216,8 @@ class _Watcher:
         if self._chunks_told is None:
             self._chunks_told = 0
             request.meta["download_latency"] = time.monotonic() - self._started
-            self.headers.update(reader.headers)
+            for name, value in reader.headers:  # Bytes already, which `update` would check.
+                dict.setdefault(self.headers, name.title(), []).append(value)
             self.stop = check_stop_download(
                 signals.headers_received,
                 self._crawler,
@@ -238,8 +239,15 @@ class _Watcher:
         return self.stop is None
 
 
-def _head(request: Request, host: str) -> bytes:
-    target = target_of(rooted(request.url) or request.url).partition("#")[0]
+@lru_cache(maxsize=4096)
+def _server(origin: str) -> tuple[bool, str, int, str]:
+    """Whether it speaks TLS, its host and port, and the two as the Host header gives them."""
+    url = urlsplit(origin)
+    tls = url.scheme == "https"
+    return tls, queue_of(origin), url.port or (443 if tls else 80), url.netloc
+
+
+def _head(request: Request, host: str, target: str) -> bytes:
     lines = [f"{request.method} {target} HTTP/1.1".encode()]
     if b"Host" not in request.headers:
         lines.append(b"Host: " + host.encode())

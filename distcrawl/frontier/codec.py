@@ -2,7 +2,6 @@
 and a Request class that is already imported."""
 
 import inspect
-import os
 import secrets
 from collections.abc import Callable
 from typing import Any
@@ -123,7 +122,7 @@ class Codec:
         scheme = _SCHEME_BITS.get(url.partition(":")[0], 0)
         if not url.startswith(start := _SCHEMES[scheme] + host):
             return None
-        shared = min(len(os.path.commonprefix((url, referer))), 255)  # noqa: RUF071
+        shared = _shared_start(url, referer, len(start))
         text = f"{url[len(start) :]}\n{referer[shared:]}".encode()
         if squeezed := squeeze(text):
             return bytes((scheme | _SQUEEZED, shared)) + squeezed
@@ -182,6 +181,15 @@ class Codec:
             raise UnstorableRequest(str(error)) from None
         _own_attributes(request).update(own)
         return request
+
+
+def _shared_start(url: str, referer: str, likely: int) -> int:
+    """Its length, up to 255."""
+    most = min(len(url), len(referer), 255)
+    shared = likely if likely <= most and referer.startswith(url[:likely]) else 0
+    while shared < most and url[shared] == referer[shared]:
+        shared += 1
+    return shared
 
 
 def _own_attributes(request: Request) -> dict[str, Any]:

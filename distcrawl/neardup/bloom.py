@@ -4,7 +4,7 @@ Below the clauses lies one more layer, their two ends taken apart. An end outliv
 at the other end, and a comma or line break that comes or goes.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -21,20 +21,23 @@ _ANCHOR = itemgetter(slice(-18, None))  # So much of a clause that unrelated pag
 _IDEOGRAPH_START = frozenset(range(0xE3, 0xEA))  # The first of its three bytes.
 
 
-def feature_string(text: bytes) -> bytes:
+def feature_strings(texts: Iterable[bytes]) -> list[bytes]:
     """In Chinese, the first character and the last two. Elsewhere, about as many words."""
-    if len(text) > 3 and text[-3] in _IDEOGRAPH_START:
-        return text[:3] + text[-6:]
-    return text[:4] + text[-10:]
+    return [
+        text[:3] + text[-6:]
+        if len(text) > 3 and text[-3] in _IDEOGRAPH_START
+        else text[:4] + text[-10:]
+        for text in texts
+    ]
 
 
 class BloomSignature:
     def __init__(self, tree: TextTree) -> None:
         bare = tree.text.translate(None, b" ").split(b"\n")
-        features = dict(zip(tree.clauses, map(feature_string, bare), strict=True))
+        features = dict(zip(tree.clauses, feature_strings(bare), strict=True))
         self._layers = {
             "title": hashed(terms(tree.title)),
-            "headings": hashed(map(feature_string, tree.headings)),
+            "headings": hashed(feature_strings(tree.headings)),
             "paragraphs": hashed(
                 [features[clauses[0]] + features[clauses[-1]] for _, clauses in tree.paragraphs]
             ),

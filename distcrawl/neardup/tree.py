@@ -69,7 +69,7 @@ def _prose(blocks: list[Block]) -> dict[str, str]:
     return {
         text: tag
         for tag, text, link_length in blocks
-        if link_length <= MOST_LINKED * len(text)
-        and tag not in HEADINGS
+        if (not link_length or link_length <= MOST_LINKED * len(text))
         and (len(text) >= SHORTEST_PARAGRAPH or len(text.encode()) >= SHORTEST_PARAGRAPH)
+        and tag not in HEADINGS
     }

@@ -174,6 +174,8 @@ def _is_news(response: Response, url: str, record: dict[str, Any], links: Sequen
 
 
 def _directives(response: Response) -> tuple[bool, bool]:
+    if b"X-Robots-Tag" not in response.headers:
+        return False, False
     tags = response.headers.getlist(b"X-Robots-Tag")
     return robots_directives(tag.decode("latin-1") for tag in tags)
 

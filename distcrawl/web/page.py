@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import filterfalse
 
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 from w3lib.encoding import html_to_unicode
 
 from distcrawl.web.blocks import Block, one_line
@@ -107,6 +108,8 @@ def robots_directives(header_values: Iterable[str]) -> tuple[bool, bool]:
 
 def is_html(content_type: str, body_start: bytes) -> bool:
     """Whether a browser shows this as a page: by its type, or with none by its first bytes."""
+    if content_type.startswith("text/html;") and "," not in content_type:
+        return True
     types = [t for t in _MEDIA_TYPE.findall(content_type.lower()) if t not in _UNKNOWN_TYPES]
     return types[-1] in _HTML_TYPES if types else bool(_HTML_START(body_start))
 
@@ -127,11 +130,14 @@ def _first(meta: dict[str, list[str]], name: str) -> str:
 
 
 def _title_of(tree: LexborHTMLParser) -> str:
-    for element in tree.tags("title"):
-        parent = element.parent
-        if parent is None or parent.tag not in ("svg", "g", "symbol", "path"):  # A tooltip.
-            return one_line(element.text())
-    return ""
+    title = tree.css_first("title")  # It stops at the first, which is nearly always the one.
+    if title is not None and _is_tooltip(title):
+        title = next(filterfalse(_is_tooltip, tree.tags("title")), None)
+    return "" if title is None else one_line(title.text())
+
+
+def _is_tooltip(title: LexborNode) -> bool:
+    return title.parent is not None and title.parent.tag in ("svg", "g", "symbol", "path")
 
 
 def _headline_of(blocks: list[Block]) -> str:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from distcrawl.neardup.bloom import feature_string
+from distcrawl.neardup.bloom import feature_strings
 from distcrawl.neardup.clauses import split_clauses, terms
 from distcrawl.neardup.detector import Detector
 from distcrawl.neardup.filters import BloomFilter, hashed
@@ -24,7 +24,7 @@ def test_clauses_end_at_punctuation_of_either_width_and_short_ones_are_left_out(
 
 
 def test_a_chinese_feature_string_is_the_first_character_and_the_last_two():
-    assert feature_string("我们去公园散步".encode()).decode() == "我散步"
+    assert feature_strings(["我们去公园散步".encode()]) == ["我散步".encode()]
 
 
 def test_terms_are_words_and_pairs_of_ideographs():

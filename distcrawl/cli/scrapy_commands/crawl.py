@@ -2,7 +2,6 @@
 
 import argparse
 import difflib
-import gc
 import logging
 
 from scrapy.commands import crawl
@@ -10,8 +9,10 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
 from scrapy.settings import BaseSettings
 from scrapy.utils.defer import deferred_from_coro
+from twisted.internet.task import LoopingCall
 from twisted.python.failure import Failure
 
+from distcrawl import garbage
 from distcrawl.cli.settingscheck import check_settings
 from distcrawl.cli.summary import last_lines, verdict, without_secrets
 from distcrawl.cli.terminal import terminal
@@ -62,7 +63,7 @@ class Command(crawl.Command):
         _hide_aftermath_of_a_false_start(crawler)
         running = self.crawler_process.crawl(crawler, **arguments)
         deferred_from_coro(running).addErrback(failures.append)
-        _collect_garbage_rarely()
+        LoopingCall(garbage.Collector().tick).start(garbage.INTERVAL, now=False)
         self.crawler_process.start()
         for failure in failures:
             failure.raiseException()
@@ -76,11 +77,6 @@ def _hide_aftermath_of_a_false_start(crawler: Crawler) -> None:
 
     for name in ("scrapy.core.engine", "scrapy.utils.signal"):
         logging.getLogger(name).addFilter(is_news)
-
-
-def _collect_garbage_rarely() -> None:
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
 
 
 def warn_of_misspelt_settings(settings: BaseSettings, known: list[str]) -> None:

@@ -66,20 +66,20 @@ def _offer(sql: Cursor, offer: Offer) -> list[Filed]:
         return [own]
     query = f"SELECT * FROM anchors WHERE anchor IN ({_marks(offer.anchors)})"
     found = dict(sql.execute(query, offer.anchors).fetchall())
-    lists = {anchor: _split(found.get(anchor, b"")) for anchor in offer.anchors}
+    lists = {anchor: _split(found[anchor]) for anchor in offer.anchors if anchor in found}
     if found:
         votes = Counter(key for keys in lists.values() for key in keys)
         best = [page for key, _ in votes.most_common() if (page := _filed(sql, key))][:CANDIDATES]
         if candidates := [page for page in best if page.key not in offer.cleared]:
             return candidates
     sql.execute("INSERT INTO kept VALUES (?, ?)", (offer.key, offer.record))
-    with_room = [anchor for anchor, keys in lists.items() if len(keys) < PAGES_PER_ANCHOR]
+    with_room = [one for one in offer.anchors if len(lists.get(one, ())) < PAGES_PER_ANCHOR]
     sql.executemany(
         "REPLACE INTO anchors VALUES (?, ?)",
         [
             (anchor, found.get(anchor, b"") + offer.key)
             for anchor in with_room[: offer.places]
-            if offer.key not in lists[anchor]
+            if offer.key not in lists.get(anchor, ())
         ],
     )
     return []
