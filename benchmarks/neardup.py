@@ -7,6 +7,7 @@ A flag is right when it names an earlier page of the same cluster.
 """
 
 import asyncio
+import gc
 import json
 import re
 import sys
@@ -16,6 +17,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from hashlib import md5
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +37,7 @@ from distcrawl.neardup.tree import site_of
 Label = dict[str, Any]
 Answers = Iterator[str | None]  # For each page, the earlier one that it copies.
 
+TURN = 50  # Pages. Methods take turns, so that a busy spell falls on all alike.
 SIMHASH_DISTANCE = 3
 TOKEN = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 
@@ -89,11 +92,15 @@ def by_parsing_alone(documents: Sequence[Document]) -> Answers:
 
 
 def by_tree(algorithm: str, documents: Sequence[Document]) -> Answers:
-    async def answers() -> list[str | None]:
-        results = find_duplicates(documents, Detector(algorithm), print)
-        return [verdict.original if verdict else None async for _, verdict in results]
+    results = find_duplicates(documents, Detector(algorithm), print)
 
-    return iter(asyncio.run(answers()))
+    async def next_answers() -> list[str | None]:
+        turn = [await anext(results, None) for _ in range(TURN)]
+        return [verdict.original if verdict else None for _, verdict in filter(None, turn)]
+
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        while answers := runner.run(next_answers()):
+            yield from answers
 
 
 METHODS: dict[str, Callable[[Sequence[Document]], Answers]] = {
@@ -145,12 +152,17 @@ def read_stream(folder: Path) -> tuple[list[Document], list[Label]]:
 
 def main(folder: Path, methods: Sequence[str]) -> None:
     documents, labels = read_stream(folder)
-    rows = []
-    for method in methods:
-        started = time.process_time()
-        answers = list(METHODS[method](documents))
-        cost = 1000 * (time.process_time() - started) / len(documents)
-        rows.append({"Method": method, **scores(labels, answers), "CPU ms/page": f"{cost:.2f}"})
+    gc.freeze()  # Or each method would pay for looking through the others' modules.
+    running = {method: METHODS[method](documents) for method in methods}
+    answers: dict[str, list[str | None]] = {method: [] for method in methods}
+    seconds = dict.fromkeys(methods, 0.0)
+    for _ in range(0, len(documents) + TURN, TURN):
+        for method in running:
+            started = time.process_time()
+            answers[method] += islice(running[method], TURN)
+            seconds[method] += time.process_time() - started
+    costs = {method: f"{1000 * seconds[method] / len(documents):.2f}" for method in methods}
+    rows = [{"Method": m, **scores(labels, answers[m]), "CPU ms/page": costs[m]} for m in methods]
     print(markdown(rows))
 
 

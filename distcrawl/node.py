@@ -31,7 +31,6 @@ from distcrawl.frontier.turn import Turn, Turns
 from distcrawl.guest.flush import flush
 from distcrawl.job import Job, new_folder_name
 from distcrawl.log import log_to_file
-from distcrawl.mesh import receipts
 from distcrawl.notices import notices
 from distcrawl.options import Options
 from distcrawl.plan import Plan
@@ -150,8 +149,6 @@ class Node:
         if not (seeds or uses_redis(settings) or job.store.exists()):
             raise CrawlError(f"No seeds, and no crawl to resume. {NO_SEEDS}")
         store = choose_store(settings, job.store, plan.name)
-        if settings.getbool(receipts.SETTING):
-            store = receipts.ReceiptStore(settings["REDIS_URL"], plan.name)
         self._cleanup.push_async_callback(store.close)
         warnings = await store.open() if store.shared else []  # Before a folder is made.
         job.acquire()

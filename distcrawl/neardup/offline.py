@@ -1,13 +1,11 @@
 """The crawl's detector and index, over pages that are at hand."""
 
-import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable
-from pathlib import Path
 
 from distcrawl.neardup.detector import Detector, Verdict
 from distcrawl.neardup.sieve import Case, sift
 from distcrawl.neardup.sources import Document, DocumentReader
-from distcrawl.store.sqlite import SqliteStore
+from distcrawl.store.sqlite.scratch import ScratchIndex
 from distcrawl.web.page import PageRefused
 
 
@@ -16,18 +14,13 @@ async def find_duplicates(
 ) -> AsyncIterator[tuple[str, Verdict | None]]:
     """Each URL, with its verdict if it is a near-duplicate of an earlier page."""
     reader = DocumentReader()
-    with tempfile.TemporaryDirectory(prefix="distcrawl-") as folder:
-        store = SqliteStore(Path(folder, "index.db"), "dedup")
-        await store.open()
-        try:
-            for document in documents:
-                case = Case(document.url, None)
-                try:
-                    case.portrait = detector.portray(document.url, reader.read(document))
-                except PageRefused as refusal:
-                    warn(f"{document.url} was not compared: {refusal}.")
-                else:
-                    await sift(store, [case])  # Singly, so that the earlier copy is the one kept.
-                yield document.url, case.verdict
-        finally:
-            await store.close()
+    async with ScratchIndex() as index:
+        for document in documents:
+            case = Case(document.url, None)
+            try:
+                case.portrait = detector.portray(document.url, reader.read(document))
+            except PageRefused as refusal:
+                warn(f"{document.url} was not compared: {refusal}.")
+            else:
+                await sift(index, [case])  # Singly, so that the earlier copy is the one kept.
+            yield document.url, case.verdict

@@ -123,7 +123,7 @@ def split_blocks(root: LexborNode, skipped: frozenset[str]) -> tuple[list[Block]
                 end_block()
         elif tag not in skipped:
             attributes = node.attributes
-            href = attributes.get("href") if tag == "a" else None
+            href = attributes.pop("href", None) if tag == "a" else None
             is_mark = href and "#" in href and _is_mark(node)
             if not (is_mark or (attributes and is_hidden(attributes, False))):
                 if href is not None and link is None:

@@ -99,12 +99,17 @@ def _hides(classes: str) -> bool:
     return not _HIDING_CLASSES.isdisjoint(classes.split()) and not _SHOWN_WHEN_WIDE(classes)
 
 
+@lru_cache(maxsize=4096)
+def _means_furniture(word: str) -> bool:
+    return bool(_FURNITURE_WORD(word))
+
+
 @lru_cache(maxsize=16_384)
 def _role_by_name(classes: str) -> Role:
     role = NONE
     for name in classes.split():
         words = [word.lower() for word in _WORD.findall(name)]
-        if _DESCRIBING.isdisjoint(words) and any(map(_FURNITURE_WORD, words)):
+        if _DESCRIBING.isdisjoint(words) and any(map(_means_furniture, words)):
             return FURNITURE
         if _HEADER_NAME(name):
             role = HEADER

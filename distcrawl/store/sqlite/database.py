@@ -128,7 +128,7 @@ class Database:
 
     def _connect_as(self, locking_mode: str) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self.path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self._file(), timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
             connection.execute(f"PRAGMA locking_mode = {locking_mode}")
@@ -137,6 +137,9 @@ class Database:
             connection.close()
             raise
         return connection
+
+    def _file(self) -> Path | str:
+        return self.path
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
         (version,) = connection.execute("PRAGMA user_version").fetchone()
