@@ -6,15 +6,16 @@ a sign that a user's code does.
 """
 
 import gc
-import itertools
+
+from twisted.internet.task import LoopingCall
 
 NEVER = 2**30
-MOST_YOUNG = 20_000  # Net, so a steady flow of short-lived objects needs the timer as well.
+MOST_YOUNG = 10_000  # Net, so a steady flow of short-lived objects needs the timer as well.
 INTERVAL = 2.0
 # The signs: so much garbage among young objects, or so many old ones beyond twice the last count.
 YOUNG_GARBAGE = 20_000
 OLD_GROWTH = 250_000
-TICKS_BETWEEN_COUNTS = 10
+COUNT_INTERVAL = 29.0
 
 
 class Collector:
@@ -23,18 +24,26 @@ class Collector:
         gc.freeze()
         gc.set_threshold(MOST_YOUNG, NEVER, NEVER)
         gc.enable()
-        self._ticks = itertools.count(1)
         self._freed = _young_freed()
         self._most_old = OLD_GROWTH
 
-    def tick(self) -> None:
+    def start(self) -> None:
+        LoopingCall(self.collect_young).start(INTERVAL, now=False)
+        LoopingCall(self.count_old).start(COUNT_INTERVAL, now=False)
+
+    def collect_young(self) -> None:
         gc.collect(0)
-        is_counting = next(self._ticks) % TICKS_BETWEEN_COUNTS == 0
-        has_grown = is_counting and len(gc.get_objects()) > self._most_old
-        if has_grown or _young_freed() - self._freed > YOUNG_GARBAGE:
-            gc.collect()
-            self._freed = _young_freed()
-            self._most_old = 2 * len(gc.get_objects()) + OLD_GROWTH
+        if _young_freed() - self._freed > YOUNG_GARBAGE:
+            self._collect_all()
+
+    def count_old(self) -> None:
+        if len(gc.get_objects()) > self._most_old:
+            self._collect_all()
+
+    def _collect_all(self) -> None:
+        gc.collect()
+        self._freed = _young_freed()
+        self._most_old = 2 * len(gc.get_objects()) + OLD_GROWTH
 
 
 def _young_freed() -> int:

@@ -20,6 +20,7 @@ from distcrawl.node import Node
 
 INTERVAL = 0.004
 REPORT = "stalls.jsonl"
+SETTING = "EXTENSIONS=" + json.dumps({f"{__name__}.Probe": 0})
 
 
 class Probe:

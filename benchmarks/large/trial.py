@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import re
 import shutil
@@ -20,7 +19,6 @@ from benchmarks.large import probe
 from benchmarks.large.filling import EMBEDDED, SEEDS, SHARED
 from benchmarks.meter import BenchmarkError, _running, metered, private_redis
 from distcrawl.demo.server import State
-from distcrawl.settings import EXTENSIONS
 
 RESUMES = 3
 PAGES_BEFORE_A_KILL = 300
@@ -104,9 +102,8 @@ class Trial:
     @contextlib.asynccontextmanager
     async def _node(self) -> AsyncIterator[psutil.Popen]:
         """With default settings. It ends by kill -9."""
-        extensions = json.dumps(EXTENSIONS | {f"{probe.__name__}.Probe": 0})
         command = [*DISTCRAWL, "crawl", "site", "-a", f"seeds={self._filled / SEEDS}"]
-        for setting in (*self._settings, f"EXTENSIONS={extensions}"):
+        for setting in (*self._settings, probe.SETTING):
             command += ["-s", setting]
         with _running(command, self._folder) as node:
             yield node

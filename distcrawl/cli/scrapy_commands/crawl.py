@@ -9,15 +9,14 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
 from scrapy.settings import BaseSettings
 from scrapy.utils.defer import deferred_from_coro
-from twisted.internet.task import LoopingCall
 from twisted.python.failure import Failure
 
-from distcrawl import garbage
 from distcrawl.cli.settingscheck import check_settings
 from distcrawl.cli.summary import last_lines, verdict, without_secrets
 from distcrawl.cli.terminal import terminal
 from distcrawl.errors import CrawlError
 from distcrawl.fleet.hosting import is_hosted, settle_in
+from distcrawl.garbage import Collector
 from distcrawl.node import Node
 from distcrawl.notices import notices
 
@@ -63,7 +62,7 @@ class Command(crawl.Command):
         _hide_aftermath_of_a_false_start(crawler)
         running = self.crawler_process.crawl(crawler, **arguments)
         deferred_from_coro(running).addErrback(failures.append)
-        LoopingCall(garbage.Collector().tick).start(garbage.INTERVAL, now=False)
+        Collector().start()
         self.crawler_process.start()
         for failure in failures:
             failure.raiseException()
