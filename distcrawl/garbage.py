@@ -5,9 +5,9 @@ has over 100,000. The crawler itself leaves next to no cycles, so old objects ar
 a sign that a user's code does.
 """
 
+import asyncio
 import gc
-
-from twisted.internet.task import LoopingCall
+from collections.abc import Callable
 
 NEVER = 2**30
 MOST_YOUNG = 10_000  # Net, so a steady flow of short-lived objects needs the timer as well.
@@ -28,8 +28,8 @@ class Collector:
         self._most_old = OLD_GROWTH
 
     def start(self) -> None:
-        LoopingCall(self.collect_young).start(INTERVAL, now=False)
-        LoopingCall(self.count_old).start(COUNT_INTERVAL, now=False)
+        _repeat(self.collect_young, INTERVAL)
+        _repeat(self.count_old, COUNT_INTERVAL)
 
     def collect_young(self) -> None:
         gc.collect(0)
@@ -44,6 +44,11 @@ class Collector:
         gc.collect()
         self._freed = _young_freed()
         self._most_old = 2 * len(gc.get_objects()) + OLD_GROWTH
+
+
+def _repeat(work: Callable[[], None], seconds: float) -> None:
+    work()
+    asyncio.get_running_loop().call_later(seconds, _repeat, work, seconds)
 
 
 def _young_freed() -> int:

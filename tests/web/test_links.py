@@ -22,10 +22,14 @@ PIECES = [
     ":",
 ]
 paths = st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map("".join)
+origins = st.sampled_from(["", "", "http://site.test/", "https://Other.test:443/", "http://a:b/"])
 
 
 @settings(max_examples=500, derandomize=True, deadline=None)
-@given(st.lists(paths, min_size=2, max_size=2), st.lists(paths, max_size=8))
+@given(
+    st.lists(paths, min_size=2, max_size=2),
+    st.lists(st.tuples(origins, paths).map("".join), max_size=8),
+)
 def test_shortcuts_and_caches_resolve_links_as_the_parser_does(pages, hrefs):
     normaliser = Normaliser()
     reader = LinkReader(normaliser)

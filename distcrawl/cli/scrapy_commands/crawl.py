@@ -4,6 +4,7 @@ import argparse
 import difflib
 import logging
 
+from scrapy import signals
 from scrapy.commands import crawl
 from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
@@ -62,7 +63,7 @@ class Command(crawl.Command):
         _hide_aftermath_of_a_false_start(crawler)
         running = self.crawler_process.crawl(crawler, **arguments)
         deferred_from_coro(running).addErrback(failures.append)
-        Collector().start()
+        crawler.signals.connect(Collector().start, signals.spider_opened, weak=False)
         self.crawler_process.start()
         for failure in failures:
             failure.raiseException()
