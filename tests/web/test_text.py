@@ -25,6 +25,8 @@ def read(html, reader=None, host="a.test"):
         ("<ul><li>a<ul><li>b</ul><li>c</ul>", "a\nb\nc"),
         ("<h2>Usage<a href=#usage>¶</a></h2>", "Usage"),
         ("<p>中<b>文</b><ruby>字<rt>zi</rt></ruby>", "中文字"),
+        ("<math><mi>x</mi><annotation>\\tex</annotation></math>", "x"),
+        (f"<main hidden>{PROSE}</main><div role=main>a</div>b", "a"),
         ("a<script>x</script><style>x</style><!--x--><template>x</template>", "a"),
         (f"a<p hidden>{PROSE}<p style='DISPLAY: none'>x</p><span class=sr-only>x</span>", "a"),
     ],
@@ -109,6 +111,13 @@ def test_the_site_name_is_what_a_hosts_titles_share(titles, names):
     reader = PageReader(Normaliser())
     pages = [read(f"<title>{title}</title>", reader, "www.acme.test") for title in titles]
     assert [page.site_name for page in pages] == names
+
+
+def test_a_name_that_most_first_titles_share_holds_for_later_ones():
+    reader = PageReader(Normaliser())
+    titles = [f"Story {number} - The Daily" for number in range(20)] + ["Contact | Other"]
+    pages = [read(f"<title>{title}</title>", reader) for title in titles]
+    assert {page.site_name for page in pages} == {"The Daily"}
 
 
 def test_titles_are_remembered_for_a_bounded_number_of_hosts(monkeypatch):
