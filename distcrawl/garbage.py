@@ -9,12 +9,15 @@ import asyncio
 import gc
 from collections.abc import Callable
 
+from scrapy.http import Response
+from scrapy.utils.trackref import live_refs
+
 NEVER = 2**30
 MOST_YOUNG = 10_000  # Net, so a steady flow of short-lived objects needs the timer as well.
 INTERVAL = 2.0
-# The signs: so much garbage among young objects, or so many old ones beyond twice the last count.
-YOUNG_GARBAGE = 20_000
-OLD_GROWTH = 250_000
+# The signs: so many more than after the last full collection.
+RESPONSE_GROWTH = 1_000  # A response with a selector is a cycle, of few objects and many bytes.
+OBJECT_GROWTH = 250_000
 COUNT_INTERVAL = 29.0
 
 
@@ -24,26 +27,25 @@ class Collector:
         gc.freeze()
         gc.set_threshold(MOST_YOUNG, NEVER, NEVER)
         gc.enable()
-        self._freed = _young_freed()
-        self._most_old = OLD_GROWTH
+        self._most_responses, self._most_objects = RESPONSE_GROWTH, OBJECT_GROWTH
 
     def start(self) -> None:
         _repeat(self.collect_young, INTERVAL)
-        _repeat(self.count_old, COUNT_INTERVAL)
+        _repeat(self.count_objects, COUNT_INTERVAL)
 
     def collect_young(self) -> None:
         gc.collect(0)
-        if _young_freed() - self._freed > YOUNG_GARBAGE:
+        if _live_responses() > self._most_responses:
             self._collect_all()
 
-    def count_old(self) -> None:
-        if len(gc.get_objects()) > self._most_old:
+    def count_objects(self) -> None:
+        if len(gc.get_objects()) > self._most_objects:
             self._collect_all()
 
     def _collect_all(self) -> None:
         gc.collect()
-        self._freed = _young_freed()
-        self._most_old = 2 * len(gc.get_objects()) + OLD_GROWTH
+        self._most_responses = _live_responses() + RESPONSE_GROWTH
+        self._most_objects = len(gc.get_objects()) + OBJECT_GROWTH
 
 
 def _repeat(work: Callable[[], None], seconds: float) -> None:
@@ -51,5 +53,5 @@ def _repeat(work: Callable[[], None], seconds: float) -> None:
     asyncio.get_running_loop().call_later(seconds, _repeat, work, seconds)
 
 
-def _young_freed() -> int:
-    return int(gc.get_stats()[0]["collected"])
+def _live_responses() -> int:
+    return sum(len(live) for kind, live in list(live_refs.items()) if issubclass(kind, Response))

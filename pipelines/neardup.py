@@ -31,7 +31,7 @@ class NearDuplicatePipeline:
         self._node = node
         self._detector: Detector | None = None
         self._cases: list[Case] = []
-        self._ration = Ration(2 * MOST)  # More than come in, or a backlog would never shrink.
+        self._ration = Ration(MOST * 3 // 2)  # More than come in, or a backlog would never shrink.
         self._sifting = asyncio.Lock()
         self._batch: asyncio.Task[None] | None = None
 
@@ -79,7 +79,7 @@ class NearDuplicatePipeline:
         raise DropItem(f"near-duplicate of {verdict.original}", log_level="DEBUG")
 
     async def _portray(self, item: PageRecord, policy: Policy) -> Portrait:
-        """The pages of one pass take each step together, which the processor's caches repay."""
+        """By yielding, the pages of a pass take each step together, while its code is cached."""
         await asyncio.sleep(0)
         portrait = self._detector_for(policy).portray(item.url, item.page)
         if not portrait.exemption:

@@ -24,6 +24,8 @@ from distcrawl.cli.up import up
 from distcrawl.errors import CrawlError
 from distcrawl.notices import printable
 
+_OUR_SETTINGS = "distcrawl.settings"
+
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
@@ -49,10 +51,10 @@ def main() -> None:
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def crawl(arguments: tuple[str, ...]) -> None:
     """Run `scrapy crawl` with distcrawl's settings, from any folder."""
-    gc.disable()  # Imports leave no garbage. The command turns it on again.
+    if os.environ.setdefault("SCRAPY_SETTINGS_MODULE", _OUR_SETTINGS) == _OUR_SETTINGS:
+        gc.disable()  # Imports leave no garbage. Our command turns it on again; Scrapy's would not.
     from scrapy.cmdline import execute
 
-    os.environ.setdefault("SCRAPY_SETTINGS_MODULE", "distcrawl.settings")
     execute([sys.argv[0], "crawl", *arguments])
 
 

@@ -79,10 +79,11 @@ class LinkReader:
                 cache = in_folder
             else:
                 return self._resolve(href, base, encoding)
-            way = plain and (plain[1] or "./")
-            start = way and (cache.get(way) or keep(cache, way, self._resolve(way, base, encoding)))
-            if plain and start and start[-1] == "/":
-                return keep(cache, href, start + plain[2])
+            if plain:
+                way = plain[1] or "./"
+                start = cache.get(way) or keep(cache, way, self._resolve(way, base, encoding))
+                if start[-1] == "/":
+                    return keep(cache, href, start + plain[2])
             return keep(cache, href, self._resolve(href, base, encoding))
 
         def keep(cache: dict[str, str], href: str, url: str) -> str:

@@ -22,7 +22,7 @@ from distcrawl.web.names import names
 # At their worst, the attributes and the nesting of so small a page take well under a second.
 _SMALL_PAGE_CHARACTERS = 100_000
 _SMALL_PAGE_TAGS = 6_000
-
+_CHARACTERS_PER_COPY = 64
 
 _FORMATTING = names("b big code em font i nobr s small strike strong tt u")
 _NEVER_NESTED = names(
@@ -41,16 +41,17 @@ _SCOPES = {"li": ("table", "ul", "ol"), "dd": ("table", "dl"), "dt": ("table", "
 _SCOPE = ("table", "object")
 
 _INITIALS = "".join({name[0] + name[0].upper() for name in _FORMATTING})  # Rule out most tags.
+_ATTRIBUTES = r"""([^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,4000}+)"""
 _FORMATTING_WITH_ATTRIBUTES = re.compile(
-    rf"<(?=[{_INITIALS}])(?i:{'|'.join(_FORMATTING)})[\s/]", re.ASCII
+    rf"<(?=[{_INITIALS}])(?i:{'|'.join(_FORMATTING)})(?=[\s/]){_ATTRIBUTES}", re.ASCII
 )
 # Most of a large page's tags are these, well nested up to three deep. They change nothing, and
 # are quick to drop.
 _INLINE = r'<(span|a|code|em)(?: (?:class|href|id|rel|style|title)="[^"<]*")*>[^<]*+'
 _INLINE_LEAF = re.compile(rf"{_INLINE}(?:{_INLINE}(?:{_INLINE}</\3>[^<]*+)*</\2>[^<]*+)*</\1>")
 _TAG = re.compile(
-    r"<(?:(?i:(script|style|textarea|title))[\s>][^<]*+(?:<(?!/(?i:\1))[^<]*+)*+"
-    r"""|(/?)([a-zA-Z][^\s/>]*+)([^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,4000}+)"""
+    r"<(?:(?i:(script|style|textarea|title))[\s>][^<]*+(?:<(?!/(?i:\1))[^<]*+)*+(?:</)?"
+    rf"|(/?)([a-zA-Z][^\s/>]*+){_ATTRIBUTES}"
     r"|!--.*?(?:-->|\Z))",
     re.DOTALL | re.ASCII,
 )
@@ -65,19 +66,20 @@ def check_markup(html: str) -> None:
     tags = html.count("<")
     if tags > MAX_TAGS:
         raise PageRefused(f"more than {MAX_TAGS:,} tags")
-    is_long, may_nest_badly = len(html) > _SMALL_PAGE_CHARACTERS, _may_nest_badly(html, tags)
-    found = _TAG.findall(_INLINE_LEAF.sub("", html)) if is_long or may_nest_badly else []
-    if is_long:
-        _check_names(found)
+    may_nest_badly = tags > _SMALL_PAGE_TAGS or (
+        tags * _copies(_FORMATTING_WITH_ATTRIBUTES.findall(html)) > MAX_REOPENED
+    )
+    if len(html) <= _SMALL_PAGE_CHARACTERS and not may_nest_badly:
+        return
+    found = _TAG.findall(_INLINE_LEAF.sub("", html))
+    _check_names(found)
     if may_nest_badly and tags * _Nesting().deepest(found) > MAX_TAGS_TIMES_DEPTH:
         raise PageRefused(f"tags times depth of nesting is more than {MAX_TAGS_TIMES_DEPTH:,}")
 
 
-def _may_nest_badly(html: str, tags: int) -> bool:
-    return tags > _SMALL_PAGE_TAGS or (
-        tags * tags // 4 > MAX_REOPENED
-        and tags * len(_FORMATTING_WITH_ATTRIBUTES.findall(html)) > MAX_REOPENED
-    )
+def _copies(attributes: list[str]) -> int:
+    """What it costs to reopen elements with these attributes, which are copied too."""
+    return len(attributes) + sum(map(len, attributes)) // _CHARACTERS_PER_COPY
 
 
 def _check_names(tags: list[_Tag]) -> None:
@@ -163,6 +165,6 @@ class _Nesting:
             while unclosed and next(reversed(unclosed.values())) >= tables:
                 unclosed.popitem()
         elif unclosed and next(reversed(unclosed.values())) == tables:
-            self._reopened += len(unclosed)
+            self._reopened += _copies([attributes for _, attributes in unclosed])
         if self._reopened > MAX_REOPENED:
             raise PageRefused(f"unclosed formatting is reopened more than {MAX_REOPENED:,} times")

@@ -39,7 +39,7 @@ class SqliteCrawl(CrawlStore):
             row = sql.execute("SELECT chunk FROM seeds WHERE position = ?", (index,)).fetchone()
         if row is None:
             raise CrawlGone(
-                f"{self._database.path} no longer holds the seeds. Start the crawl anew."
+                f"{self._database.name} no longer holds the seeds. Start the crawl anew."
             )
         return bytes(row[0])
 
@@ -71,7 +71,7 @@ class SqliteCrawl(CrawlStore):
         name, *fields = row
         if name != self._crawl:
             raise CrawlError(
-                f"{self._database.path} holds the crawl {name!r}, not {self._crawl!r}. "
+                f"{self._database.name} holds the crawl {name!r}, not {self._crawl!r}. "
                 f"Resume that with -a crawl={name}, or use another JOBDIR."
             )
         return CrawlRecord(*fields)

@@ -38,9 +38,12 @@ _TROUBLES = {
 class Database:
     _connection: sqlite3.Connection
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._log = Path(f"{path.resolve()}-wal")
+    def __init__(self, path: Path | None) -> None:
+        """With no path, SQLite's own temporary file: written only once the cache is full, and
+        never left behind."""
+        self.name = path or "The database in TMPDIR"
+        self._file = path or ""
+        self._log = path and Path(f"{path.resolve()}-wal")
         self._turn = asyncio.Lock()
         self._checkpoint: asyncio.Future[None] | None = None
         self._is_open = False
@@ -85,7 +88,7 @@ class Database:
     async def _transaction(self, *, writes: bool) -> AsyncIterator[sqlite3.Cursor]:
         async with self._turn:
             if not self._is_open:
-                raise StoreUnavailable(f"{self.path} is not open.")
+                raise StoreUnavailable(f"{self.name} is not open.")
             with self._explained():
                 await self._finish_checkpoint(report=writes)
                 with self._connection:
@@ -96,7 +99,7 @@ class Database:
 
     def _log_is_long(self) -> bool:
         try:
-            return self._log.stat().st_size > LOG_BYTES
+            return self._log is not None and self._log.stat().st_size > LOG_BYTES
         except OSError as error:
             raise CrawlError(
                 f"{self._log} is gone ({error.strerror}). Leave JOBDIR alone while a node runs."
@@ -128,7 +131,7 @@ class Database:
 
     def _connect_as(self, locking_mode: str) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self._file(), timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self._file, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
             connection.execute(f"PRAGMA locking_mode = {locking_mode}")
@@ -138,14 +141,11 @@ class Database:
             raise
         return connection
 
-    def _file(self) -> Path | str:
-        return self.path
-
     def _prepare(self, connection: sqlite3.Connection) -> None:
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT:
             raise CrawlError(
-                f"{self.path} has format {version}, and this distcrawl reads up to {FORMAT}. "
+                f"{self.name} has format {version}, and this distcrawl reads up to {FORMAT}. "
                 "Upgrade distcrawl."
             )
         connection.executescript(f"""
@@ -171,8 +171,8 @@ class Database:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code == sqlite3.SQLITE_BUSY:
                 raise StoreUnavailable(
-                    f"{self.path} is locked by another program. Close that program."
+                    f"{self.name} is locked by another program. Close that program."
                 ) from None
             if code in _TROUBLES:
-                raise CrawlError(f"{self.path} {_TROUBLES[code].format(error)}") from None
+                raise CrawlError(f"{self.name} {_TROUBLES[code].format(error)}") from None
             raise

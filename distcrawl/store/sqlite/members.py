@@ -111,7 +111,7 @@ class SqliteMembers(MemberStore):
     def _require_crawl(self, sql: Cursor, crawl_id: str) -> None:
         if not sql.execute("SELECT 1 FROM crawl WHERE id = ?", (crawl_id,)).fetchone():
             raise CrawlGone(
-                f"{self._database.path} no longer holds this crawl. "
+                f"{self._database.name} no longer holds this crawl. "
                 "Restore it from a backup, or start anew with another JOBDIR."
             )
 
