@@ -10,14 +10,21 @@ import click
 from distcrawl.neardup import ALGORITHMS, DEFAULT_ALGORITHM
 
 
+def _threshold(text: str) -> float:
+    from distcrawl.policy import number
+
+    return float(number(float, 0.01, 1)(text))
+
+
 def detector_options(command: Callable[..., None]) -> Callable[..., None]:
     algorithm = click.option(
         "--algorithm", type=click.Choice(ALGORITHMS), default=DEFAULT_ALGORITHM, show_default=True
     )
     threshold = click.option(
         "--threshold",
-        type=click.FloatRange(0.01, 1),
-        help="The least similarity of a duplicate. By default, the algorithm's own.",
+        type=_threshold,
+        metavar="NUMBER",
+        help="The least similarity of a duplicate, from 0.01 to 1.  [default: the algorithm's]",
     )
     return algorithm(threshold(command))
 
@@ -34,7 +41,18 @@ def dedup(files: Sequence[BinaryIO], algorithm: str, threshold: float | None) ->
     """
     import asyncio
 
-    asyncio.run(_dedup(files, algorithm, threshold))
+    from distcrawl.errors import CrawlError
+
+    try:
+        with asyncio.Runner() as runner:
+            # `run` would hold Ctrl-C back until the task yields, which reading a file never does.
+            runner.get_loop().run_until_complete(_dedup(files, algorithm, threshold))
+    except BrokenPipeError:
+        raise  # click ends quietly, as `| head` expects.
+    except OSError as error:
+        raise CrawlError(
+            f"The answers are incomplete: {error}. Mend that, and run it again."
+        ) from None
 
 
 async def _dedup(files: Sequence[BinaryIO], algorithm: str, threshold: float | None) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import mimetypes
 from collections.abc import Iterator
 from html import escape
 from http.client import HTTPException
@@ -58,17 +59,33 @@ def documents_in(file: BinaryIO, name: str) -> Iterator[Document]:
 
 def document_at(place: str) -> Document:
     """From a URL or a file."""
+    return _fetched(place) if place.lower().startswith(("http://", "https://")) else _saved(place)
+
+
+def _saved(path: str) -> Document:
     try:
-        if not place.lower().startswith(("http://", "https://")):
-            return Document(place, Path(place).read_bytes(), "")
+        body = Path(path).read_bytes()
+    except OSError as error:
+        raise CrawlError(
+            f"Cannot read {path}: {error.strerror}. Give an HTML file or a URL."
+        ) from None
+    named_type = mimetypes.guess_type(path)[0] or "text/html"
+    if not (is_html(named_type, b"") or is_html("", body[:1024])):
+        raise CrawlError(f"{path} is {named_type}. Give an HTML page.")
+    return Document(path, body, "")
+
+
+def _fetched(place: str) -> Document:
+    try:
         url = Normaliser(strip_parameters=()).normalise(place) or place
         request = Request(url, headers={"User-Agent": settings.USER_AGENT})
         with urlopen(request, timeout=settings.DOWNLOAD_TIMEOUT) as response:
             body = response.read(settings.DOWNLOAD_MAXSIZE)
             content_type = response.headers.get("Content-Type", "")
     except (OSError, ValueError, HTTPException) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise CrawlError(f"Cannot read {place}: {cause}. Give an HTML file or a URL.") from None
+        raise CrawlError(
+            f"Cannot fetch {place}: {error}. Check the address, or save the page and give the file."
+        ) from None
     if not is_html(content_type, body[:1024]):
         raise CrawlError(f"{place} is {content_type or 'of no known type'}. Give an HTML page.")
     return Document(response.url, body, content_type)
@@ -81,7 +98,9 @@ def _json_documents(lines: io.TextIOWrapper, name: str) -> Iterator[Document]:
         try:
             row = json.loads(line, strict=False)
         except (ValueError, RecursionError):
-            raise CrawlError(f"Line {number} of {name} is not JSON. {_FORMS}") from None
+            raise CrawlError(
+                f"Line {number} of {name} is not one whole JSON record. {_FORMS}"
+            ) from None
         if isinstance(row, dict) and "html" not in row and isinstance(row.get("text"), str):
             row["html"] = _as_html(str(row.get("title") or ""), row["text"])
         for field in ("url", "html"):

@@ -3,8 +3,10 @@ import gzip
 import io
 import json
 import lzma
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -76,6 +78,40 @@ def test_dedup_reads_a_pipe():
     assert [json.loads(line)["duplicate_of"] for line in output.splitlines()] == [*ANSWERS.values()]
 
 
+def test_dedup_stops_at_the_first_ctrl_c_while_it_waits_for_input():
+    command = [sys.executable, "-u", "-m", "distcrawl", "dedup", "-"]
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        # Tests that were started in the background hand on an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        process.stdin.write(LINES.encode() + b"\n" * 50_000)
+        process.stdin.flush()
+        assert b"a.test" in process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_dedup_says_so_when_the_disk_is_full():
+    command = [sys.executable, "-m", "distcrawl", "dedup", "-"]
+    with Path("/dev/full").open("wb") as full:
+        result = subprocess.run(
+            command, input=LINES, stdout=full, stderr=subprocess.PIPE, text=True
+        )
+    assert result.returncode != 0
+    assert result.stderr.startswith("Error: The answers are incomplete: [Errno 28] No space")
+
+
+@pytest.mark.parametrize("threshold", ["nan", "0", "1.5", "high"])
+def test_a_threshold_out_of_range_is_refused(threshold):
+    result = run("dedup", "-", "--threshold", threshold, input=LINES)
+    assert result.exit_code == 2
+    assert "from 0.01 to 1" in result.stderr
+
+
 @pytest.mark.parametrize("compressed", [False, True])
 def test_dedup_reads_the_html_pages_of_a_warc(dedup, compressed):
     expected = {"http://a.test/1": None, "http://b.test/1": "http://a.test/1"}
@@ -117,7 +153,9 @@ def test_compare_shows_each_layer_and_the_verdict_for_a_file_and_a_url(serve, tm
 
 def test_compare_says_what_it_cannot_read(serve, tmp_path):
     site = serve({"/": "", "/logo": Answer("PNG", headers={"Content-Type": "image/png"})})
+    (tmp_path / "a.pdf").write_text("%PDF-1.7")
     causes = {tmp_path / "no": "No such file", site.url("/no"): "404", site.url("/logo"): "png"}
+    causes[tmp_path / "a.pdf"] = "application/pdf"
     for place, cause in causes.items():
         result = run("compare", site.url(), place)
         assert result.exit_code == 1
