@@ -5,6 +5,7 @@ notes which of the loop's calls is running, which gives the longest call to with
 """
 
 import asyncio
+import atexit
 import gc
 import json
 import signal
@@ -42,6 +43,7 @@ class Probe:
         gc.callbacks.append(self._collecting)
         signal.signal(signal.SIGPROF, self._sample)
         signal.setitimer(signal.ITIMER_PROF, INTERVAL, INTERVAL)
+        atexit.register(signal.setitimer, signal.ITIMER_PROF, 0)  # Unhandled, the signal kills.
         self._ring()
 
     def _ring(self) -> None:
