@@ -68,7 +68,6 @@ def measure(hosts: int, folder: Path) -> dict[str, str]:
     return {
         "Hosts visited": f"{int((folder / VISITED).read_text()):,}",
         "Peak MB": f"{usage.peak_bytes / 1e6:.0f}",
-        "Longest collection, ms": f"{1000 * probe.longest(folder, 'collection')[0]:.0f}",
         "Longest call, ms": f"{1000 * call:.0f}",
         "In": place,
     }
