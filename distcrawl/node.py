@@ -35,7 +35,6 @@ from distcrawl.notices import notices
 from distcrawl.options import Options
 from distcrawl.plan import Plan
 from distcrawl.render.chromium import launch_options
-from distcrawl.results.feedcheck import feed_warnings
 from distcrawl.results.journal import Journal
 from distcrawl.results.keeper import Results
 from distcrawl.store.base import CrawlGone
@@ -153,7 +152,6 @@ class Node:
         warnings = await store.open() if store.shared else []  # Before a folder is made.
         job.acquire()
         self._cleanup.callback(job.release)
-        warnings += feed_warnings(settings, job.folder, resuming=job.state.crawl_id is not None)
         clock = StoreClock()
         try:
             self._cleanup.enter_context(log_to_file(job.log, settings))
