@@ -87,7 +87,7 @@ def wrong_secret(node: Address) -> CrawlError:
 
 def not_let_in(listen: Address) -> CrawlError:
     return CrawlError(
-        "The cluster has not let this node in. Check that its PCs run, and can "
+        "The cluster has not let this node in. Check that its PCs run this distcrawl, and can "
         f"reach {listen.host} on the ports {', '.join(map(str, listen.ports))}."
     )
 

@@ -1,8 +1,7 @@
 """Copying fenced slots to a server that imports them. The source keeps its keys.
 
-MIGRATE sends a slot straight to the target, but both servers stand still for it, and each call
-costs the target a sync. So small slots pass through the coordinator together, and very large keys
-in pieces.
+Keys pass through the coordinator by DUMP and RESTORE, and very large ones in pieces. MIGRATE cannot
+be used: with TLS on the cluster bus, it would speak TLS to the target's plain port.
 """
 
 import time
@@ -10,13 +9,11 @@ from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequen
 from itertools import chain
 
 from distcrawl.mesh.reins import Reins
-from distcrawl.mesh.wires import COORDINATOR
 from distcrawl.store.redis.channel import paired
 from distcrawl.store.redis.scripts import Command
 
 COPY_TIME = 0.4  # Commits wait for a fence, so slots that are not copied by then go later.
 SMALL_SLOT, LARGE_KEY = 4_000, 4_000_000  # Bytes of memory.
-MIGRATE_MILLISECONDS = 2000
 PIECE = 500
 ALL_KEYS = 1_000_000
 
@@ -46,7 +43,7 @@ async def copy_slots(
     every_key = list(chain.from_iterable(keys_by_slot.values()))
     usages = await reins.run(source, [("MEMORY", "USAGE", key) for key in every_key])
     sizes = {key: usage or 0 for key, usage in zip(every_key, usages, strict=True)}
-    small: list[bytes] = []
+    small: list[bytes] = []  # Sent together, since each call costs the target a sync.
     copied: list[int] = []
     for slot, keys in keys_by_slot.items():
         if sum(sizes[key] for key in keys) <= SMALL_SLOT:
@@ -56,7 +53,7 @@ async def copy_slots(
         else:
             large = [key for key in keys if sizes[key] > LARGE_KEY]
             scanned = [key for key in large if await _scan_over(reins, source, target, key)]
-            await _migrate(reins, source, target, [key for key in keys if key not in scanned])
+            await _relay(reins, source, target, [key for key in keys if key not in scanned])
         copied.append(slot)
     await _relay(reins, source, target, small)
     return copied
@@ -70,13 +67,6 @@ async def _relay(reins: Reins, source: str, target: str, keys: Sequence[bytes]) 
         if dump is not None
     ]
     await reins.run(target, asking(restores))
-
-
-async def _migrate(reins: Reins, source: str, target: str, keys: Sequence[bytes]) -> None:
-    place = (*reins.roll.addresses[target], "", 0, MIGRATE_MILLISECONDS)
-    options = ("COPY", "REPLACE", "AUTH2", COORDINATOR, reins.secret)
-    if keys:
-        await reins.run(source, [("MIGRATE", *place, *options, "KEYS", *keys)])
 
 
 async def _scan_over(reins: Reins, source: str, target: str, key: bytes) -> bool:

@@ -7,6 +7,7 @@ group but is deaf to the signals that ask the node to stop, and it never outlive
 import asyncio
 import hashlib
 import math
+import secrets
 import subprocess
 import time
 from collections import deque
@@ -14,7 +15,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from distcrawl.errors import CrawlError
-from distcrawl.mesh.address import Address
+from distcrawl.mesh.address import BUS_OFFSET, Address
+from distcrawl.mesh.certificate import gossip_pem
 from distcrawl.mesh.wires import COORDINATOR, TROUBLE, Wires
 from distcrawl.notices import notices
 from distcrawl.supervisor.child import deaf_children
@@ -32,6 +34,7 @@ class LocalServer:
         self.address = address
         self.log = folder / "redis.log"
         self._folder = folder
+        self._pem = folder / "gossip.pem"
         self._secret = secret
         self._lease = lease
         self._guard = guard
@@ -62,9 +65,13 @@ class LocalServer:
                     return
                 await asyncio.sleep(0.02)
         finally:
+            self._pem.unlink(missing_ok=True)
             await wires.close()
         if b"Bad directive" in self.log.read_bytes()[-200:]:
-            raise CrawlError(f"{redis_program()} is too old. Install Redis 7 or later.")
+            raise CrawlError(
+                f"{redis_program()} is too old, or was built without TLS. Install Redis 7 or "
+                "later from a package, or build it with BUILD_TLS=yes."
+            )
         raise did_not_start(self._process.returncode, self.log)
 
     async def restart(self) -> None:
@@ -83,6 +90,9 @@ class LocalServer:
 
     def _spawn(self) -> None:
         self._folder.mkdir(mode=0o700, exist_ok=True)
+        # Redis reads a key only from a file. Nobody but this run of the server can decrypt it.
+        passphrase = secrets.token_hex(32)
+        self._pem.write_bytes(gossip_pem(self._secret, self._cluster, passphrase))
         with self.log.open("ab") as log, deaf_children():
             self._process = self._keep(
                 subprocess.Popen(
@@ -98,14 +108,14 @@ class LocalServer:
             self._keep(subprocess.Popen(watcher, stdin=subprocess.PIPE, stdout=log, stderr=log))
         assert self._process.stdin
         with self._process.stdin as configuration:
-            configuration.write(self._configuration().encode())
+            configuration.write(self._configuration(passphrase).encode())
 
     def _keep(self, process: "subprocess.Popen[bytes]") -> "subprocess.Popen[bytes]":
         self._processes.enter_context(process)
         self._processes.callback(process.kill)
         return process
 
-    def _configuration(self) -> str:
+    def _configuration(self, passphrase: str) -> str:
         host, port = self.address
         secret = self._secret.encode()
         password = '"' + "".join(f"\\x{byte:02x}" for byte in secret) + '"'
@@ -132,9 +142,18 @@ class LocalServer:
             repl-backlog-size 32mb
             client-output-buffer-limit replica 0 0 0
             cluster-enabled yes
+            cluster-port {port + BUS_OFFSET}
             cluster-announce-ip {host}
+            cluster-announce-port {port}
+            cluster-announce-tls-port {port}
             cluster-node-timeout {int(silence * 1000)}
             cluster-require-full-coverage no
             cluster-allow-replica-migration no
             cluster-replica-no-failover yes
+            tls-cluster yes
+            tls-protocols TLSv1.3
+            tls-ca-cert-file {self._pem.name}
+            tls-cert-file {self._pem.name}
+            tls-key-file {self._pem.name}
+            tls-key-file-pass {passphrase}
         """

@@ -50,8 +50,7 @@ def after_each_call(monkeypatch, hook):
 async def test_joins_at_once_and_a_leave_survive_a_coordinator_that_stops_at_any_step(
     pcs, monkeypatch
 ):
-    steps = ["HSET", "IMPORTING", "MIGRATE", "ZADD", "RPUSH", "RESTORE", "NODE", "HDEL"]
-    steps.append("REPLICATE")
+    steps = ["HSET", "IMPORTING", "ZADD", "RPUSH", "RESTORE", "NODE", "HDEL", "REPLICATE"]
     seeds = [b"%d " % n + bytes(1000) for n in range(30)]
 
     async def read_seeds(store):
