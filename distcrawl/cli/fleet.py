@@ -67,7 +67,7 @@ def deploy(names: tuple[str, ...]) -> None:
 @click.option(
     "--redis",
     metavar="URL",
-    help=f"Short for -s REDIS_URL=URL. Without it, each PC uses its own ${REDIS_VARIABLE}.",
+    help=f"A Redis with no password. Without it, each PC uses its own ${REDIS_VARIABLE}.",
 )
 @click.option("--crawl", metavar="NAME", help="Short for -a crawl=NAME.")
 @targets_option

@@ -1,5 +1,6 @@
 """What `fleet start` was asked for, checked here so that a mistake is not made on every PC."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -13,11 +14,18 @@ from distcrawl.cli.summary import without_secrets
 from distcrawl.errors import CrawlError
 from distcrawl.fleet.egg import project_settings
 from distcrawl.fleet.hosting import FLEET_ARGUMENT
-from distcrawl.notices import notices
 from distcrawl.options import Options
 from distcrawl.plan import Plan
 from distcrawl.policy import ARGUMENTS, SETTINGS
 from distcrawl.store.choose import uses_redis
+
+# In NAME=VALUE: a URL with a password, or a value whose name or JSON key says that it is secret.
+_SECRET = re.compile(
+    r"://[^/:@]*:.+@"
+    r"|(?:(?<![a-z])pass|pass(?:word|wd|phrase)|secret\w*|token|api.?key|authorization|cookie)"
+    r"""["']?\s*[=:]\s*["']?(?!null\b)[^\s"']""",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -55,22 +63,28 @@ class Order:
             raise CrawlError(
                 "Several nodes cannot share one feed. Leave FEEDS out, and use `distcrawl export`."
             )
-        _warn_of_secrets(typed)
         own = {name: arguments[name] for name in arguments if name not in ("seeds", *ARGUMENTS)}
+        node_settings = {name: typed[name] for name in typed if name not in SETTINGS}
+        _refuse_secrets({**own, **node_settings})
         return cls(
             spider=spider,
             plan=plan,
             options=Options.from_settings(crawler.settings),
             settings=crawler.settings,
             node_arguments=own | {FLEET_ARGUMENT: "1"},
-            node_settings={name: typed[name] for name in typed if name not in SETTINGS},
+            node_settings=node_settings,
         )
 
 
-def _warn_of_secrets(settings: Mapping[str, str]) -> None:
-    for name, value in settings.items():
-        if "***" in without_secrets([f"{name}={value}"]):
-            notices.warning(
-                f"scrapyd shows {name}, with any password in it, in its own log and job list. "
-                "To avoid that, set DISTCRAWL_REDIS_URL here and in scrapyd's environment instead."
+def _refuse_secrets(sent: Mapping[str, str]) -> None:
+    for name, value in sent.items():
+        if _SECRET.search(f"{name}={value}"):
+            remedy = (
+                "set DISTCRAWL_REDIS_URL here and in each scrapyd's environment"
+                if name.startswith("REDIS_")
+                else "let your settings or spider read it from each scrapyd's environment"
+            )
+            raise CrawlError(
+                f"{name} holds a password or token, which scrapyd would show in its log and on "
+                f"each job's command line. Leave it out, and {remedy}."
             )

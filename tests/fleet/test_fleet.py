@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from tests.fleet.scrapyds import PLAIN, bare_python, isolated
-from tests.nodes import exported_urls, flags
-from tests.servers import RedisServer, free_port, wait_until
+from tests.nodes import ROOT, exported_urls, flags
+from tests.servers import RedisServer, wait_until
 
 QUICK = flags(**PLAIN, CLUSTER_BUCKETS=16, CLUSTER_LEASE=3)
 
@@ -20,7 +20,7 @@ class Desk:
     def __init__(self, nodes):
         self.folder = nodes.folder / "desk"
         self.folder.mkdir()
-        self.env = isolated(self.folder)
+        self.env = isolated(self.folder, PYTHONPATH=str(ROOT))
         self._nodes = nodes
 
     def configure(self, *lines, **scrapyds):
@@ -120,9 +120,22 @@ def test_a_fleet_gives_up_on_a_clear_error_and_says_what_it_is(
     assert len(one.jobs("finished")) == 1
 
 
-def test_a_password_that_scrapyd_would_show_gets_a_warning_that_does_not_show_it(desk):
-    desk.configure("[deploy]", f"url = http://127.0.0.1:{free_port()}")
-    redis = f"redis://:hush-hush@127.0.0.1:{free_port()}"
-    output = desk.fleet("start", "--redis", redis).wait(1).output
-    assert "Warning: scrapyd shows REDIS_URL" in output
+@pytest.mark.parametrize(
+    ("words", "remedy"),
+    [
+        (("--redis", "redis://:hush-hush@127.0.0.1:9"), "set DISTCRAWL_REDIS_URL"),
+        (("-s", 'REDIS_PARAMS={"password": "hush-hush"}'), "set DISTCRAWL_REDIS_URL"),
+        (("-s", "HTTPAUTH_PASS=hush-hush"), "each scrapyd's environment"),
+        (("-s", 'DEFAULT_REQUEST_HEADERS={"Authorization": "hush-hush"}'), "Leave it out"),
+    ],
+)
+def test_a_password_that_scrapyd_would_show_is_refused_and_not_sent(
+    desk, serve, redis_server, words, remedy
+):
+    target = serve({})
+    desk.configure("[deploy]", f"url = {target.url()}")
+    desk.env["DISTCRAWL_REDIS_URL"] = redis_server.url
+    output = desk.fleet("start", "-a", f"seeds={target.url()}", *words).wait(1).output
+    assert "holds a password" in output and remedy in output
     assert "hush-hush" not in output
+    assert not target.visits and not redis_server.client().keys()
