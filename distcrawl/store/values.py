@@ -27,6 +27,8 @@ class Entry(NamedTuple):
 
 
 class Outcome(IntEnum):
+    """How a lease ended. The numbers are stored, and the Lua script that ends leases has them."""
+
     PAGE = 1
     DUPLICATE = 2
     FAILED = 3
@@ -37,6 +39,8 @@ class Outcome(IntEnum):
 
 
 FETCHED = (Outcome.PAGE, Outcome.DUPLICATE)
+# The Redis fields and SQL columns of a bucket's counts, in the order of the tuple below.
+COUNT_NAMES = ("added", "settled", "pages", "duplicates", "failed", "skipped")
 
 
 class Settlement(NamedTuple):

@@ -19,6 +19,7 @@ from distcrawl.store.redis.packing import (
 )
 from distcrawl.store.redis.scripts import BATCH, Command, batches, guarded, script
 from distcrawl.store.values import (
+    COUNT_NAMES,
     BucketPart,
     Claim,
     Entry,
@@ -103,7 +104,7 @@ class RedisBuckets(Census, BucketStore):
         await self._call_as(token, commands, replicated=True)
 
     async def tally(self, buckets: Sequence[int]) -> dict[int, Tally]:
-        commands = [("HMGET", self._keys.bucket(each).state, *Tally._fields) for each in buckets]
+        commands = [("HMGET", self._keys.bucket(each).state, *COUNT_NAMES) for each in buckets]
         return {
             bucket: Tally._make([int(count or 0) for count in counts])
             for bucket, counts in zip(buckets, await self._link.call(commands), strict=True)
@@ -172,7 +173,7 @@ class RedisBuckets(Census, BucketStore):
             commands.append(put(keys.failures, entry.lease_id, pack_failure(entry, reason)))
         commands += [put(keys.notes, name, note) for name, note in part.notes]
         if part.tally is not None:
-            commands.append(put(keys.state, *chain.from_iterable(part.tally._asdict().items())))
+            commands.append(put(keys.state, *chain(*zip(COUNT_NAMES, part.tally, strict=True))))
         await self._write(commands)
 
     def _script(self, name: str, bucket: int, *arguments: object) -> Command:
@@ -201,11 +202,11 @@ def _asks(counts: Mapping[str, int]) -> Iterator[dict[str, int]]:
     yield ask
 
 
-def _ending(settlement: Settlement) -> tuple[str, bytes, bytes]:
+def _ending(settlement: Settlement) -> tuple[int, bytes, bytes]:
     entry, outcome, reason = settlement
     kept = b""
     if outcome == Outcome.REQUEUED:
         kept = pack_entry(entry)
     elif outcome in (Outcome.FAILED, Outcome.PARKED):
         kept = pack_failure(entry, reason)
-    return outcome.name, entry.lease_id, kept
+    return outcome.value, entry.lease_id, kept

@@ -12,12 +12,13 @@ from distcrawl.store.values import CrawlRecord
 
 MESSAGE_BATCH = 100
 UPLOAD_SECONDS = 600
+RECORD_FIELDS = ("id", "buckets", "seed_chunks", "definition")  # In the order of CrawlRecord.
 
 
 class RedisCrawl(RedisPart, CrawlStore):
     async def describe(self) -> CrawlRecord | None:
         version, crawl_id, buckets, seed_chunks, definition = await self._one(
-            "HMGET", self._keys.control.crawl, "format", *CrawlRecord._fields
+            "HMGET", self._keys.control.crawl, "format", *RECORD_FIELDS
         )
         if version is None:
             return None
@@ -38,7 +39,7 @@ class RedisCrawl(RedisPart, CrawlStore):
             )
             count += 1
         keys = [self._keys.control.crawl, self._keys.seeds, upload]
-        fields = chain.from_iterable(record._asdict().items())
+        fields = chain(*zip(RECORD_FIELDS, record, strict=True))
         await self._write([script("create", keys, count, "format", FORMAT, *fields)])
         if winner := await self.describe():
             return winner

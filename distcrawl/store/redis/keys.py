@@ -14,11 +14,13 @@ from distcrawl.store.redis.scripts import Item, batches_by
 
 CRAWL_PATTERN = "distcrawl:{*/control}:crawl"
 INDEX_GROUPS = 64  # On a cluster, so that no one server holds the whole index, or all addresses.
+# The stored names, in the order of the tuples below and of KEYS in the Lua scripts.
+BUCKET_NAMES = ("state", "seen", "queue", "lengths", "leased", "failures", "notes")
+CONTROL_NAMES = ("crawl", "members", "statuses", "moves", "log", "permits")
+INDEX_NAMES = ("kept", "anchors", "copies")
 
 
 class BucketKeys(NamedTuple):
-    """In the order of lua/_bucket.lua."""
-
     state: bytes
     seen: bytes
     queue: bytes
@@ -29,8 +31,6 @@ class BucketKeys(NamedTuple):
 
 
 class ControlKeys(NamedTuple):
-    """In the order of lua/_members.lua."""
-
     crawl: bytes
     members: bytes
     statuses: bytes
@@ -40,8 +40,6 @@ class ControlKeys(NamedTuple):
 
 
 class IndexKeys(NamedTuple):
-    """In the order of lua/_index.lua."""
-
     kept: bytes
     anchors: bytes
     copies: bytes
@@ -51,15 +49,13 @@ class Keys:
     def __init__(self, crawl: str, *, on_cluster: bool = False) -> None:
         self._name = quote(crawl, safe="", errors="surrogatepass")
         self._buckets: dict[int, BucketKeys] = {}
-        self.control = ControlKeys(*(self._key("control", name) for name in ControlKeys._fields))
+        self.control = ControlKeys(*self._group("control", CONTROL_NAMES))
         self.seeds = self._key("control", "seeds")
         self.pins = self._key("control", "pins")
         self.claimed = self._key("control", "claimed")
         self.all_control = (*self.control, self.seeds, self.pins, self.claimed)  # Of fixed name.
         tags = [f"index/{n}" for n in range(INDEX_GROUPS)] if on_cluster else ["index"]
-        self.index = [
-            IndexKeys(*(self._key(tag, name) for name in IndexKeys._fields)) for tag in tags
-        ]
+        self.index = [IndexKeys(*self._group(tag, INDEX_NAMES)) for tag in tags]
         self._address_tags = tags if on_cluster else ["control"]
         self._address_guards = [g.kept for g in self.index] if on_cluster else [self.control.crawl]
 
@@ -74,8 +70,7 @@ class Keys:
 
     def bucket(self, bucket: int) -> BucketKeys:
         if bucket not in self._buckets:
-            names = (self._key(bucket, name) for name in BucketKeys._fields)
-            self._buckets[bucket] = BucketKeys(*names)
+            self._buckets[bucket] = BucketKeys(*self._group(bucket, BUCKET_NAMES))
         return self._buckets[bucket]
 
     def inbox(self, node: str) -> bytes:
@@ -90,6 +85,9 @@ class Keys:
 
     def upload(self, nonce: str) -> bytes:
         return self._key("control", f"upload:{nonce}")
+
+    def _group(self, tag: str | int, names: Sequence[str]) -> list[bytes]:
+        return [self._key(tag, name) for name in names]
 
     def _key(self, tag: str | int, name: str) -> bytes:
         return f"distcrawl:{{{self._name}/{tag}}}:{name}".encode()

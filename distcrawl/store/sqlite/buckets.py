@@ -11,6 +11,7 @@ from distcrawl.store.sqlite import queues
 from distcrawl.store.sqlite.database import Database
 from distcrawl.store.sqlite.queues import ENTRY, WAITING_ENTRY, to_entry
 from distcrawl.store.values import (
+    COUNT_NAMES,
     MAX_PRIORITY,
     BucketPart,
     Claim,
@@ -23,12 +24,12 @@ from distcrawl.store.values import (
 )
 
 BATCH = 500
-_TALLY = ", ".join(Tally._fields)
+_TALLY = ", ".join(COUNT_NAMES)
 _LISTED = "bucket IN (SELECT value FROM json_each(?))"
 _COUNT = (
     f"INSERT INTO buckets (bucket, {_TALLY}) VALUES (?, ?, ?, ?, ?, ?, ?)"
     " ON CONFLICT (bucket) DO UPDATE SET "
-    + ", ".join(f"{field} = {field} + excluded.{field}" for field in Tally._fields)
+    + ", ".join(f"{field} = {field} + excluded.{field}" for field in COUNT_NAMES)
 )
 
 
@@ -134,8 +135,8 @@ class SqliteBuckets(BucketStore):
             for bucket, batch in entries.items():
                 if kept := [entry for entry in batch if _remove(sql, "failures", bucket, entry)]:
                     queues.push(sql, bucket, kept)
-                    change = {"added": len(kept), "skipped" if parked else "failed": -len(kept)}
-                    sql.execute(_COUNT, (bucket, *Tally(**change)))
+                    left = Tally(skipped=-len(kept)) if parked else Tally(failed=-len(kept))
+                    sql.execute(_COUNT, (bucket, *left._replace(added=len(kept))))
                     total += len(kept)
         return total
 
