@@ -1,7 +1,8 @@
 """Python values as bytes, and back as the same types.
 
-Invariant: unpacking imports nothing and calls no stored name. It builds the types listed here, and
-records (items, dataclasses, named tuples, enums) whose classes the process has already imported.
+Invariant: unpacking imports and calls no stored name. It builds the types listed here, and
+records (items, loaders, models, dataclasses, named tuples, enums) whose classes the process has
+already imported.
 """
 
 import dataclasses
@@ -11,6 +12,7 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -18,11 +20,17 @@ from zoneinfo import ZoneInfo
 
 import attrs
 import msgpack
+from itemloaders import ItemLoader
 from scrapy import Item
+
+from distcrawl.frontier.loaders import loader_from, rows_of
 
 _RECORD = 0
 _FACTORIES = (None, list, dict, set, int, float, str)
 _PAGE_METHOD = "scrapy_playwright.page:PageMethod"
+# Pydantic is the project's own dependency, so its classes are known by name.
+_MODELS = ("pydantic.main:BaseModel", "pydantic.v1.main:BaseModel")
+_URLS = ("pydantic.networks:AnyUrl", "pydantic_core:Url")
 
 
 def _datetime_parts(value: datetime) -> list[Any]:
@@ -36,7 +44,7 @@ def _datetime(parts: list[Any]) -> datetime:
 
 def _defaultdict_parts(value: defaultdict[Any, Any]) -> list[Any]:
     if value.default_factory not in _FACTORIES:
-        raise TypeError(f"it holds a defaultdict of {value.default_factory!r}")
+        raise TypeError(f"holds a defaultdict of {value.default_factory!r}")
     return [_FACTORIES.index(value.default_factory), dict(value)]
 
 
@@ -61,7 +69,24 @@ _CODES = {kind: code for code, (kind, _, _) in enumerate(_TYPES, start=1)}
 
 
 def pack(value: Any) -> bytes:
-    """Raises TypeError for a value that could not be built again."""
+    """Raises TypeError, with the place and the kind of a value that could not be built again."""
+    try:
+        return _pack(value)
+    except TypeError as error:
+        first, *keys = _keys_to_fault(value) or ["it"]
+        raise TypeError(f"{first}{''.join(f'[{key!r}]' for key in keys)} {error}") from None
+
+
+def _keys_to_fault(value: Any) -> list[Any]:
+    for key, member in value.items() if isinstance(value, dict | Item) else ():
+        try:
+            _pack(member)
+        except TypeError:
+            return [key, *_keys_to_fault(member)]
+    return []
+
+
+def _pack(value: Any) -> bytes:
     packed: bytes = msgpack.packb(
         value, default=_extension, strict_types=True, unicode_errors="surrogatepass"
     )
@@ -78,15 +103,12 @@ def unpack(packed: bytes) -> Any:
 def _extension(value: Any) -> Any:
     kind = type(value)
     if code := _CODES.get(kind):
-        return msgpack.ExtType(code, pack(_TYPES[code - 1][1](value)))
-    name = f"{kind.__module__}:{kind.__qualname__}"
-    if (parts := _parts_of(value, name)) is not None:
-        if _imported_class(name) is not kind:
-            raise TypeError(f"{name} is not defined at the top of its module")
-        return msgpack.ExtType(_RECORD, pack([name, parts]))
+        return msgpack.ExtType(code, _pack(_TYPES[code - 1][1](value)))
+    if (parts := _parts_of(value)) is not None:
+        return msgpack.ExtType(_RECORD, _pack([_name_of(kind), parts]))
     if isinstance(value, str):  # Such as the results of lxml's XPath.
         return "".join(value)
-    raise TypeError(f"it holds a {kind.__name__}")
+    raise TypeError(f"holds a {kind.__name__} {getattr(value, '__qualname__', '')}".rstrip())
 
 
 def _value(code: int, packed: bytes) -> Any:
@@ -97,7 +119,13 @@ def _value(code: int, packed: bytes) -> Any:
     return _TYPES[code - 1][2](unpack(packed))
 
 
-def _parts_of(record: Any, name: str) -> Any:
+def _parts_of(record: Any) -> Any:
+    if isinstance(record, ItemLoader):
+        return rows_of(record, _name_of)
+    if model := _base_among(_MODELS, type(record)):
+        return model.__getstate__(record)
+    if _base_among(_URLS, type(record)):
+        return str(record)
     if isinstance(record, Enum):
         return [record.value]
     if isinstance(record, Item):
@@ -107,12 +135,24 @@ def _parts_of(record: Any, name: str) -> Any:
     if fields := _fields_of(type(record)):
         present = [*fields, *getattr(record, "__dict__", ())]
         return {field: getattr(record, field) for field in present if hasattr(record, field)}
-    return [record.method, record.args, record.kwargs] if name == _PAGE_METHOD else None
+    is_page_method = type(record) is _imported_class(_PAGE_METHOD)
+    return [record.method, record.args, record.kwargs] if is_page_method else None
 
 
 def _record(name: str, parts: Any) -> Any:
-    if (kind := _imported_class(name)) is None:
-        raise TypeError(f"no class {name} is imported")
+    if name == _PAGE_METHOD and find_spec("scrapy_playwright"):
+        from scrapy_playwright.page import PageMethod  # A spider may import it only in `start()`.
+
+        return PageMethod(parts[0], *parts[1], **parts[2])
+    kind = _class_named(name)
+    if issubclass(kind, ItemLoader):
+        return loader_from(parts, _class_named)
+    if base := _base_among(_MODELS, kind):
+        model: object = object.__new__(kind)  # Its validators have had their turn.
+        base.__setstate__(model, parts)
+        return model
+    if _base_among(_URLS, kind):
+        return kind(parts)
     if issubclass(kind, Enum):
         return kind(parts[0])
     if issubclass(kind, Item):
@@ -121,8 +161,6 @@ def _record(name: str, parts: Any) -> Any:
         return item
     if _is_named_tuple(kind):
         return tuple.__new__(kind, parts)
-    if name == _PAGE_METHOD:
-        return kind(parts[0], *parts[1], **parts[2])
     if not _fields_of(kind) or any(field.startswith("__") for field in parts):
         raise TypeError(f"{name} is no record")
     record: object = object.__new__(kind)  # Its converters and __post_init__ have had their turn.
@@ -139,6 +177,22 @@ def _fields_of(kind: type) -> list[str]:
 
 def _is_named_tuple(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields")
+
+
+def _base_among(names: tuple[str, ...], kind: type) -> Any:
+    return next((base for base in map(_imported_class, names) if base in kind.__mro__), None)
+
+
+def _name_of(kind: type) -> str:
+    if _imported_class(name := f"{kind.__module__}:{kind.__qualname__}") is not kind:
+        raise TypeError(f"holds a {name}, which is not defined at the top of its module")
+    return name
+
+
+def _class_named(name: str) -> Any:
+    if (kind := _imported_class(name)) is None:
+        raise TypeError(f"no class {name} is imported")
+    return kind
 
 
 def _imported_class(name: str) -> Any:

@@ -1,3 +1,4 @@
+import os
 import sys
 from collections import Counter, OrderedDict, defaultdict
 from dataclasses import dataclass
@@ -13,7 +14,13 @@ import pytest
 import scrapy
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from itemloaders import ItemLoader as PlainLoader
+from itemloaders.processors import Join, MapCompose, SelectJmes, TakeFirst
+from parsel import Selector
 from scrapy import FormRequest, Request
+from scrapy.http import HtmlResponse, JsonResponse, XmlResponse
+from scrapy.loader import ItemLoader
+from w3lib.html import remove_tags
 
 from distcrawl.frontier.codec import Codec, Fingerprinter, UnstorableRequest
 from distcrawl.frontier.packing import pack, unpack
@@ -140,3 +147,48 @@ def test_a_record_whose_class_has_lost_a_field_fails_only_its_request():
     entry = codec.encode(Request("http://a.test/", meta={"record": Slotted("red")}))
     with pytest.raises(UnstorableRequest, match="former"):
         codec.decode(entry._replace(payload=entry.payload.replace(b"colour", b"former")))
+
+
+def shout(text):
+    return text.upper()
+
+
+def test_a_loader_keeps_its_own_processors_and_shares_its_parts_as_before():
+    body = "<h1>Thé</h1><ul><li><b>a</b><li><b>b</b><img src=' é 1'></ul>".encode("cp1252")
+    response = HtmlResponse("http://a.test/x/", body=body, encoding="cp1252")
+    outer = ItemLoader({"kept": [1]}, response=response, unit="cm")
+    outer.default_output_processor = Join("+")
+    outer.kept_out = TakeFirst()
+    outer.row_in = MapCompose(remove_tags, str.strip, shout)
+    inner = unpack(pack(outer.nested_css("li:last-child")))
+    outer = inner.parent
+    inner.add_xpath("title", "//h1/text()")
+    inner.add_css("title", "b::text")
+    outer.add_css("row", "li")
+    assert outer.load_item() == {"kept": 1, "title": "Thé+b", "row": "A+B"}
+    assert inner.get_css("img::attr(src)") == [" é 1"]
+    assert outer.context["item"] is inner.item
+    assert outer.context["selector"] is outer.selector
+    assert (inner.context["unit"], inner.context["response"].text) == ("cm", response.text)
+
+
+def test_a_loader_still_reads_xml_json_and_parsel_selectors():
+    feed = XmlResponse("http://a.test/", body=b'<a xmlns="urn:x"><B>1</B><B>2</B></a>')
+    feed.selector.register_namespace("x", "urn:x")
+    loader = unpack(pack(ItemLoader({}, feed.xpath("//x:B")[1])))
+    assert loader.get_xpath("../x:B/text()") == ["1", "2"]
+    loader = ItemLoader({}, response=JsonResponse("http://a.test/", body=b'{"a": [{"b": 3}]}'))
+    loader.b_in = MapCompose(SelectJmes("@"), float)
+    assert unpack(pack(loader)).add_jmes("b", "a[0].b").load_item() == {"b": [3.0]}
+    loader = unpack(pack(PlainLoader(selector=Selector("<p>a<p>b").css("p")[1])))
+    assert (type(loader.selector), loader.get_xpath("text()")) == (Selector, ["b"])
+
+
+def test_a_loader_cannot_be_made_to_call_any_function():
+    loader = ItemLoader({})
+    loader.name_in = MapCompose(os.getenv)
+    with pytest.raises(UnstorableRequest, match=r"meta\['loader'\] holds a function getenv"):
+        CODEC.encode(Request("http://a.test/", meta={"loader": loader}))
+    for row in (["function", "os", "getenv"], ["function", "builtins", "eval"]):
+        with pytest.raises(TypeError, match="cannot have"):
+            unpack(msgpack.packb(msgpack.ExtType(0, pack(["itemloaders:ItemLoader", [row]]))))
