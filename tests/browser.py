@@ -20,6 +20,8 @@ QUIET_FLAGS = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*, EXCLUDE localhost",
 ]
+# Chromium has no sandbox for root, or in most containers.
+NO_SANDBOX = {"PLAYWRIGHT_LAUNCH_OPTIONS": {"chromium_sandbox": False}}
 
 
 def find_chromium():

@@ -1,10 +1,12 @@
+import os
+import shutil
 import threading
 
 import pytest
 
 from tests.addon.items import items
-from tests.browser import chromium_path
-from tests.nodes import distcrawl
+from tests.browser import NO_SANDBOX, chromium_path
+from tests.nodes import distcrawl, export
 from tests.servers import wait_until
 from tests.sites import Answer, gaps, page
 
@@ -44,7 +46,10 @@ def site(serve, inside):
 
 @pytest.fixture
 def values():
-    return {"DNS_OVERRIDES": {"app.test": "127.0.0.1"}, "RENDER_BROWSER": chromium_path()}
+    return {
+        "DNS_OVERRIDES": {"app.test": "127.0.0.1"},
+        "RENDER_BROWSER": chromium_path(),
+    } | NO_SANDBOX
 
 
 def test_links_that_a_script_makes_are_followed_and_all_its_requests_are_polite(
@@ -86,3 +91,43 @@ def test_a_missing_browser_is_told_before_any_request(nodes, site):
     node = nodes.crawl(seeds=site.url("/app"), RENDER_PATTERN=".", RENDER_BROWSER="/none", code=1)
     assert node.output.startswith("Error: Rendering needs a browser")
     assert site.visits == []
+
+
+@pytest.fixture
+def wrap_browser(tmp_path):
+    def wrap(script):
+        path = tmp_path / "browser"
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o755)
+        return path
+
+    return wrap
+
+
+def test_a_sandbox_that_cannot_start_stops_the_node_and_costs_no_page(
+    project, site, values, wrap_browser
+):
+    as_root = "" if os.geteuid() == 0 else "unshare --map-root-user"
+    if as_root and os.system(f"{as_root} true"):
+        pytest.skip("Chromium cannot be run as root here.")
+    values["urls"] = site.url("/app", "app.test")
+    browser = wrap_browser(f'exec {as_root} {chromium_path()} "$@"')
+    defaults = {"PLAYWRIGHT_LAUNCH_OPTIONS": None, "RENDER_BROWSER": browser}
+    node = project("scripted", **values | defaults).wait(1)
+    advice = """-s PLAYWRIGHT_LAUNCH_OPTIONS='{"chromium_sandbox": false}'"""
+    assert node.output.splitlines()[-1].endswith(advice)
+    assert export(node.job, "--failures") == []
+    assert items(project("scripted", **values).wait()) == [{"links": ["/found", "/app2"]}]
+
+
+def test_the_browser_runs_in_its_sandbox(nodes, site, values, wrap_browser, tmp_path):
+    as_user = "unshare --map-user=1000 --map-group=1000" if os.geteuid() == 0 else ""
+    if not shutil.which("unshare") or os.system(f"{as_user} unshare --user true"):
+        pytest.skip("There are no user namespaces here.")
+    words = tmp_path / "words"
+    browser = wrap_browser(f'echo "$@" > {words}; exec {as_user} {chromium_path()} "$@"')
+    values |= {"PLAYWRIGHT_LAUNCH_OPTIONS": None, "RENDER_BROWSER": browser}
+    node = nodes.crawl(seeds=site.url("/app", "app.test"), RENDER_PATTERN="/app$", **values)
+    assert "Grüße from a script." in items(node)[0]["text"]
+    assert "--remote-debugging-pipe" in words.read_text()
+    assert "--no-sandbox" not in words.read_text()
