@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 LONGEST_REASON = 500
 MOST_REASONS = 100
+UNSTORED = "a request was not stored"  # Why a page is kept to be fetched again.
 
 
 def describe(error: BaseException) -> str:
@@ -26,6 +27,10 @@ def describe(error: BaseException) -> str:
     if type(error).__module__.startswith(("scrapy.exceptions", "distcrawl.")) and str(error):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def shortened(reason: str) -> str:
+    return reason[:LONGEST_REASON].encode(errors="replace").decode()
 
 
 class Account:
@@ -36,6 +41,7 @@ class Account:
         self.skips: Counter[str] = Counter()
         self.first_problem: str | None = None
         self.pipeline_error: str | None = None
+        self.incomplete: set[bytes] = set()  # Leases whose pages gave a request that is not stored.
 
     @property
     def fetched(self) -> int:
@@ -78,7 +84,7 @@ class Ledger:
         reason: str = "",
         then: Callable[[], None] | None = None,
     ) -> None:
-        reason = reason[:LONGEST_REASON].encode(errors="replace").decode()
+        reason = shortened(reason)
         if request:
             self._visits.ended(entry, request, outcome, reason)
         if entry.again and outcome != Outcome.REQUEUED:  # Its first visit was counted.
@@ -101,4 +107,7 @@ class Ledger:
             else:
                 self._account.skip(reason)
                 self._journal.record(Kind.SKIP, record)
+        if (incomplete := self._account.incomplete) and entry.lease_id in incomplete:
+            incomplete.remove(entry.lease_id)  # The journal lists the request in its place.
+            outcome, reason = Outcome.FAILED, UNSTORED
         self._checkpoint.finish(host.bucket, Settlement(entry, outcome, reason), then)

@@ -1,7 +1,11 @@
-"""The notes that a host's owner leaves in the store, and grouping for the store's calls."""
+"""The notes that nodes leave in the store, and grouping for the store's calls."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import orjson
+
+from distcrawl.store.base import Store
 
 ROBOTS, STATE = "robots", "state"
 
@@ -10,6 +14,15 @@ Item = TypeVar("Item")
 
 def note_name(host: str, subject: str) -> str:
     return f"{subject} {host}"
+
+
+async def announced(store: Store, kind: str, after: int = 0) -> list[Any]:
+    """The contents of the log's messages of one kind."""
+    contents = []
+    while texts := await store.messages(after):
+        after += len(texts)
+        contents += [content for each, content, _ in map(orjson.loads, texts) if each == kind]
+    return contents
 
 
 def by_bucket(pairs: Iterable[tuple[int, Item]]) -> dict[int, list[Item]]:

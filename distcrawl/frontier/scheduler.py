@@ -11,9 +11,9 @@ from twisted.internet.defer import Deferred
 from distcrawl.errors import CrawlError
 from distcrawl.frontier.codec import UnstorableRequest
 from distcrawl.frontier.turn import WAKE_UP
+from distcrawl.frontier.unstored import Unstored
 from distcrawl.guest.exit import exit_with, hide_aftermath, is_our_project
 from distcrawl.node import Node
-from distcrawl.notices import notices
 from distcrawl.plan import Plan
 from distcrawl.store.values import Tally
 
@@ -25,6 +25,7 @@ class Scheduler(scrapy_redis.scheduler.Scheduler):  # type: ignore[misc]
     def __init__(self, node: Node) -> None:
         super().__init__(server=None, persist=True)
         self._node = node
+        self._unstored = Unstored(node)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -50,6 +51,7 @@ class Scheduler(scrapy_redis.scheduler.Scheduler):  # type: ignore[misc]
     async def open_node(self, spider: Spider) -> None:
         try:
             await self._node.open(spider, self.plan_of(spider))
+            await self._unstored.try_again()
         except CrawlError as error:
             if not is_our_project(self._node.crawler.settings):
                 hide_aftermath(error, self._node.crawler)
@@ -58,6 +60,8 @@ class Scheduler(scrapy_redis.scheduler.Scheduler):  # type: ignore[misc]
     async def close_node(self) -> None:
         node = self._node
         await node.close()
+        if self._unstored.error:
+            node.fail(self._unstored.error)
         error = node.error
         if not error and node.tenure and node.kit.account.pipeline_error:
             error = node.kit.account.unkept_pages(node.job.log)
@@ -70,7 +74,7 @@ class Scheduler(scrapy_redis.scheduler.Scheduler):  # type: ignore[misc]
         try:
             is_new = self.enqueue(request)
         except UnstorableRequest as error:
-            notices.error(f"{error}.")
+            self._unstored.add(request, error)
             self.stats.inc_value("scheduler/unserializable")
             return False
         self.stats.inc_value("scheduler/enqueued" if is_new else "dupefilter/filtered")

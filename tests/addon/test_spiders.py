@@ -44,7 +44,7 @@ def test_a_spider_sees_what_it_would_see_in_plain_scrapy(project, serve):
             "*": page(),
         }
     )
-    node = project("stock", urls=site.url(""), dead=f"http://127.0.0.1:{free_port()}/").wait()
+    node = project("stock", urls=site.url(""), dead=f"http://127.0.0.1:{free_port()}/").wait(1)
     seen = items(node)
     assert Counter((item["case"], item.get("status") or item.get("error")) for item in seen) == {
         ("start item", None): 1,
