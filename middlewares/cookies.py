@@ -1,11 +1,20 @@
-"""Scrapy's cookies, at no cost for hosts that set none and with no download of its own."""
+"""Scrapy's cookies, kept in the store, so that all nodes and later runs share a login."""
+
+from collections.abc import Awaitable, Callable
+from functools import cached_property, partial
 
 from scrapy import Request
 from scrapy.downloadermiddlewares import cookies
 from scrapy.http import Response
+from scrapy.http.cookies import IPV4_RE, potential_domain_matches
+from scrapy.utils.httpobj import urlparse_cached
 from tldextract import TLDExtract
 
-MOST_DOMAINS = 10_000  # About 1 kB a cookie. The oldest domains' cookies go first.
+from distcrawl.errors import CrawlError
+from distcrawl.frontier.jars import Changes, Domain, Jars
+from distcrawl.frontier.turn import TurnMissed
+from distcrawl.node import Node
+from distcrawl.store.base import StoreUnavailable
 
 # Scrapy's would fetch the public suffix list at the first cookie, blocking the reactor.
 cookies._split_domain = TLDExtract(
@@ -14,15 +23,81 @@ cookies._split_domain = TLDExtract(
 
 
 class CookiesMiddleware(cookies.CookiesMiddleware):
-    def process_request(self, request: Request) -> Request | Response | None:  # type: ignore[override]
-        if self.jars or request.cookies or b"Cookie" in request.headers:
-            return super().process_request(request)
+    """Its hooks give an awaitable only when they need the store."""
+
+    _stored: Jars | None = None
+
+    def process_request(self, request: Request) -> Awaitable[None] | None:  # type: ignore[override]
+        stored = self._jars()
+        if not (stored.may_have_cookies or request.cookies or b"Cookie" in request.headers):
+            return None
+        if request.meta.get("dont_merge_cookies"):
+            return None
+        if request.cookies or not stored.are_current(_domains_of(request)):
+            return self._add_cookies(stored, request)
+        super().process_request(request)
         return None
 
-    def process_response(self, request: Request, response: Response) -> Request | Response:  # type: ignore[override]
-        if b"Set-Cookie" in response.headers:
-            super().process_response(request, response)
-            by_domain = self.jars[request.meta.get("cookiejar")]._cookies
-            while len(by_domain) > MOST_DOMAINS:
-                del by_domain[next(iter(by_domain))]
+    def process_response(  # type: ignore[override]
+        self, request: Request, response: Response
+    ) -> Awaitable[Response] | Response:
+        if b"Set-Cookie" not in response.headers:
+            return response
+        stored = self._jars()
+        changes = _changes_by(partial(super().process_response, request, response), stored, request)
+        return self._save(stored, changes, response) if changes else response
+
+    @cached_property
+    def _node(self) -> Node:
+        return Node.of(self.crawler)
+
+    def _jars(self) -> Jars:
+        """They are read anew in each term, since the store may have gone back in time."""
+        node = self._node
+        assert node.tenure
+        if self._stored is None or self._stored.term is not node.tenure.term:
+            self._stored = Jars(node.kit.crawl, node.tenure.term, is_guest=node.kit.plan.is_guest)
+            self.jars = self._stored.by_key
+        return self._stored
+
+    async def _add_cookies(self, stored: Jars, request: Request) -> None:
+        if not stored.are_current(domains := _domains_of(request)):
+            await self._sync(stored, domains, {})
+        if changes := _changes_by(partial(super().process_request, request), stored, request):
+            await self._sync(stored, [], changes)
+
+    async def _save(self, stored: Jars, changes: Changes, response: Response) -> Response:
+        await self._sync(stored, [], changes)
         return response
+
+    async def _sync(self, stored: Jars, domains: list[Domain], changes: Changes) -> None:
+        try:
+            await stored.sync(domains, changes)
+        except CrawlError as error:
+            if isinstance(error, StoreUnavailable):
+                stored.term.interrupt(error)
+            else:
+                self._node.fail(error)
+            raise TurnMissed from None
+
+
+def _changes_by(hook: Callable[[], object], stored: Jars, request: Request) -> Changes:
+    before = {domain: stored.cookies_of(domain) for domain in _domains_of(request)}
+    hook()
+    changes: Changes = {}
+    for domain, old in before.items():
+        if (new := stored.cookies_of(domain)) != old:
+            keys = [key for key in old | new if old.get(key) != new.get(key)]
+            changes[domain] = {key: new.get(key) for key in keys}
+    return changes
+
+
+def _domains_of(request: Request) -> list[Domain]:
+    """Those in which Scrapy's jar looks for the request's cookies."""
+    host = urlparse_cached(request).hostname
+    if not host:
+        return []
+    names = [host, f".{host}"] if IPV4_RE.search(host) else potential_domain_matches(host)
+    if "." not in host:
+        names += potential_domain_matches(f"{host}.local")
+    return [Domain(request.meta.get("cookiejar"), name) for name in names]
