@@ -13,7 +13,7 @@ from tests.addon.items import items
 from tests.nodes import distcrawl
 from tests.sites import Answer, page
 
-HOSTS = [f"h{number}.shop.test" for number in range(8)]
+HOSTS = [f"h{number:x}.shop.test" for number in range(12)]
 NAMES = {"DNS_OVERRIDES": dict.fromkeys([*HOSTS, "login.shop.test", "other.test"], "127.0.0.1")}
 MEMBER = NAMES | {"SPIDER_MODULES": "tests.addon.carriers"}
 
@@ -58,6 +58,7 @@ def test_each_jar_s_login_update_and_logout_reach_all_nodes(
         "urls": " ".join(site.url("/", host) for host in HOSTS),
         "steps": "in again out aside",
         "REDIS_URL": redis_server.url,
+        "CLUSTER_BUCKETS": 256,
     }
     run_together(lambda job: project("member", job, **values), both_are_in)
     expected = {}
@@ -88,11 +89,7 @@ def test_hosts_that_set_cookies_at_once_on_two_nodes_lose_none(
     site.routes["/"] = lambda visit: both_are_in.wait() and setting("id=7", *links)
     values = NAMES | {"REDIS_URL": redis_server.url, "NEARDUP_ENABLED": False, "scope": "any"}
     values |= {"seeds": site.url("/", "login.shop.test"), "POLITENESS_IP_DELAY": 0}
-
-    def start(job):
-        return nodes.start(job, **values)
-
-    run_together(start, both_are_in)
+    run_together(lambda job: nodes.start(job, **values), both_are_in)
     assert all("id=7" in cookies_of(visit) for visit in site.visits if visit.path == "/home")
     everything = {"id=7", *(f"{host[:2]}=1" for host in HOSTS)}
     last = {visit.host: cookies_of(visit) for visit in site.visits if visit.path == "/last"}
