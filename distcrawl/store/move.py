@@ -13,23 +13,23 @@ from distcrawl.store.values import CrawlRecord, Member, Tally
 
 
 async def copy_crawl(source: Store, target: Store, record: CrawlRecord) -> Tally:
-    """Replace whatever the target holds with the source's crawl, and give its counts."""
+    """Replace whatever the target holds with the source's crawl, and return its counts."""
     buckets = range(record.buckets)
-    epoch, tallies = (await source.roster()).epoch, await source.tally(buckets)
-    total = Tally.total(list(tallies.values()))
+    epoch, counts = (await source.roster()).epoch, await source.tally(buckets)
+    total = Tally.total(list(counts.values()))
 
     await target.delete(record.buckets)
     # First, since seeded chunks with no record are how a node knows of an unfinished move.
     await target.mark_seeded(await source.seeded())
     for bucket in buckets:
-        async for part in source.dump(bucket):
-            await target.load(bucket, part)
-    async for piece in source.dump_index():
-        await target.load_index(piece)
+        async for piece in source.dump(bucket):
+            await target.load(bucket, piece)
+    async for pages in source.dump_index():
+        await target.load_index(pages)
     await _copy_log(source, target)
     await target.reset_permits(total.fetched)
 
-    if (await source.roster()).epoch != epoch or await source.tally(buckets) != tallies:
+    if (await source.roster()).epoch != epoch or await source.tally(buckets) != counts:
         raise CrawlError(
             f"The crawl in {source.location} changed while it was copied. "
             "Stop its nodes, and run the move again."
@@ -40,7 +40,7 @@ async def copy_crawl(source: Store, target: Store, record: CrawlRecord) -> Tally
 
 
 async def is_further_on(copy: Store, other: Store, record: CrawlRecord) -> bool:
-    """Whether `copy` has work that `other` lacks. Of two that went separate ways, each has."""
+    """Return whether `copy` has work that `other` lacks. If they diverged, both have."""
     buckets = range(record.buckets)
     own, others = await copy.tally(buckets), await other.tally(buckets)
     return any(own[b].added > others[b].added or own[b].settled > others[b].settled for b in own)
@@ -67,7 +67,7 @@ async def _create(source: Store, target: Store, record: CrawlRecord) -> None:
 
 
 async def _mark_as_stopped(target: Store, record: CrawlRecord) -> None:
-    """Only a crawl that has had members counts as resumed, and takes its next node's values."""
-    visitor = Member("move", secrets.token_hex(8), 1.0)
-    await target.join(record.id, visitor, lease=0.001)
-    await target.leave(visitor)
+    """Join and leave, so that the next node resumes the crawl and may change its settings."""
+    member = Member("move", secrets.token_hex(8), 1.0)
+    await target.join(record.id, member, lease=0.001)
+    await target.leave(member)

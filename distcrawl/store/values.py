@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 MAX_DEPTH = 0xFFFF
 MAX_PAYLOAD = 0xFFFFFF
-MAX_PRIORITY = 2**31 - 1  # The least is its negative.
+MAX_PRIORITY = 2**31 - 1  # The lowest is its negative.
 KEY_BYTES = 8
 
 
@@ -80,8 +80,8 @@ class Tally(NamedTuple):
         return self.pages + self.duplicates
 
     @classmethod
-    def total(cls, tallies: Sequence[Sequence[int]]) -> "Tally":
-        return cls(*map(sum, zip(*tallies, strict=True)))
+    def total(cls, counts: Sequence[Sequence[int]]) -> "Tally":
+        return cls(*map(sum, zip(*counts, strict=True)))
 
 
 class Taken(NamedTuple):
@@ -113,9 +113,9 @@ class Offer(NamedTuple):
 
     key: bytes  # KEY_BYTES long.
     record: bytes
-    anchors: Sequence[bytes]  # Distinct, at least one, and each longer than a byte.
-    places: int  # It is filed under so many of the first anchors that have room.
-    cleared: Sequence[bytes] = ()  # Keys of pages that it is known to be no copy of.
+    anchors: Sequence[bytes]  # LSH keys: distinct, at least one, each longer than a byte.
+    places: int  # How many of them it is listed under.
+    cleared: Sequence[bytes] = ()  # Keys of pages that it was compared with, and differs from.
 
 
 class Filed(NamedTuple):
@@ -124,17 +124,17 @@ class Filed(NamedTuple):
 
 
 class Copy(NamedTuple):
-    """An entry that was dropped for the page filed under `key`."""
+    """An entry that was dropped as a duplicate of the page with this key."""
 
     key: bytes
     entry: Entry
 
 
-class IndexPart(NamedTuple):
+class IndexDump(NamedTuple):
     """A bounded piece of the index, on its way from one store to another."""
 
     pages: Sequence[Filed] = ()
-    anchors: Sequence[tuple[bytes, bytes]] = ()  # Each with its pages' keys, joined.
+    lists: Sequence[tuple[bytes, bytes]] = ()  # An LSH key, and its pages' keys joined.
     copies: Sequence[Copy] = ()
 
 
@@ -161,14 +161,14 @@ class Roster(NamedTuple):
 
 
 class Pulse(NamedTuple):
-    """What a heartbeat brings back."""
+    """The store's reply to a heartbeat."""
 
     now: float  # Since 1970.
     epoch: int
-    frozen: bool  # The store may have gone back in time, so no bucket may be claimed yet.
+    frozen: bool  # The store may have lost writes, so no bucket may be claimed yet.
     all_idle: bool
     messages: int  # The length of the message log.
     seeded: int  # Seed chunks that have been queued.
-    permits_used: int  # Spent or held.
-    letters: list[bytes]
+    permits_used: int  # Pages of the quota that are spent or reserved.
+    letters: list[bytes]  # The hints from the node's inbox.
     degraded: bool  # The store had a replica, and has none now.

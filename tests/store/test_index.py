@@ -2,8 +2,9 @@ import asyncio
 
 import pytest
 
-from distcrawl.store.base import CANDIDATES, PAGES_PER_ANCHOR
 from distcrawl.store.move import copy_crawl
+from distcrawl.store.ranking import CANDIDATES, PAGES_PER_KEY
+from distcrawl.store.redis import RedisStore
 from distcrawl.store.values import Copy, Filed, Offer
 from tests.store.samples import RECORD, SEEDS, entry
 
@@ -48,8 +49,28 @@ async def test_the_candidates_are_the_few_with_most_anchors_in_common(store):
     assert await store.offer([offer(10, *range(8), 20, 21, cleared=[9, 0, 1, 2, 3])]) == [[]]
 
 
+async def test_a_late_neighbour_holds_a_page_back_only_if_it_ranks_among_the_best(store):
+    await store.offer([offer(n, n) for n in range(CANDIDATES)])
+    again = offer(10, *range(8), cleared=range(CANDIDATES))
+    await store.offer([offer(10, *range(8)), offer(5, 5), offer(6, 6, 7)])
+    assert await store.offer([again]) == [[filed(6)]]
+    await store.withdraw([key(6)])
+    await store.offer([offer(7, 7)])
+    assert await store.offer([again]) == [[]]
+    assert await store.offer([again]) == [[filed(10)]]
+
+
+async def test_outranked_neighbours_cost_no_round_trip_to_redis(server, opened):
+    store, client = await opened(RedisStore(server.url, "site")), server.client()
+    await store.offer([offer(n, n) for n in range(8)])
+    client.config_resetstat()
+    await store.offer([offer(10, *range(8))])
+    assert await store.offer([offer(10, *range(8), cleared=range(CANDIDATES))]) == [[]]
+    assert client.info("commandstats")["cmdstat_evalsha"]["calls"] == 2
+
+
 async def test_a_page_takes_its_places_under_the_first_anchors_that_have_room(store):
-    crowd = range(PAGES_PER_ANCHOR)
+    crowd = range(PAGES_PER_KEY)
     await store.offer([offer(n, 10, cleared=crowd) for n in crowd])
     await store.offer([offer(9, 10, 11, 12, places=1, cleared=crowd)])
     assert await store.offer([offer(20, 10), offer(21, 11), offer(22, 12)]) == [

@@ -10,7 +10,7 @@ from redis.crc import key_slot
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.groups import bucket_slot, key_groups
-from distcrawl.store.values import BucketPart, Copy, IndexPart, Outcome, Tally
+from distcrawl.store.values import BucketPart, Copy, IndexDump, Outcome, Tally
 from tests.servers import RedisCluster, RedisServer, command, free_port, node_id
 from tests.store.samples import (
     ANN,
@@ -67,7 +67,7 @@ async def test_a_user_of_its_own_reaches_a_cluster_over_tls_by_any_address(tmp_p
             store = await opened(RedisStore(url, f"crawl {n}"))
             assert await crawls_a_page(store)
             assert len(await store.tally(range(64))) == 64
-            assert {port for _, port in store._link.shards.links} == set(ports)
+            assert {port for _, port in store._link.topology.clients} == set(ports)
             assert SECRET not in store.location
         assert "password" in await refusal(url.replace("crawler", "nobody"))
 
@@ -234,7 +234,7 @@ async def test_no_write_passes_a_fence(cluster, store):
         store.offer([offer(2, 20)]),
         store.add_copies([Copy(key(1), entry(1))]),
         store.withdraw([key(1)]),
-        store.load_index(IndexPart(pages=[filed(3)])),
+        store.load_index(IndexDump(pages=[filed(3)])),
     ]
     tasks = [asyncio.create_task(write) for write in writes]
     for _ in range(10):  # Reads pass, and queue behind the writes' tries.
@@ -272,7 +272,7 @@ async def test_a_fence_travels_with_a_copy_and_costs_no_lease(cluster, store):
 
 
 async def test_a_move_that_nobody_finishes_is_named(cluster, store, monkeypatch):
-    monkeypatch.setattr("distcrawl.store.redis.router.MOVE_PATIENCE", 0.02)
+    monkeypatch.setattr("distcrawl.store.redis.cluster.MOVE_TIMEOUTS", 0.02)
     group = groups_of(store)["0"]
     command(cluster.holder(group.slot), *group.fence())
     with pytest.raises(StoreUnavailable, match="stuck in moving a slot"):

@@ -20,7 +20,8 @@ from redis.asyncio.connection import (
 from redis.exceptions import RedisError
 
 from distcrawl.errors import CrawlError
-from distcrawl.store.redis.slots import Address
+
+Address = tuple[str, int]
 
 TIMEOUT = 4.0
 PORT = 6379
@@ -50,7 +51,7 @@ class Endpoint:
         return str(self.options.get("host", "localhost"))
 
     def at(self, address: Address) -> "Endpoint":
-        """A server of the same cluster, with the same login."""
+        """Return another server of the same cluster, with the same login."""
         is_secure = self.connection_class is SSLConnection
         options = {name: value for name, value in self.options.items() if name != "path"}
         server = _from_options(options | {"host": address[0], "port": address[1], "ssl": is_secure})
@@ -58,12 +59,12 @@ class Endpoint:
             server, timeout=self.timeout, connect_timeout=self.connect_timeout, in_cluster=True
         )
 
-    def starts(self) -> list["Endpoint"]:
-        """The servers of a cluster that the user has named."""
+    def startup_servers(self) -> list["Endpoint"]:
+        """Return the cluster's servers that the user has named."""
         return list(map(self.at, self.addresses)) or [replace(self, in_cluster=True)]
 
     def connection(self) -> AbstractConnection:
-        """One that never retries, and leaves time-outs to its user."""
+        """Return a connection that never retries, and leaves time-outs to its caller."""
         return self.connection_class(
             **self.options,
             protocol=2,

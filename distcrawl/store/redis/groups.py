@@ -19,7 +19,7 @@ FENCE = b"fence"  # As in lua/_fence.lua.
 class KeyGroup(NamedTuple):
     name: str
     slot: int
-    keys: tuple[bytes, ...]  # Some may not exist. Control and index groups also have passing ones.
+    keys: tuple[bytes, ...]  # Some may not exist. Control and index groups also have expiring ones.
     guard: bytes  # The hash that holds the fence.
 
     def fence(self, note: bytes = b"") -> Command:
@@ -33,7 +33,7 @@ class KeyGroup(NamedTuple):
 
 
 def key_groups(crawl: str, buckets: int) -> list[KeyGroup]:
-    """The control group, the index's groups, then the buckets. The crawl need not exist."""
+    """List the control group, the index's groups, then the buckets. The crawl need not exist."""
     keys = Keys(crawl, on_cluster=True)
     return [
         _group("control", keys.all_control),

@@ -27,7 +27,7 @@ class BucketKeys(NamedTuple):
     lengths: bytes
     leased: bytes
     failures: bytes
-    notes: bytes
+    host_state: bytes
 
 
 class ControlKeys(NamedTuple):
@@ -36,12 +36,12 @@ class ControlKeys(NamedTuple):
     statuses: bytes
     moves: bytes
     log: bytes
-    permits: bytes
+    quota: bytes
 
 
 class IndexKeys(NamedTuple):
-    kept: bytes
-    anchors: bytes
+    pages: bytes
+    lists: bytes
     copies: bytes
 
 
@@ -53,14 +53,14 @@ class Keys:
         self.seeds = self._key("control", "seeds")
         self.pins = self._key("control", "pins")
         self.claimed = self._key("control", "claimed")
-        self.all_control = (*self.control, self.seeds, self.pins, self.claimed)  # Of fixed name.
+        self.all_control = (*self.control, self.seeds, self.pins, self.claimed)  # Fixed names.
         tags = [f"index/{n}" for n in range(INDEX_GROUPS)] if on_cluster else ["index"]
         self.index = [IndexKeys(*self._group(tag, INDEX_NAMES)) for tag in tags]
         self._address_tags = tags if on_cluster else ["control"]
-        self._address_guards = [g.kept for g in self.index] if on_cluster else [self.control.crawl]
+        self._address_guards = [g.pages for g in self.index] if on_cluster else [self.control.crawl]
 
     def index_of(self, name: bytes) -> IndexKeys:
-        """The group of a page's key, or of an anchor."""
+        """Return the group that holds a page key or an LSH key."""
         return _pick(self.index, name)
 
     def index_batches(
@@ -77,7 +77,7 @@ class Keys:
         return self._key("control", f"inbox:{node}")
 
     def address(self, address: str) -> bytes:
-        """On a cluster it lies, and moves, with one of the index's groups."""
+        """On a cluster, an address lock shares the slot of one of the index's groups."""
         return self._key(_pick(self._address_tags, address.encode()), f"address:{address}")
 
     def address_guard(self, address: str) -> bytes:

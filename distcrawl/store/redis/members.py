@@ -1,25 +1,28 @@
 """Members, moves and inboxes."""
 
+import random
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from distcrawl.store.base import LeaseLost, MemberStore, NodeReplaced, StoreUnavailable
-from distcrawl.store.redis.census import Census
+from distcrawl.errors import CrawlError
+from distcrawl.store.base import INBOX_SIZE, LeaseLost, MemberStore, NodeReplaced, StoreUnavailable
+from distcrawl.store.redis.base import RedisBase
 from distcrawl.store.redis.channel import paired
-from distcrawl.store.redis.scripts import Command, batches, script
-from distcrawl.store.redis.troubles import ShardReplaced
+from distcrawl.store.redis.errors import ShardReplaced
+from distcrawl.store.redis.scripts import Command, batches, guarded, script
 from distcrawl.store.values import Member, Pulse, Roster
 
-INBOX_LETTERS = 1000
+LOSS_SAMPLE = 1024  # Buckets checked at a join. A lost shard takes many with it.
+PIN_SECONDS = 86_400
 
 
-class RedisMembers(Census, MemberStore):
+class RedisMembers(RedisBase, MemberStore):
     async def join(self, crawl_id: str, member: Member, lease: float) -> bool:
-        await self._link.survey()
+        await self._link.check_primaries()
         incarnation = self._link.incarnation
         if self._link.is_cluster:
-            await self._require_noted_buckets()
+            await self._check_shard_loss()
         saw_change = incarnation != max(self._joined_in.values(), default=1)
         flags = (int(saw_change), int(self._link.is_cluster))
         arguments = (self._link.run_id, crawl_id, *member, lease, *flags)
@@ -36,7 +39,7 @@ class RedisMembers(Census, MemberStore):
         node, token, _ = member
         saw_replica = int(self._link.replicas.expected)
         arguments = (crawl_id, node, token, lease, int(busy), status, saw_replica)
-        command = script("beat", self._keys_of(node), *arguments)
+        command = script("heartbeat", self._keys_of(node), *arguments)
         (reply,) = await self._call_as(token, [command], replicated=True)
         if reply == b"gone":
             raise self._gone()
@@ -45,7 +48,7 @@ class RedisMembers(Census, MemberStore):
         *reply, run_id = reply
         if self._link.is_cluster and run_id.decode() != self._link.run_id:
             await self._compare_primaries(token)
-        now, epoch, frozen, all_idle, messages, seeded, permits_used, letters, had_replica = reply
+        now, epoch, frozen, all_idle, messages, seeded, quota_used, hints, had_replica = reply
         replicas = self._link.replicas
         return Pulse(
             now=now / 1e6,
@@ -54,8 +57,8 @@ class RedisMembers(Census, MemberStore):
             all_idle=bool(all_idle),
             messages=messages,
             seeded=seeded,
-            permits_used=permits_used,
-            letters=letters,
+            permits_used=quota_used,
+            letters=hints,
             degraded=bool(had_replica or replicas.expected) and not replicas.connected,
         )
 
@@ -64,10 +67,10 @@ class RedisMembers(Census, MemberStore):
 
     async def roster(self) -> Roster:
         await self._link.connect()
-        reply = await self._read_roster(is_sure=not self._link.is_cluster)
+        reply = await self._read_members(is_sure=not self._link.is_cluster)
         if reply == b"unsure":
-            await self._link.survey()
-            reply = await self._read_roster(is_sure=True)
+            await self._link.check_primaries()
+            reply = await self._read_members(is_sure=True)
         epoch, members, statuses, moves = reply
         return Roster(
             epoch=epoch,
@@ -87,31 +90,57 @@ class RedisMembers(Census, MemberStore):
             ]
         )
 
-    async def post(self, letters: Mapping[str, Sequence[bytes]]) -> None:
+    async def post(self, hints: Mapping[str, Sequence[bytes]]) -> None:
         await self._link.call(
             [
-                script("post", self._keys_of(node), node, INBOX_LETTERS, *inbox[-INBOX_LETTERS:])
-                for node, inbox in letters.items()
+                script("notify", self._keys_of(node), node, INBOX_SIZE, *inbox[-INBOX_SIZE:])
+                for node, inbox in hints.items()
                 if inbox
             ]
         )
 
-    async def _read_roster(self, *, is_sure: bool) -> Any:
-        command = script("roster", self._keys.control, self._link.run_id, int(is_sure))
+    async def pin(self, node: str, content: bytes) -> None:
+        guard, key = self._keys.control.crawl, self._keys.pins
+        await self._link.call(
+            [guarded(guard, "HSET", key, node, content), guarded(guard, "EXPIRE", key, PIN_SECONDS)]
+        )
+
+    async def pinned(self) -> dict[str, bytes]:
+        pins = paired(await self._one("HGETALL", self._keys.pins))
+        return {node.decode(): content for node, content in pins.items()}
+
+    async def _check_shard_loss(self) -> None:
+        """Raise if a bucket that was once claimed has no owner field: its shard came back empty.
+
+        Such buckets would otherwise look unused, and the crawl would finish without them.
+        """
+        bits = await self._one("GET", self._keys.claimed) or b""
+        claimed = [n for n in range(8 * len(bits)) if bits[n // 8] & 0x80 >> n % 8]
+        sample = random.sample(claimed, min(len(claimed), LOSS_SAMPLE))
+        asks = [("HEXISTS", self._keys.bucket(bucket).state, "owner") for bucket in sample]
+        if lost := (await self._link.call(asks)).count(0):
+            raise CrawlError(
+                f"A shard of Redis at {self.location} has lost {lost / len(sample):.1%} of the "
+                f"crawl {self.crawl!r}. Restore its data; or, to go on without those URLs, delete "
+                f"the key {self._keys.claimed.decode()}."
+            )
+
+    async def _read_members(self, *, is_sure: bool) -> Any:
+        command = script("list_members", self._keys.control, self._link.run_id, int(is_sure))
         return await self._run_on_same_server(command)
 
     async def _compare_primaries(self, token: str) -> None:
-        """Another node has met other primaries. If one went back in time, this lease must end."""
-        await self._link.survey()
+        """Another node saw other primaries. End this lease if one restarted or failed over."""
+        await self._link.check_primaries()
         if self._link.incarnation != self._joined_in.get(token, 1):
             raise ShardReplaced(self.location)
-        await self._read_roster(is_sure=True)
+        await self._read_members(is_sure=True)
 
     def _keys_of(self, node: str) -> list[bytes]:
         return [*self._keys.control, self._keys.inbox(node)]
 
     async def _run_on_same_server(self, command: Command, *, replicated: bool = False) -> Any:
-        """For a command that carries the link's run_id, and must not take it to another server."""
+        """Run a command that carries the client's run_id, and so must not reach another server."""
         try:
             (reply,) = await self._link.call(
                 [command], incarnation=self._link.incarnation, replicated=replicated

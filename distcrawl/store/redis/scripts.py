@@ -36,7 +36,7 @@ def script(name: str, keys: Sequence[bytes], *arguments: object) -> Command:
 
 
 def guarded(guard: bytes, name: str, key: bytes, *arguments: object) -> Command:
-    """A plain write that respects the fence of its key's group."""
+    """Return a plain write that is refused while its key's group is fenced."""
     return script("write", [guard, key], name, *arguments)
 
 

@@ -1,7 +1,7 @@
 """One SQLite file, used from the event loop's thread.
 
 Invariant: that thread never waits for the disk to sync. Commits only append to the write-ahead
-log; what syncs (opening, checkpoints, closing) runs in a worker thread while calls wait their turn.
+log. Opening, checkpoints and closing do sync, so they run in a worker thread while calls wait.
 """
 
 import asyncio
@@ -12,7 +12,8 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import TypeVar
+from sqlite3 import Cursor
+from typing import Any, Literal, TypeVar
 
 from distcrawl.errors import CrawlError
 from distcrawl.store.base import FORMAT, StoreUnavailable
@@ -21,11 +22,10 @@ BUSY_SECONDS = 5.0
 LOG_BYTES = 16 << 20
 CACHE_KIB = 32 << 10
 STEP_SECONDS = 0.01
-
+SCAN_ROWS = 500
 Batch = TypeVar("Batch")
-
 _DAMAGED = "is damaged or is no crawl store ({}). Restore it from a backup, or use a new JOBDIR."
-_TROUBLES = {
+_ERRORS = {
     sqlite3.SQLITE_FULL: "cannot grow: the disk is full ({}). Free some space, then resume.",
     sqlite3.SQLITE_IOERR: "met an I/O error ({}). Check the disk and its free space, then resume.",
     sqlite3.SQLITE_READONLY: "is read-only ({}). Make it and its folder writable.",
@@ -33,45 +33,45 @@ _TROUBLES = {
     sqlite3.SQLITE_CORRUPT: _DAMAGED,
     sqlite3.SQLITE_NOTADB: _DAMAGED,
 }
+CounterName = Literal["epoch", "seeded", "spent"]
 
 
 class Database:
     _connection: sqlite3.Connection
 
     def __init__(self, path: Path | None) -> None:
-        """With no path, SQLite's own temporary file: written only once the cache is full, and
-        never left behind."""
+        """With no path, use SQLite's temporary file, which is written only if the cache fills."""
         self.name = path or "The database in TMPDIR"
         self._file = path or ""
         self._log = path and Path(f"{path.resolve()}-wal")
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._checkpoint: asyncio.Future[None] | None = None
         self._is_open = False
 
     async def open(self) -> None:
-        async with self._turn:
+        async with self._lock:
             if not self._is_open:
                 with self._explained():
                     self._connection = await asyncio.to_thread(self._connect)
                 self._is_open = True
 
     async def close(self) -> None:
-        async with self._turn:
+        async with self._lock:
             await self._finish_checkpoint(report=False)
             if self._is_open:
                 self._is_open = False
                 await asyncio.to_thread(self._connection.close)
 
-    def reading(self) -> AbstractAsyncContextManager[sqlite3.Cursor]:
+    def reading(self) -> AbstractAsyncContextManager[Cursor]:
         """A transaction that sees one instant. Its body must not await."""
         return self._transaction(writes=False)
 
-    def writing(self) -> AbstractAsyncContextManager[sqlite3.Cursor]:
+    def writing(self) -> AbstractAsyncContextManager[Cursor]:
         """A transaction that an exception undoes. Its body must not await."""
         return self._transaction(writes=True)
 
     async def write_each(
-        self, batches: Mapping[int, Batch], write: Callable[[sqlite3.Cursor, int, Batch], None]
+        self, batches: Mapping[int, Batch], write: Callable[[Cursor, int, Batch], None]
     ) -> None:
         """Each bucket's write is atomic. A long call lets the loop run between transactions."""
         left = deque(batches.items())
@@ -84,9 +84,28 @@ class Database:
             if left:
                 await asyncio.sleep(0)
 
+    async def scan(
+        self, table: str, columns: str, key: str, **where: object
+    ) -> AsyncIterator[list[Any]]:
+        """Yield rows in batches, in key order, with no transaction left open between batches."""
+        width, after, last = key.count(",") + 1, "1", ()
+        equal = "".join(f"{column} = ? AND " for column in where)
+        while True:
+            async with self.reading() as sql:
+                rows = sql.execute(
+                    f"SELECT {columns}, {key} FROM {table} WHERE {equal}{after}"
+                    f" ORDER BY {key} LIMIT {SCAN_ROWS}",
+                    (*where.values(), *last),
+                ).fetchall()
+            if rows:
+                yield [row[:-width] for row in rows]
+            if len(rows) < SCAN_ROWS:
+                return
+            after, last = f"({key}) > ({', '.join('?' * width)})", rows[-1][-width:]
+
     @asynccontextmanager
-    async def _transaction(self, *, writes: bool) -> AsyncIterator[sqlite3.Cursor]:
-        async with self._turn:
+    async def _transaction(self, *, writes: bool) -> AsyncIterator[Cursor]:
+        async with self._lock:
             if not self._is_open:
                 raise StoreUnavailable(f"{self.name} is not open.")
             with self._explained():
@@ -108,9 +127,7 @@ class Database:
     async def _finish_checkpoint(self, *, report: bool) -> None:
         if self._checkpoint is None:
             return
-        await asyncio.wait(
-            [self._checkpoint]
-        )  # Cancelling this leaves the thread to the next call.
+        await asyncio.wait([self._checkpoint])  # If cancelled, the next call waits instead.
         error, self._checkpoint = self._checkpoint.exception(), None
         if error and report:
             raise error
@@ -173,6 +190,24 @@ class Database:
                 raise StoreUnavailable(
                     f"{self.name} is locked by another program. Close that program."
                 ) from None
-            if code in _TROUBLES:
-                raise CrawlError(f"{self.name} {_TROUBLES[code].format(error)}") from None
+            if code in _ERRORS:
+                raise CrawlError(f"{self.name} {_ERRORS[code].format(error)}") from None
             raise
+
+
+def log_length(sql: Cursor) -> int:
+    return sql.execute("SELECT max(position) FROM messages").fetchone()[0] or 0
+
+
+def read_counter(sql: Cursor, name: CounterName) -> int:
+    """A counter that was never written is 0."""
+    row = sql.execute("SELECT value FROM counters WHERE name = ?", (name,)).fetchone()
+    return row[0] if row else 0
+
+
+def write_counter(sql: Cursor, name: CounterName, value: int) -> None:
+    sql.execute("REPLACE INTO counters VALUES (?, ?)", (name, value))
+
+
+def add_to_counter(sql: Cursor, name: CounterName, step: int = 1) -> None:
+    write_counter(sql, name, read_counter(sql, name) + step)

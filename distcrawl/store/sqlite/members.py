@@ -1,4 +1,4 @@
-"""Members, moves and inboxes. A member's moves and letters are deleted with its row."""
+"""Members, moves and inboxes. SQLite deletes a member's moves and hints with its row."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -6,14 +6,10 @@ from contextlib import suppress
 from sqlite3 import Cursor
 
 from distcrawl.errors import CrawlError
-from distcrawl.store.base import CrawlGone, LeaseLost, MemberStore, NodeReplaced
-from distcrawl.store.sqlite.counters import raise_counter, read_counter
-from distcrawl.store.sqlite.crawl import log_length
-from distcrawl.store.sqlite.database import Database
-from distcrawl.store.sqlite.quotas import drop_ended_locks, permits_used
+from distcrawl.store.base import INBOX_SIZE, CrawlGone, LeaseLost, MemberStore, NodeReplaced
+from distcrawl.store.sqlite.database import Database, add_to_counter, log_length, read_counter
+from distcrawl.store.sqlite.locks import drop_ended_locks, quota_used
 from distcrawl.store.values import Member, Pulse, Roster
-
-INBOX_LETTERS = 1000
 
 
 class SqliteMembers(MemberStore):
@@ -23,7 +19,7 @@ class SqliteMembers(MemberStore):
         async with self._database.writing() as sql:
             self._require_crawl(sql, crawl_id)
             now = time.time()
-            _remove_silent(sql, now)
+            _remove_expired(sql, now)
             other = sql.execute("SELECT 1 FROM members WHERE node != ?", (member.node,)).fetchone()
             resumes = other is None and read_counter(sql, "epoch") > 0
             sql.execute(
@@ -33,7 +29,7 @@ class SqliteMembers(MemberStore):
                 (*member, now + lease),
             )
             sql.execute("DELETE FROM letters WHERE node = ?", (member.node,))
-            raise_counter(sql, "epoch")
+            add_to_counter(sql, "epoch")
             return resumes
 
     async def beat(
@@ -42,7 +38,7 @@ class SqliteMembers(MemberStore):
         async with self._database.writing() as sql:
             self._require_crawl(sql, crawl_id)
             now = time.time()
-            _remove_silent(sql, now)
+            _remove_expired(sql, now)
             row = sql.execute("SELECT token FROM members WHERE node = ?", (member.node,)).fetchone()
             if row == (member.token,):
                 sql.execute(
@@ -50,8 +46,8 @@ class SqliteMembers(MemberStore):
                     (now + lease, busy, status, member.node),
                 )
                 drop_ended_locks(sql, now)
-                return _pulse(sql, member.node, now)
-        # Raised after the commit, so that the removal stands.
+                return _heartbeat_reply(sql, member.node, now)
+        # Raised after the commit, so that expired members stay removed.
         if row:
             raise NodeReplaced(f"another process has joined as {member.node}")
         raise LeaseLost(f"the lease of {member.node} has run out")
@@ -62,14 +58,14 @@ class SqliteMembers(MemberStore):
                 "DELETE FROM members WHERE node = ? AND token = ?", (member.node, member.token)
             )
             if sql.rowcount:
-                raise_counter(sql, "epoch")
+                add_to_counter(sql, "epoch")
 
     async def roster(self) -> Roster:
         now = time.time()
-        # On a full disk the silent stay in the table, but their leases are over all the same.
+        # On a full disk expired members stay in the table, so the queries below skip them.
         with suppress(CrawlError):
             async with self._database.writing() as sql:
-                _remove_silent(sql, now)
+                _remove_expired(sql, now)
         async with self._database.reading() as sql:
             rows = sql.execute(
                 "SELECT node, token, weight, status FROM members WHERE expires > ? ORDER BY node",
@@ -93,20 +89,28 @@ class SqliteMembers(MemberStore):
                 moves.items(),
             )
             if sql.rowcount > 0:
-                raise_counter(sql, "epoch")
+                add_to_counter(sql, "epoch")
 
-    async def post(self, letters: Mapping[str, Sequence[bytes]]) -> None:
+    async def post(self, hints: Mapping[str, Sequence[bytes]]) -> None:
         async with self._database.writing() as sql:
-            for node, batch in letters.items():
+            for node, batch in hints.items():
                 sql.executemany(
                     "INSERT INTO letters (node, letter) SELECT node, ? FROM members WHERE node = ?",
-                    [(letter, node) for letter in batch],
+                    [(hint, node) for hint in batch],
                 )
                 sql.execute(
                     "DELETE FROM letters WHERE position IN (SELECT position FROM letters"
                     " WHERE node = ? ORDER BY position DESC LIMIT -1 OFFSET ?)",
-                    (node, INBOX_LETTERS),
+                    (node, INBOX_SIZE),
                 )
+
+    async def pin(self, node: str, content: bytes) -> None:
+        async with self._database.writing() as sql:
+            sql.execute("REPLACE INTO pins VALUES (?, ?)", (node, content))
+
+    async def pinned(self) -> dict[str, bytes]:
+        async with self._database.reading() as sql:
+            return dict(sql.execute("SELECT node, content FROM pins").fetchall())
 
     def _require_crawl(self, sql: Cursor, crawl_id: str) -> None:
         if not sql.execute("SELECT 1 FROM crawl WHERE id = ?", (crawl_id,)).fetchone():
@@ -116,14 +120,14 @@ class SqliteMembers(MemberStore):
             )
 
 
-def _remove_silent(sql: Cursor, now: float) -> None:
+def _remove_expired(sql: Cursor, now: float) -> None:
     if sql.execute("DELETE FROM members WHERE expires <= ?", (now,)).rowcount:
-        raise_counter(sql, "epoch")
+        add_to_counter(sql, "epoch")
 
 
-def _pulse(sql: Cursor, node: str, now: float) -> Pulse:
+def _heartbeat_reply(sql: Cursor, node: str, now: float) -> Pulse:
     sql.execute("SELECT letter FROM letters WHERE node = ? ORDER BY position", (node,))
-    letters = [letter for (letter,) in sql]
+    hints = [hint for (hint,) in sql]
     sql.execute("DELETE FROM letters WHERE node = ?", (node,))
     return Pulse(
         now=now,
@@ -132,7 +136,7 @@ def _pulse(sql: Cursor, node: str, now: float) -> Pulse:
         all_idle=sql.execute("SELECT 1 FROM members WHERE busy").fetchone() is None,
         messages=log_length(sql),
         seeded=read_counter(sql, "seeded"),
-        permits_used=permits_used(sql),
-        letters=letters,
+        permits_used=quota_used(sql),
+        letters=hints,
         degraded=False,
     )

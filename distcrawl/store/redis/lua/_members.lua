@@ -4,7 +4,7 @@
 --   4 moves (hash: bucket -> node)  5 log (stream)  6 permits (set of lease ids)
 -- Times are seconds, by the Redis clock. On a cluster, `clock` names the server whose clock it is.
 --include _fence
-local CRAWL, MEMBERS, STATUSES, MOVES, LOG, PERMITS = unpack(KEYS, 1, 6)
+local CRAWL, MEMBERS, STATUSES, MOVES, LOG, QUOTA = unpack(KEYS, 1, 6)
 local MEMBER = '>dddB'  -- Expiry, lease length, weight, busy; the token follows.
 local time = redis.call('TIME')
 local now = time[1] + time[2] / 1e6
@@ -32,19 +32,19 @@ local function renew_member(node, token, weight, lease, busy)
   redis.call('HSET', MEMBERS, node, struct.pack(MEMBER, now + lease, lease, weight, busy) .. token)
 end
 
--- The keys have come from a server with another clock. Time is taken to have stood still since the
--- last heartbeat there, which can only lengthen a lease.
+-- The keys have come from a server with another clock. Leases are shifted as if no time had
+-- passed since the last heartbeat there, which can only lengthen a lease.
 local function change_clock()
-  local members, last_beat = read_members(), nil
+  local members, latest = read_members(), nil
   for _, member in pairs(members) do
-    last_beat = math.max(last_beat or 0, member.expires - member.lease)
+    latest = math.max(latest or 0, member.expires - member.lease)
   end
-  local shift = now - (last_beat or now)
+  local shift = now - (latest or now)
   for node, m in pairs(members) do
     local packed = struct.pack(MEMBER, m.expires + shift, m.lease, m.weight, m.busy)
     redis.call('HSET', MEMBERS, node, packed .. m.token)
   end
-  frozen_until = last_beat and frozen_until + shift or 0
+  frozen_until = latest and frozen_until + shift or 0
   redis.call('HSET', CRAWL, 'clock', redis.call('CLUSTER', 'MYID'), 'frozen_until', frozen_until,
     'sweep_at', 0)
 end
@@ -70,7 +70,7 @@ local function remove_member(node)
   raise_epoch()
 end
 
-local function remove_silent(members)
+local function remove_expired(members)
   for node, member in pairs(members) do
     if not is_live(member) then
       remove_member(node)
@@ -79,7 +79,7 @@ local function remove_silent(members)
   end
 end
 
--- Freezes the crawl for the longest lease that someone may still believe in.
+-- Freezes the crawl for the longest lease that a node may still rely on.
 local function freeze(members, lease)
   for _, member in pairs(members) do lease = math.max(lease, member.lease) end
   frozen_until = math.max(frozen_until, now + lease)
@@ -92,12 +92,12 @@ local function has_other_run_id(some, others)
   end
 end
 
--- Members listed by another server process may have done more than this one knows of. A cluster
--- gives the run_ids of all its primaries, and one that only comes or only goes has lost nothing.
-local function note_run_id(run_id, members)
-  local noted = redis.call('HGET', CRAWL, 'run_id') or 'none'
-  if run_id == '' or run_id == noted then return end
-  if next(members) and has_other_run_id(run_id, noted) and has_other_run_id(noted, run_id) then
+-- After a restart or failover, members may have made writes that this server has lost. A cluster
+-- gives the run_ids of all its primaries; one that is only added or only removed lost nothing.
+local function record_run_id(run_id, members)
+  local recorded = redis.call('HGET', CRAWL, 'run_id') or 'none'
+  if run_id == '' or run_id == recorded then return end
+  if next(members) and has_other_run_id(run_id, recorded) and has_other_run_id(recorded, run_id) then
     freeze(members, 0)
   end
   redis.call('HSET', CRAWL, 'run_id', run_id)

@@ -28,7 +28,7 @@ local function append(lane, records)
   redis.call('ZADD', QUEUE, '0', table.concat(parts))
 end
 
--- Queues the entries, and gives the hosts whose queues were empty.
+-- Queues the entries, and returns the hosts whose queues were empty.
 local function push(entries)
   local lanes, records, woken = {}, {}, {}
   for _, entry in ipairs(entries) do

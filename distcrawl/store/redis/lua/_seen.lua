@@ -27,7 +27,7 @@ local function write_chunk(index, chunk)
   chunks[index], changed[index] = chunk, true
 end
 
--- Gives the number and content of the fingerprint's chunk, and its place there or nil.
+-- Returns the number and content of the fingerprint's chunk, and its place there or nil.
 local function find_mark(mark)
   local index, fingerprint = chunk_of(mark, 1), string.sub(mark, 1, 8)
   local chunk, at = read_chunk(index), 0
@@ -37,7 +37,7 @@ local function find_mark(mark)
   return index, chunk, at
 end
 
--- Gives 'new', or with `lower`, 'shallower' if the depth was lowered; else nothing has changed.
+-- Returns 'new', or with `lower`, 'shallower' if the depth was lowered; else nothing has changed.
 local function see(mark, lower)
   local index, chunk, at = find_mark(mark)
   if not at then

@@ -5,15 +5,15 @@
 --          7 "1" if the caller saw the server change, else "0"  8 "1" on a cluster, else "0"
 -- Returns: "resumed" if the crawl has had members and no other's own lease still runs, else
 --          "joined"; or "gone" if this is not that crawl (nothing is written).
--- Atomic:  a change of server is noticed before anyone is removed as silent.
+-- Atomic:  a change of server is noticed before anyone is removed as expired.
 --include _members
 local run_id, crawl_id, node, token, weight, lease, saw_change, on_cluster = unpack(ARGV)
 if redis.call('HGET', CRAWL, 'id') ~= crawl_id then return 'gone' end
 if on_cluster == '1' then redis.call('HSET', CRAWL, 'clock', redis.call('CLUSTER', 'MYID')) end
 local members = read_members()
-note_run_id(run_id, members)
+record_run_id(run_id, members)
 if saw_change == '1' then freeze(members, tonumber(lease)) end
-remove_silent(members)
+remove_expired(members)
 
 local resumes = redis.call('HEXISTS', CRAWL, 'epoch') == 1
 for other, member in pairs(members) do

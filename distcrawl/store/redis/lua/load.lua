@@ -1,5 +1,5 @@
 #!lua
--- load: take in marks and waiting entries from another store, with no change to the tally.
+-- load: store marks and waiting entries from another store, with no change to the counts.
 -- Keys:    the bucket's
 -- Args:    1 marks, end to end  2... entries
 -- Returns: nothing.

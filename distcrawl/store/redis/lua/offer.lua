@@ -1,77 +1,58 @@
 #!lua
--- offer: file each page, unless the index has candidates that its node has not yet cleared.
+-- offer: add each page to the index, unless it has a neighbour that the caller does not know.
+--        A neighbour is an indexed page that is listed under one of the page's LSH keys.
 -- Keys:    the index's
--- Args:    1 most candidates  2 most pages under an anchor
---          3... offers, each in MessagePack: key, record, anchors, places, cleared keys
--- Returns: for each offer, keys and records in turn: its own if it was filed before, else the
---          candidates'. None if it has been filed now.
--- Atomic:  of two pages with an anchor in common, the later is shown the earlier. A resend finds
---          the page filed before.
+-- Args:    1 most pages in a list  2... offers, each in MessagePack: page key, record, LSH keys,
+--          how many lists to join, keys of the known neighbours
+-- Returns: for each offer, {} if it was added. Else {its lists joined, key, record, key, record...}
+--          of all its neighbours, for ranking.py; or of itself, if it was indexed before.
+-- Atomic:  of two pages with an LSH key in common, the later is shown the earlier. A resend finds
+--          the page indexed before.
 --include _index
-local MOST_CANDIDATES, FULL = tonumber(ARGV[1]), tonumber(ARGV[2]) * KEY_BYTES
+local FULL = tonumber(ARGV[1]) * KEY_BYTES
 
--- The keys in the lists: those in most lists first, and then in the order that they were met.
-local function ranked(lists)
-  local keys, scores = {}, {}
-  for _, list in ipairs(lists) do
-    for at = 1, list and #list or 0, KEY_BYTES do
-      local key = string.sub(list, at, at + KEY_BYTES - 1)
-      if not scores[key] then
-        keys[#keys + 1] = key
-        scores[key] = 1 / (#keys + 1)
-      end
-      scores[key] = scores[key] + 1
-    end
+local function neighbours(joined, known)
+  local keys, is_new, reply, has_new = {}, {}, {joined}, false
+  for at = 1, #joined, KEY_BYTES do
+    local key = string.sub(joined, at, at + KEY_BYTES - 1)
+    if not is_new[key] then keys[#keys + 1], is_new[key] = key, true end
   end
-  table.sort(keys, function(one, other) return scores[one] > scores[other] end)
-  return keys
-end
-
-local function candidates(lists, cleared)
-  local is_cleared, found, count = {}, {}, 0
-  for _, key in ipairs(cleared) do is_cleared[key] = true end
-  for _, key in ipairs(ranked(lists)) do
-    local record = redis.call('HGET', KEPT, key)
+  for _, key in ipairs(known) do is_new[key] = false end
+  for index, record in ipairs(redis.call('HMGET', PAGES, unpack(keys))) do
     if record then
-      if not is_cleared[key] then
-        found[#found + 1] = key
-        found[#found + 1] = record
-      end
-      count = count + 1
-      if count == MOST_CANDIDATES then break end
+      reply[#reply + 1] = keys[index]
+      reply[#reply + 1] = record
+      has_new = has_new or is_new[keys[index]]
     end
   end
-  return found
+  return has_new and reply
 end
 
-local function file(key, record, anchors, places, lists)
-  local fields = {}
-  for index, anchor in ipairs(anchors) do
-    local list = lists[index] or ''
+local function offer(key, record, lsh_keys, places, known)
+  local own = redis.call('HGET', PAGES, key)
+  if own then return {'', key, own} end
+  local lists, fields = redis.call('HMGET', LISTS, unpack(lsh_keys)), {}
+  for index, list in ipairs(lists) do lists[index] = list or '' end
+  local joined = table.concat(lists)
+  local reply = joined ~= '' and neighbours(joined, known)
+  if reply then return reply end
+  for index, list in ipairs(lists) do  -- As ranking.lists_to_join.
     if places > 0 and #list < FULL then
       places = places - 1
       if not string.find(list, key, 1, true) then
-        fields[#fields + 1] = anchor
+        fields[#fields + 1] = lsh_keys[index]
         fields[#fields + 1] = list .. key
       end
     end
   end
-  if #fields > 0 then redis.call('HSET', ANCHORS, unpack(fields)) end
-  redis.call('HSET', KEPT, key, record)
-end
-
-local function offer(key, record, anchors, places, cleared)
-  local own = redis.call('HGET', KEPT, key)
-  if own then return {key, own} end
-  local lists = redis.call('HMGET', ANCHORS, unpack(anchors))
-  local found = candidates(lists, cleared)
-  if #found == 0 then file(key, record, anchors, places, lists) end
-  return found
+  if #fields > 0 then redis.call('HSET', LISTS, unpack(fields)) end
+  redis.call('HSET', PAGES, key, record)
+  return {}
 end
 
 make_index()
 local replies = {}
-for index = 3, #ARGV do
-  replies[index - 2] = offer(unpack(cmsgpack.unpack(ARGV[index])))
+for index = 2, #ARGV do
+  replies[index - 1] = offer(unpack(cmsgpack.unpack(ARGV[index])))
 end
 return replies

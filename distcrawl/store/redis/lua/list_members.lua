@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- roster: remove silent members, and list the rest.
+-- list_members: remove expired members, and list the rest.
 -- Keys:    the control keys
 -- Args:    1 the server's run_id, or ""  2 "1" if the caller has just made sure of it, else "0"
 -- Returns: {epoch, {{node, token, weight}...}, statuses, moves}, the last two as from HGETALL; or
@@ -9,9 +9,9 @@
 local members, listed = read_members(), {}
 if next(members) then
   if ARGV[2] == '0' and ARGV[1] ~= redis.call('HGET', CRAWL, 'run_id') then return 'unsure' end
-  note_run_id(ARGV[1], members)
+  record_run_id(ARGV[1], members)
 end
-remove_silent(members)
+remove_expired(members)
 for node, member in pairs(members) do
   listed[#listed + 1] = {node, member.token, string.format('%.17g', member.weight)}
 end

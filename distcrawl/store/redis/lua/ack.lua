@@ -1,5 +1,5 @@
 #!lua
--- settle: end leases, and count how they ended.
+-- ack: end leases, and count how they ended.
 -- Keys:    the bucket's
 -- Args:    1 token  2... triples of outcome (its number), lease id, and what to keep:
 --          the entry for REQUEUED, the entry and its reason for FAILED and PARKED, else ""

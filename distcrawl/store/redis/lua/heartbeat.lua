@@ -1,11 +1,11 @@
 #!lua
--- beat: renew a lease, remove silent members and collect letters.
+-- heartbeat: renew a lease, remove expired members and empty the node's inbox.
 -- Keys:    the control keys, then 7 the node's inbox (list)
 -- Args:    1 crawl id  2 node  3 token  4 lease length  5 busy, "1" or "0"  6 status
 --          7 "1" if the caller has seen a replica, else "0"
--- Returns: {now in microseconds, epoch, frozen, all idle, messages, seeded, permits used, letters,
+-- Returns: {now in microseconds, epoch, frozen, all idle, messages, seeded, quota used, hints,
 --          has had a replica, run_id}; or "gone", "replaced" or "lost", and nothing is renewed.
--- Atomic:  a lease that has run out is never renewed. A resend loses letters.
+-- Atomic:  a lease that has run out is never renewed. A resend loses hints.
 --include _members
 local crawl_id, node, token, lease, busy, status, saw_replica = unpack(ARGV)
 local id, seeded, spent, had_replica, run_id, epoch, swept_epoch, sweep_at, busy_node =
@@ -13,11 +13,11 @@ local id, seeded, spent, had_replica, run_id, epoch, swept_epoch, sweep_at, busy
     'swept_epoch', 'sweep_at', 'busy_node'))
 if id ~= crawl_id then return 'gone' end
 
--- Reads every member, and notes what spares later heartbeats that: when the first lease can run
--- out, and one node that is busy, or "". A join raises the epoch, which outdates both.
+-- Reads every member. So that later heartbeats need not, it records when the first lease can
+-- expire, and one busy node or "". A join raises the epoch, which makes both stale.
 local function sweep()
   local members = read_members()
-  remove_silent(members)
+  remove_expired(members)
   epoch, sweep_at, busy_node = redis.call('HGET', CRAWL, 'epoch'), now + lease, ''
   for name, each in pairs(members) do
     sweep_at = math.min(sweep_at, math.max(each.expires, frozen_until))
@@ -37,7 +37,7 @@ member.busy = tonumber(busy)
 renew_member(node, token, member.weight, tonumber(lease), member.busy)
 redis.call('HSET', STATUSES, node, status)
 if saw_replica == '1' and not had_replica then redis.call('HSET', CRAWL, 'had_replica', 1) end
-local letters = redis.call('LRANGE', KEYS[7], 0, -1)
+local hints = redis.call('LRANGE', KEYS[7], 0, -1)
 redis.call('DEL', KEYS[7])
 if member.busy == 1 and busy_node == '' then
   busy_node = node
@@ -52,8 +52,8 @@ return {
   busy_node == '' and 1 or 0,
   redis.call('XLEN', LOG),
   tonumber(seeded) or 0,
-  (tonumber(spent) or 0) + redis.call('SCARD', PERMITS),
-  letters,
+  (tonumber(spent) or 0) + redis.call('SCARD', QUOTA),
+  hints,
   had_replica and 1 or 0,
   run_id or '',
 }

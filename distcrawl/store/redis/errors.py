@@ -1,4 +1,4 @@
-"""What went wrong with Redis, as one line for the user."""
+"""Redis's errors, translated into one line that names the cause and the remedy."""
 
 from redis.exceptions import (
     AuthenticationError,
@@ -12,8 +12,8 @@ from distcrawl.store.base import LeaseLost, StoreUnavailable
 
 _STUCK = "is stuck in moving a slot. Finish the move, as with redis-cli --cluster fix"
 
-# Refusals that pass, by their code.
-_PASSING = {
+# Errors that may go away, by their code.
+_TEMPORARY = {
     "OOM": "is full. Raise its maxmemory, or free some memory",
     "MISCONF": "cannot write to its disk (MISCONF). Free some space there",
     "NOREPLICAS": "has fewer replicas than its min-replicas-to-write. Bring a replica back",
@@ -34,19 +34,19 @@ _WAIT_ON_REPLICA = "WAIT cannot be used with replica"
 
 
 class ShardReplaced(LeaseLost, StoreUnavailable):
-    """It ends a lease with no lost connection to tell the user why."""
+    """A shard restarted or failed over. No lost connection tells the user so; this does."""
 
     def __init__(self, location: str) -> None:
         super().__init__(f"A shard of Redis at {location} has restarted or failed over.")
 
 
 def _code_of(error: RedisError) -> str | None:
-    """A failover just before a WAIT is the same as one during it, but is given no code."""
+    """Redis gives no code for a failover just before a WAIT. Treat it as one during the WAIT."""
     return "UNBLOCKED" if str(error).startswith(_WAIT_ON_REPLICA) else error.status_code
 
 
 def keeps_connection(error: Exception) -> bool:
-    """Whether every reply was read, from a server that is still the right one."""
+    """Return whether every reply was read, from a server that is still the right one."""
     return isinstance(error, ResponseError) and _code_of(error) not in _ABOUT_THE_ROLE
 
 
@@ -55,8 +55,8 @@ def explain(error: RedisError | OSError, location: str) -> CrawlError:
     code = _code_of(error) if isinstance(error, RedisError) else None
     # Redis quotes the arguments of an unknown command, and those of AUTH are secret.
     detail = " ".join(str(error).partition(", with args")[0].split()).rstrip(".")
-    if code in _PASSING:
-        return StoreUnavailable(f"{subject} {_PASSING[code]}.")
+    if code in _TEMPORARY:
+        return StoreUnavailable(f"{subject} {_TEMPORARY[code]}.")
     if isinstance(error, AuthenticationError | AuthenticationWrongNumberOfArgsError):
         return CrawlError(
             f"{subject} refused the user name or password. Give the right ones in REDIS_URL, as "

@@ -1,15 +1,18 @@
-"""Buckets: ownership, and an entry's way from queued through leased to settled."""
+"""The queue on SQLite: who owns a bucket, and its entries from queued through leased to settled.
+
+Invariant: a host has a row in `queues` exactly while it has rows in `waiting`, and that row counts
+them. So listing hosts and their lengths costs the same however many URLs wait.
+"""
 
 import json
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from functools import partial
 from sqlite3 import Cursor
 from typing import Any
 
-from distcrawl.store.base import BucketStore, LeaseLost
-from distcrawl.store.sqlite import queues
+from distcrawl.store.base import LeaseLost, QueueStore
 from distcrawl.store.sqlite.database import Database
-from distcrawl.store.sqlite.queues import ENTRY, WAITING_ENTRY, to_entry
 from distcrawl.store.values import (
     COUNT_NAMES,
     MAX_PRIORITY,
@@ -23,17 +26,20 @@ from distcrawl.store.values import (
     Tally,
 )
 
-BATCH = 500
-_TALLY = ", ".join(COUNT_NAMES)
+_ONE = "bucket = ? AND fingerprint = ?"
+_LEASE_ID = "fingerprint, depth"
+_COUNTS = ", ".join(COUNT_NAMES)
 _LISTED = "bucket IN (SELECT value FROM json_each(?))"
-_COUNT = (
-    f"INSERT INTO buckets (bucket, {_TALLY}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+_ADD_COUNTS = (
+    f"INSERT INTO buckets (bucket, {_COUNTS}) VALUES (?, ?, ?, ?, ?, ?, ?)"
     " ON CONFLICT (bucket) DO UPDATE SET "
     + ", ".join(f"{field} = {field} + excluded.{field}" for field in COUNT_NAMES)
 )
+ENTRY = "host, fingerprint, depth, priority, payload, again"
+WAITING_ENTRY = "host, fingerprint, depth, -rank, payload, again"
 
 
-class SqliteBuckets(BucketStore):
+class SqliteQueue(QueueStore):
     _database: Database
 
     async def claim(self, token: str, buckets: Mapping[int, str]) -> dict[int, Claim]:
@@ -73,8 +79,8 @@ class SqliteBuckets(BucketStore):
 
         def add(sql: Cursor, bucket: int, batch: Sequence[Entry]) -> None:
             if accepted := _mark_seen(sql, bucket, batch, revisit=revisit):
-                woken.extend(queues.push(sql, bucket, accepted))
-                sql.execute(_COUNT, (bucket, *Tally(added=len(accepted))))
+                woken.extend(_push(sql, bucket, accepted))
+                sql.execute(_ADD_COUNTS, (bucket, *Tally(added=len(accepted))))
 
         await self._database.write_each(entries, add)
         return woken
@@ -89,7 +95,7 @@ class SqliteBuckets(BucketStore):
         def take(sql: Cursor, bucket: int, counts: Mapping[str, int]) -> None:
             _require_owner(sql, bucket, token)
             for host, count in counts.items():
-                taken[host] = queues.lease(sql, bucket, host, count)
+                taken[host] = _lease(sql, bucket, host, count)
 
         await self._database.write_each(wants, take)
         return taken
@@ -97,36 +103,35 @@ class SqliteBuckets(BucketStore):
     async def settle(self, token: str, settlements: Mapping[int, Sequence[Settlement]]) -> None:
         def settle(sql: Cursor, bucket: int, batch: Sequence[Settlement]) -> None:
             _require_owner(sql, bucket, token)
-            sql.execute(_COUNT, (bucket, *_end_leases(sql, bucket, batch)))
+            sql.execute(_ADD_COUNTS, (bucket, *_end_leases(sql, bucket, batch)))
 
         await self._database.write_each(settlements, settle)
 
     async def tally(self, buckets: Sequence[int]) -> dict[int, Tally]:
-        tallies = dict.fromkeys(buckets, Tally())
         async with self._database.reading() as sql:
-            for bucket, *counts in _select(sql, f"bucket, {_TALLY} FROM buckets", buckets):
-                tallies[bucket] = Tally(*counts)
-        return tallies
+            rows = _select(sql, f"bucket, {_COUNTS} FROM buckets", buckets)
+        return dict.fromkeys(buckets, Tally()) | {row[0]: Tally(*row[1:]) for row in rows}
 
     async def read_notes(self, names: Mapping[int, Sequence[str]]) -> dict[str, bytes]:
-        notes: dict[str, bytes] = {}
+        states: dict[str, bytes] = {}
         async with self._database.reading() as sql:
             for bucket, batch in names.items():
                 for name in batch:
                     sql.execute(
                         "SELECT name, note FROM notes WHERE bucket = ? AND name = ?", (bucket, name)
                     )
-                    notes.update(sql.fetchall())
-        return notes
+                    states.update(sql.fetchall())
+        return states
 
-    async def write_notes(self, token: str, notes: Mapping[int, Mapping[str, bytes]]) -> None:
+    async def write_notes(self, token: str, states: Mapping[int, Mapping[str, bytes]]) -> None:
         async with self._database.writing() as sql:
-            for bucket, batch in notes.items():
+            for bucket, batch in states.items():
                 _require_owner(sql, bucket, token)
-                _keep_notes(sql, bucket, batch.items())
+                _keep_host_state(sql, bucket, batch.items())
 
     async def failures(self, bucket: int) -> AsyncIterator[list[Failure]]:
-        async for rows in self._scan("failures", f"{ENTRY}, reason", "fingerprint, depth", bucket):
+        columns = f"{ENTRY}, reason"
+        async for rows in self._database.scan("failures", columns, _LEASE_ID, bucket=bucket):
             yield [Failure(to_entry(row), row[6]) for row in rows]
 
     async def requeue(self, entries: Mapping[int, Sequence[Entry]], *, parked: bool = False) -> int:
@@ -134,29 +139,57 @@ class SqliteBuckets(BucketStore):
         async with self._database.writing() as sql:
             for bucket, batch in entries.items():
                 if kept := [entry for entry in batch if _remove(sql, "failures", bucket, entry)]:
-                    queues.push(sql, bucket, kept)
+                    _push(sql, bucket, kept)
                     left = Tally(skipped=-len(kept)) if parked else Tally(failed=-len(kept))
-                    sql.execute(_COUNT, (bucket, *left._replace(added=len(kept))))
+                    sql.execute(_ADD_COUNTS, (bucket, *left._replace(added=len(kept))))
                     total += len(kept)
         return total
 
+    async def seen_depth(self, bucket: int, fingerprint: bytes) -> int | None:
+        async with self._database.reading() as sql:
+            sql.execute(f"SELECT depth FROM seen WHERE {_ONE}", (bucket, fingerprint))
+            return next((depth for (depth,) in sql.fetchall()), None)
+
+    async def leased(self, buckets: Sequence[int]) -> list[Entry]:
+        async with self._database.reading() as sql:
+            return [to_entry(row) for row in _select(sql, f"{ENTRY} FROM leased", buckets)]
+
+    async def kept(self, bucket: int, fingerprint: bytes, depth: int) -> Failure | None:
+        async with self._database.reading() as sql:
+            query = f"SELECT {ENTRY}, reason FROM failures WHERE {_ONE} AND depth = ?"
+            row = sql.execute(query, (bucket, fingerprint, depth)).fetchone()
+        return Failure(to_entry(row), row[-1]) if row else None
+
+    async def forget(self, bucket: int, fingerprint: bytes, *, parked: bool) -> None:
+        count = "skipped" if parked else "failed"
+        async with self._database.writing() as sql:
+            sql.execute(f"DELETE FROM seen WHERE {_ONE}", (bucket, fingerprint))
+            kept = sql.execute(f"DELETE FROM failures WHERE {_ONE}", (bucket, fingerprint)).rowcount
+            sql.execute(
+                f"UPDATE buckets SET {count} = {count} - ? WHERE bucket = ?", (kept, bucket)
+            )
+
+    async def waiting(self, bucket: int, host: str) -> AsyncIterator[list[Entry]]:
+        scan = partial(self._database.scan, bucket=bucket, host=host)
+        async for rows in scan("waiting", WAITING_ENTRY, "rank, sequence"):
+            yield [to_entry(row) for row in rows]
+
     async def dump(self, bucket: int) -> AsyncIterator[BucketPart]:
-        async for rows in self._scan("seen", "fingerprint, depth", "fingerprint", bucket):
+        scan = partial(self._database.scan, bucket=bucket)
+        async for rows in scan("seen", "fingerprint, depth", "fingerprint"):
             yield BucketPart(seen=rows)
-        async for rows in self._scan("leased", ENTRY, "fingerprint, depth", bucket):
+        async for rows in scan("leased", ENTRY, _LEASE_ID):
             yield BucketPart(waiting=[to_entry(row) for row in rows])
-        async for rows in self._scan("waiting", WAITING_ENTRY, "host, rank, sequence", bucket):
+        async for rows in scan("waiting", WAITING_ENTRY, "host, rank, sequence"):
             yield BucketPart(waiting=[to_entry(row) for row in rows])
         async for failures in self.failures(bucket):
             yield BucketPart(failures=failures)
-        async for rows in self._scan("notes", "name, note", "name", bucket):
+        async for rows in scan("notes", "name, note", "name"):
             yield BucketPart(notes=rows)
-        async with self._database.reading() as sql:
-            rows = _select(sql, f"{_TALLY} FROM buckets", [bucket])
-        for row in rows:
-            yield BucketPart(tally=Tally(*row))
+        async for rows in scan("buckets", _COUNTS, "bucket"):
+            yield BucketPart(tally=Tally(*rows[0]))
 
-    async def load(self, bucket: int, part: BucketPart) -> None:
+    async def load(self, bucket: int, piece: BucketPart) -> None:
         async with self._database.writing() as sql:
             sql.execute(
                 "INSERT INTO buckets (bucket, owner) VALUES (?, '')"
@@ -166,35 +199,16 @@ class SqliteBuckets(BucketStore):
             sql.executemany(
                 "INSERT INTO seen VALUES (?, ?, ?) ON CONFLICT (bucket, fingerprint)"
                 " DO UPDATE SET depth = min(depth, excluded.depth)",
-                [(bucket, *seen) for seen in part.seen],
+                [(bucket, *seen) for seen in piece.seen],
             )
-            queues.push(sql, bucket, part.waiting)
-            _keep_failures(sql, bucket, part.failures)
-            _keep_notes(sql, bucket, part.notes)
-            if part.tally is not None:
+            _push(sql, bucket, piece.waiting)
+            _keep_failures(sql, bucket, piece.failures)
+            _keep_host_state(sql, bucket, piece.notes)
+            if piece.tally is not None:
                 sql.execute(
-                    f"UPDATE buckets SET ({_TALLY}) = (?, ?, ?, ?, ?, ?) WHERE bucket = ?",
-                    (*part.tally, bucket),
+                    f"UPDATE buckets SET ({_COUNTS}) = (?, ?, ?, ?, ?, ?) WHERE bucket = ?",
+                    (*piece.tally, bucket),
                 )
-
-    async def _scan(
-        self, table: str, columns: str, key: str, bucket: int
-    ) -> AsyncIterator[list[Any]]:
-        """A bucket's rows in key order, with no transaction left open between batches."""
-        width = key.count(",") + 1
-        beyond, last = "", ()
-        while True:
-            async with self._database.reading() as sql:
-                rows = sql.execute(
-                    f"SELECT {columns}, {key} FROM {table} WHERE bucket = ? {beyond}"
-                    f" ORDER BY {key} LIMIT {BATCH}",
-                    (bucket, *last),
-                ).fetchall()
-            if rows:
-                yield [row[:-width] for row in rows]
-            if len(rows) < BATCH:
-                return
-            beyond, last = f"AND ({key}) > ({', '.join('?' * width)})", rows[-1][-width:]
 
 
 def _select(sql: Cursor, columns_from_table: str, buckets: Iterable[int]) -> list[Any]:
@@ -208,7 +222,7 @@ def _require_owner(sql: Cursor, bucket: int, token: str) -> None:
 
 
 def _mark_seen(sql: Cursor, bucket: int, entries: Sequence[Entry], *, revisit: bool) -> list[Entry]:
-    """Gives the entries to queue."""
+    """Return the entries to queue."""
     accepted = []
     for entry in entries:
         row = (bucket, entry.fingerprint, entry.depth)
@@ -225,11 +239,11 @@ def _mark_seen(sql: Cursor, bucket: int, entries: Sequence[Entry], *, revisit: b
 
 
 def _end_leases(sql: Cursor, bucket: int, settlements: Sequence[Settlement]) -> Tally:
-    """Gives what to add to the bucket's counts."""
+    """Return what to add to the bucket's counts."""
     ended = [each for each in settlements if _remove(sql, "leased", bucket, each.entry)]
     outcomes = [each.outcome for each in ended]
     if requeued := [entry for entry, outcome, _ in ended if outcome == Outcome.REQUEUED]:
-        queues.push(sql, bucket, requeued)
+        _push(sql, bucket, requeued)
     kept = (Outcome.FAILED, Outcome.PARKED)
     if failures := [Failure(entry, why) for entry, outcome, why in ended if outcome in kept]:
         _keep_failures(sql, bucket, failures)
@@ -258,5 +272,66 @@ def _keep_failures(sql: Cursor, bucket: int, failures: Iterable[Failure]) -> Non
     )
 
 
-def _keep_notes(sql: Cursor, bucket: int, notes: Iterable[tuple[str, bytes]]) -> None:
-    sql.executemany("REPLACE INTO notes VALUES (?, ?, ?)", [(bucket, *note) for note in notes])
+def _keep_host_state(sql: Cursor, bucket: int, states: Iterable[tuple[str, bytes]]) -> None:
+    sql.executemany("REPLACE INTO notes VALUES (?, ?, ?)", [(bucket, *each) for each in states])
+
+
+def to_entry(row: Sequence[Any]) -> Entry:
+    """Read a row that starts with the columns of ENTRY."""
+    return Entry(row[0], row[1], row[2], row[3], row[4], bool(row[5]))
+
+
+def _push(sql: Cursor, bucket: int, entries: Iterable[Entry]) -> list[str]:
+    """Queue the entries, and return the hosts whose queues were empty."""
+    by_host = defaultdict(list)
+    for entry in entries:
+        by_host[entry.host].append(entry)
+    woken = []
+    rows = []
+    for host, batch in by_host.items():
+        length, first = _extent(sql, bucket, host)
+        if not length:
+            woken.append(host)
+        sql.execute(
+            "REPLACE INTO queues VALUES (?, ?, ?, ?)",
+            (bucket, host, length + len(batch), first + len(batch)),
+        )
+        rows += [
+            (bucket, host, -priority, number, fingerprint, depth, payload, int(again))
+            for number, (_, fingerprint, depth, priority, payload, again) in enumerate(batch, first)
+        ]
+    sql.executemany("INSERT INTO waiting VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    return woken
+
+
+def _lease(sql: Cursor, bucket: int, host: str, count: int) -> Taken:
+    """Move entries from the head of a queue to `leased`."""
+    length, _ = _extent(sql, bucket, host)
+    if not length or count <= 0:
+        return Taken([], length)
+    rows = sql.execute(
+        f"SELECT {WAITING_ENTRY}, sequence FROM waiting WHERE bucket = ? AND host = ?"
+        " ORDER BY rank, sequence LIMIT ?",
+        (bucket, host, count),
+    ).fetchall()
+    sql.executemany(
+        "DELETE FROM waiting WHERE bucket = ? AND host = ? AND rank = ? AND sequence = ?",
+        [(bucket, host, -row[3], row[6]) for row in rows],
+    )
+    sql.executemany(
+        "REPLACE INTO leased VALUES (?, ?, ?, ?, ?, ?, ?)", [(bucket, *row[:6]) for row in rows]
+    )
+    if remaining := length - len(rows):
+        sql.execute(
+            "UPDATE queues SET length = ? WHERE bucket = ? AND host = ?", (remaining, bucket, host)
+        )
+    else:
+        sql.execute("DELETE FROM queues WHERE bucket = ? AND host = ?", (bucket, host))
+    return Taken([to_entry(row) for row in rows], remaining)
+
+
+def _extent(sql: Cursor, bucket: int, host: str) -> tuple[int, int]:
+    sql.execute(
+        "SELECT length, next_sequence FROM queues WHERE bucket = ? AND host = ?", (bucket, host)
+    )
+    return sql.fetchone() or (0, 0)

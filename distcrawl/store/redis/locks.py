@@ -1,16 +1,16 @@
-"""Address locks and page permits."""
+"""Locks on IP addresses, and the page quota."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from math import ceil
 
-from distcrawl.store.base import QuotaStore
-from distcrawl.store.redis.part import RedisPart
+from distcrawl.store.base import LockStore
+from distcrawl.store.redis.base import RedisBase
 from distcrawl.store.redis.scripts import batches, batches_by, guarded, script
 from distcrawl.store.values import Member
 
 
-class RedisQuotas(RedisPart, QuotaStore):
+class RedisLocks(RedisBase, LockStore):
     async def take_addresses(self, tickets: Mapping[str, str], hold: float) -> dict[str, float]:
         shares = batches_by(tickets, self._keys.address_guard)
         commands = [
@@ -26,41 +26,38 @@ class RedisQuotas(RedisPart, QuotaStore):
         waits = chain.from_iterable(await self._link.call(commands))
         return {address: wait / 1000 for address, wait in zip(addresses, waits, strict=True)}
 
-    async def free_addresses(self, turns: Sequence[tuple[str, str, float]]) -> None:
+    async def free_addresses(self, locks: Sequence[tuple[str, str, float]]) -> None:
         commands = [
             script(
                 "free_addresses",
-                [guard, *(self._keys.address(turn[0]) for turn in batch)],
+                [guard, *(self._keys.address(lock[0]) for lock in batch)],
                 *chain.from_iterable((ticket, ceil(span * 1000)) for _, ticket, span in batch),
             )
-            for guard, batch in batches_by(turns, lambda turn: self._keys.address_guard(turn[0]))
+            for guard, batch in batches_by(locks, lambda lock: self._keys.address_guard(lock[0]))
         ]
         await self._link.call(commands)
 
     async def admit(self, member: Member, limit: int, lease_ids: Sequence[bytes]) -> list[bool]:
         commands = [
-            script("admit", self._keys.control, member.node, member.token, limit, *batch)
+            script("reserve_quota", self._keys.control, member.node, member.token, limit, *batch)
             for batch in batches(lease_ids, at_least_one=True)
         ]
         replies = await self._call_as(member.token, commands, replicated=self._link.is_cluster)
         return [bool(granted) for granted in chain.from_iterable(replies)]
 
     async def permits_held(self, lease_ids: Sequence[bytes]) -> list[bool]:
-        permits = self._keys.control.permits
-        replies = await self._link.call(
-            [("SMISMEMBER", permits, *batch) for batch in batches(lease_ids)]
-        )
-        return [bool(held) for held in chain.from_iterable(replies)]
+        asks = [("SMISMEMBER", self._keys.control.quota, *batch) for batch in batches(lease_ids)]
+        return [bool(held) for held in chain.from_iterable(await self._link.call(asks))]
 
     async def close_permits(self, *, spent: Sequence[bytes], refunded: Sequence[bytes]) -> None:
-        crawl, permits = self._keys.control.crawl, self._keys.control.permits
+        crawl, quota = self._keys.control.crawl, self._keys.control.quota
         await self._write(
             [
-                *(script("spend_permits", [crawl, permits], *batch) for batch in batches(spent)),
-                *(guarded(crawl, "SREM", permits, *batch) for batch in batches(refunded)),
+                *(script("spend_quota", [crawl, quota], *batch) for batch in batches(spent)),
+                *(guarded(crawl, "SREM", quota, *batch) for batch in batches(refunded)),
             ]
         )
 
     async def reset_permits(self, spent: int) -> None:
         control = self._keys.control
-        await self._one(*script("reset_permits", [control.crawl, control.permits], spent))
+        await self._one(*script("reset_quota", [control.crawl, control.quota], spent))

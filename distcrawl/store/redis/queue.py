@@ -1,11 +1,11 @@
-"""Buckets: one script for each bucket in a call, and all of a call's scripts in one pipeline."""
+"""The queue on Redis. A call runs one script for each bucket, all in one pipeline."""
 
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 
-from distcrawl.store.base import BucketStore
-from distcrawl.store.redis.census import Census
+from distcrawl.store.base import QueueStore
+from distcrawl.store.redis.base import RedisBase
 from distcrawl.store.redis.channel import paired
 from distcrawl.store.redis.packing import (
     FILLER,
@@ -33,7 +33,7 @@ from distcrawl.store.values import (
 SCAN = 25  # Members read at once. Each may be a whole pack, chunk or robots.txt.
 
 
-class RedisBuckets(Census, BucketStore):
+class RedisQueue(RedisBase, QueueStore):
     async def claim(self, token: str, buckets: Mapping[int, str]) -> dict[int, Claim]:
         commands = [self._script("claim", bucket, token, dead) for bucket, dead in buckets.items()]
         claims = {}
@@ -50,7 +50,7 @@ class RedisBuckets(Census, BucketStore):
                 [unpack_entry(entry) for entry in leased if entry],
             )
         if self._link.is_cluster:
-            await self._note_claims([b for b in claims if claims[b].owner == token])
+            await self._record_claims([b for b in claims if claims[b].owner == token])
         return claims
 
     async def release(self, token: str, buckets: Sequence[int]) -> None:
@@ -83,9 +83,8 @@ class RedisBuckets(Census, BucketStore):
                 for bucket, ask in asks
             ]
             unmet: dict[int, dict[str, int]] = {}
-            for (bucket, ask), reply in zip(
-                asks, await self._call_as(token, commands), strict=True
-            ):
+            replies = await self._call_as(token, commands)
+            for (bucket, ask), reply in zip(asks, replies, strict=True):
                 for host, (remaining, *packed) in zip(ask, reply, strict=True):
                     entries = taken[host].entries if host in taken else []
                     entries += map(unpack_entry, packed)
@@ -97,7 +96,7 @@ class RedisBuckets(Census, BucketStore):
 
     async def settle(self, token: str, settlements: Mapping[int, Sequence[Settlement]]) -> None:
         commands = [
-            self._script("settle", bucket, token, *chain.from_iterable(map(_ending, batch)))
+            self._script("ack", bucket, token, *chain.from_iterable(map(_ack_arguments, batch)))
             for bucket, of_bucket in settlements.items()
             for batch in batches(of_bucket, at_least_one=True)
         ]
@@ -112,18 +111,18 @@ class RedisBuckets(Census, BucketStore):
 
     async def read_notes(self, names: Mapping[int, Sequence[str]]) -> dict[str, bytes]:
         commands = [
-            ("HMGET", self._keys.bucket(bucket).notes, *batch)
+            ("HMGET", self._keys.bucket(bucket).host_state, *batch)
             for bucket, of_bucket in names.items()
             for batch in batches(of_bucket)
         ]
-        notes = chain.from_iterable(await self._link.call(commands))
-        found = zip(chain.from_iterable(names.values()), notes, strict=True)
-        return {name: note for name, note in found if note is not None}
+        states = chain.from_iterable(await self._link.call(commands))
+        found = zip(chain.from_iterable(names.values()), states, strict=True)
+        return {name: state for name, state in found if state is not None}
 
-    async def write_notes(self, token: str, notes: Mapping[int, Mapping[str, bytes]]) -> None:
+    async def write_notes(self, token: str, states: Mapping[int, Mapping[str, bytes]]) -> None:
         commands = [
-            self._script("write_notes", bucket, token, *chain.from_iterable(batch))
-            for bucket, of_bucket in notes.items()
+            self._script("write_host_state", bucket, token, *chain.from_iterable(batch))
+            for bucket, of_bucket in states.items()
             for batch in batches(list(of_bucket.items()), at_least_one=True)
         ]
         await self._call_as(token, commands)
@@ -133,14 +132,35 @@ class RedisBuckets(Census, BucketStore):
             yield [unpack_failure(failure) for failure in fields.values()]
 
     async def requeue(self, entries: Mapping[int, Sequence[Entry]], *, parked: bool = False) -> int:
+        count = "skipped" if parked else "failed"
         commands = [
-            self._script(
-                "requeue", bucket, "skipped" if parked else "failed", *map(pack_entry, batch)
-            )
+            self._script("requeue", bucket, count, *map(pack_entry, batch))
             for bucket, of_bucket in entries.items()
             for batch in batches(of_bucket)
         ]
         return sum(await self._write(commands))
+
+    async def seen_depth(self, bucket: int, fingerprint: bytes) -> int | None:
+        depth = await self._one(*script("seen_depth", self._keys.bucket(bucket), fingerprint))
+        return None if depth < 0 else int(depth)
+
+    async def leased(self, buckets: Sequence[int]) -> list[Entry]:
+        replies = await self._link.call([("HVALS", self._keys.bucket(b).leased) for b in buckets])
+        return [unpack_entry(entry) for reply in replies for entry in reply if entry]
+
+    async def kept(self, bucket: int, fingerprint: bytes, depth: int) -> Failure | None:
+        lease_id = fingerprint + depth.to_bytes(2)
+        packed = await self._one("HGET", self._keys.bucket(bucket).failures, lease_id)
+        return unpack_failure(packed) if packed else None
+
+    async def forget(self, bucket: int, fingerprint: bytes, *, parked: bool) -> None:
+        count = "skipped" if parked else "failed"
+        await self._write([script("forget", self._keys.bucket(bucket), fingerprint, count)])
+
+    async def waiting(self, bucket: int, host: str) -> AsyncIterator[list[Entry]]:
+        start, end = b"[%s\0" % host.encode(), b"(%s\1" % host.encode()
+        async for packs in self._scan_sorted(self._keys.bucket(bucket).queue, start, end, SCAN):
+            yield [entry for pack in packs for entry in entries_in_pack(pack)]
 
     async def dump(self, bucket: int) -> AsyncIterator[BucketPart]:
         keys = self._keys.bucket(bucket)
@@ -150,37 +170,45 @@ class RedisBuckets(Census, BucketStore):
             yield BucketPart(seen=unpack_marks(b"".join(fields.values())))
         async for fields in self._scan(keys.leased):
             yield BucketPart(waiting=[unpack_entry(entry) for entry in fields.values()])
-        start, end = b"-", b"(" + FILLER
-        while packs := await self._one("ZRANGE", keys.queue, start, end, "BYLEX", "LIMIT", 0, SCAN):
+        async for packs in self._scan_sorted(keys.queue, b"-", b"(" + FILLER, SCAN):
             yield BucketPart(waiting=[entry for pack in packs for entry in entries_in_pack(pack)])
-            start = b"(" + packs[-1]
         async for failures in self.failures(bucket):
             yield BucketPart(failures=failures)
-        async for fields in self._scan(keys.notes):
-            yield BucketPart(notes=[(name.decode(), note) for name, note in fields.items()])
+        async for fields in self._scan(keys.host_state):
+            yield BucketPart(notes=[(name.decode(), state) for name, state in fields.items()])
         yield BucketPart(tally=(await self.tally([bucket]))[bucket])
 
-    async def load(self, bucket: int, part: BucketPart) -> None:
+    async def load(self, bucket: int, piece: BucketPart) -> None:
         keys = self._keys.bucket(bucket)
         put = partial(guarded, keys.state, "HSET")
         commands = [
             self._script("load", bucket, pack_marks(batch))
-            for batch in batches(part.seen, at_least_one=True)  # The first makes the keys.
+            for batch in batches(piece.seen, at_least_one=True)  # The first makes the keys.
         ]
-        for entries in batches(part.waiting):
+        for entries in batches(piece.waiting):
             commands.append(self._script("load", bucket, b"", *map(pack_entry, entries)))
-        for entry, reason in part.failures:
+        for entry, reason in piece.failures:
             commands.append(put(keys.failures, entry.lease_id, pack_failure(entry, reason)))
-        commands += [put(keys.notes, name, note) for name, note in part.notes]
-        if part.tally is not None:
-            commands.append(put(keys.state, *chain(*zip(COUNT_NAMES, part.tally, strict=True))))
+        commands += [put(keys.host_state, *each) for each in piece.notes]
+        if piece.tally is not None:
+            commands.append(put(keys.state, *chain(*zip(COUNT_NAMES, piece.tally, strict=True))))
         await self._write(commands)
+
+    async def _record_claims(self, buckets: Sequence[int]) -> None:
+        """Record claims that are safely stored, so that a join can detect an emptied shard."""
+        guard, claimed = self._keys.control.crawl, self._keys.claimed
+        await self._link.call(
+            [
+                guarded(guard, "BITFIELD", claimed, *chain(*(("SET", "u1", b, 1) for b in batch)))
+                for batch in batches(buckets)
+            ]
+        )
 
     def _script(self, name: str, bucket: int, *arguments: object) -> Command:
         return script(name, self._keys.bucket(bucket), *arguments)
 
     async def _scan(self, key: bytes) -> AsyncIterator[dict[bytes, bytes]]:
-        """A hash's fields, each once, though HSCAN repeats some when the hash is resized."""
+        """Yield each field of a hash once. HSCAN repeats some when the hash is resized."""
         given = {FILLER}
         async for found in self._scan_hash(key, SCAN):
             if fields := {name: value for name, value in found.items() if name not in given}:
@@ -202,7 +230,7 @@ def _asks(counts: Mapping[str, int]) -> Iterator[dict[str, int]]:
     yield ask
 
 
-def _ending(settlement: Settlement) -> tuple[int, bytes, bytes]:
+def _ack_arguments(settlement: Settlement) -> tuple[int, bytes, bytes]:
     entry, outcome, reason = settlement
     kept = b""
     if outcome == Outcome.REQUEUED:

@@ -1,21 +1,21 @@
-"""What the store's subjects share."""
+"""What the Redis implementations of the store's interfaces share."""
 
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from distcrawl.store.base import CrawlGone, LeaseLost
 from distcrawl.store.redis.channel import paired
+from distcrawl.store.redis.client import RedisClient
+from distcrawl.store.redis.cluster import ClusterClient
 from distcrawl.store.redis.keys import Keys
-from distcrawl.store.redis.link import Link
-from distcrawl.store.redis.router import Router
 from distcrawl.store.redis.scripts import Command
 
 
-class RedisPart:
+class RedisBase:
     location: str
-    _crawl: str
+    crawl: str
     _keys: Keys
-    _link: Link | Router
+    _link: RedisClient | ClusterClient
     _joined_in: dict[str, int]  # By token: the server's incarnation when it joined.
 
     async def _one(self, *command: Any) -> Any:
@@ -23,31 +23,39 @@ class RedisPart:
         return reply
 
     async def _write(self, commands: Sequence[Command]) -> list[Any]:
-        """For writes that later ones rely on.
+        """Run writes that later ones rely on.
 
-        One server loses its writes from the end, so a settle's wait for the replica covers these.
-        Shards lose theirs separately, so there each must wait.
+        One server loses only its last writes, so an ack's wait for the replica covers these too.
+        Shards lose theirs separately, so on a cluster each write must wait.
         """
         return await self._link.call(commands, replicated=self._link.is_cluster)
 
     async def _scan_hash(self, key: bytes, count: int) -> AsyncIterator[dict[bytes, bytes]]:
-        """Every field that stays in the hash meanwhile, and some of them twice."""
-        cursor, place = b"0", self._link.whereabouts(key)
+        """Yield every field that stays in the hash during the scan. Some may come twice."""
+        cursor, scope = b"0", self._link.cursor_scope(key)
         while True:
             next_cursor, flat = await self._one("HSCAN", key, cursor, "COUNT", count)
-            last_place, place = place, self._link.whereabouts(key)
+            last_scope, scope = scope, self._link.cursor_scope(key)
             yield paired(flat)
-            if place != last_place and cursor != b"0":
+            if scope != last_scope and cursor != b"0":
                 cursor = b"0"
             elif (cursor := next_cursor) == b"0":
                 return
 
+    async def _scan_sorted(
+        self, key: bytes, start: bytes, end: bytes, count: int
+    ) -> AsyncIterator[list[bytes]]:
+        """Yield a sorted set's members between two ZRANGE bounds, in batches."""
+        while members := await self._one("ZRANGE", key, start, end, "BYLEX", "LIMIT", 0, count):
+            yield members
+            start = b"(" + members[-1]
+
     async def _call_as(
         self, token: str, commands: Sequence[Command], *, replicated: bool = False
     ) -> list[Any]:
-        """Raises LeaseLost if a script refuses the token, or the server has changed since its join.
+        """Run commands, but raise LeaseLost if the token is refused or the server has changed.
 
-        A server that went back in time may honour a token whose earlier writes it has lost.
+        After a restart or failover, a server may accept a token whose earlier writes it has lost.
         """
         incarnation = self._joined_in.get(token, 1)
         replies = await self._link.call(commands, incarnation=incarnation, replicated=replicated)
@@ -57,6 +65,6 @@ class RedisPart:
 
     def _gone(self) -> CrawlGone:
         return CrawlGone(
-            f"Redis at {self.location} no longer holds the crawl {self._crawl!r}. "
+            f"Redis at {self.location} no longer holds the crawl {self.crawl!r}. "
             "Restore its data, or start the crawl anew with its seeds."
         )

@@ -1,9 +1,9 @@
 #!lua
--- post: leave letters for a member. A full inbox loses its oldest, and an unread one expires.
+-- notify: put hints in a member's inbox. A full inbox loses its oldest, and an unread one expires.
 -- Keys:    the control keys, then 7 the node's inbox (list)
--- Args:    1 node  2 most letters in an inbox  3... letters
+-- Args:    1 node  2 most hints in an inbox  3... hints
 -- Returns: nothing.
--- Atomic:  an inbox never lacks its bound or its expiry. A resend repeats the letters.
+-- Atomic:  an inbox never lacks its bound or its expiry. A resend repeats the hints.
 --include _members
 local member = read_member(ARGV[1])
 if not member then return end

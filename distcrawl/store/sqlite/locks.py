@@ -1,16 +1,15 @@
-"""Address locks and page permits."""
+"""Locks on IP addresses, and the page quota."""
 
 import time
 from collections.abc import Mapping, Sequence
 from sqlite3 import Cursor
 
-from distcrawl.store.base import LeaseLost, QuotaStore
-from distcrawl.store.sqlite.counters import raise_counter, read_counter, write_counter
-from distcrawl.store.sqlite.database import Database
+from distcrawl.store.base import LeaseLost, LockStore
+from distcrawl.store.sqlite.database import Database, add_to_counter, read_counter, write_counter
 from distcrawl.store.values import Member
 
 
-class SqliteQuotas(QuotaStore):
+class SqliteLocks(LockStore):
     _database: Database
 
     async def take_addresses(self, tickets: Mapping[str, str], hold: float) -> dict[str, float]:
@@ -25,13 +24,13 @@ class SqliteQuotas(QuotaStore):
                     )
         return waits
 
-    async def free_addresses(self, turns: Sequence[tuple[str, str, float]]) -> None:
+    async def free_addresses(self, locks: Sequence[tuple[str, str, float]]) -> None:
         async with self._database.writing() as sql:
             now = time.time()
             sql.executemany(
                 "UPDATE addresses SET since = ?, span = ?"
                 " WHERE address = ? AND ticket = ? AND since + span > ?",
-                [(now, span, address, ticket, now) for address, ticket, span in turns],
+                [(now, span, address, ticket, now) for address, ticket, span in locks],
             )
 
     async def admit(self, member: Member, limit: int, lease_ids: Sequence[bytes]) -> list[bool]:
@@ -42,7 +41,7 @@ class SqliteQuotas(QuotaStore):
             )
             if sql.fetchone() is None:
                 raise LeaseLost(f"the lease of {member.node} has run out")
-            free = limit - permits_used(sql)
+            free = limit - quota_used(sql)
             granted = []
             for lease_id in lease_ids:
                 if free > 0:
@@ -61,7 +60,7 @@ class SqliteQuotas(QuotaStore):
         async with self._database.writing() as sql:
             sql.executemany("DELETE FROM permits WHERE lease_id = ?", zip(spent))
             if sql.rowcount > 0:
-                raise_counter(sql, "spent", sql.rowcount)
+                add_to_counter(sql, "spent", sql.rowcount)
             sql.executemany("DELETE FROM permits WHERE lease_id = ?", zip(refunded))
 
     async def reset_permits(self, spent: int) -> None:
@@ -70,7 +69,7 @@ class SqliteQuotas(QuotaStore):
             write_counter(sql, "spent", spent)
 
 
-def permits_used(sql: Cursor) -> int:
+def quota_used(sql: Cursor) -> int:
     held: int = sql.execute("SELECT count(*) FROM permits").fetchone()[0]
     return held + read_counter(sql, "spent")
 
