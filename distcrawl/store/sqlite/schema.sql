@@ -24,6 +24,7 @@ CREATE TABLE IF NOT EXISTS moves (
     bucket INTEGER PRIMARY KEY,
     node TEXT NOT NULL REFERENCES members ON DELETE CASCADE
 );
+-- Hints: the nodes' inboxes.
 CREATE TABLE IF NOT EXISTS letters (
     position INTEGER PRIMARY KEY,
     node TEXT NOT NULL REFERENCES members ON DELETE CASCADE,
@@ -86,6 +87,7 @@ CREATE TABLE IF NOT EXISTS failures (
     reason TEXT NOT NULL,
     PRIMARY KEY (bucket, fingerprint, depth)
 ) WITHOUT ROWID;
+-- Host state.
 CREATE TABLE IF NOT EXISTS notes (
     bucket INTEGER,
     name TEXT,
@@ -99,9 +101,10 @@ CREATE TABLE IF NOT EXISTS addresses (
     since REAL NOT NULL,
     span REAL NOT NULL
 ) WITHOUT ROWID;
+-- Leases that have reserved a page of the quota.
 CREATE TABLE IF NOT EXISTS permits (lease_id BLOB PRIMARY KEY) WITHOUT ROWID;
 
--- The index of kept pages.
+-- The index: kept pages, the list of pages for each LSH key, and dropped duplicates.
 CREATE TABLE IF NOT EXISTS kept (key BLOB PRIMARY KEY, record BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS anchors (anchor BLOB PRIMARY KEY, keys BLOB NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS copies (
