@@ -22,7 +22,7 @@ def offer(number, *anchors, places=6, cleared=()):
     return Offer(*filed(number), names, places, [key(other) for other in cleared])
 
 
-async def test_a_page_is_filed_only_when_it_has_cleared_those_before_it(store):
+async def test_a_page_is_indexed_only_when_it_has_cleared_those_before_it(store):
     assert await store.offer([offer(1, 10, 11), offer(2, 11, 12)]) == [[], [filed(1)]]
     assert await store.offer([offer(3, 12)]) == [[]]
     assert await store.offer([offer(2, 11, 12, cleared=[1])]) == [[filed(3)]]
@@ -37,12 +37,12 @@ async def test_a_page_offered_again_is_given_its_first_record_and_no_other(store
     assert await store.offer([offer(1, 20)._replace(record=b"changed")]) == [[filed(1)]]
 
 
-async def test_of_many_offers_at_once_with_one_anchor_exactly_one_is_filed(store):
+async def test_of_many_offers_at_once_with_one_lsh_key_exactly_one_is_indexed(store):
     replies = await asyncio.gather(*(store.offer([offer(n, 10)]) for n in range(20)))
     assert replies.count([[]]) == 1
 
 
-async def test_the_candidates_are_the_few_with_most_anchors_in_common(store):
+async def test_the_candidates_are_the_few_with_most_lsh_keys_in_common(store):
     await store.offer([*(offer(n, n) for n in range(8)), offer(9, 20, 21)])
     (candidates,) = await store.offer([offer(10, *range(8), 20, 21)])
     assert candidates == [filed(9), *map(filed, range(CANDIDATES - 1))]
@@ -69,7 +69,7 @@ async def test_outranked_neighbours_cost_no_round_trip_to_redis(server, opened):
     assert client.info("commandstats")["cmdstat_evalsha"]["calls"] == 2
 
 
-async def test_a_page_takes_its_places_under_the_first_anchors_that_have_room(store):
+async def test_a_page_takes_its_places_under_the_first_lsh_keys_that_have_room(store):
     crowd = range(PAGES_PER_KEY)
     await store.offer([offer(n, 10, cleared=crowd) for n in crowd])
     await store.offer([offer(9, 10, 11, 12, places=1, cleared=crowd)])

@@ -44,7 +44,7 @@ async def test_a_held_permit_is_granted_again_at_no_cost(store):
     assert await store.admit(ANN, 2, [a, a, b, c, a]) == [True, True, True, False, True]
 
 
-async def test_spent_permits_stay_used_and_refunded_ones_are_free(store):
+async def test_spent_reservations_stay_used_and_refunded_ones_are_free(store):
     await start(store)
     a, b, c, d = IDS[:4]
     await store.admit(ANN, 2, [a, b])
@@ -54,7 +54,7 @@ async def test_spent_permits_stay_used_and_refunded_ones_are_free(store):
     assert await store.admit(ANN, 2, [c, d, a]) == [True, False, False]
 
 
-async def test_a_reset_forgets_held_permits_and_sets_the_spent_count(store):
+async def test_a_reset_forgets_held_reservations_and_sets_the_spent_count(store):
     await start(store)
     await store.admit(ANN, 10, IDS[:3])
     await store.reset_permits(7)

@@ -29,7 +29,7 @@ async def test_a_join_resumes_when_there_were_members_and_no_other_is_live(store
     assert await store.join(RECORD.id, ANN, LONG)
 
 
-async def test_the_roster_lists_members_by_node_with_their_last_status(store):
+async def test_members_are_listed_by_node_with_their_last_status(store):
     await start(store, BOB)
     await store.join(RECORD.id, ANN, LONG)
     await beat(store, BOB, status=b"old")
@@ -39,7 +39,7 @@ async def test_the_roster_lists_members_by_node_with_their_last_status(store):
     assert roster.statuses == {"bob": b"\x00new"}
 
 
-async def test_a_pulse_has_the_time_and_a_sound_store_is_neither_frozen_nor_degraded(store):
+async def test_a_reply_has_the_time_and_a_sound_store_is_neither_frozen_nor_degraded(store):
     await start(store)
     before = time.time()
     pulse = await beat(store)
@@ -67,7 +67,7 @@ async def test_a_lease_that_ran_out_is_not_renewed(store):
 
 
 @pytest.mark.parametrize("look", [beat, lambda store: store.roster()], ids=["beat", "roster"])
-async def test_a_silent_member_is_removed_with_its_status_and_moves(store, look):
+async def test_an_expired_member_is_removed_with_its_status_and_moves(store, look):
     await start(store)
     await store.join(RECORD.id, BOB, LONG)
     await store.move_buckets({1: "bob", 2: "ann"})
@@ -113,7 +113,7 @@ async def test_all_are_idle_only_once_each_member_has_said_so(store):
     assert not (await beat(store, ANN, busy=True)).all_idle
 
 
-async def test_letters_reach_their_node_once_and_in_order(store):
+async def test_hints_reach_their_node_once_and_in_order(store):
     await start(store)
     await store.join(RECORD.id, BOB, LONG)
     await store.post({"ann": [b"1", b"2"], "bob": [], "nobody": [b"x"]})
@@ -123,7 +123,7 @@ async def test_letters_reach_their_node_once_and_in_order(store):
     assert (await beat(store)).letters == []
 
 
-async def test_a_full_inbox_keeps_the_newest_letters(store):
+async def test_a_full_inbox_keeps_the_newest_hints(store):
     await start(store)
     letters = [b"%d" % number for number in range(20_000)]
     await store.post({"ann": letters[:-10]})

@@ -184,7 +184,7 @@ async def test_every_failure_is_listed_once_while_they_are_requeued(store):
     assert sorted(listed) == sorted(entries)
 
 
-async def test_notes_pass_to_the_next_owner(store):
+async def test_host_states_pass_to_the_next_owner(store):
     await store.write_notes(ANN.token, {0: {"robots": b"old", "": b""}})
     await store.write_notes(ANN.token, {0: {"robots": b"\x00new"}})
     await store.claim(BOB.token, {0: ANN.token})

@@ -126,7 +126,7 @@ async def test_address_turns_are_spread_over_the_groups_and_move_with_them(clust
     assert [address for address in addresses if waits[address]] == addresses[::2]
 
 
-async def test_of_copies_that_two_nodes_offer_at_once_one_at_least_is_filed(cluster, store, opened):
+async def test_of_copies_that_two_nodes_offer_at_once_one_at_least_is_kept(cluster, store, opened):
     other = await opened(RedisStore(cluster.url, store.crawl))
     for n in range(1, 30):
         ours, theirs = await asyncio.gather(store.offer([offer(n, n)]), other.offer([offer(-n, n)]))

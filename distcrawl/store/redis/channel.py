@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hiredis import pack_command
-from redis.asyncio.connection import Connection as TcpConnection
+from redis.asyncio.connection import Connection
 from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.exceptions import ReadOnlyError, ResponseError
 
@@ -29,7 +29,7 @@ class Channel:
         self._resendable = RESENDABLE if endpoint.in_cluster else ()
 
     async def open(self, address: tuple[str, int] | None = None) -> None:
-        if address and isinstance(self._socket, TcpConnection):
+        if address and isinstance(self._socket, Connection):
             self._socket.host, self._socket.port = address
         async with asyncio.timeout(self.endpoint.connect_timeout):
             await self._socket.connect_check_health(check_health=False)

@@ -101,11 +101,11 @@ class SqliteQueue(QueueStore):
         return taken
 
     async def settle(self, token: str, settlements: Mapping[int, Sequence[Settlement]]) -> None:
-        def settle(sql: Cursor, bucket: int, batch: Sequence[Settlement]) -> None:
+        def end_leases(sql: Cursor, bucket: int, batch: Sequence[Settlement]) -> None:
             _require_owner(sql, bucket, token)
             sql.execute(_ADD_COUNTS, (bucket, *_end_leases(sql, bucket, batch)))
 
-        await self._database.write_each(settlements, settle)
+        await self._database.write_each(settlements, end_leases)
 
     async def tally(self, buckets: Sequence[int]) -> dict[int, Tally]:
         async with self._database.reading() as sql:
