@@ -21,7 +21,6 @@ from distcrawl.web.traps import Traps
 @dataclass(frozen=True)
 class Equipment:
     name: str
-    agent: str  # The product token for robots.txt.
     options: Options
     plan: Plan
     crawl: Crawl
@@ -36,6 +35,9 @@ class Equipment:
     traps: Traps = field(default_factory=Traps)
     # Each is told of every page's URL and links, those outside the scope too.
     link_listeners: list[Callable[[str, Sequence[str]], None]] = field(default_factory=list)
+
+    def agent(self) -> str:
+        return self.crawl.policy.robots_token
 
     @cached_property
     def visits(self) -> Visits:

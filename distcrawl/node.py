@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import cast
@@ -34,6 +35,7 @@ from distcrawl.log import log_to_file
 from distcrawl.notices import notices
 from distcrawl.options import Options
 from distcrawl.plan import Plan
+from distcrawl.policy import Policy
 from distcrawl.render.chromium import launch_options
 from distcrawl.results.journal import Journal
 from distcrawl.results.keeper import Results
@@ -42,7 +44,6 @@ from distcrawl.store.choose import choose_store, uses_redis
 from distcrawl.store.values import Tally
 from distcrawl.tenure import Tenure
 from distcrawl.web.networks import kind_opened_by
-from distcrawl.web.robots import PRODUCT_TOKEN
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +72,7 @@ class Node:
         self.is_ending = False
         self.engine_has_run = False
         self.started_at = time.monotonic()
+        self._values = self.options.values  # As Scrapy's components have them.
         self._closing: asyncio.Task[None] | None = None
         self._joined = asyncio.Event()
         self._cleanup = AsyncExitStack()
@@ -138,7 +140,7 @@ class Node:
         settings = self.crawler.settings
         self._downloader.turns, self._downloader.asides = self.turns, self.asides
         self.turns.send = self._downloader.send_lent
-        if self.options.render_pattern:
+        if self.options.values["RENDER_PATTERN"]:
             launch_options(settings)
         raise_open_file_limit(self.options.concurrency)
         self.job = job = Job(Path(settings["JOBDIR"] or new_folder_name(plan.name)))
@@ -165,12 +167,15 @@ class Node:
         if seeds and flushes:
             await flush(store, job, plan.name, settings)
         values = {**plan.values, **self.options.politeness}
+        plan = replace(plan, defaults={**self.options.values, **plan.defaults})
+        crawl = await enrol(store, job, plan, seeds, values, self.options.buckets)
+        crawl.on_policy = self._follow
+        self._follow(crawl.policy)
         self.kit = Equipment(
             name=job.node,
-            agent=settings["ROBOTSTXT_USER_AGENT"] or PRODUCT_TOKEN,
             options=self.options,
             plan=plan,
-            crawl=await enrol(store, job, plan, seeds, values, self.options.buckets),
+            crawl=crawl,
             clock=clock,
             codec=Codec(spider, self.crawler.request_fingerprinter.fingerprint),
             resolver=self.resolver,
@@ -180,6 +185,11 @@ class Node:
         job.state.seeds_stamp = stamp or job.state.seeds_stamp  # Saved once the node has joined.
         for warning in warnings:
             notices.warning(warning)
+
+    def _follow(self, policy: Policy) -> None:
+        self._downloader.follow({n: policy.values()[n] for n in policy.changed_by(self._values)})
+        self.resolver.override(policy.dns_overrides)
+        self._values = policy.values()
 
     async def close(self) -> None:
         self.is_ending = True

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
-from distcrawl.policy import ARGUMENTS, SETTINGS, Parser, Policy, checked, number, parse_values
+from distcrawl.policy import SETTINGS, Parser, Policy, checked, number, parse_values
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,9 @@ class Options:
     retries: int
     jitter: float
     stop_grace: float
-    render_pattern: str
     render_tabs: int
-    render_timeout: float
     politeness: dict[str, Any]  # Those of the crawl's settings that the user chose.
+    values: dict[str, Any]  # All of them, for a crawl that has none yet.
 
     @classmethod
     def from_settings(cls, settings: BaseSettings) -> Self:
@@ -28,12 +27,13 @@ class Options:
             return checked(name, settings[name], parse)
 
         read("DOWNLOAD_TIMEOUT", number(float, 0.001))
-        read("DOWNLOAD_MAXSIZE", number(int, 0))
         values = parse_values({name: settings[name] for name in SETTINGS})
-        typed = {
+        changed = Policy().changed_by(values)  # Scrapy's defaults differ too, and are no choice.
+        chosen = {
             name: value
             for name, value in values.items()
-            if (settings.getpriority(name) or 0) > SETTINGS_PRIORITIES["project"]
+            if (settings.getpriority(name) or 0)
+            > SETTINGS_PRIORITIES["default" if name in changed else "project"]
         }
         return cls(
             concurrency=read("CONCURRENT_REQUESTS", number(int, 1)),
@@ -43,8 +43,7 @@ class Options:
             retries=read("RETRY_TIMES", number(int, 0)) * settings.getbool("RETRY_ENABLED"),
             jitter=read("DOWNLOAD_DELAY_JITTER", number(float, 0)),
             stop_grace=read("STOP_GRACE", number(float, 0)),
-            render_pattern=read("RENDER_PATTERN", ARGUMENTS["allow"][1]) or "",
             render_tabs=read("RENDER_TABS", number(int, 1)),
-            render_timeout=read("RENDER_TIMEOUT", number(float, 0.1)),
-            politeness=Policy().changed_by(values) | typed,
+            politeness=chosen,
+            values=values,
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from scrapy import Request
 
-from distcrawl.policy import WEB, Values
+from distcrawl.policy import WEB, Policy, Values
 from distcrawl.store.values import Entry
 
 
@@ -25,6 +25,8 @@ class Plan:
     may_end: Callable[[], Awaitable[bool]] | None = None
     is_guest: bool = False  # The spider was written for plain Scrapy.
     seeds_source: str | None = None  # What `seeds` reads, if that may be a file.
+    seeds_under: Callable[[Policy], Iterable[str]] | None = None  # As those values spell them.
+    arguments: str = ""  # A guest's, as one text. It may hold secrets.
     protocol: str = WEB
     defaults: Values = field(default_factory=dict)  # For a new crawl, where the user gave none.
     # Told of a lease that an earlier owner left, and may have sent. Gives its host's rest, in s.

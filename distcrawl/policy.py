@@ -1,22 +1,29 @@
-"""Scope, limits and politeness: the values that belong to a crawl and not to a node."""
+"""The values that belong to a crawl and not to a node: scope, limits, politeness, and whatever
+decides a record. They are stored, so none may be a secret."""
 
+import json
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from ipaddress import ip_address
 from typing import Any, Self
 
+from distcrawl import settings
 from distcrawl.errors import CrawlError
 from distcrawl.neardup import ALGORITHMS, DEFAULT_ALGORITHM
 from distcrawl.store.values import MAX_DEPTH
+from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.scope import SCOPES
 from distcrawl.web.traps import TrapLimits
+from distcrawl.web.urls import Normaliser
 
 Values = Mapping[str, Any]  # By the names that users type.
 Parser = Callable[[Any], Any]
 
 LARGEST = 10**15
+LONGEST_SHOWN = 200
 WEB = "web"  # The protocol of a crawl that names no other.
 
 
@@ -62,6 +69,25 @@ def _pattern(value: Any) -> str:
         raise ValueError(f"give a regular expression ({error})") from None
 
 
+def _words(value: Any) -> list[str]:
+    words = value.split(",") if isinstance(value, str) else value or ()
+    return [word for word in (str(each).strip() for each in words) if word not in ("", "none")]
+
+
+def _line(value: Any) -> str:
+    if not (text := value.decode() if isinstance(value, bytes) else str(value)).isprintable():
+        raise ValueError("give one line of text")
+    return text
+
+
+def _addresses(value: Any) -> dict[str, str]:
+    try:
+        table = dict(json.loads(value) if value and isinstance(value, str) else value or {})
+        return {n.encode("idna").decode().lower(): str(ip_address(a)) for n, a in table.items()}
+    except (ValueError, TypeError, AttributeError):
+        raise ValueError('give names with IP addresses, as in {"a.test": "127.0.0.1"}') from None
+
+
 # The user's name for a value, with its field and its parser.
 ARGUMENTS: dict[str, tuple[str, Parser]] = {
     "scope": ("scope", _scope),
@@ -87,6 +113,17 @@ SETTINGS: dict[str, tuple[str, Parser]] = {
     "NEARDUP_DROP": ("neardup_drop", switch),
     "NEARDUP_ALGORITHM": ("neardup_algorithm", _algorithm),
     "NEARDUP_THRESHOLD": ("neardup_threshold", _optional(number(float, 0.01, 1))),
+    "USER_AGENT": ("user_agent", _optional(_line)),
+    "ROBOTSTXT_USER_AGENT": ("robots_agent", _optional(_line)),
+    "DOWNLOAD_MAXSIZE": ("max_size", number(int, 0)),
+    "REDIRECT_MAX_TIMES": ("max_redirects", number(int, 0)),
+    "DNS_OVERRIDES": ("dns_overrides", _addresses),
+    "STRIP_PARAMETERS": ("strip_parameters", _words),
+    "FILE_TYPES": ("file_types", _words),
+    "WARC_ENABLED": ("warc", switch),
+    "RENDER_PATTERN": ("render_pattern", _optional(_pattern)),
+    "RENDER_TIMEOUT": ("render_timeout", number(float, 0.1)),
+    "GNUTELLA_REVERSE_DNS": ("reverse_dns", switch),
 }
 _NAMES = ARGUMENTS | GNUTELLA_ARGUMENTS | SETTINGS
 
@@ -104,7 +141,12 @@ def parse_values(values: Values) -> dict[str, Any]:
 
 def show_values(values: Values) -> str:
     def show(value: Any) -> str:
-        return "none" if value is None else f"{value:g}" if type(value) is float else str(value)
+        if value in (None, [], {}):
+            return "none"
+        if isinstance(value, list | dict):
+            text = ",".join(value) if isinstance(value, list) else json.dumps(value)
+            return text[:LONGEST_SHOWN] + "..." * (len(text) > LONGEST_SHOWN)
+        return f"{value:g}" if type(value) is float else str(value)
 
     return ", ".join(f"{name}={show(value)}" for name, value in values.items())
 
@@ -132,12 +174,23 @@ class Policy:
     neardup_drop: bool = True
     neardup_algorithm: str = DEFAULT_ALGORITHM
     neardup_threshold: float | None = None
+    user_agent: str | None = settings.USER_AGENT
+    robots_agent: str | None = None
+    max_size: int = settings.DOWNLOAD_MAXSIZE
+    max_redirects: int = 20
+    dns_overrides: dict[str, str] = field(default_factory=dict)
+    strip_parameters: list[str] = field(default_factory=settings.STRIP_PARAMETERS.copy)
+    file_types: list[str] = field(default_factory=list)
+    warc: bool = False
+    render_pattern: str | None = None
+    render_timeout: float = settings.RENDER_TIMEOUT
+    reverse_dns: bool = True
 
     def with_values(self, values: Values) -> Self:
         return replace(self, **{_NAMES[name][0]: value for name, value in values.items()})
 
     def values(self) -> dict[str, Any]:
-        return {name: getattr(self, field) for name, (field, _) in _NAMES.items()}
+        return {name: getattr(self, own) for name, (own, _) in _NAMES.items()}
 
     def changed_by(self, values: Values) -> dict[str, Any]:
         own = self.values()
@@ -150,6 +203,14 @@ class Policy:
     @cached_property
     def trap_limits(self) -> TrapLimits:
         return TrapLimits(self.trap_path_repeats, self.trap_query_growth, self.trap_repeated_pages)
+
+    @cached_property
+    def normaliser(self) -> Normaliser:
+        return Normaliser(self.strip_parameters)
+
+    @property
+    def robots_token(self) -> str:
+        return self.robots_agent or PRODUCT_TOKEN
 
     def denies(self, url: str) -> bool:
         return bool(self.deny and re.search(self.deny, url))

@@ -56,7 +56,7 @@ class VisitMiddleware(NodeMiddleware):
             if policy.max_pages is None:
                 spider.queue_neighbours(peer, request.meta["depth"])
             return _next_step(request, Step.BROWSE, response)
-        return self._with_name(response) if spider.looks_up_names else response
+        return self._with_name(response) if policy.reverse_dns else response
 
     async def _with_name(self, response: PeerResponse) -> Response:
         response.peer["hostname"] = await self.node.resolver.name_of(host_of(response.url))

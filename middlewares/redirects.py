@@ -31,7 +31,6 @@ def location_of(response: Response) -> str | None:
 
 class RedirectMiddleware(redirect.RedirectMiddleware):
     _node: Node
-    _normaliser: Normaliser
     _targets: OrderedDict[str, str]
     _seed_hops: OrderedDict[str, None]
     _led_out: OrderedDict[str, None]
@@ -42,7 +41,6 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         middleware = cls(crawler.settings)
         middleware.crawler = crawler
         middleware._node = Node.of(crawler)
-        middleware._normaliser = Normaliser(crawler.settings.getlist("STRIP_PARAMETERS"))
         middleware._targets = OrderedDict()
         middleware._seed_hops = OrderedDict()
         middleware._led_out = OrderedDict()
@@ -53,12 +51,13 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         location = location_of(response)
         if location is None or request.meta.get("dont_redirect"):
             return response
-        target = self._normaliser.normalise(location, request.url)
+        normaliser = self._node.kit.crawl.policy.normaliser
+        target = normaliser.normalise(location, request.url)
         if target is None:
             raise IgnoreRequest(f"redirects to {location!r}, which is no web address")
         exact = _EXACT.normalise(location, request.url) or target
         asked = [*request.meta.get("redirect_urls", ()), request.url]
-        chain = [self._normaliser.normalise(url) or url for url in asked]
+        chain = [normaliser.normalise(url) or url for url in asked]
         if asked.count(exact) >= VISITS:
             raise IgnoreRequest("redirect loop")
         if len(chain) > self.max_redirect_times:

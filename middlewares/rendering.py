@@ -2,17 +2,16 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Self
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
-from scrapy.exceptions import NotConfigured
 from scrapy.http import HtmlResponse, Response
 
 from distcrawl.errors import CrawlError
-from distcrawl.frontier.turn import TurnMissed
+from distcrawl.frontier.turn import Turn, TurnMissed
 from distcrawl.node import Node
-from distcrawl.plan import Plan
 from distcrawl.render.chromium import launch_options
 
 if TYPE_CHECKING:
@@ -24,31 +23,37 @@ class RenderingMiddleware:
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._pattern = node.options.render_pattern and re.compile(node.options.render_pattern)
         self._tabs = asyncio.Semaphore(node.options.render_tabs)
         self._browser: Browser | None = None
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        node = Node.of(crawler)
-        is_ours = isinstance(getattr(crawler.spider, "plan", None), Plan)
-        if is_ours and not node.options.render_pattern:
-            raise NotConfigured
-        middleware = cls(node)
+        middleware = cls(Node.of(crawler))
         crawler.signals.connect(middleware.close, signals.engine_stopped)
         return middleware
 
-    async def process_response(self, request: Request, response: Response) -> Response:
-        node = self._node
-        turn = node.turn_of(request)
+    def process_response(
+        self, request: Request, response: Response
+    ) -> Response | Awaitable[Response]:
+        pattern, is_asked = (
+            self._node.kit.crawl.policy.render_pattern,
+            request.meta.get("playwright"),
+        )
+        turn = self._node.turn_of(request) if pattern or is_asked else None
         if not (turn and isinstance(response, HtmlResponse)):
             return response
         is_page = turn.entry and response.status == 200
-        if not (request.meta.get("playwright") or (is_page and self._chooses(request.url))):
-            return response
+        if is_asked or (is_page and pattern and re.search(pattern, request.url)):
+            return self._render(turn, response)
+        return response
+
+    async def _render(self, turn: Turn, response: Response) -> Response:
+        node = self._node
         try:
             async with node.asides.stand_aside(turn), self._tabs:
-                return await self._open().render(request, response, node.options.render_timeout)
+                return await self._open().render(
+                    turn.request, response, node.kit.crawl.policy.render_timeout
+                )
         except CrawlError as error:
             node.fail(error)
             raise TurnMissed from None
@@ -60,9 +65,6 @@ class RenderingMiddleware:
     async def close(self) -> None:
         if self._browser:
             await self._browser.close()
-
-    def _chooses(self, url: str) -> bool:
-        return bool(self._pattern and self._pattern.search(url))
 
     def _open(self) -> "Browser":
         if self._browser is None:

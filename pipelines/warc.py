@@ -5,29 +5,32 @@ from typing import Self
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
-from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 
 from distcrawl import __version__
 from distcrawl.errors import CrawlError
 from distcrawl.node import Node
-from distcrawl.policy import checked, number, switch
+from distcrawl.policy import checked, number
 
 
 class WarcPipeline:
     def __init__(self, node: Node, *, file_size: int) -> None:
         self._node = node
         self._file_size = file_size
+        self._is_open = False
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         settings = crawler.settings
-        if not checked("WARC_ENABLED", settings["WARC_ENABLED"], switch):
-            raise NotConfigured
         file_size = checked("WARC_FILE_SIZE", settings["WARC_FILE_SIZE"], number(int, 1))
         return cls(Node.of(crawler), file_size=file_size)
 
     def open_spider(self) -> None:
+        self._node.crawler.signals.connect(self._add, signals.response_downloaded)
+        if self._node.kit.crawl.policy.warc:
+            self._open()
+
+    def _open(self) -> None:
         # Late, so that a crawl without WARC never imports warcio.
         from distcrawl.results.archive import Archive
         from distcrawl.results.warcrecords import Exchange
@@ -37,18 +40,23 @@ class WarcPipeline:
             "software": f"distcrawl/{__version__}",
             "isPartOf": kit.plan.name,
             "robots": "obey" if kit.crawl.policy.obey_robots else "ignore",
-            "http-header-user-agent": node.crawler.settings["USER_AGENT"],
+            "http-header-user-agent": kit.crawl.policy.user_agent or "",
         }
         self._exchange = Exchange.of
         self._archive = Archive(
             node.job.folder, node=kit.name, info=info, file_size=self._file_size
         )
-        node.results.archive = self._archive
-        node.crawler.signals.connect(self._add, signals.response_downloaded)
+        node.results.archive, self._is_open = self._archive, True
         node.crawler.signals.connect(self._finish, signals.engine_stopped)
 
     def _add(self, request: Request, response: Response) -> None:
-        if request.url.startswith("http"):
+        if self._node.kit.crawl.policy.warc and request.url.startswith("http"):
+            try:
+                if not self._is_open:  # `distcrawl set` has turned it on.
+                    self._open()
+            except CrawlError as error:
+                self._node.fail(error)
+                raise
             self._archive.add(self._exchange(request, response, self._node.kit.clock()))
 
     def _finish(self) -> None:

@@ -108,7 +108,7 @@ AutoThrottle and download slots, which are not used.
 
 ## Settings of the crawl: `-s NAME=VALUE`
 
-These and the arguments above are stored with the crawl, and hold for the whole cluster.
+These and the arguments above are stored with the crawl. All nodes and recrawls follow them.
 
 {table(of_crawl)}
 

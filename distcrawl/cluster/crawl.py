@@ -1,7 +1,7 @@
 """A node's view of the crawl: its definition and its scope, with the message log applied."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,8 +32,10 @@ class Crawl:
         self.seed_digest: str = definition["seeds"]
         self.protocol: str = definition.get("protocol", WEB)
         self.unit = "page" if self.protocol == WEB else "peer"  # What a record is of.
-        self.policy = self._first_policy = Policy().with_values(definition["policy"])
-        self.orders = Orders(self.policy)
+        self._definition = definition["policy"], definition.get("arguments")
+        self.orders = Orders(*self._definition)
+        self.policy = self.first_policy = self.orders.policy
+        self.on_policy: Callable[[Policy], None] = lambda _: None
         self.position = 0
         self.full_at: int | None = None  # The max_pages that a recrawl was seen to have reached.
         self.opened_networks: set[str] = set()  # Kinds of private address that seeds name.
@@ -46,8 +48,9 @@ class Crawl:
         self._reading = asyncio.Lock()
 
     @staticmethod
-    def define(seed_digest: str, policy: Policy, protocol: str = WEB) -> bytes:
-        return orjson.dumps({"seeds": seed_digest, "policy": policy.values(), "protocol": protocol})
+    def define(seed_digest: str, policy: Policy, protocol: str = WEB, arguments: str = "") -> bytes:
+        fixed = {"seeds": seed_digest, "protocol": protocol, "arguments": arguments}
+        return orjson.dumps(fixed | {"policy": policy.values()})
 
     @property
     def is_full(self) -> bool:
@@ -116,7 +119,7 @@ class Crawl:
                 for text in [text for text in self.orders.lasting if text not in present]:
                     await self.store.send(text)
                 news += await self._messages(len(news))
-                self.orders = Orders(self._first_policy)
+                self.orders = Orders(*self._definition)
                 self._moved_in_scope = self._added_in_scope = 0
             for text in news:
                 self.orders.apply(text)
@@ -128,6 +131,7 @@ class Crawl:
                 self.policy = self.orders.policy
                 host_values = self.orders.host_values.items()
                 self._host_policies = {h: self.policy.with_values(v) for h, v in host_values if v}
+                self.on_policy(self.policy)
             self.position = position + len(news)
 
     async def _messages(self, after: int) -> list[bytes]:

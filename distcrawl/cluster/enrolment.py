@@ -1,13 +1,14 @@
 """How a starting node finds its crawl or creates it, and whose values then hold."""
 
 import asyncio
+import hashlib
 import secrets
 import time
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
 from distcrawl.cluster.retry import release_parked
-from distcrawl.cluster.seedlist import SeedDigest, SeedList
+from distcrawl.cluster.seedlist import SeedDigest, SeedList, pack_seeds
 from distcrawl.errors import CrawlError
 from distcrawl.job import Job
 from distcrawl.notices import notices
@@ -39,10 +40,11 @@ async def enrol(
             f"{store.location} holds part of a crawl {name}, from an unfinished `distcrawl move`. "
             "Run the move again, or choose another name with -a crawl=NAME."
         )
+    own = Policy().with_values({**plan.defaults, **values})
     if record is None and seeds:
-        policy = Policy().with_values({**plan.defaults, **values})
-        definition = Crawl.define(seeds.digest, policy, plan.protocol)
-        draft = CrawlRecord(secrets.token_hex(8), buckets, len(seeds.chunks), definition)
+        id_ = secrets.token_hex(8)
+        definition = Crawl.define(seeds.digest, own, plan.protocol, _digest(plan.arguments, id_))
+        draft = CrawlRecord(id_, buckets, len(seeds.chunks), definition)
         record = await store.create(draft, seeds.chunks)
     deadline = time.monotonic() + FOUNDER_WAIT * store.shared
     while record is None:
@@ -57,14 +59,43 @@ async def enrol(
             "Run the spider that started it, or choose another name with -a crawl=NAME."
         )
     await crawl.follow_scope(job.folder / SCOPE_COPY)
-    if seeds and seeds.digest != crawl.seed_digest and seeds.digest != await _digest_now(crawl):
+    if seeds and not await _has_seeds(crawl, plan, seeds):
         raise CrawlError(
             f"The crawl {name} in {store.location} has other seeds. Start another with "
             "-a crawl=NAME and its own JOBDIR, or extend this one with `distcrawl add`."
         )
+    arguments = _digest(plan.arguments, record.id) or None
+    lacks_arguments = arguments and crawl.orders.arguments is None
+    if lacks_arguments or own.values().keys() - crawl.orders.named:
+        await crawl.announce("adopt", [own.values(), arguments])
+    if arguments and arguments != crawl.orders.arguments:
+        raise CrawlError(
+            f"The crawl {name} in {store.location} was started with other spider arguments. "
+            "Start another with -a crawl=NAME and its own JOBDIR, or replace this one with "
+            "-s SCHEDULER_FLUSH_ON_START=True. To join it, give the same arguments or none."
+        )
     job.state.crawl, job.state.crawl_id, job.state.shared = name, record.id, store.shared
     job.save_state()
     return crawl
+
+
+def _digest(arguments: str, crawl_id: str) -> str:
+    """Salted and slow, since an argument may be a password."""
+    secret = arguments.encode(errors="surrogatepass")
+    return arguments and hashlib.pbkdf2_hmac("sha256", secret, crawl_id.encode(), 100_000).hex()
+
+
+async def _has_seeds(crawl: Crawl, plan: Plan, seeds: SeedList) -> bool:
+    """The node read them with its own STRIP_PARAMETERS, which may not be the crawl's."""
+    if seeds.digest == crawl.seed_digest:
+        return True
+    known = (crawl.seed_digest, await _digest_now(crawl))
+    if seeds.digest in known:
+        return True
+    for policy in (crawl.first_policy, crawl.policy):
+        if plan.seeds_under and (await pack_seeds(plan.seeds_under(policy))).digest in known:
+            return True
+    return False
 
 
 async def _digest_now(crawl: Crawl) -> str:
@@ -102,11 +133,14 @@ def crawl_gone(store: Store, job: Job) -> CrawlGone:
 
 async def settle_new_values(crawl: Crawl, job: Job, values: Values, *, resumed: bool) -> None:
     """A value that this folder's command already had is not new, or a restart would undo `set`."""
-    old = dict(values.items() & job.state.values.items())
+    old = {
+        name: value for name, value in values.items() if (name, value) in job.state.values.items()
+    }
     if kept := {name: crawl.policy.values()[name] for name in crawl.policy.changed_by(old)}:
         notices.info(f"The crawl keeps {show_values(kept)}, as set since this command last ran.")
     await settle_values(crawl, {n: v for n, v in values.items() if n not in old}, resumed=resumed)
-    job.state.values = old | dict(values.items() & crawl.policy.values().items())
+    refused = crawl.policy.changed_by(values).keys() - old.keys()
+    job.state.values = {name: value for name, value in values.items() if name not in refused}
     job.save_state()
 
 

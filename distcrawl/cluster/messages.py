@@ -10,13 +10,14 @@ from typing import Any
 
 import orjson
 
-from distcrawl.policy import Policy
+from distcrawl.policy import Policy, Values
 
 EVERY_NODE = ""
 INHERIT = "default"  # As a host's value: the crawl's holds for it again.
 
 # A node that has read one of these sends it again if the store has lost it.
 _LASTING = (
+    "adopt",
     "recrawl",
     "set",
     "set host",
@@ -33,8 +34,10 @@ def message(kind: str, content: Any) -> bytes:
 
 
 class Orders:
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy
+    def __init__(self, values: Values, arguments: str | None) -> None:
+        self.policy = Policy().with_values(values)
+        self.named = set(values)  # An earlier release stored fewer values, and no arguments.
+        self.arguments = arguments  # Their digest.
         self.host_values: dict[str, dict[str, Any]] = {}
         self.paused = False
         self.blocked: set[str] = set()
@@ -80,6 +83,11 @@ class Orders:
         match kind:
             case "set":
                 self.policy = self.policy.with_values(content)
+                self.named.update(content)
+            case "adopt":  # Only what the crawl lacks, so the first node's stand.
+                values, arguments = content
+                self._revise("set", {n: v for n, v in values.items() if n not in self.named})
+                self.arguments = arguments if self.arguments is None else self.arguments
             case "set host":
                 host, values = content
                 merged = self.host_values.get(host, {}) | values

@@ -14,7 +14,7 @@ from distcrawl.frontier.notes import ROBOTS, note_name
 from distcrawl.frontier.robotsfiles import RobotsFiles
 from distcrawl.results.export import journals_in
 from distcrawl.results.journal import Kind, record_in, scan
-from distcrawl.web.robots import PRODUCT_TOKEN, Rules
+from distcrawl.web.robots import Rules
 from distcrawl.web.urls import host_of, origin_of
 
 MOST_EVENTS = 10
@@ -104,5 +104,5 @@ async def _robots_forbid(crawl: Crawl, url: str) -> bool:
     name = note_name(host, ROBOTS)
     if note := (await crawl.store.read_notes({crawl.bucket_of(host): [name]})).get(name):
         files.unpack(note)
-    rules = files.look_up(origin_of(url), PRODUCT_TOKEN, now=0)
+    rules = files.look_up(origin_of(url), crawl.policy.robots_token, now=0)
     return crawl.policy_for(host).obey_robots and isinstance(rules, Rules) and not rules.allows(url)

@@ -6,6 +6,9 @@ from functools import partial
 from scrapy import Request, Spider, signals
 from scrapy.core import downloader
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
+from scrapy.downloadermiddlewares.redirect import BaseRedirectMiddleware
+from scrapy.downloadermiddlewares.useragent import UserAgentMiddleware
 from scrapy.http import Response
 from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import Deferred
@@ -13,8 +16,16 @@ from twisted.internet.defer import Deferred
 from distcrawl.download.asides import Asides, in_download
 from distcrawl.download.chain import Answer, Chain
 from distcrawl.frontier.turn import WAKE_UP, Result, Turn, TurnMissed, Turns
+from distcrawl.policy import Values
 from distcrawl.ration import Ration
 from distcrawl.store.values import Outcome
+
+# Where Scrapy's middlewares keep their copies of settings that are the crawl's.
+_COPIES = {
+    "USER_AGENT": (UserAgentMiddleware, "user_agent"),
+    "DOWNLOAD_MAXSIZE": (HttpCompressionMiddleware, "_max_size"),
+    "REDIRECT_MAX_TIMES": (BaseRedirectMiddleware, "max_redirect_times"),
+}
 
 
 class Downloader(downloader.Downloader):
@@ -46,6 +57,12 @@ class Downloader(downloader.Downloader):
         result = _result_of(task)
         turn.missed = isinstance(result, TurnMissed)
         return result
+
+    def follow(self, changes: Values) -> None:
+        for name, (kind, attribute) in _COPIES.items():
+            for middleware in self.middleware.middlewares:
+                if name in changes and isinstance(middleware, kind):
+                    setattr(middleware, attribute, changes[name])
 
     def abort_all(self) -> None:
         """Their requests keep their places in the queue."""

@@ -13,7 +13,7 @@ import ssl
 import time
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import certifi
@@ -47,6 +47,9 @@ from distcrawl.frontier.turn import Turn, TurnMissed
 from distcrawl.node import Node
 from distcrawl.web.urls import origin_of, target_of
 
+if TYPE_CHECKING:
+    from distcrawl.download.proxy import ProxyHandler
+
 MOST_IDLE_CONNECTIONS = 2048
 TIME_PER_ADDRESS = 5.0  # Before the host's next address is tried.
 
@@ -61,13 +64,12 @@ class HttpHandler(BaseDownloadHandler):
         settings = crawler.settings
         self._node = Node.of(crawler)
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
-        self._maxsize = settings.getint("DOWNLOAD_MAXSIZE")
         self._fail_on_dataloss = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         self._source = settings["DOWNLOAD_BIND_ADDRESS"]
         concurrency = self._node.options.concurrency
         spare_files = (open_file_limit() - concurrency - OTHER_FILES) // 2  # One pool a scheme.
         self._pool = Pool(min(max(MOST_IDLE_CONNECTIONS, concurrency), spare_files))
-        self._proxy_handler: BaseDownloadHandler | None = None
+        self._proxy_handler: ProxyHandler | None = None
 
     async def download_request(self, request: Request) -> Response:
         turn = self._node.turn_of(request)
@@ -102,6 +104,7 @@ class HttpHandler(BaseDownloadHandler):
         if self._proxy_handler is None:  # Importing it takes a tenth of a second.
             handler = load_object("distcrawl.download.proxy.ProxyHandler")
             self._proxy_handler = build_from_crawler(handler, self.crawler)
+        self._proxy_handler._default_maxsize = self._node.kit.crawl.policy.max_size
         if turn:
             turn.send()
         return await self._proxy_handler.download_request(request)
@@ -121,7 +124,7 @@ class HttpHandler(BaseDownloadHandler):
         except TurnMissed:
             self._pool.put(connection)
             raise
-        watcher = _Watcher(self.crawler, request, reader, self._maxsize)
+        watcher = _Watcher(self.crawler, request, reader, self._node.kit.crawl.policy.max_size)
         flags = []
         try:
             await connection.exchange(head + request.body, reader, watcher.wants_more)

@@ -15,7 +15,6 @@ from typing import NamedTuple, Self, TypeVar
 from scrapy.exceptions import CannotResolveHostError
 from scrapy.settings import BaseSettings
 
-from distcrawl.errors import CrawlError
 from distcrawl.frontier.targets import NO_SERVER
 
 LIFETIME = 300.0  # The system's resolver does not tell a record's own.
@@ -35,29 +34,23 @@ class _Answer(NamedTuple):
 class Resolver:
     def __init__(self, overrides: Mapping[str, str], *, size: int, timeout: float) -> None:
         self._overrides = overrides
-        self._overridden_names = {address: name for name, address in overrides.items()}
         self._size = size
         self._timeout = timeout
         self._answers: OrderedDict[str, _Answer] = OrderedDict()
         self._threads = asyncio.Semaphore(PARALLEL_LOOK_UPS)
+        self.override(overrides)
 
     @classmethod
     def from_settings(cls, settings: BaseSettings) -> Self:
-        try:
-            overrides = {
-                name.encode("idna").decode().lower(): str(ipaddress.ip_address(address))
-                for name, address in settings.getdict("DNS_OVERRIDES").items()
-            }
-        except (ValueError, TypeError) as error:
-            raise CrawlError(
-                f"DNS_OVERRIDES is not valid ({error}). "
-                """Give names with IP addresses: -s 'DNS_OVERRIDES={"a.test": "127.0.0.1"}'"""
-            ) from None
         return cls(
-            overrides,
-            size=settings.getint("DNSCACHE_SIZE"),
-            timeout=settings.getfloat("DNS_TIMEOUT"),
+            {}, size=settings.getint("DNSCACHE_SIZE"), timeout=settings.getfloat("DNS_TIMEOUT")
         )
+
+    def override(self, overrides: Mapping[str, str]) -> None:
+        for name, _ in self._overrides.items() ^ overrides.items():
+            self._answers.pop(name, None)
+        self._overrides = overrides
+        self._overridden_names = {address: name for name, address in overrides.items()}
 
     def is_overridden(self, host: str) -> bool:
         return host in self._overrides

@@ -42,7 +42,7 @@ class RobotsDesk:
         clock: Callable[[], float],
         schedule: Callable[[Host], None],
         on_sitemaps: Callable[[str, list[str]], None],
-        agent: str,
+        agent: Callable[[], str],
         retries: int,
     ) -> None:
         self._hosts = hosts
@@ -58,7 +58,7 @@ class RobotsDesk:
     def rules_for(self, host: Host, url: str) -> Rules | Unreachable | None:
         """None if they are not here yet; the host then waits for them."""
         origin = origin_of(url)
-        found = host.robots.look_up(origin, self._agent, self._clock())
+        found = host.robots.look_up(origin, self._agent(), self._clock())
         if isinstance(found, Unknown):
             host.robots.awaited = found.url
             if host_of(found.url) == host.name:
@@ -107,7 +107,7 @@ class RobotsDesk:
         hop = host.robots.learn(url, hop)
         self._hosts.save_robots(host)
         origins = {origin_of(known) for known in host.robots.hops if host_of(known) == host.name}
-        found = [host.robots.look_up(origin, self._agent, self._clock()) for origin in origins]
+        found = [host.robots.look_up(origin, self._agent(), self._clock()) for origin in origins]
         delays = [rules.crawl_delay for rules in found if isinstance(rules, Rules)]
         if delays and max(delays) != host.pace.crawl_delay:
             self._slow_down(host, max(delays))

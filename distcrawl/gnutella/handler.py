@@ -49,10 +49,12 @@ class GnutellaHandler(BaseDownloadHandler):
         super().__init__(crawler)
         settings = crawler.settings
         self._node = Node.of(crawler)
-        self._agent = " ".join((settings["USER_AGENT"] or "distcrawl").split())
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
-        self._maxsize = settings.getint("DOWNLOAD_MAXSIZE") or LONGEST_BODY
         self._source = normalize_bind_address(settings["DOWNLOAD_BIND_ADDRESS"])
+
+    @property
+    def _agent(self) -> str:
+        return self._node.kit.crawl.policy.user_agent or "distcrawl"
 
     async def download_request(self, request: Request) -> Response:
         response = PeerResponse(request.url, protocol="GNUTELLA")
@@ -80,7 +82,7 @@ class GnutellaHandler(BaseDownloadHandler):
 
     async def _browse(self, request: Request) -> Peer:
         peer: Peer = request.meta[PEER].copy()
-        reader = BrowseReader(self._maxsize)
+        reader = BrowseReader(self._node.kit.crawl.policy.max_size or LONGEST_BODY)
         words = browse_request(peer["address"], self._agent)
         trouble = await self._exchange(request, words, reader)
         with suppress(ProtocolError):  # Only after other trouble, which is the one to tell.

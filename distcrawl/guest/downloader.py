@@ -1,6 +1,7 @@
 """The downloader for guests: it tells each callback and pipeline what it works on."""
 
 from scrapy import Request
+from scrapy.crawler import Crawler
 from scrapy.exceptions import (
     CannotResolveHostError,
     DownloadConnectionRefusedError,
@@ -15,6 +16,7 @@ from distcrawl.download.downloader import Downloader
 from distcrawl.frontier.supply import VERDICT
 from distcrawl.frontier.targets import queue_of
 from distcrawl.frontier.turn import Result, Turn
+from distcrawl.guest.arguments import arguments_of
 from distcrawl.guest.origin import Origin, current_origin
 from distcrawl.node import Node
 from distcrawl.store.values import Outcome
@@ -28,6 +30,10 @@ _ERRORS = {
 
 
 class GuestDownloader(Downloader):
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        self.arguments = arguments_of(crawler)  # The scheduler is made too late to see them.
+
     async def _pass_through(self, turn: Turn) -> Response | Request:
         current_origin.set(None)
         if verdict := turn.request.meta.pop(VERDICT, None):

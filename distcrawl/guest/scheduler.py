@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, cast
 
 from scrapy import Request, Spider, signals
 from scrapy.exceptions import CloseSpider, DontCloseSpider
@@ -12,6 +12,7 @@ from twisted.python.failure import Failure
 from distcrawl.errors import CrawlError
 from distcrawl.frontier.scheduler import Scheduler
 from distcrawl.frontier.targets import queue_of
+from distcrawl.guest.downloader import GuestDownloader
 from distcrawl.guest.feeder import Feeder
 from distcrawl.guest.origin import current_origin
 from distcrawl.notices import notices
@@ -38,6 +39,7 @@ class GuestScheduler(Scheduler):
             dead_end=lambda request: None,
             may_end=self._may_end,
             is_guest=True,
+            arguments=cast(GuestDownloader, self._node.crawler.engine.downloader).arguments,
         )
 
     async def open_node(self, spider: Spider) -> None:

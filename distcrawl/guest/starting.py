@@ -7,6 +7,7 @@ from the top, and the store drops those that it has.
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ import orjson
 from scrapy import Request, signals
 from scrapy.exceptions import CloseSpider
 
+from distcrawl.cluster.enrolment import FOUNDER_WAIT
 from distcrawl.cluster.messages import message
 from distcrawl.errors import CrawlError
 from distcrawl.guest.origin import Origin, current_origin
@@ -25,6 +27,10 @@ STARTING = "starting"
 POLL = 0.05
 POLL_STORE = 0.25
 MOST_UNSTORED = 10_000
+NEEDS_ARGUMENTS = (
+    "The spider's start() has not run to its end, and needs the arguments that the crawl was "
+    "started with. Run the command again with them."
+)
 
 
 class Starter:
@@ -63,18 +69,26 @@ class Starter:
 
     async def _wait_for_the_job(self) -> bool:
         """False if the start requests have been run."""
-        store, name = self._node.kit.crawl.store, self._node.kit.name
+        kit = self._node.kit
+        store, name = kit.crawl.store, kit.name
+        # Without the crawl's arguments, start() would give the requests of another crawl.
+        may_start = bool(kit.plan.arguments or not kit.crawl.orders.arguments)
+        deadline = time.monotonic() + FOUNDER_WAIT * store.shared
         while not self._node.is_ending:
             with contextlib.suppress(StoreUnavailable):
                 starter = await self._starter()
                 live = [member.node for member in (await store.roster()).members]
                 if await store.seeded():  # After the roster: a starter marks, and then leaves.
                     break
-                if starter == name:
+                if starter == name and may_start:
                     return True
-                if starter not in live:
+                if starter in live and starter != name:
+                    deadline = time.monotonic() + FOUNDER_WAIT
+                elif may_start:
                     await store.send(message(STARTING, [len(self._starters), name]))
                     continue
+                elif starter == name or time.monotonic() >= deadline:
+                    self._node.fail(CrawlError(NEEDS_ARGUMENTS))
             await asyncio.sleep(POLL_STORE)
         return False
 

@@ -17,7 +17,7 @@ from distcrawl.gnutella.revisits import Revisits
 from distcrawl.gnutella.visit import Peer
 from distcrawl.notices import notices
 from distcrawl.plan import Plan
-from distcrawl.policy import ARGUMENTS, GNUTELLA_ARGUMENTS, checked, switch
+from distcrawl.policy import ARGUMENTS, GNUTELLA_ARGUMENTS
 from distcrawl.spiders.base import LinkSpider
 from distcrawl.store.values import Entry
 from distcrawl.web.seeds import read_list
@@ -27,6 +27,7 @@ DEFAULTS = {
     "POLITENESS_IP_DELAY": 0.0,  # A peer's host is its address, so DOWNLOAD_DELAY is that gap.
     "ROBOTSTXT_OBEY": False,
     "NEARDUP_ENABLED": False,
+    "USER_AGENT": f"distcrawl/{__version__}",
 }
 _FOR_HTTP = (
     "middlewares.robots.RobotsMiddleware",
@@ -57,7 +58,6 @@ class GnutellaSpider(LinkSpider):
     name = "gnutella"
     crawl_arguments = ARGUMENTS | GNUTELLA_ARGUMENTS
     revisits: Revisits
-    looks_up_names: bool
 
     def __init__(self, seeds: str | None = None, crawl: str | None = None, **arguments: Any):
         super().__init__(**arguments)
@@ -79,12 +79,9 @@ class GnutellaSpider(LinkSpider):
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
         spider, settings = super().from_crawler(crawler, *args, **kwargs), crawler.settings
-        settings.set("USER_AGENT", f"distcrawl/{__version__}", "spider")
         for name, table in _COMPONENTS.items():  # Also into a table that the user has given.
             settings.set(name, settings.getdict(name) | table, "cmdline")
         spider.revisits = Revisits.from_settings(settings)
-        name = "GNUTELLA_REVERSE_DNS"  # Another project's settings have no defaults of ours yet.
-        spider.looks_up_names = checked(name, settings.get(name, True), switch)
         return spider
 
     def parse(self, response: Response) -> Iterator[dict[str, Any]]:

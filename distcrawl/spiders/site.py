@@ -1,6 +1,6 @@
 """The spider for web sites: one record a page, and every link within the scope."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -14,6 +14,7 @@ from distcrawl.frontier.codec import link_request
 from distcrawl.neardup.record import PageRecord
 from distcrawl.notices import notices
 from distcrawl.plan import Plan
+from distcrawl.policy import Policy, parse_values
 from distcrawl.recrawl.revisit import FETCHED_VERSION, SITEMAP, is_unchanged, revisit_of, version_of
 from distcrawl.spiders.base import LinkSpider
 from distcrawl.spiders.files import file_fields, is_wanted, read_file
@@ -30,7 +31,7 @@ _LINKS_OF_A_SIGNPOST = 3  # A seed with a meta refresh and no more links than th
 
 class SiteSpider(LinkSpider):
     name = "site"
-    normaliser: Normaliser
+    _page_reader: tuple[list[str], PageReader] | None = None
 
     def __init__(self, seeds: str | None = None, crawl: str | None = None, **arguments: Any):
         super().__init__(**arguments)
@@ -38,8 +39,9 @@ class SiteSpider(LinkSpider):
         self.plan = Plan(
             name=crawl or self.name,
             values=self._values,
-            seeds=self._read_seeds if seeds else None,
+            seeds=self._read_own_seeds if seeds else None,
             seeds_source=seeds,
+            seeds_under=lambda policy: self._read_seeds(policy, lambda _: None),
             seed_request=lambda url: link_request(url, 0, None),
             follow_again=self._follow_again,
             dead_end=self._remember_dead_end,
@@ -49,17 +51,23 @@ class SiteSpider(LinkSpider):
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
         spider = super().from_crawler(crawler, *args, **kwargs)
-        spider.normaliser = Normaliser(crawler.settings.getlist("STRIP_PARAMETERS"))
         crawler.signals.connect(spider._drop_unwanted, signals.headers_received)
         return spider
 
-    @cached_property
+    @property
+    def normaliser(self) -> Normaliser:
+        return self.node.kit.crawl.policy.normaliser
+
+    @property
     def _reader(self) -> PageReader:
-        return PageReader(self.normaliser)
+        stripped = self.node.kit.crawl.policy.strip_parameters
+        if self._page_reader is None or self._page_reader[0] != stripped:
+            self._page_reader = stripped, PageReader(self.normaliser)
+        return self._page_reader[1]
 
     @cached_property
     def _sitemaps(self) -> Sitemaps:
-        return Sitemaps(self.node.kit, self.normaliser, self.settings.getint("DOWNLOAD_MAXSIZE"))
+        return Sitemaps(self.node.kit)
 
     def parse(self, response: Response) -> Iterator[Request | dict[str, Any]]:
         meta, url = response.meta, response.url
@@ -127,7 +135,7 @@ class SiteSpider(LinkSpider):
         return not noindex and (revisit is not None or "found_again" not in response.meta)
 
     def _wants_file(self, content_type: str) -> bool:
-        return is_wanted(content_type, self.settings.getlist("FILE_TYPES"))
+        return is_wanted(content_type, self.node.kit.crawl.policy.file_types)
 
     def record(self, response: Response, url: str, page: Page) -> dict[str, Any]:
         return {
@@ -140,14 +148,18 @@ class SiteSpider(LinkSpider):
             **self._provenance(response),
         }
 
-    def _read_seeds(self) -> Iterator[str]:
+    def _read_own_seeds(self) -> Iterator[str]:
+        values = parse_values({"STRIP_PARAMETERS": self.settings["STRIP_PARAMETERS"]})
+        return self._read_seeds(Policy().with_values(values), notices.warning)
+
+    def _read_seeds(self, policy: Policy, warn: Callable[[str], None]) -> Iterator[str]:
         assert self.seeds
         warned = False
-        for url in read_seeds(self.seeds, self.normaliser, notices.warning):
+        for url in read_seeds(self.seeds, policy.normaliser, warn):
             if "@" in url and url != (bare := origin_of(url) + target_of(url)):
                 url = bare  # Or the password would be in every record.
                 if not warned:
-                    notices.warning(f"The login in the seed {url} is not used. Set HTTPAUTH_*.")
+                    warn(f"The login in the seed {url} is not used. Set HTTPAUTH_*.")
                     warned = True
             yield url
 

@@ -10,7 +10,6 @@ from distcrawl.equipment import Equipment
 from distcrawl.frontier.codec import link_request
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.sitemaps import MAX_BYTES, looks_like_sitemap, read_sitemap
-from distcrawl.web.urls import Normaliser
 
 MOST_NESTING = 5  # The protocol allows one index, and sites nest a few.
 _LIKELY_TYPE = re.compile(r"xml|text/|gzip|gunzip|octet-stream|rss|atom", re.IGNORECASE)
@@ -35,30 +34,28 @@ def _is_suspected(link: Request | Response) -> bool:
 class Sitemaps:
     """The pages that a sitemap lists have depth 1, however deep the sitemap is nested."""
 
-    def __init__(self, kit: Equipment, normaliser: Normaliser, maxsize: int) -> None:
+    def __init__(self, kit: Equipment) -> None:
         self._kit = kit
-        self._normaliser = normaliser
-        self._maxsize = maxsize and max(maxsize, MAX_BYTES)
 
     def named_in_robots(self, robots_url: str, references: Iterable[str]) -> list[Request]:
-        if not self._kit.crawl.policy.sitemaps:
+        if not (policy := self._kit.crawl.policy).sitemaps:
             return []
-        urls = (self._normaliser.normalise(reference, robots_url) for reference in references)
+        urls = (policy.normaliser.normalise(reference, robots_url) for reference in references)
         return self._requests(filter(None, urls), robots_url, nesting=1)
 
     def read(self, response: Response) -> tuple[list[Request], list[str]]:
         """Requests for an index's sitemaps, and the pages' URLs. Raises PageRefused."""
-        sitemap = read_sitemap(response.url, response.body, self._normaliser)
+        sitemap = read_sitemap(response.url, response.body, self._kit.crawl.policy.normaliser)
         nesting = response.meta.get("sitemap", 1)
         if sitemap.sitemaps and nesting >= MOST_NESTING:
             raise PageRefused(f"sitemap indexes nested more than {MOST_NESTING} deep")
         return self._requests(sitemap.sitemaps, response.url, nesting + 1), sitemap.pages
 
     def _requests(self, urls: Iterable[str], referer: str, nesting: int) -> list[Request]:
-        requests = []
+        requests, size = [], self._kit.crawl.policy.max_size
         for url in urls:
             request = link_request(url, 1, referer)
-            request.meta.update(sitemap=nesting, download_maxsize=self._maxsize)
+            request.meta.update(sitemap=nesting, download_maxsize=size and max(size, MAX_BYTES))
             if self._kit.crawl.wants(request):
                 requests.append(request)
             else:
