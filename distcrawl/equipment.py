@@ -1,11 +1,13 @@
 """What a node keeps from its start to its end, whatever happens to the store."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.membership import StoreClock
+from distcrawl.download.guard import Guard
 from distcrawl.download.resolver import Resolver
 from distcrawl.frontier.codec import Codec
 from distcrawl.frontier.ledger import Account
@@ -27,11 +29,13 @@ class Equipment:
     clock: StoreClock
     codec: Codec
     resolver: Resolver
+    guard: Guard
     results: Results
     turns: Turns
     account: Account = field(default_factory=Account)
     outbox: Outbox = field(default_factory=Outbox)
-    known_links: KnownLinks = field(default_factory=KnownLinks)
+    # By the network of their pages: a link that one may not follow is still new to another.
+    known_links: dict[str, KnownLinks] = field(default_factory=lambda: defaultdict(KnownLinks))
     traps: Traps = field(default_factory=Traps)
     # Each is told of every page's URL and links, those outside the scope too.
     link_listeners: list[Callable[[str, Sequence[str]], None]] = field(default_factory=list)

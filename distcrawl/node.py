@@ -21,6 +21,7 @@ from distcrawl.cluster.seedlist import pack_seeds, stamp_of
 from distcrawl.cluster.term import Term
 from distcrawl.download.asides import Asides
 from distcrawl.download.downloader import Downloader
+from distcrawl.download.guard import Guard
 from distcrawl.download.limits import raise_open_file_limit
 from distcrawl.download.resolver import Resolver
 from distcrawl.equipment import Equipment
@@ -28,6 +29,7 @@ from distcrawl.errors import CrawlError
 from distcrawl.frontier.codec import Codec
 from distcrawl.frontier.loans import Loans
 from distcrawl.frontier.suspects import Suspects
+from distcrawl.frontier.targets import spelt_network
 from distcrawl.frontier.turn import Turn, Turns
 from distcrawl.guest.flush import flush
 from distcrawl.job import Job, new_folder_name
@@ -43,7 +45,7 @@ from distcrawl.store.base import CrawlGone
 from distcrawl.store.choose import choose_store, uses_redis
 from distcrawl.store.values import Tally
 from distcrawl.tenure import Tenure
-from distcrawl.web.networks import kind_opened_by
+from distcrawl.web.urls import host_of
 
 logger = logging.getLogger(__name__)
 
@@ -107,13 +109,11 @@ class Node:
         closing = self.crawler.engine.close_spider_async
         self._closing = self._closing or asyncio.create_task(closing(reason=reason))
 
-    def open_network_of(self, seed_host: str) -> None:
-        """A start request opens a private network just as a seed does."""
-        crawl = self.kit.crawl
-        if (kind := kind_opened_by(seed_host)) and kind not in crawl.opened_networks:
-            crawl.opened_networks.add(kind)
-            host = f"[{seed_host}]" if ":" in seed_host else seed_host
-            self.kit.outbox.messages.append(message("seeds added", [f"http://{host}/"]))
+    def network_of_robots(self, url: str) -> str:
+        """That of the file which the URL has led to."""
+        assert self.tenure
+        host = self.tenure.term.frontier.hosts.active.get(host_of(url))
+        return host.robots.network_of(url) if host else spelt_network(url)
 
     async def store_outbox(self) -> None:
         """Returns once the store has all requests that were scheduled before the call."""
@@ -171,14 +171,16 @@ class Node:
         crawl = await enrol(store, job, plan, seeds, values, self.options.buckets)
         crawl.on_policy = self._follow
         self._follow(crawl.policy)
+        self._downloader.guard = guard = Guard(crawl, self.resolver)
         self.kit = Equipment(
             name=job.node,
             options=self.options,
             plan=plan,
             crawl=crawl,
             clock=clock,
-            codec=Codec(spider, self.crawler.request_fingerprinter.fingerprint),
+            codec=Codec(spider, self.crawler.request_fingerprinter.fingerprint, guard.is_open),
             resolver=self.resolver,
+            guard=guard,
             results=self.results,
             turns=self.turns,
         )

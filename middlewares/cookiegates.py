@@ -54,7 +54,9 @@ class CookieGates:
             host.cookie_gate = request.url
             turn.issuer.state_changed(host)
         sources = {each.meta["turned_away"][0]: each for each in (request, *others)}
-        return [_second_try(url, each) for url, each in sources.items() if url != target]
+        return [
+            _second_try(url, each, turn.network) for url, each in sources.items() if url != target
+        ]
 
 
 def _names_set_by(response: Response) -> set[bytes]:
@@ -66,8 +68,8 @@ def _names(headers: list[bytes], most: int | None) -> set[bytes]:
     return {pair.partition(b"=")[0].strip() for pair in pairs}
 
 
-def _second_try(url: str, at_gate: Request) -> Request:
-    request = link_request(url, at_gate.meta["depth"], at_gate.meta.get("referer"))
+def _second_try(url: str, at_gate: Request, network: str) -> Request:
+    request = link_request(url, at_gate.meta["depth"], at_gate.meta.get("referer"), network=network)
     request.meta["gate_passes"] = at_gate.meta.get("gate_passes", 0) + 1
     request.dont_filter = True
     return request

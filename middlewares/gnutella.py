@@ -12,12 +12,13 @@ from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
-from distcrawl.download.guard import allowed_addresses
 from distcrawl.frontier.codec import link_request
+from distcrawl.frontier.targets import network_of_host
 from distcrawl.gnutella.addresses import at_ip, is_named
 from distcrawl.gnutella.handler import PeerResponse
 from distcrawl.gnutella.visit import PEER, STEP, Step, may_browse, was_too_soon
-from distcrawl.spiders.gnutella import GnutellaSpider
+from distcrawl.spiders.gnutella import OVERRIDDEN, GnutellaSpider
+from distcrawl.web.networks import NETWORK
 from distcrawl.web.urls import host_of
 from middlewares.base import NodeMiddleware
 
@@ -29,13 +30,15 @@ class VisitMiddleware(NodeMiddleware):
     async def _at_its_address(self, request: Request) -> Request:
         """A seed's name gives way to its address, under which other peers will list it."""
         node, name = self.node, host_of(request.url)
-        ip, *_ = await allowed_addresses(name, node.resolver, node.kit.crawl)
+        ip, *_ = await node.kit.guard.addresses(name, node.kit.guard.led_from(request))
         if (url := at_ip(request.url, ip)) is None:
             raise IgnoreRequest(f"{name} is {ip}, where no peer can be")
-        if node.resolver.is_overridden(name):
-            node.open_network_of(ip)
         node.kit.outbox.messages += node.kit.crawl.follow_moved_seed(url)
-        return link_request(url, request.meta["depth"], request.meta["referer"])
+        link = link_request(url, request.meta["depth"], request.meta["referer"])
+        link.meta[NETWORK] = network_of_host(ip)
+        if node.resolver.is_overridden(name):
+            link.meta[OVERRIDDEN] = True
+        return link
 
     def process_response(
         self, request: Request, response: Response
@@ -54,7 +57,7 @@ class VisitMiddleware(NodeMiddleware):
         if step == Step.GREET and policy.browse and may_browse(peer):
             # The listing may be an hour away. But under a limit, greetings must not run ahead.
             if policy.max_pages is None:
-                spider.queue_neighbours(peer, request.meta["depth"])
+                spider.queue_neighbours(peer, request.meta)
             return _next_step(request, Step.BROWSE, response)
         return self._with_name(response) if policy.reverse_dns else response
 

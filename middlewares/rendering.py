@@ -52,7 +52,7 @@ class RenderingMiddleware:
         try:
             async with node.asides.stand_aside(turn), self._tabs:
                 return await self._open().render(
-                    turn.request, response, node.kit.crawl.policy.render_timeout
+                    turn, response, node.kit.crawl.policy.render_timeout
                 )
         except CrawlError as error:
             node.fail(error)

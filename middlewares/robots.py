@@ -20,7 +20,7 @@ class RobotsMiddleware(NodeMiddleware):
     def process_response(self, request: Request, response: Response) -> Response:
         turn = self.node.turn_of(request)
         if turn and turn.is_for_robots:
-            turn.robots_reply = read_reply(response)
+            turn.robots_reply = (*read_reply(response), turn.network)
         return response
 
 

@@ -115,7 +115,7 @@ class Term:
         return (after - before) / (end - start)
 
     async def _serve(self, on_joined: Callable[[bool], Awaitable[None]]) -> None:
-        self._kit.known_links.forget()
+        self._kit.known_links.clear()
         await self._crawl.read_log(from_start=True)
         resumed = await self.membership.join()
         await self._beat()
@@ -151,7 +151,7 @@ class Term:
             await crawl.read_log()
         if self._revision != crawl.orders.revision:
             self._revision = crawl.orders.revision
-            self._kit.known_links.forget()
+            self._kit.known_links.clear()
             frontier.hosts.forget_verdicts()
             frontier.dispatcher.reschedule_all()
         self._mail.deliver(pulse.letters)

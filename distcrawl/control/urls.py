@@ -8,9 +8,16 @@ from scrapy.utils.request import fingerprint as stock_fingerprint
 from distcrawl import gnutella
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.errors import CrawlError
-from distcrawl.frontier.codec import Codec, Fingerprinter, UnstorableRequest, link_request
+from distcrawl.frontier.codec import (
+    Codec,
+    Fingerprinter,
+    UnstorableRequest,
+    crossing_fingerprint,
+    link_request,
+)
 from distcrawl.gnutella.addresses import PEERS
 from distcrawl.store.values import Entry, Failure
+from distcrawl.web.networks import NETWORKS
 from distcrawl.web.seeds import Notation, read_list, web_notation
 from distcrawl.web.urls import Normaliser, host_of
 
@@ -65,7 +72,9 @@ def typed_host(text: str) -> str:
 async def locate(crawl: Crawl, url: str) -> Whereabouts:
     """Finds a plain GET, under our fingerprint or under Scrapy's, which add-on crawls have."""
     store, host = crawl.store, host_of(url)
-    for fingerprint in (link_entry(url).fingerprint, _STOCK_CODEC.fingerprint(Request(url))):
+    plain = [link_entry(url).fingerprint, _STOCK_CODEC.fingerprint(Request(url))]
+    crossing = [crossing_fingerprint(each, network) for each in plain for network in NETWORKS]
+    for fingerprint in (*plain, *crossing):
         found = Whereabouts(crawl.bucket_of(host), fingerprint)
         if (depth := await store.seen_depth(found.bucket, fingerprint)) is not None:
             break

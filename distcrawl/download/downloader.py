@@ -15,10 +15,13 @@ from twisted.internet.defer import Deferred
 
 from distcrawl.download.asides import Asides, in_download
 from distcrawl.download.chain import Answer, Chain
+from distcrawl.download.guard import Guard
+from distcrawl.frontier.targets import network_of_host, queue_of
 from distcrawl.frontier.turn import WAKE_UP, Result, Turn, TurnMissed, Turns
 from distcrawl.policy import Values
 from distcrawl.ration import Ration
 from distcrawl.store.values import Outcome
+from distcrawl.web.networks import NETWORK, PUBLIC
 
 # Where Scrapy's middlewares keep their copies of settings that are the crawl's.
 _COPIES = {
@@ -29,8 +32,9 @@ _COPIES = {
 
 
 class Downloader(downloader.Downloader):
-    turns: Turns  # The node sets both.
+    turns: Turns  # The node sets all three.
     asides: Asides
+    guard: Guard
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
@@ -73,6 +77,8 @@ class Downloader(downloader.Downloader):
         page = self._asking_page(request)
         if request in self.turns.by_request:  # A callback fetches its own request again.
             request = request.copy()
+        if network_of_host(host := queue_of(request.url)) != PUBLIC:  # Before its robots.txt.
+            await self.guard.addresses(host, self.guard.led_from(request))
         result = await self.asides.download(request, page)
         if isinstance(result, BaseException):
             raise result
@@ -88,14 +94,25 @@ class Downloader(downloader.Downloader):
         return task
 
     async def _pass_through(self, turn: Turn) -> Answer:
+        """A retry keeps its request's network, and a redirect takes its response's."""
         in_download.set(turn)
-        return await self._chain.download(self._send, turn.request)
+        request = turn.request
+        if turn.entry is None and (errand := turn.host.robots.errands.get(request.url)):
+            request.meta.setdefault(NETWORK, errand.network)
+        network = turn.network = self.guard.led_from(request)  # That stays if it fails.
+        answer = await self._chain.download(partial(self._send, turn), request)
+        if turn.passed_gate_at is None and turn.network != network_of_host(turn.host.name):
+            turn.network = PUBLIC  # A cache has answered, and knows no address.
+        if isinstance(answer, Request) and (turn.passed_gate_at or "redirect_urls" in answer.meta):
+            answer.meta[NETWORK] = network if answer.url == request.url else turn.network
+        return answer
 
-    async def _send(self, request: Request) -> Response:
+    async def _send(self, turn: Turn, request: Request) -> Response:
         tell = partial(self.signals.send_catch_log, request=request, spider=self.crawler.spider)
         tell(signals.request_reached_downloader)
         try:
             response = await self.handlers.download_request_async(request)
+            turn.network = self.guard.served_from(turn.host.name, request, response)
             tell(signals.response_downloaded, response=response)
             return response
         finally:

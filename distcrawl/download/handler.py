@@ -11,7 +11,6 @@ import ipaddress
 import os
 import ssl
 import time
-from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -38,7 +37,7 @@ from scrapy.utils._download_handlers import (
 from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.ssl import _make_ssl_context
 
-from distcrawl.download.guard import REMEDY, Refused, allowed_addresses
+from distcrawl.download.guard import REMEDY, Refused
 from distcrawl.download.limits import OTHER_FILES, open_file_limit
 from distcrawl.download.pool import Connection, Endpoint, Pool
 from distcrawl.download.reader import ResponseReader
@@ -97,8 +96,8 @@ class HttpHandler(BaseDownloadHandler):
 
     async def _through_proxy(self, request: Request, turn: Turn | None) -> Response:
         with contextlib.suppress(CannotResolveHostError):  # Perhaps only the proxy can resolve it.
-            host = queue_of(request.url)
-            allowed = await self._allowed_addresses(host)
+            host, guard = queue_of(request.url), self._node.kit.guard
+            allowed = await guard.addresses(host, guard.led_from(request))
             if len(allowed) < len(await self._node.resolver.addresses(host)):
                 raise Refused(f"refused: the proxy could choose a private address ({REMEDY})")
         if self._proxy_handler is None:  # Importing it takes a tenth of a second.
@@ -115,7 +114,7 @@ class HttpHandler(BaseDownloadHandler):
         url = rooted(request.url) or request.url
         tls, host, port, authority = _server(origin_of(url))
         source = normalize_bind_address(request.meta.get("bindaddress") or self._source)
-        endpoint = Endpoint(tls, host, port, source)
+        endpoint = Endpoint(tls, host, port, source, self._node.kit.guard.led_from(request))
         head = _head(request, authority, target_of(url).partition("#")[0])
         connection = self._pool.take(endpoint) or await self._connect(endpoint)
         try:
@@ -155,11 +154,8 @@ class HttpHandler(BaseDownloadHandler):
             stop_download=watcher.stop,
         )
 
-    async def _allowed_addresses(self, host: str) -> Sequence[str]:
-        return await allowed_addresses(host, self._node.resolver, self._node.kit.crawl)
-
     async def _connect(self, endpoint: Endpoint) -> Connection:
-        *others, last = await self._allowed_addresses(endpoint.host)
+        *others, last = await self._node.kit.guard.addresses(endpoint.host, endpoint.network)
         for address in others:
             try:
                 async with asyncio.timeout(TIME_PER_ADDRESS):

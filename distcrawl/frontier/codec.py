@@ -11,14 +11,18 @@ from scrapy import Request, Spider
 
 from distcrawl.frontier.packing import pack, unpack
 from distcrawl.frontier.sixbits import squeeze, unsqueeze
-from distcrawl.frontier.targets import queue_of
+from distcrawl.frontier.targets import network_of_host, queue_of, spelt_network
 from distcrawl.store.values import MAX_DEPTH, MAX_PAYLOAD, MAX_PRIORITY, Entry
+from distcrawl.web.networks import NETWORK, NETWORKS
 
-# The bits of a link's first byte. MessagePack's first byte is above.
+# The bits of a payload's first byte. With no network, a request in full has no such byte.
 _SCHEMES, _SQUEEZED = {0: "http://", 1: "https://", 4: "gnutella://"}, 2
 _SCHEME_BITS = {scheme.removesuffix("://"): bits for bits, scheme in _SCHEMES.items()}
-_LAST_OF_LINKS = max(_SCHEMES) | _SQUEEZED
-_LINK_META = {"verbatim_url", "depth", "referer"}
+_IN_FULL = 5  # In place of a scheme: MessagePack follows.
+_NETWORK_BITS = {network: place << 3 for place, network in enumerate(NETWORKS, 1)} | {None: 0}
+_NETWORK_OF = {bits: network for network, bits in _NETWORK_BITS.items()}
+_LOW_BITS, _FIRST_OF_MSGPACK = 7, 0x80
+_LINK_META = ({"verbatim_url", "depth", "referer", NETWORK}, {"verbatim_url", "depth", "referer"})
 # These describe one attempt. Proxy settings are the node's, and may hold a password.
 _ATTEMPT_META = ("download_latency", "found_again", "playwright_page")
 _HISTORY_META = ("retry_times", "refused_at", "redirect_urls", "redirect_times", "redirect_ttl")
@@ -29,10 +33,26 @@ class UnstorableRequest(ValueError):
     pass
 
 
-def link_request(url: str, depth: int, referer: str | None, priority: int = 0) -> Request:
-    """For a normalised URL, which Scrapy must then leave as it is."""
+def link_request(
+    url: str, depth: int, referer: str | None, priority: int = 0, *, network: str | None = None
+) -> Request:
+    """For a normalised URL, which Scrapy must then leave as it is.
+
+    `network` is that of the page that links to it. A seed stands for itself.
+    """
     meta = {"verbatim_url": True, "depth": depth, "referer": referer}
+    if network or not referer:
+        meta[NETWORK] = network or spelt_network(url)
     return Request(url, meta=meta, priority=priority)
+
+
+def crossing_fingerprint(fingerprint: bytes, network: str) -> bytes:
+    """For a link to a host whose spelling is not of the link's network.
+
+    Whether it may be fetched depends on who links to it. Under one fingerprint for all, a link
+    that is refused would mark the URL as seen for one that is not.
+    """
+    return xxhash.xxh3_64_digest(fingerprint + network.encode())
 
 
 class Fingerprinter:
@@ -46,8 +66,14 @@ class Fingerprinter:
 
 
 class Codec:
-    def __init__(self, spider: Spider, fingerprint: Callable[[Request], bytes]) -> None:
+    def __init__(
+        self,
+        spider: Spider,
+        fingerprint: Callable[[Request], bytes],
+        is_open: Callable[[str], bool] = lambda host: False,
+    ) -> None:
         self._spider = spider
+        self._is_open = is_open
         self._fingerprint = fingerprint
         self._method_names: dict[object, str] = {}
 
@@ -62,9 +88,13 @@ class Codec:
             raise UnstorableRequest(f"{request} is larger than {MAX_PAYLOAD:,} bytes")
         if not isinstance(depth := request.meta.get("depth", 0), int) or depth < 0:
             raise UnstorableRequest(f"{request} cannot be stored: its depth is {depth!r}")
+        fingerprint = secrets.token_bytes(8) if request.dont_filter else self.fingerprint(request)
+        network = request.meta.get(NETWORK)
+        if network and network != network_of_host(host) and not self._is_open(host):
+            fingerprint = crossing_fingerprint(fingerprint, network)
         return Entry(
             host,
-            secrets.token_bytes(8) if request.dont_filter else self.fingerprint(request),
+            fingerprint,
             min(depth, MAX_DEPTH),
             max(-MAX_PRIORITY, min(request.priority, MAX_PRIORITY)),
             payload,
@@ -72,19 +102,29 @@ class Codec:
 
     def decode(self, entry: Entry) -> Request:
         payload = entry.payload
-        if payload[0] > _LAST_OF_LINKS:
-            request = self._from_fields(payload)
+        form, network = payload[0] & _LOW_BITS, _NETWORK_OF.get(payload[0] & ~_LOW_BITS)
+        if (is_bare := payload[0] >= _FIRST_OF_MSGPACK) or form == _IN_FULL:
+            request = self._from_fields(payload if is_bare else payload[1:])
             request.meta.setdefault("depth", entry.depth)
+            if network:
+                request.meta[NETWORK] = network
         else:
-            text = unsqueeze(payload[2:]) if payload[0] & _SQUEEZED else payload[2:]
+            text = unsqueeze(payload[2:]) if form & _SQUEEZED else payload[2:]
             rest, _, referer_rest = text.decode().partition("\n")
-            url = _SCHEMES[payload[0] & ~_SQUEEZED] + entry.host + rest
+            url = _SCHEMES[form & ~_SQUEEZED] + entry.host + rest
             referer = url[: payload[1]] + referer_rest
-            request = link_request(url, entry.depth, referer or None)
+            request = link_request(url, entry.depth, referer or None, network=network)
             request.priority = 0 if entry.again else entry.priority
         if entry.again:
             request.meta["found_again"] = True
         return request
+
+    def crosses(self, entry: Entry, request: Request) -> bool:
+        """Whether it is queued under a `crossing_fingerprint`."""
+        network = request.meta.get(NETWORK)
+        if network is None or network == network_of_host(entry.host):
+            return False
+        return entry.fingerprint == crossing_fingerprint(self.fingerprint(request), network)
 
     def afresh(self, entry: Entry) -> Entry:
         """As it should be queued by a later `distcrawl retry`."""
@@ -105,7 +145,7 @@ class Codec:
         """Most of a frontier is plain links, so they leave out the host, and what the referer
         shares with the URL."""
         if (
-            request.meta.keys() != _LINK_META
+            request.meta.keys() not in _LINK_META
             or type(request) is not Request
             or request.method != "GET"
             or request.callback
@@ -124,6 +164,7 @@ class Codec:
             return None
         shared = _shared_start(url, referer, len(start))
         text = f"{url[len(start) :]}\n{referer[shared:]}".encode()
+        scheme |= _NETWORK_BITS[request.meta.get(NETWORK)]
         if squeezed := squeeze(text):
             return bytes((scheme | _SQUEEZED, shared)) + squeezed
         return bytes((scheme, shared)) + text
@@ -131,7 +172,7 @@ class Codec:
     def _in_full(self, request: Request) -> bytes:
         fields = {name: getattr(request, name) for name in request.attributes}
         fields["headers"] = dict(request.headers)
-        left_out: tuple[str, ...] = _ATTEMPT_META
+        left_out: tuple[str, ...] = (*_ATTEMPT_META, NETWORK)
         if "_scheme_proxy" in request.meta:
             left_out += _NODE_PROXY_META
             fields["headers"].pop(b"Proxy-Authorization", None)
@@ -153,7 +194,8 @@ class Codec:
                 f"{request} cannot be stored: {error}. Callbacks must be methods of the spider, "
                 "and meta and cb_kwargs must hold data, items or dataclasses"
             ) from None
-        return payload
+        bits = _NETWORK_BITS[request.meta.get(NETWORK)]
+        return bytes([_IN_FULL | bits]) + payload if bits else payload
 
     def _name_of(self, method: Any, role: str) -> str:
         """Scrapy's own way looks through all of the spider, and runs its properties, each time."""

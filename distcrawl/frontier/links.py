@@ -29,9 +29,6 @@ class KnownLinks:
             self._young, self._old = {}, young
         return fresh
 
-    def forget(self) -> None:
-        self._young, self._old = {}, {}
-
 
 class Outbox:
     """What must reach the store before the pages that found it are settled.

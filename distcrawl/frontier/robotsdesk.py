@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import Any
 
 from scrapy import Request
 from scrapy.http.request import NO_CALLBACK
@@ -18,6 +19,7 @@ from distcrawl.frontier.robotsfiles import (
     Unknown,
     Unreachable,
 )
+from distcrawl.frontier.targets import spelt_network
 from distcrawl.notices import notices
 from distcrawl.tasks import Crew
 from distcrawl.web.robots import Rules
@@ -55,16 +57,16 @@ class RobotsDesk:
         self._retries = retries
         mail.readers |= {ASK: self._asked, ANSWER: self._answered}
 
-    def rules_for(self, host: Host, url: str) -> Rules | Unreachable | None:
-        """None if they are not here yet; the host then waits for them."""
-        origin = origin_of(url)
-        found = host.robots.look_up(origin, self._agent(), self._clock())
+    def rules_for(self, host: Host, url: str, network: str = "") -> Rules | Unreachable | None:
+        """None if they are not here yet; the host then waits. `network` is what led to the URL."""
+        origin, network = origin_of(url), network or spelt_network(url)
+        found = host.robots.look_up(origin, self._agent(), self._clock(), network)
         if isinstance(found, Unknown):
             host.robots.awaited = found.url
             if host_of(found.url) == host.name:
-                host.robots.errands.setdefault(found.url, Errand())
+                host.robots.errands.setdefault(found.url, Errand(found.network))
             else:
-                self._crew.spawn(self._ask_until_answered(host, found.url))
+                self._crew.spawn(self._ask_until_answered(host, *found))
             return None
         if isinstance(found, Rules):
             if found.crawl_delay > host.pace.crawl_delay:
@@ -77,7 +79,8 @@ class RobotsDesk:
 
     def next_errand(self, host: Host) -> str | None:
         while url := host.robots.next_errand():
-            if (hop := host.robots.fresh_hop(url, self._clock())) is None:
+            network = host.robots.errands[url].network
+            if (hop := host.robots.fresh_hop(url, self._clock(), network)) is None:
                 return url
             self._finish(host, url, hop)
         return None
@@ -88,15 +91,15 @@ class RobotsDesk:
             hop = Hop(Reply.UNREACHABLE, reason.encode(), self._clock() + UNREACHABLE_LIFETIME)
             self._finish(host, url, host.robots.learn(url, hop))
 
-    def fetched(self, host: Host, url: str, reply: Reply, content: bytes) -> None:
+    def fetched(
+        self, host: Host, url: str, reply: Reply, content: bytes, network: str = ""
+    ) -> None:
         errand = host.robots.errands[url]
         errand.attempts += 1
-        if reply == Reply.UNREACHABLE and errand.attempts <= self._retries:
-            return
         lifetime = UNREACHABLE_LIFETIME if reply == Reply.UNREACHABLE else LIFETIME
-        self._finish(
-            host, url, self._learn(host, url, Hop(reply, content, self._clock() + lifetime))
-        )
+        hop = Hop(reply, content, self._clock() + lifetime, network or errand.network)
+        if reply != Reply.UNREACHABLE or hop.is_refusal or errand.attempts > self._retries:
+            self._finish(host, url, self._learn(host, url, hop))
 
     def _finish(self, host: Host, url: str, hop: Hop) -> None:
         for asker in host.robots.errands.pop(url).askers:
@@ -119,21 +122,21 @@ class RobotsDesk:
         if crawl_delay >= NOTABLE_WAIT:
             notices.warning(f"{host.name} asks for Crawl-delay: {crawl_delay:g} s, which is kept.")
 
-    async def _ask_until_answered(self, host: Host, url: str) -> None:
+    async def _ask_until_answered(self, host: Host, url: str, network: str) -> None:
         while host.robots.awaited == url and not host.closed:
-            self._mail.send(ASK, host_of(url), url, host.name)
+            self._mail.send(ASK, host_of(url), url, host.name, network)
             await asyncio.sleep(ASK_AGAIN_AFTER)
 
-    def _asked(self, name: str, url: str, asker: str) -> None:
+    def _asked(self, name: str, url: str, asker: str, network: str) -> None:
         if host := self._hosts.activate(name):
-            if hop := host.robots.fresh_hop(url, self._clock()):
+            if hop := host.robots.fresh_hop(url, self._clock(), network):
                 self._mail.send(ANSWER, asker, url, *hop)
             else:
-                host.robots.errands.setdefault(url, Errand()).askers.add(asker)
+                host.robots.errands.setdefault(url, Errand(network)).askers.add(asker)
             self._schedule(host)
 
-    def _answered(self, name: str, url: str, reply: int, content: bytes, expires: float) -> None:
+    def _answered(self, name: str, url: str, *hop: Any) -> None:
         host = self._hosts.active.get(name)
         if host and host.robots.awaited == url:
-            self._learn(host, url, Hop(reply, content, expires))
+            self._learn(host, url, Hop(*hop))
             self._schedule(host)

@@ -11,11 +11,13 @@ from typing import NamedTuple
 import msgpack
 from cachetools import LRUCache
 
+from distcrawl.frontier.targets import spelt_network
 from distcrawl.web.robots import MAX_BYTES, Rules
 
 LIFETIME = 86_400.0
 UNREACHABLE_LIFETIME = 600.0
 MOST_REDIRECTS = 5
+REFUSED = "refused:"  # Starts the reason that the guard on private addresses gives.
 PARSED_BYTES_KEPT = 4 << 20  # Of the files. Parsed, they take some ten times as much.
 
 
@@ -29,10 +31,16 @@ class Hop(NamedTuple):
     reply: int
     content: bytes
     expires: float  # By the store's clock.
+    network: str = ""  # That it came from, or was refused to. An earlier release stored none.
+
+    @property
+    def is_refusal(self) -> bool:
+        return self.reply == Reply.UNREACHABLE and self.content.startswith(REFUSED.encode())
 
 
 class Unknown(NamedTuple):
     url: str
+    network: str  # Of what leads to it.
 
 
 class Unreachable(NamedTuple):
@@ -43,6 +51,7 @@ class Unreachable(NamedTuple):
 class Errand:
     """A hop that is yet to be fetched."""
 
+    network: str  # Of what leads to it.
     askers: set[str] = field(default_factory=set)  # Other hosts whose robots.txt leads here.
     attempts: int = 0
     under_way: bool = False
@@ -69,20 +78,30 @@ class RobotsFiles:
         self.mapped: tuple[str, ...] = ()  # Origins whose sitemaps have been queued.
         self.awaited: str | None = None  # The hop without which the host's queue cannot go on.
 
-    def fresh_hop(self, url: str, now: float) -> Hop | None:
+    def fresh_hop(self, url: str, now: float, network: str) -> Hop | None:
         hop = self.hops.get(url)
-        return hop if hop and now < hop.expires else None
+        if hop is None or now >= hop.expires or (hop.network != network and hop.is_refusal):
+            return None
+        return hop
 
-    def look_up(self, origin: str, agent: str, now: float) -> Rules | Unknown | Unreachable:
+    def network_of(self, url: str) -> str:
+        """Of the last hop, for a robots.txt whose rules are known."""
+        while (hop := self.hops[url]).reply == Reply.REDIRECT:
+            url = hop.content.decode()
+        return hop.network or spelt_network(url)
+
+    def look_up(
+        self, origin: str, agent: str, now: float, network: str = ""
+    ) -> Rules | Unknown | Unreachable:
         url = f"{origin}/robots.txt"
         for _ in range(MOST_REDIRECTS + 1):
-            if (hop := self.fresh_hop(url, now)) is None:
-                return Unknown(url)
+            if (hop := self.fresh_hop(url, now, network)) is None:
+                return Unknown(url, network)
             if hop.reply == Reply.RULES:
                 return _rules(hop.content, agent)
             if hop.reply == Reply.UNREACHABLE:
                 return Unreachable(hop.content.decode())
-            url = hop.content.decode()
+            url, network = hop.content.decode(), hop.network or spelt_network(url)
         return _rules(b"", agent)
 
     def learn(self, url: str, hop: Hop) -> Hop:

@@ -77,20 +77,24 @@ class Supply:
                 continue
             if self._budget.used_up:
                 host.leases.sort(key=self._budget.covers, reverse=True)
-            if request := self._vet(host, host.leases[0]):
-                return Job(request, host.leases[0], self._crawl.orders.revision)
+            entry = host.leases[0]
+            if request := await self._vet(host, entry):
+                return Job(request, entry, self._crawl.orders.revision)
 
-    def _vet(self, host: Host, entry: Entry) -> Request | None:
+    async def _vet(self, host: Host, entry: Entry) -> Request | None:
         """None if the entry was settled, or if its host now waits for robots.txt."""
         request: Request | None = None
+        verdict: Verdict | None = None
         try:
             request = self._codec.decode(entry)
-            verdict = self._vetting.verdict(host, entry, request)
+            if self._codec.crosses(entry, request):
+                verdict = await self._vetting.crossing_verdict(entry, request)
+            verdict = verdict or self._vetting.verdict(host, entry, request)
         except UnstorableRequest as error:
             verdict = Verdict(Outcome.FAILED, f"cannot be read from the store: {error}")
         policy = self._crawl.policy_for(host.name)
         if request and not verdict and (url := url_for_robots(request, policy)):
-            rules = self._robots.rules_for(host, url)
+            rules = self._robots.rules_for(host, url, self._vetting.led_from(request))
             if rules is None:
                 return None
             if isinstance(rules, Unreachable):
@@ -102,7 +106,8 @@ class Supply:
         if self._is_guest and request and request.errback and verdict.outcome in _ERRORS:
             request.meta[VERDICT] = verdict
             return request
-        self._ledger.close(host, host.leases.pop(0), request, *verdict)
+        host.leases.remove(entry)
+        self._ledger.close(host, entry, request, *verdict)
         return None
 
     async def _refill(self, host: Host) -> None:

@@ -1,12 +1,14 @@
 """Where a request goes, for URLs that no spider of ours has normalised."""
 
 import re
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 import xxhash
 from scrapy import Request
 
 from distcrawl.policy import Policy
+from distcrawl.web.networks import PUBLIC, kind_opened_by
 from distcrawl.web.urls import host_of
 
 NO_SERVER = ".invalid"  # Ends the names under which `data:` and `file:` requests queue.
@@ -31,6 +33,16 @@ def url_for_robots(request: Request, policy: Policy) -> str | None:
     """None if robots.txt has no say in the request."""
     is_bound = policy.obey_robots and not request.meta.get(EXEMPT)
     return rooted(request.url) if is_bound else None
+
+
+def spelt_network(url: str) -> str:
+    """The network that a URL names by its spelling alone."""
+    return network_of_host(queue_of(url))
+
+
+@lru_cache(maxsize=4096)
+def network_of_host(host: str) -> str:
+    return (host and kind_opened_by(host)) or PUBLIC
 
 
 def queue_of(url: str) -> str:

@@ -14,6 +14,7 @@ from distcrawl.frontier.addresses import AddressTurn
 from distcrawl.frontier.hosts import Host
 from distcrawl.frontier.robotsfiles import Reply
 from distcrawl.store.values import Entry, Outcome
+from distcrawl.web.networks import PUBLIC
 
 Result = Response | Request | BaseException
 
@@ -58,7 +59,8 @@ class Turn:
     is_sent: bool = False
     answered_at: float | None = None  # When its response was whole, if the handler says.
     missed: bool = False
-    robots_reply: tuple[Reply, bytes] | None = None
+    network: str = PUBLIC  # Of its response: the guard lets it lead to that one.
+    robots_reply: tuple[Reply, bytes, str] | None = None
     outcome: Outcome = Outcome.PAGE
     reason: str = ""
 

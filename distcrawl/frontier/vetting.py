@@ -15,6 +15,7 @@ from distcrawl.frontier.suspects import DEATHS_TO_SET_ASIDE
 from distcrawl.frontier.targets import rooted
 from distcrawl.notices import notices
 from distcrawl.store.values import Entry, Outcome
+from distcrawl.web.networks import NETWORK, PUBLIC, kind_of_address
 from distcrawl.web.urls import host_of
 
 MOST_TRAP_NOTICES = 10
@@ -29,6 +30,7 @@ class Vetting:
     def __init__(self, kit: Equipment) -> None:
         self._kit = kit
         self._crawl = kit.crawl
+        self.led_from = kit.guard.led_from
         self._finding_servers = asyncio.Lock()
         self._traps_told: set[tuple[str, str]] = set()
 
@@ -46,6 +48,18 @@ class Vetting:
         host.place = (
             Place.SEED_SERVER if is_near else Place.ELSEWHERE if addresses else Place.UNKNOWN
         )
+
+    async def crossing_verdict(self, entry: Entry, request: Request) -> Verdict | None:
+        """If any page may lead to its host, it is queued like their links, and so fetched once."""
+        kit = self._kit
+        if not kit.guard.is_open(entry.host):
+            addresses = await self._addresses(entry.host)
+            if not addresses or any(map(kind_of_address, addresses)):
+                return None
+            request = request.replace(meta=request.meta | {NETWORK: PUBLIC})
+        plain = kit.codec.encode(request)._replace(fingerprint=kit.codec.fingerprint(request))
+        kit.outbox.entries.append(plain)
+        return Verdict(Outcome.PASSED_ON)
 
     def verdict(self, host: Host, entry: Entry, request: Request) -> Verdict | None:
         kit, crawl, policy = self._kit, self._crawl, self._crawl.policy_for(host.name)

@@ -11,7 +11,6 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.utils._download_handlers import normalize_bind_address
 
-from distcrawl.download.guard import allowed_addresses
 from distcrawl.gnutella import ProtocolError
 from distcrawl.gnutella.addresses import address_in, port_of
 from distcrawl.gnutella.browse import LONGEST_BODY, BrowseReader, browse_request
@@ -96,8 +95,8 @@ class GnutellaHandler(BaseDownloadHandler):
 
     async def _exchange(self, request: Request, words: bytes, reader: Reader) -> Exception | None:
         """Gives what the peer did wrong, if anything."""
-        node = self._node
-        ip, *_ = await allowed_addresses(host_of(request.url), node.resolver, node.kit.crawl)
+        node, guard = self._node, self._node.kit.guard
+        ip, *_ = await guard.addresses(host_of(request.url), guard.led_from(request))
         if turn := node.turn_of(request):
             turn.send()  # Before connecting, since servents count connections.
         exchange = Exchange(words, reader)

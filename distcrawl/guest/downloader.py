@@ -12,14 +12,15 @@ from scrapy.exceptions import (
 from scrapy.http import Response
 from twisted.internet.defer import Deferred
 
+from distcrawl.download.asides import in_download
 from distcrawl.download.downloader import Downloader
 from distcrawl.frontier.supply import VERDICT
-from distcrawl.frontier.targets import queue_of
+from distcrawl.frontier.targets import spelt_network
 from distcrawl.frontier.turn import Result, Turn
 from distcrawl.guest.arguments import arguments_of
 from distcrawl.guest.origin import Origin, current_origin
-from distcrawl.node import Node
 from distcrawl.store.values import Outcome
+from distcrawl.web.networks import NETWORK
 
 # A host that fails for robots.txt is asked for nothing else, so errbacks hear of that failure.
 _ERRORS = {
@@ -47,9 +48,14 @@ class GuestDownloader(Downloader):
 
     def _asking_page(self, request: Request) -> Turn | None:
         origin = current_origin.get()
-        # A server chooses where a redirect leads, so only the first URL counts as a seed.
-        if origin and not origin.turn and "redirect_urls" not in request.meta:
-            Node.of(self.crawler).open_network_of(queue_of(request.url))
+        outer = in_download.get()
+        if outer:  # A middleware asks, on behalf of its own request.
+            network = outer.network if outer.passed_gate_at else self.guard.led_from(outer.request)
+            request.meta.setdefault(NETWORK, network)
+        elif origin and "redirect_urls" not in request.meta:  # A redirect is marked already.
+            request.meta[NETWORK] = (
+                origin.turn.network if origin.turn else spelt_network(request.url)
+            )
         return origin.turn if origin else None
 
     def _deliver(self, turn: Turn, result: Result, done: Deferred[Response | Request]) -> None:

@@ -11,12 +11,13 @@ from twisted.python.failure import Failure
 
 from distcrawl.errors import CrawlError
 from distcrawl.frontier.scheduler import Scheduler
-from distcrawl.frontier.targets import queue_of
+from distcrawl.frontier.targets import spelt_network
 from distcrawl.guest.downloader import GuestDownloader
 from distcrawl.guest.feeder import Feeder
 from distcrawl.guest.origin import current_origin
 from distcrawl.notices import notices
 from distcrawl.plan import Plan
+from distcrawl.web.networks import NETWORK
 
 # A crawl is made with seeds. This one stands for `start()`, and is never fetched.
 START = "http://start.invalid/"
@@ -64,23 +65,23 @@ class GuestScheduler(Scheduler):
             )
 
     def enqueue(self, request: Request) -> bool:
-        kit = self._node.kit
+        kit, origin = self._node.kit, current_origin.get()
+        if not (origin and origin.turn):  # A start request is a seed.
+            request.meta[NETWORK] = spelt_network(request.url)
+        elif origin.response is not None or NETWORK not in request.meta:  # Else it is a redirect.
+            request.meta[NETWORK] = origin.turn.network
         fingerprint = kit.codec.fingerprint(request)
         if request.dont_filter:
             return self._store(request, fingerprint)
         # It counts as known only if it could be stored.
-        known = kit.known_links
-        return bool(
-            known.fresh([fingerprint.hex()], 0, lambda _: self._store(request, fingerprint))
-        )
+        known, key = kit.known_links[request.meta[NETWORK]], fingerprint.hex()
+        return bool(known.fresh([key], 0, lambda _: self._store(request, fingerprint)))
 
     def _store(self, request: Request, fingerprint: bytes) -> bool:
         kit, origin = self._node.kit, current_origin.get()
         entry = kit.codec.encode(request)
         if origin and request.dont_filter:
             entry = entry._replace(fingerprint=origin.name_request(fingerprint))
-        if not (origin and origin.turn):
-            self._node.open_network_of(queue_of(request.url))
         kit.outbox.entries.append(entry)
         return True
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from distcrawl.frontier.targets import spelt_network
 from distcrawl.recrawl.changes import Change
 from distcrawl.results.journal import Kind, Line, scan_all
 
@@ -39,6 +40,7 @@ class Visit(NamedTuple):
     version: dict[str, str]
     round: int  # 0 for the first crawl.
     change: str | None
+    network: str  # Of the page that led to it.
 
 
 class History:
@@ -67,7 +69,10 @@ class History:
         for url, time, depth, packed in self._database.execute(query):
             visit = orjson.loads(packed)
             number, change = visit.get("round", 0), visit.get("change")
-            yield Visit(url, time, depth, visit["referer"], visit["version"], number, change)
+            network = visit.get("network") or spelt_network(url)
+            yield Visit(
+                url, time, depth, visit["referer"], visit["version"], number, change, network
+            )
 
     def counts(self) -> dict[Change, int]:
         """Of the last recrawl."""

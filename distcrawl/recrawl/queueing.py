@@ -61,7 +61,7 @@ def _entries(history: History, choice: Choice, number: int) -> Iterator[Entry]:
     codec = Codec(Spider("recrawl"), Fingerprinter().fingerprint)
     for visit in history.visits():
         if choice.takes(visit, number):
-            request = link_request(visit.url, visit.depth, visit.referer)
+            request = link_request(visit.url, visit.depth, visit.referer, network=visit.network)
             request.meta[REVISIT] = Revisit(url=visit.url, round=number, version=visit.version)
             if visit.version == SITEMAP:
                 request.meta.update(sitemap=1, download_maxsize=MAX_BYTES)

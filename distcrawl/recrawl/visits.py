@@ -14,6 +14,8 @@ from scrapy import Request
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.frontier.codec import Codec, link_request
 from distcrawl.frontier.links import Outbox
+from distcrawl.frontier.robotsfiles import REFUSED
+from distcrawl.frontier.targets import spelt_network
 from distcrawl.neardup.sieve import page_key
 from distcrawl.recrawl.changes import Change
 from distcrawl.recrawl.revisit import (
@@ -27,6 +29,7 @@ from distcrawl.recrawl.revisit import (
 )
 from distcrawl.results.journal import Journal, Kind
 from distcrawl.store.values import FETCHED, Entry, Outcome
+from distcrawl.web.networks import NETWORK
 
 WITHDRAWN_AT_ONCE = 200
 
@@ -58,7 +61,10 @@ class Visits:
             is_new = number and version != SITEMAP
             self._note(request, url, version, Change.NEW if is_new else None, number)
         elif outcome not in (*FETCHED, Outcome.REQUEUED) and self._crawl.policy.neardup_enabled:
-            self._unfile(url)  # It may have been filed just before a crash.
+            # A link from another network may have fetched the same URL.
+            may_have_twin = REFUSED in reason or self._codec.crosses(entry, request)
+            if not may_have_twin:
+                self._unfile(url)  # It may have been filed just before a crash.
 
     def not_modified(self, request: Request, revisit: Revisit, validators: Version) -> None:
         self._answered.add(request)
@@ -82,7 +88,9 @@ class Visits:
 
     def _as_revisit(self, entry: Entry) -> Entry:
         old = self._codec.decode(entry)
-        request = link_request(old.url, entry.depth, old.meta.get("referer"))
+        request = link_request(
+            old.url, entry.depth, old.meta.get("referer"), network=old.meta.get(NETWORK)
+        )
         request.meta[REVISIT] = Revisit(
             url=old.url, round=self._crawl.orders.recrawls, version=None
         )
@@ -116,6 +124,8 @@ class Visits:
     ) -> None:
         meta = request.meta
         visit = {"url": url, "depth": meta["depth"], "referer": meta["referer"], "version": version}
+        if (network := meta.get(NETWORK)) and network != spelt_network(url):
+            visit["network"] = network
         if number:
             visit |= {"round": number, "change": change, **more}
         if change:

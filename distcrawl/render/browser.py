@@ -11,7 +11,7 @@ import logging
 from typing import Any
 
 from cachetools import TTLCache
-from playwright.async_api import Error, Page, Route
+from playwright.async_api import Error, Frame, Page, Route
 from playwright.async_api import Request as BrowserRequest
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -25,8 +25,10 @@ from scrapy_playwright.page import PageMethod
 
 from distcrawl.download.asides import in_download
 from distcrawl.errors import CrawlError
-from distcrawl.frontier.turn import TurnMissed
+from distcrawl.frontier.targets import queue_of
+from distcrawl.frontier.turn import Turn, TurnMissed
 from distcrawl.node import Node
+from distcrawl.web.networks import NETWORK, PUBLIC
 
 logger = logging.getLogger(__name__)
 
@@ -44,15 +46,16 @@ class Browser:
         self.crawler = crawler
         self.handler = ScrapyPlaywrightDownloadHandler(crawler)
         self.handler.config.launch_options = launch_options
-        self.kept: TTLCache[str, Response] = TTLCache(
+        self.kept: TTLCache[tuple[str, str], Response] = TTLCache(
             KEPT_BYTES, KEPT_SECONDS, getsizeof=lambda response: len(response.body) + 1024
         )
         self._launch: asyncio.Task[None] | None = None
 
-    async def render(self, request: Request, response: Response, timeout: float) -> Response:
+    async def render(self, turn: Turn, response: Response, timeout: float) -> Response:
         self._launch = self._launch or asyncio.create_task(self._start())
         await asyncio.shield(self._launch)
-        tab = _Tab(self, request, response)
+        request = turn.request
+        tab = _Tab(self, turn, response)
         meta = request.meta | {"playwright": True, "playwright_page_init_callback": tab.open}
         meta.pop("playwright_page", None)  # Each page has a tab of its own.
         if not request.meta.get("playwright"):  # Chosen by RENDER_PATTERN.
@@ -102,13 +105,15 @@ async def _settle(page: Page, timeout: float) -> None:
 
 
 class _Tab:
-    def __init__(self, browser: Browser, request: Request, response: Response) -> None:
+    def __init__(self, browser: Browser, turn: Turn, response: Response) -> None:
         self.page: Page | None = None
         self.ways_out: list[str] = []  # Where scripts wanted to go. They are followed as links.
         self.is_cut_short = False  # By a stop or a pause, so the page is to be done again.
-        self.is_kept = bool(request.meta.get("playwright_include_page"))
+        self.is_kept = bool(turn.request.meta.get("playwright_include_page"))
         self._browser = browser
-        self._request = request
+        self._turn = turn
+        self._request = turn.request
+        self._public: set[Frame] = set()  # Frames that have left the page's network.
         self._document: Response | None = response
         self._downloads: set[asyncio.Task[Response]] = set()
 
@@ -154,15 +159,30 @@ class _Tab:
         abort = self._browser.handler.abort_request
         if abort and await ensure_awaitable(abort(asked)):
             return None
-        kept = self._browser.kept
+        kept, network = self._browser.kept, self._network_of(asked.frame)
         if asked.resource_type not in SHARED:
-            return await self._download(asked)
-        response = kept.get(asked.url) or await self._download(asked)
+            response = await self._download(asked, network)
+            if response and asked.is_navigation_request():
+                self._note_document(asked.frame, response)
+            return response
+        response = kept.get((network, asked.url)) or await self._download(asked, network)
         if response and response.status == 200 and len(response.body) < KEPT_BYTES // 4:
-            kept.setdefault(asked.url, response)
+            kept.setdefault((network, asked.url), response)
         return response
 
-    async def _download(self, asked: BrowserRequest) -> Response | None:
+    def _network_of(self, frame: Frame | None) -> str:
+        while frame and frame not in self._public:
+            frame = frame.parent_frame
+        return PUBLIC if frame else self._turn.network
+
+    def _note_document(self, frame: Frame, response: Response) -> None:
+        guard = Node.of(self._browser.crawler).kit.guard
+        if guard.served_from(queue_of(response.url), self._request, response) != self._turn.network:
+            self._public.add(frame)
+            if frame.parent_frame is None:
+                self._turn.network = PUBLIC
+
+    async def _download(self, asked: BrowserRequest, network: str) -> Response | None:
         meta = {key: self._request.meta[key] for key in INHERITED_META if key in self._request.meta}
         request = Request(
             asked.url,
@@ -170,7 +190,7 @@ class _Tab:
             method=asked.method,
             headers={k: v for k, v in asked.headers.items() if not k.startswith(_OWN_HEADERS)},
             body=asked.post_data_buffer,
-            meta=meta | {"allow_offsite": True},
+            meta=meta | {"allow_offsite": True, NETWORK: network},
         )
         download = asyncio.create_task(self._browser.crawler.engine.download_async(request))
         self._downloads.add(download)

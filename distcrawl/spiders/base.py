@@ -19,6 +19,7 @@ from distcrawl.recrawl.revisit import revisit_of
 from distcrawl.spiders.inorder import handle_output_in_order
 from distcrawl.spiders.linkmemory import LinkMemory
 from distcrawl.store.values import MAX_DEPTH
+from distcrawl.web.networks import PUBLIC
 
 
 class LinkSpider(Spider):
@@ -56,9 +57,13 @@ class LinkSpider(Spider):
     async def start(self) -> AsyncIterator[Request]:
         """The cluster queues the seeds. This goes on from where a smaller max_depth stopped."""
         limit = self.node.kit.crawl.policy.max_depth
-        for url, depth, links in self._memory.at_edge(MAX_DEPTH if limit is None else limit):
-            for request in self._follow(url, depth, links):
+        for page in self._memory.at_edge(MAX_DEPTH if limit is None else limit):
+            for request in self._follow(*page):
                 yield request
+
+    def _network_of(self, response: Response) -> str:
+        turn = self.node.turn_of(response.request)
+        return turn.network if turn else PUBLIC
 
     def _provenance(self, response: Response) -> dict[str, Any]:
         kit = self.node.kit
@@ -69,27 +74,31 @@ class LinkSpider(Spider):
             "node": kit.name,
         }
 
-    def _follow(self, referer: str, depth: int, links: Sequence[str]) -> Iterable[Request]:
+    def _follow(
+        self, referer: str, depth: int, links: Sequence[str], network: str
+    ) -> Iterable[Request]:
         kit = self.node.kit
         limit = kit.crawl.policy.max_depth
         if limit is not None and depth >= limit:
             return []
-        fresh = kit.known_links.fresh(links, 0 if limit is None else depth + 1, kit.crawl.admits)
-        return (link_request(url, depth + 1, referer) for url in fresh)  # Few alive at once.
+        fresh = kit.known_links[network].fresh(
+            links, 0 if limit is None else depth + 1, kit.crawl.admits
+        )
+        return (link_request(url, depth + 1, referer, network=network) for url in fresh)
 
     def _remember_dead_end(self, request: Request) -> None:
-        self._remember(request.url, request.meta["depth"], [], overwrite=False)
+        self._remember(request.url, request.meta["depth"], [], PUBLIC, overwrite=False)
 
     def _remember(
-        self, url: str, depth: int, links: Sequence[str], *, overwrite: bool = True
+        self, url: str, depth: int, links: Sequence[str], network: str, *, overwrite: bool = True
     ) -> None:
         if (limit := self.node.kit.crawl.policy.max_depth) is not None:
             try:
                 if overwrite or self._memory.links_of(url) is None:
-                    self._memory.keep(url, links, depth if depth >= limit else None)
+                    self._memory.keep(url, links, network, depth if depth >= limit else None)
             except CrawlError as error:
                 self.node.fail(error)
 
     def _follow_again(self, request: Request) -> Iterable[Request] | None:
-        links = None if revisit_of(request) else self._memory.links_of(request.url)
-        return None if links is None else self._follow(request.url, request.meta["depth"], links)
+        kept = None if revisit_of(request) else self._memory.links_of(request.url)
+        return kept and self._follow(request.url, request.meta["depth"], *kept)

@@ -10,6 +10,7 @@ from scrapy.http import Response
 
 from distcrawl import __version__
 from distcrawl.frontier.codec import UnstorableRequest, link_request
+from distcrawl.frontier.targets import spelt_network
 from distcrawl.gnutella import PROTOCOL
 from distcrawl.gnutella.addresses import PEERS, url_of
 from distcrawl.gnutella.handler import PeerResponse
@@ -20,8 +21,10 @@ from distcrawl.plan import Plan
 from distcrawl.policy import ARGUMENTS, GNUTELLA_ARGUMENTS
 from distcrawl.spiders.base import LinkSpider
 from distcrawl.store.values import Entry
+from distcrawl.web.networks import PUBLIC
 from distcrawl.web.seeds import read_list
 
+OVERRIDDEN = "overridden"  # In meta: DNS_OVERRIDES gave the address, so the peer counts as public.
 DEFAULTS = {
     "scope": "any",
     "POLITENESS_IP_DELAY": 0.0,  # A peer's host is its address, so DOWNLOAD_DELAY is that gap.
@@ -86,15 +89,16 @@ class GnutellaSpider(LinkSpider):
 
     def parse(self, response: Response) -> Iterator[dict[str, Any]]:
         peer, url, meta = cast(PeerResponse, response).peer, response.url, response.meta
-        meta["depth"] = depth = min(meta["depth"], self._nearer.pop(url, meta["depth"]))
-        self._remember(url, depth, self.queue_neighbours(peer, depth))
+        meta["depth"] = min(meta["depth"], self._nearer.pop(url, meta["depth"]))
+        self._remember(url, meta["depth"], self.queue_neighbours(peer, meta), _network(url, meta))
         yield {**peer, "url": url, **self._provenance(response)}
 
-    def queue_neighbours(self, peer: Peer, depth: int) -> list[str]:
+    def queue_neighbours(self, peer: Peer, meta: dict[str, Any]) -> list[str]:
         """Gives their URLs. The way through the engine would cost more than the handshake."""
         named = dict.fromkeys([*(peer["peers"] or ()), *(peer["leaves"] or ()), *peer["hints"]])
         kit, url, links = self.node.kit, url_of(peer["address"]), list(map(url_of, named))
-        kit.outbox.entries += map(kit.codec.encode, self._follow(url, depth, links))
+        requests = self._follow(url, meta["depth"], links, _network(url, meta))
+        kit.outbox.entries += map(kit.codec.encode, requests)
         return links
 
     def _follow_without_visit(self, request: Request) -> Iterable[Request]:
@@ -108,3 +112,7 @@ class GnutellaSpider(LinkSpider):
             return 0.0 if entry.again else self.revisits.inherit(self.node.kit.codec.decode(entry))
         except UnstorableRequest:  # The frontier will record that.
             return 0.0
+
+
+def _network(url: str, meta: dict[str, Any]) -> str:
+    return PUBLIC if OVERRIDDEN in meta else spelt_network(url)

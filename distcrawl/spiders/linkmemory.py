@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from distcrawl.errors import CrawlError
+from distcrawl.frontier.targets import spelt_network
+from distcrawl.web.networks import NETWORKS
 
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
@@ -24,22 +26,23 @@ class LinkMemory:
         self._path = path
         self._database: sqlite3.Connection | None = None
 
-    def keep(self, url: str, links: Sequence[str], edge_depth: int | None) -> None:
+    def keep(self, url: str, links: Sequence[str], network: str, edge_depth: int | None) -> None:
         """`edge_depth` is the page's depth if max_depth kept its links from being followed."""
-        packed = zlib.compress("\n".join(links).encode(), 1)
+        packed = zlib.compress("\n".join([network, *links]).encode(), 1)
         self._run("INSERT OR REPLACE INTO pages VALUES (?, ?, ?)", url, edge_depth, packed)
 
-    def links_of(self, url: str) -> list[str] | None:
+    def links_of(self, url: str) -> tuple[list[str], str] | None:
+        """With the network that the page came from."""
         row = self._run("SELECT links FROM pages WHERE url = ?", url).fetchone()
-        return _unpack(row[0]) if row else None
+        return _unpack(url, row[0]) if row else None
 
-    def at_edge(self, shallower_than: int) -> Iterator[tuple[str, int, list[str]]]:
+    def at_edge(self, shallower_than: int) -> Iterator[tuple[str, int, list[str], str]]:
         if self._path.exists():
             query = (
                 "SELECT url, edge_depth, links FROM pages WHERE edge_depth < ? ORDER BY edge_depth"
             )
             for url, depth, links in self._run(query, shallower_than):
-                yield url, depth, _unpack(links)
+                yield url, depth, *_unpack(url, links)
 
     def close(self) -> None:
         if self._database:
@@ -58,5 +61,7 @@ class LinkMemory:
             ) from None
 
 
-def _unpack(packed: bytes) -> list[str]:
-    return zlib.decompress(packed).decode().split()
+def _unpack(url: str, packed: bytes) -> tuple[list[str], str]:
+    links = zlib.decompress(packed).decode().split()
+    has_network = links and links[0] in NETWORKS  # An earlier release kept none.
+    return (links[1:], links[0]) if has_network else (links, spelt_network(url))

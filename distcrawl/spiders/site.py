@@ -45,7 +45,9 @@ class SiteSpider(LinkSpider):
             seed_request=lambda url: link_request(url, 0, None),
             follow_again=self._follow_again,
             dead_end=self._remember_dead_end,
-            sitemaps=lambda url, named: self._sitemaps.named_in_robots(url, named),
+            sitemaps=lambda url, named: self._sitemaps.named_in_robots(
+                url, named, self.node.network_of_robots(url)
+            ),
         )
 
     @classmethod
@@ -107,8 +109,9 @@ class SiteSpider(LinkSpider):
         for listener in kit.link_listeners if "found_again" not in meta else ():
             listener(url, page.links)
         links = [] if nofollow or page.nofollow else page.links
-        self._remember(url, meta["depth"], links)
-        yield from self._follow(url, meta["depth"], links)
+        network = self._network_of(response)
+        self._remember(url, meta["depth"], links, network)
+        yield from self._follow(url, meta["depth"], links, network)
         if self._may_keep(response, noindex=noindex or page.noindex):
             record = self.record(response, url, page)
             if _is_news(response, url, record, links):
@@ -120,11 +123,12 @@ class SiteSpider(LinkSpider):
         return self.normaliser.normalise(target, url) if target else None
 
     def _parse_sitemap(self, response: Response, url: str) -> Iterator[Request]:
-        sitemaps, pages = self._sitemaps.read(response)
+        network = self._network_of(response)
+        sitemaps, pages = self._sitemaps.read(response, network)
         self._conclude(response, Outcome.PASSED_ON, "")
         response.meta[FETCHED_VERSION] = url, SITEMAP
         yield from sitemaps
-        yield from self._follow(url, 0, pages)
+        yield from self._follow(url, 0, pages, network)
 
     def _may_keep(self, response: Response, *, noindex: bool) -> bool:
         revisit = revisit_of(response.request)

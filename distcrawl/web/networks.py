@@ -4,6 +4,9 @@ from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 LOOPBACK, LINK_LOCAL, PRIVATE, RESERVED = "loopback", "link-local", "private", "reserved"
+PUBLIC = "public"
+NETWORKS = (PUBLIC, LOOPBACK, LINK_LOCAL, PRIVATE, RESERVED)  # Stored by place, so only append.
+NETWORK = "distcrawl_network"  # In meta: that of the page which led to the request.
 
 _PRIVATE = tuple(
     map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"))
@@ -12,7 +15,7 @@ _NAT64 = ip_network("64:ff9b::/96")
 
 
 @lru_cache(maxsize=4096)
-def kind_of_address(text: str) -> str | None:
+def kind_of_address(text: str | IPv4Address | IPv6Address) -> str | None:
     """None for a public address. Link-local is apart, since clouds serve secrets there."""
     address = ip_address(text)
     if isinstance(address, IPv6Address):  # It may carry an IPv4 address inside.

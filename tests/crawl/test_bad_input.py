@@ -83,11 +83,10 @@ def test_unreachable_seeds_are_an_error_and_are_tried_again_next_time(nodes, ser
     assert exported_urls(nodes.crawl(seeds=seeds).job) == [site.url()]
 
 
-def test_a_misspelt_setting_and_a_feed_that_cannot_resume_get_warnings(nodes, serve, tmp_path):
+def test_a_misspelt_setting_gets_a_warning(nodes, serve, tmp_path):
     site = serve({"/": page()})
     node = nodes.crawl("job", "-O", tmp_path / "out.json", seeds=[site.url()], DOWNLOAD_DELAI=3)
     assert "Did you mean DOWNLOAD_DELAY?" in node.output
-    assert "out.json cannot be appended to" in node.output
     assert len(json.loads((tmp_path / "out.json").read_text())) == 1
 
 

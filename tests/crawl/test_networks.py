@@ -1,13 +1,17 @@
 """DNS, the scope `server` and the guard on private addresses, with a made-up resolver."""
 
 import socket
+import threading
 
 import pytest
 
-from tests.nodes import export, exported_urls
-from tests.sites import page, redirect
+from tests.browser import NO_SANDBOX, chromium_path
+from tests.nodes import distcrawl, export, exported_urls
+from tests.servers import wait_until
+from tests.sites import Answer, page, redirect
 
 FAKE_DNS = {"EXTENSIONS": {"tests.plugins.EveryNameIsLoopback": 0}}
+PUBLIC = {"DNS_OVERRIDES": {"public.test": "127.0.0.1", "cdn.test": "127.0.0.1"}}
 
 
 def test_no_link_redirect_sitemap_or_dns_answer_leads_to_a_private_address(nodes, serve):
@@ -26,15 +30,66 @@ def test_no_link_redirect_sitemap_or_dns_answer_leads_to_a_private_address(nodes
             "/moved": redirect(inside.url("/by-redirect")),
         }
     )
-    seeds = [site.url(path, "public.test") for path in ("/", "/moved")]
-    values = {"seeds": seeds, "scope": "any", "DNS_OVERRIDES": {"public.test": "127.0.0.1"}}
+    site.routes["cdn.test/robots.txt"] = redirect(inside.url("/by-robots"))
+    own = serve({"/": page(site.url("/moved", "public.test"))})
+    site.routes["/"] += page(own.url("/by-link"), site.url("/", "cdn.test"))
+    own.routes["/robots.txt"] = redirect(site.url("/own-robots", "public.test"))
+    site.routes["/own-robots"] = f"Sitemap: {inside.url('/map')}"
+    seeds = [site.url("/", "public.test"), own.url()]
+    values = {"seeds": seeds, "scope": "any", **PUBLIC}
     node = nodes.crawl(**values, **FAKE_DNS)
     failures = export(node.job, "--failures")
     assert not inside.visits
-    assert len(failures) == 7
+    assert own.paths() == ["/robots.txt", "/"]
+    assert len(failures) == 10
     assert all("ALLOW_PRIVATE_ADDRESSES" in failure["reason"] for failure in failures)
     nodes.crawl("allowed", ALLOW_PRIVATE_ADDRESSES=True, **values, **FAKE_DNS)
     assert {"/by-link", "/by-dns", "/by-redirect", "/by-sitemap"} <= set(inside.paths())
+
+
+@pytest.mark.parametrize("first", ["public.test", "127.0.0.1"])
+def test_a_public_link_hides_no_url_from_a_private_page(nodes, serve, first):
+    inside, site, turn = serve(), serve(), threading.Event()
+    targets = [inside.url(), inside.url("/", "intranet.test"), site.url("/both", "cdn.test")]
+    inside.routes = {"intranet.test/": page("/deep"), "*": page()}
+    site.routes["/both"] = page()
+    site.routes["/"] = lambda visit: (visit.host == first or turn.wait()) and page(*targets)
+    seeds = [site.url("/", "public.test"), site.url("/", "127.0.0.1")]
+    values = {"CONCURRENT_REQUESTS_PER_DOMAIN": 2, "NEARDUP_ENABLED": False, **PUBLIC, **FAKE_DNS}
+    node = nodes.start(seeds=seeds, scope="any", **values)
+    wait_until(lambda: "/both" in site.paths(), "the first page's links")
+    turn.set()
+    deep = inside.url("/deep", "intranet.test")
+    assert exported_urls(node.wait().job) == sorted([*seeds, *targets, deep])
+    assert export(node.job, "--failures") == []
+    assert site.paths().count("/both") == inside.paths().count("/deep") == 1
+    inside.routes["/deep"] = page(text="Changed.")
+    assert distcrawl("recrawl", node.job).returncode == 0
+    nodes.crawl(**FAKE_DNS)
+    assert inside.paths().count("/deep") == 2
+
+
+def test_a_public_name_that_turns_private_leads_nowhere(nodes, serve):
+    inside, site = serve({"*": page()}), serve()
+    site.routes["/"] = page(inside.url(), inside.url("/", "turns.test"))
+    own = serve({"/": page(site.url("/", "turns.test"))})
+    values = {"seeds": [own.url()], "scope": "any", "max_depth": 1, **FAKE_DNS}
+    job = nodes.crawl(DNS_OVERRIDES={"turns.test": "127.0.0.1"}, **values).job
+    nodes.crawl(DNS_OVERRIDES={}, **values | {"max_depth": 2})
+    assert len(export(job, "--failures")) == 2
+    assert not inside.visits
+
+
+def test_only_a_private_pages_scripts_reach_a_private_address(nodes, serve):
+    inside, site = serve({"*": Answer("1", headers={"Content-Type": "text/javascript"})}), serve()
+    script = f"<script>fetch('{inside.url('/')}' + location.hostname)</script>"
+    frame = f'<iframe src="{site.url("/frame", "cdn.test")}"></iframe>'
+    site.routes["/"] = page(site.url("/frame", "public.test")) + script + frame
+    site.routes["/frame"] = page() + script
+    values = {"RENDER_PATTERN": ".", "RENDER_BROWSER": chromium_path(), **NO_SANDBOX, **PUBLIC}
+    nodes.crawl(seeds=[site.url()], scope="any", **values)
+    assert "/frame" in site.paths("cdn.test")
+    assert inside.paths() == ["/robots.txt", "/127.0.0.1"]
 
 
 def test_a_seed_opens_loopback_by_its_spelling_and_never_by_its_dns(nodes, serve):

@@ -101,8 +101,8 @@ def test_a_page_found_again_nearer_a_seed_is_followed_from_there_with_no_second_
         return Answer(page(quick.url("/2")), delay=0.3)
 
     slow = serve({"/": once_the_long_way_is_done})
-    seeds = [quick.url(), slow.url("/", "b.test")]
-    node = nodes.crawl(seeds=seeds, max_depth=2, DNS_OVERRIDES=NAMES)
+    seeds = [quick.url(), slow.url("/", "localhost")]
+    node = nodes.crawl(seeds=seeds, max_depth=2)
     assert quick.paths() == ["/robots.txt", "/", "/1", "/2", "/3"]
     assert "5 pages" in node.output
 

@@ -142,7 +142,11 @@ def test_whatever_a_peer_does_ends_as_a_record(nodes, cast):
     cast.peer(naming(*listed, dead, **{"X-Try": hinted}), hits, at=hub)
     seeds = [hub.replace("127.0.0.1", "hub.test"), six]
     names = {"hub.test": "127.0.0.1"}
-    limits = {"DOWNLOAD_TIMEOUT": TIMEOUT, "DOWNLOAD_MAXSIZE": 100_000}
+    limits = {
+        "DOWNLOAD_TIMEOUT": TIMEOUT,
+        "DOWNLOAD_MAXSIZE": 100_000,
+        "ALLOW_PRIVATE_ADDRESSES": 1,
+    }
     node = start(nodes, seeds=seeds, browse=1, DNS_OVERRIDES=names, **limits).wait()
 
     peers = peers_in(node.job)
@@ -166,7 +170,7 @@ def test_whatever_a_peer_does_ends_as_a_record(nodes, cast):
 
 
 def test_a_peer_cannot_lead_into_a_private_network(nodes, cast):
-    """No seed opens loopback here, since a name's address never does."""
+    """A name's address never opens loopback."""
     inner = cast.peer(naming(), at=cast.reserve("127.0.0.1"))
     seed = inner.replace("127.0.0.1", "public.test")
     plugin = {"tests.gnutella.plugins.EveryNameIsLoopback": 1}
@@ -178,6 +182,10 @@ def test_a_peer_cannot_lead_into_a_private_network(nodes, cast):
     [failure] = export(node.job, "--failures")
     assert (failure["url"], cast.heard[inner]) == (f"gnutella://{inner}/", [])
     assert "ALLOW_PRIVATE_ADDRESSES" in failure["reason"]
+    named = cast.peer(naming(inner), at=cast.reserve("127.0.0.1")).replace("127.0.0.1", "a.test")
+    seeds = [named, cast.peer(naming())]  # Neither an override nor a private seed opens more.
+    node = start(nodes, "third", seeds=seeds, DNS_OVERRIDES={"a.test": "127.0.0.1"}).wait()
+    assert (len(export(node.job)), cast.heard[inner]) == (2, [])
 
 
 def test_a_crawl_is_steered_and_resumed_with_no_second_visit(nodes, cast):

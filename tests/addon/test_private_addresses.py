@@ -1,0 +1,19 @@
+"""A private start request opens nothing to the public pages of the same crawl."""
+
+from tests.sites import page, redirect
+
+
+def test_only_a_private_page_leads_to_private_pages_and_files(project, serve, tmp_path):
+    inside, site = serve({"*": page()}), serve()
+
+    def links(visit):
+        image = f'<img src="{inside.url(f"/{visit.host}.png")}">'
+        moved = site.url("/moved", "public.test")
+        return page(inside.url(f"/{visit.host}"), inside.url("/both"), moved) + image
+
+    site.routes = {"/": links, "/moved": redirect(inside.url("/by-redirect"))}
+    urls = f"{site.url('/', 'public.test')} {site.url()}"
+    values = {"DNS_OVERRIDES": {"public.test": "127.0.0.1"}, "FILES_STORE": tmp_path / "files"}
+    project("files", urls=urls, **values).wait()
+    assert "/moved" in site.paths()
+    assert sorted(inside.paths()) == ["/127.0.0.1", "/127.0.0.1.png", "/both", "/robots.txt"]
