@@ -19,7 +19,7 @@ from pathlib import Path
 from benchmarks.table import markdown
 from distcrawl.cluster.hashing import BUCKETS
 from distcrawl.demo.generated import GeneratedWeb, corpus
-from distcrawl.mesh.address import store_url
+from distcrawl.mesh.connections import store_url
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.groups import key_groups
 from distcrawl.store.values import BucketPart

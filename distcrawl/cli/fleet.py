@@ -45,11 +45,12 @@ def fleet() -> None:
 @targets_option
 def deploy(names: tuple[str, ...]) -> None:
     """Send the code to each target."""
-    from distcrawl.fleet import control
-    from distcrawl.fleet.targets import read_targets
+    import asyncio
 
-    targets = read_targets(names)
-    control.run(targets, control.deploy(targets))
+    from distcrawl.fleet import control
+    from distcrawl.fleet.scrapyd import read_targets
+
+    asyncio.run(control.deploy(read_targets(names)))
 
 
 @fleet.command()
@@ -89,14 +90,17 @@ def start(
     The seeds are read here, and reach the nodes through Redis. Ctrl-C ends only the watching.
     The same command watches a running crawl again, or resumes a stopped one.
     """
-    from distcrawl.fleet import control
-    from distcrawl.fleet.order import Order
+    import asyncio
+
+    from distcrawl.fleet.scrapyd import read_targets
+    from distcrawl.fleet.spec import LaunchSpec
     from distcrawl.fleet.start import start
-    from distcrawl.fleet.targets import read_targets
 
     targets = read_targets(names)
-    order = Order.parse(spider, _pairs(arguments, crawl=crawl), _pairs(settings, REDIS_URL=redis))
-    control.run(targets, start(targets, order, nodes=nodes, deploy=not no_deploy, detach=detach))
+    spec = LaunchSpec.parse(
+        spider, _pairs(arguments, crawl=crawl), _pairs(settings, REDIS_URL=redis)
+    )
+    asyncio.run(start(targets, spec, nodes=nodes, deploy=not no_deploy, detach=detach))
 
 
 @fleet.command()
@@ -105,11 +109,12 @@ def start(
 @targets_option
 def status(redis: str | None, crawl: str, names: tuple[str, ...]) -> None:
     """Show the crawl's counts and each node's state."""
-    from distcrawl.fleet import control
-    from distcrawl.fleet.targets import read_targets
+    import asyncio
 
-    targets = read_targets(names)
-    control.run(targets, control.status(targets, redis, crawl))
+    from distcrawl.fleet import control
+    from distcrawl.fleet.scrapyd import read_targets
+
+    asyncio.run(control.status(read_targets(names), redis, crawl))
 
 
 @fleet.command()
@@ -118,11 +123,12 @@ def status(redis: str | None, crawl: str, names: tuple[str, ...]) -> None:
 @targets_option
 def stop(redis: str | None, crawl: str, names: tuple[str, ...]) -> None:
     """Stop the crawl's nodes cleanly. `start` resumes."""
-    from distcrawl.fleet import control
-    from distcrawl.fleet.targets import read_targets
+    import asyncio
 
-    targets = read_targets(names)
-    control.run(targets, control.stop(targets, redis, crawl))
+    from distcrawl.fleet import control
+    from distcrawl.fleet.scrapyd import read_targets
+
+    asyncio.run(control.stop(read_targets(names), redis, crawl))
 
 
 def _pairs(words: tuple[str, ...], **shorthands: str | None) -> dict[str, str]:

@@ -50,15 +50,15 @@ def node(
     import asyncio
 
     from distcrawl.cli.terminal import terminal
-    from distcrawl.mesh.address import parse_address
-    from distcrawl.mesh.steward import Steward
+    from distcrawl.mesh.connections import parse_address
+    from distcrawl.mesh.runner import MeshRunner
     from distcrawl.notices import notices
 
     notices.addHandler(terminal)
     notices.setLevel(terminal.level)
     own, other = parse_address(listen, "--listen"), parse_address(join, "--join") if join else None
-    steward = Steward(own, other, folder, arguments, stay=stay)
-    asyncio.run(steward.run(["distcrawl", *sys.argv[1:]]))
+    runner = MeshRunner(own, other, folder, arguments, stay=stay)
+    asyncio.run(runner.run(["distcrawl", *sys.argv[1:]]))
 
 
 @click.command()

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import click
@@ -14,7 +13,7 @@ from distcrawl.cluster.ending import final_tally, total
 from distcrawl.cluster.messages import EVERY_NODE
 from distcrawl.errors import CrawlError
 from distcrawl.fleet.egg import build_egg
-from distcrawl.fleet.jobs import Ending, JobIds, number_of
+from distcrawl.fleet.pool import JobExit, JobIds, number_of
 from distcrawl.fleet.scrapyd import Run, Scrapyd
 from distcrawl.notices import notices, printable
 
@@ -23,15 +22,6 @@ Answer = TypeVar("Answer")
 
 TIME_TO_STOP = 60.0
 POLL = 0.2
-
-
-def run(targets: Sequence[Scrapyd], command: Awaitable[None]) -> None:
-    async def main() -> None:
-        # A target that hangs holds a thread, so each has its own. Redis needs one for DNS.
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2 * len(targets) + 1))
-        await command
-
-    asyncio.run(main())
 
 
 async def on_each(
@@ -80,11 +70,11 @@ async def status(targets: Sequence[Scrapyd], redis: str | None, name: str) -> No
 
 
 async def stop(targets: Sequence[Scrapyd], redis: str | None, name: str) -> None:
-    async def tell_the_watch(crawl: Crawl) -> None:
+    async def announce_stop(crawl: Crawl) -> None:
         await crawl.announce("stop", EVERY_NODE)
 
     otherwise = "A `fleet start` that still watches may replace nodes, so end it too."
-    ids = await _with_crawl(redis, name, tell_the_watch, otherwise)
+    ids = await _with_crawl(redis, name, announce_stop, otherwise)
     _report(await on_each(targets, lambda target: _stop_nodes(target, ids)))
 
 
@@ -108,7 +98,7 @@ async def _describe(target: Scrapyd, job: str, run: Run) -> str:
         return "pending (if it stays so, raise max_proc in scrapyd.conf)"
     if run.state == "running":
         return f"running since {when}, process {run.pid}"
-    ending = Ending.from_log(await target.log_tail(run.spider, job))
+    ending = JobExit.from_log(await target.log_tail(run.spider, job))
     if ending.clean:
         return f"{ending.clean.lower()} at {when}" + (f", in {ending.folder}" * bool(ending.folder))
     if ending.error:

@@ -29,7 +29,7 @@ class Egg(NamedTuple):
 
 
 def project_settings() -> Settings:
-    """Those that scrapy.cfg names, or else distcrawl's."""
+    """Load the settings that scrapy.cfg names, or else distcrawl's."""
     init_env()
     module = os.environ.setdefault(ENVVAR, "distcrawl.settings")
     try:
@@ -53,7 +53,7 @@ def build_egg() -> Egg:
 
 
 def _files(name: str) -> Iterator[tuple[Path, Path]]:
-    """Of a package or a lone module: where each is, and its name in the egg."""
+    """Yield the path of each file of a package or module, and its name in the egg."""
     module = import_module(name)
     for root in map(Path, getattr(module, "__path__", None) or [str(module.__file__)]):
         for path in (root, *root.rglob("*")):

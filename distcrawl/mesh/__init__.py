@@ -1,1 +1,1 @@
-"""`distcrawl node`: equal PCs whose own servers make up the Redis Cluster that holds the crawl."""
+"""`distcrawl node`: equal machines whose own Redis servers form the cluster that holds a crawl."""

@@ -1,22 +1,29 @@
-"""A node's folder: its crawler's JOBDIR, its two servers' data, and its cluster's particulars."""
+"""The --dir of `distcrawl node`: its crawler's JOBDIR, its servers' data, and its identity."""
 
 import asyncio
 import shutil
 import time
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 import orjson
 
 from distcrawl.errors import CrawlError
 from distcrawl.job import FORMAT, Job, write_whole
-from distcrawl.mesh.address import Address, read_secret, store_url, wrong_secret
-from distcrawl.mesh.roll import RollReader
-from distcrawl.mesh.wires import CONNECT_TIMEOUT, Wires
+from distcrawl.mesh.connections import (
+    Address,
+    AdminConnections,
+    read_secret,
+    store_url,
+    wrong_secret,
+)
+from distcrawl.mesh.registry import RegistryReader
 from distcrawl.store.base import StoreUnavailable
 
 FAILOVER_TIME = 12.0  # With the default lease.
+# The keys of cluster.json, in the order of NodeIdentity's fields. They must not change.
+_IDENTITY_KEYS = ("host", "port", "format", "cluster", "pc", "since", "has_crawled", "peers")
 
 
 class ClusterDown(StoreUnavailable):
@@ -24,15 +31,15 @@ class ClusterDown(StoreUnavailable):
 
 
 @dataclass
-class Papers:
+class NodeIdentity:
     host: str
     port: int
     format: int = FORMAT
-    cluster: str | None = None  # The id of the cluster that it has founded or found.
-    pc: str | None = None  # Its id on the roll. New whenever its servers start empty.
+    cluster: str | None = None  # The id of the cluster that it has created or joined.
+    machine: str | None = None  # Its id in the registry. New when its servers start empty.
     since: float = 0.0
     has_crawled: bool = False  # Under this id.
-    peers: list[tuple[str, int]] = field(default_factory=list)
+    peers: list[Address] = field(default_factory=list)
 
     @property
     def listen(self) -> Address:
@@ -52,50 +59,52 @@ class NodeFolder:
     def exists(self) -> bool:
         return self._file.exists()
 
-    def read(self) -> Papers:
+    def read(self) -> NodeIdentity:
         try:
             saved = orjson.loads(self._file.read_bytes())
             if saved["format"] > FORMAT:
                 raise CrawlError(f"{self.job.folder} has a newer format. Upgrade distcrawl.")
-            return Papers(**saved)
+            identity = NodeIdentity(*(saved[key] for key in _IDENTITY_KEYS))
+            identity.peers = [Address(*peer) for peer in identity.peers]
+            return identity
         except (OSError, ValueError, TypeError, KeyError):
             raise CrawlError(
                 f"{self._file} is damaged. Keep the folder for its results, and join the cluster "
                 "with a new --dir."
             ) from None
 
-    def papers_for(self, listen: Address) -> Papers:
-        """The folder must be held."""
+    def identity_for(self, listen: Address) -> NodeIdentity:
+        """Read the identity, or make a new one. The caller holds the folder's lock."""
         if not self.exists:
             if self.job.state.crawl_id or any(folder.exists() for folder in self.servers):
                 raise CrawlError(
                     f"{self.job.folder} holds the data of another command. Choose a new --dir."
                 )
-            return Papers(*listen)
-        papers = self.read()
-        if papers.pc and papers.listen != listen:
+            return NodeIdentity(*listen)
+        identity = self.read()
+        if identity.machine and identity.listen != listen:
             raise CrawlError(
-                f"{self.job.folder} holds the share of the node at {papers.listen}. "
-                f"Give --listen {papers.listen}, or choose a new --dir."
+                f"{self.job.folder} holds the share of the node at {identity.listen}. "
+                f"Give --listen {identity.listen}, or choose a new --dir."
             )
-        papers.host, papers.port = listen
-        return papers
+        identity.host, identity.port = listen
+        return identity
 
     async def running_store_url(self) -> str:
-        """Through its own servers, or those of the nodes that it last knew."""
-        papers, secret = self.read(), read_secret()
-        nodes = [papers.listen, *(Address(*peer) for peer in papers.peers)]
-        reader = RollReader(wires := Wires(secret, CONNECT_TIMEOUT))
+        """Find the cluster through this node's servers, or through the peers that it last knew."""
+        identity, secret = self.read(), read_secret()
+        nodes = [identity.listen, *identity.peers]
+        reader = RegistryReader(admin := AdminConnections(secret, timeout=1.5))
         deadline = time.monotonic() + FAILOVER_TIME
         try:
-            while not (roll := await reader.read(nodes, papers.cluster)):
+            while not (registry := await reader.read(nodes, identity.cluster)):
                 if not reader.had_answer or time.monotonic() > deadline:
                     break
                 await asyncio.sleep(0.3)
         finally:
-            await wires.close()
-        if roll and reader.holder:
-            return store_url([reader.holder, *roll.addresses.values()], secret)
+            await admin.close()
+        if registry and reader.holder:
+            return store_url([reader.holder, *registry.addresses.values()], secret)
         if reader.refused_by:
             raise wrong_secret(reader.refused_by)
         error = ClusterDown(
@@ -108,7 +117,7 @@ class NodeFolder:
         raise error
 
     def note_status(self, status: dict[str, Any] | None, *, finished: bool = False) -> None:
-        """For `distcrawl status` once the servers are down. None while the crawler runs."""
+        """Save the status for `distcrawl status` to show when the servers are down."""
         with suppress(OSError):
             self._status.unlink(missing_ok=True)
             if status:
@@ -116,8 +125,8 @@ class NodeFolder:
                 state = {"state": "finished" if finished else "stopped", "degraded": False}
                 write_whole(self._status, orjson.dumps(status | at_rest | state))
 
-    def require_servers(self, papers: Papers) -> None:
-        for folder in self.servers if papers.has_crawled else ():
+    def require_servers(self, identity: NodeIdentity) -> None:
+        for folder in self.servers if identity.has_crawled else ():
             if not (folder / "nodes.conf").exists():
                 raise CrawlError(
                     f"The server's data in {folder} is missing. Restore it, or keep "
@@ -125,13 +134,14 @@ class NodeFolder:
                 )
 
     def clear(self) -> None:
-        """For a node that never got to crawl, so that its next start may be for another crawl."""
+        """Forget a cluster in which the node never crawled, so that the folder is free again."""
         self.empty_servers()
         self._file.unlink(missing_ok=True)
 
-    def save(self, papers: Papers) -> None:
+    def save(self, identity: NodeIdentity) -> None:
+        saved = dict(zip(_IDENTITY_KEYS, astuple(identity), strict=True))
         try:
-            write_whole(self._file, orjson.dumps(asdict(papers)))
+            write_whole(self._file, orjson.dumps(saved, default=list))
         except OSError as error:
             raise self.job.unwritable(error) from None
 
@@ -141,7 +151,7 @@ class NodeFolder:
                 shutil.rmtree(folder)
 
     def crawler_name(self) -> str:
-        """Fixed before the crawler first runs, so that the roll can name it."""
+        """Fix the crawler's name before its first run, so that the registry can list it."""
         self.crawler.acquire()
         try:
             self.crawler.save_state()

@@ -1,8 +1,8 @@
-"""Where each slot and each replica should be. Pure functions of what was observed.
+"""Where slots and replicas are (View), and where they should be (Layout). No I/O.
 
-Slots follow the crawl's own assignment of buckets to nodes, so a crawler's queues are on its PC.
-A PC keeps them on one of its servers, its *home*. The other is its *spare*, and is the replica of
-the home of the PC that joined before it; the oldest PC's spare closes the ring.
+Slots follow the crawl's assignment of buckets to nodes, so a crawler's queues are on its machine.
+A machine keeps them on its active server. Its other server is the standby, which replicates the
+active server of the machine that joined before it. The oldest machine's standby closes the ring.
 """
 
 from collections import Counter
@@ -11,95 +11,146 @@ from functools import cache
 from typing import NamedTuple
 
 from distcrawl.cluster.hashing import assign
-from distcrawl.mesh.receipts import shelf_of, shelves
-from distcrawl.mesh.roll import ROLL_KEY, ROLL_SLOT, Charter, Pc, Roll, State
-from distcrawl.mesh.view import View
+from distcrawl.mesh.receipts import log_partition_of, log_partitions
+from distcrawl.mesh.registry import REGISTRY_GROUP, ClusterConfig, Machine, Registry, State
 from distcrawl.store.redis.groups import KeyGroup, bucket_slot, key_groups
+
+READ_VIEW = ("CLUSTER", "NODES")
+
+
+class Server(NamedTuple):
+    id: str
+    place: str  # As host:port, with no brackets.
+    is_connected: bool
+    flags: frozenset[str]
+    primary: str | None  # The server that it is a replica of.
+    slots: frozenset[int]
+    importing: frozenset[int]  # Known only to the server itself.
+
+    @property
+    def is_primary(self) -> bool:
+        return "master" in self.flags
+
+    @property
+    def has_failed(self) -> bool:
+        """Most primaries say that it is down, or another server answers at its address."""
+        return not self.flags.isdisjoint(("fail", "noaddr"))
+
+    @property
+    def is_silent(self) -> bool:
+        return self.has_failed or "fail?" in self.flags
+
+    @property
+    def may_fail_over(self) -> bool:
+        return "nofailover" not in self.flags
+
+
+class View:
+    """The cluster as one server sees it: its reply to CLUSTER NODES."""
+
+    def __init__(self, text: bytes) -> None:
+        servers = [_parse(line) for line in text.decode().splitlines()]
+        self.servers = {each.id: each for each in servers if "handshake" not in each.flags}
+        self.own = next(each for each in servers if "myself" in each.flags)
+        self.holders = {slot: server.id for server in servers for slot in server.slots}
+
+    def replicas_of(self, primary: str) -> list[Server]:
+        return [server for server in self.servers.values() if server.primary == primary]
+
+    def hears(self, server: str) -> bool:
+        return server in self.servers and not self.servers[server].is_silent
+
+
+def _parse(line: str) -> Server:
+    id_, address, flags, primary, _ping, _pong, _epoch, link, *ranges = line.split()
+    slots, importing = set[int](), set[int]()
+    for word in ranges:
+        if "-<-" in word:
+            importing.add(int(word[1:].partition("-")[0]))
+        elif not word.startswith("["):
+            first, _, last = word.partition("-")
+            slots.update(range(int(first), int(last or first) + 1))
+    return Server(
+        id_,
+        address.partition("@")[0],
+        link == "connected",
+        frozenset(flags.split(",")),
+        None if primary == "-" else primary,
+        frozenset(slots),
+        frozenset(importing),
+    )
 
 
 @cache
-def groups_by_slot(charter: Charter) -> dict[int, list[KeyGroup]]:
-    """Of all slots that the cluster serves. The others stay unassigned, and so never move."""
-    spare = shelves(charter.crawl, charter.buckets)
-    slots = {ROLL_SLOT: [KeyGroup("roll", ROLL_SLOT, (ROLL_KEY,), ROLL_KEY)]}
-    for group in key_groups(charter.crawl, max(spare) + 1):
-        if (
-            not group.name.isdigit()
-            or int(group.name) < charter.buckets
-            or int(group.name) in spare
-        ):
+def groups_by_slot(config: ClusterConfig) -> dict[int, list[KeyGroup]]:
+    """The keys in each slot that the cluster serves. Other slots stay unassigned."""
+    partitions = log_partitions(config.crawl, config.buckets)
+    numbers = {*range(config.buckets), *partitions}
+    slots = {REGISTRY_GROUP.slot: [REGISTRY_GROUP]}
+    for group in key_groups(config.crawl, max(partitions) + 1):
+        if not group.name.isdigit() or int(group.name) in numbers:
             slots.setdefault(group.slot, []).append(group)
     return slots
 
 
-def control_slot(charter: Charter) -> int:
-    return key_groups(charter.crawl, 0)[0].slot
-
-
 class Layout(NamedTuple):
-    pc_of: dict[str, Pc]  # By server.
-    homes: dict[str, str | None]  # By staying PC, the oldest first. None if it has no primary.
-    slots: dict[int, str]  # The PC that should hold each.
+    machine_of: dict[str, Machine]  # By server.
+    active: dict[str, str | None]  # By machine that stays, oldest first. None: it has no primary.
+    slots: dict[int, str]  # The machine that should hold each.
 
     def wanted_primaries(self) -> dict[str, str | None]:
-        """For each spare, the home that it should copy, if there is one."""
-        ring = [home for home in self.homes.values() if home]
+        """For each standby, the active server that it should replicate, if there is one."""
+        ring = [server for server in self.active.values() if server]
         return {
-            spare: ring[place - 1] if len(ring) > 1 else None
-            for place, home in enumerate(ring)
-            for spare in self.pc_of[home].servers
-            if spare != home
+            standby: ring[place - 1] if len(ring) > 1 else None
+            for place, active in enumerate(ring)
+            for standby in self.machine_of[active].servers
+            if standby != active
         }
 
-    def protectors(self, view: View, primary: str, in_step: Collection[str]) -> list[str]:
-        """Its replicas that have all its data, on other PCs."""
-        return [
-            replica.id
-            for replica in view.replicas_of(primary)
-            if replica.id in in_step and self.pc_of.get(replica.id) != self.pc_of.get(primary)
-        ]
+    def synced_replicas(self, view: View, primary: str, in_sync: Collection[str]) -> list[str]:
+        """The primary's replicas that are on other machines and have all of its data."""
+        replicas = [each.id for each in view.replicas_of(primary) if each.id in in_sync]
+        return [id_ for id_ in replicas if self.machine_of.get(id_) != self.machine_of.get(primary)]
 
 
-def staying(roll: Roll, view: View) -> list[Pc]:
-    return [
-        pc
-        for pc in roll.pcs.values()
-        if pc.state not in (State.JOINING, State.STOPPED) and view.servers.keys() >= {*pc.servers}
-    ]
-
-
-def plan_layout(roll: Roll, view: View, moves: Mapping[int, str]) -> Layout:
+def plan_layout(registry: Registry, view: View, moves: Mapping[int, str]) -> Layout:
     """`moves` are the crawl's moves of buckets by load."""
-    pcs = staying(roll, view)
-    pc_of = {server: pc for pc in roll.pcs.values() for server in pc.servers}
-    holders = {slot: pc_of[server] for slot, server in view.holders.items() if server in pc_of}
-    slots = _wanted_slots(roll.charter, pcs, holders, moves) if pcs else {}
-    in_place = Counter(view.holders[s] for s, pc in holders.items() if slots.get(s) == pc.id)
+    known = [m for m in registry.machines.values() if view.servers.keys() >= {*m.servers}]
+    machines = [m for m in known if m.state not in (State.JOINING, State.STOPPED)]
+    machine_of = {server: m for m in registry.machines.values() for server in m.servers}
+    holders = {slot: machine_of[id_] for slot, id_ in view.holders.items() if id_ in machine_of}
+    slots = _wanted_slots(registry.config, machines, holders, moves) if machines else {}
+    in_place = Counter(view.holders[s] for s, m in holders.items() if slots.get(s) == m.id)
 
-    def home_of(pc: Pc) -> str | None:
-        primaries = [server for server in pc.servers if view.servers[server].is_primary]
+    def active_server(machine: Machine) -> str | None:
+        primaries = [server for server in machine.servers if view.servers[server].is_primary]
         return max(
             primaries, key=lambda id_: (in_place[id_], len(view.servers[id_].slots)), default=None
         )
 
-    return Layout(pc_of, {pc.id: home_of(pc) for pc in pcs}, slots)
+    return Layout(machine_of, {m.id: active_server(m) for m in machines}, slots)
 
 
 def _wanted_slots(
-    charter: Charter, pcs: Sequence[Pc], holders: Mapping[int, Pc], moves: Mapping[int, str]
+    config: ClusterConfig,
+    machines: Sequence[Machine],
+    holders: Mapping[int, Machine],
+    moves: Mapping[int, str],
 ) -> dict[int, str]:
-    """Later claims win, where several groups share a slot."""
-    ids, weights = {pc.crawler: pc.id for pc in pcs}, {pc.crawler: pc.weight for pc in pcs}
-    groups = groups_by_slot(charter)
+    """Where several key groups share a slot, the later assignment wins."""
+    crawl, buckets = config.crawl, config.buckets
+    ids, weights = {m.crawler: m.id for m in machines}, {m.crawler: m.weight for m in machines}
+    groups = groups_by_slot(config)
     others = [slot for slot in groups if not groups[slot][-1].name.isdigit()]
-    others += [bucket_slot(charter.crawl, shelf) for shelf in shelves(*charter[1:])]
+    others += [bucket_slot(crawl, partition) for partition in log_partitions(crawl, buckets)]
     slots = {s: ids[node] for s, node in zip(others, assign(len(others), weights), strict=True)}
     for slot in others:  # Only the index is spread. The rest has no reason to move.
         is_index = any(group.name.startswith("index") for group in groups[slot])
-        if not is_index and holders.get(slot) in pcs:
+        if not is_index and holders.get(slot) in machines:
             slots[slot] = holders[slot].id
-    for pc in reversed(pcs):
-        slots[bucket_slot(charter.crawl, shelf_of(pc.crawler, *charter[1:]))] = pc.id
-    for bucket, node in enumerate(assign(charter.buckets, weights, moves)):
-        slots[bucket_slot(charter.crawl, bucket)] = ids[node]
+    for machine in reversed(machines):
+        slots[bucket_slot(crawl, log_partition_of(machine.crawler, crawl, buckets))] = machine.id
+    for bucket, node in enumerate(assign(buckets, weights, moves)):
+        slots[bucket_slot(crawl, bucket)] = ids[node]
     return slots

@@ -1,7 +1,7 @@
-"""What each node has fetched, kept so that a folder that is gone for good can be made up for.
+"""The fetch log: what each node has fetched, so that a lost folder's pages can be queued again.
 
-Invariant: a page's receipt is in the store before the page is settled. Receipts wait in *shelves*:
-buckets beyond the crawl's own, which nobody crawls or counts, and which a join does not move.
+Invariant: a page is in the log before it is settled. The log's partitions are buckets beyond the
+crawl's own. No node crawls or counts them, and they do not move when a machine joins.
 """
 
 import zlib
@@ -17,68 +17,67 @@ from distcrawl.cluster.hashing import bucket_of
 from distcrawl.cluster.retry import wake_owners
 from distcrawl.errors import CrawlError
 from distcrawl.frontier.notes import by_bucket
-from distcrawl.mesh.address import parse_address
-from distcrawl.mesh.roll import READ_ROLL, Roll, parse_roll
+from distcrawl.mesh.connections import parse_address
+from distcrawl.mesh.registry import READ_REGISTRY, Registry, parse_registry
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.groups import bucket_slot, key_groups
 from distcrawl.store.redis.scripts import batches, guarded, script
 from distcrawl.store.values import FETCHED, Entry, Member, Outcome, Settlement
 
 SETTING = "CLUSTER_RECEIPTS"
-SHELVES = 64
+PARTITIONS = 64
 CANDIDATES = 1024
 RAW = -15  # zlib with no header or checksum.
 _COUNTED_AS: dict[int, str] = {Outcome.PAGE: "pages", Outcome.DUPLICATE: "duplicates"}
 
 
 @cache
-def shelves(crawl: str, buckets: int) -> tuple[int, ...]:
-    """With slots of their own, where there are any."""
+def log_partitions(crawl: str, buckets: int) -> tuple[int, ...]:
+    """The bucket numbers of the partitions. Those with a slot of their own are preferred."""
     taken = {group.slot for group in key_groups(crawl, buckets)}
     numbers = range(buckets, buckets + CANDIDATES)
-    return tuple(sorted(numbers, key=lambda shelf: bucket_slot(crawl, shelf) in taken)[:SHELVES])
+    return tuple(sorted(numbers, key=lambda n: bucket_slot(crawl, n) in taken)[:PARTITIONS])
 
 
-def shelf_of(node: str, crawl: str, buckets: int) -> int:
-    return shelves(crawl, buckets)[bucket_of(node, SHELVES)]
+def log_partition_of(node: str, crawl: str, buckets: int) -> int:
+    return log_partitions(crawl, buckets)[bucket_of(node, PARTITIONS)]
 
 
 class ReceiptStore(RedisStore):
+    """A RedisStore that also keeps the fetch log."""
+
     async def join(self, crawl_id: str, member: Member, lease: float) -> bool:
         if record := await self.describe():
-            self._signer, self._shelf = (
-                member.node,
-                shelf_of(member.node, self.crawl, record.buckets),
-            )
+            self._node = member.node
+            self._partition = log_partition_of(member.node, self.crawl, record.buckets)
         return await super().join(crawl_id, member, lease)
 
     async def settle(self, token: str, settlements: Mapping[int, Sequence[Settlement]]) -> None:
         fetched = [s for each in settlements.values() for s in each if s.outcome in FETCHED]
-        if receipts := [self._receipt(batch) for batch in batches(fetched)]:
-            await self.add({self._shelf: receipts}, revisit=False)
+        if entries := [self._log_entry(batch) for batch in batches(fetched)]:
+            await self.add({self._partition: entries}, revisit=False)
         await super().settle(token, settlements)
 
-    def _receipt(self, settlements: Sequence[Settlement]) -> Entry:
+    def _log_entry(self, settlements: Sequence[Settlement]) -> Entry:
         rows = [(s.entry.host, s.entry.depth, s.entry.payload, s.outcome) for s in settlements]
         packed = zlib.compress(msgpack.packb(rows), wbits=RAW)
-        return Entry(self._signer, xxh3_64_digest(self._signer.encode() + packed), 0, 0, packed)
+        return Entry(self._node, xxh3_64_digest(self._node.encode() + packed), 0, 0, packed)
 
     async def queue_again(self, crawl: Crawl, node: str) -> int:
-        """Each page gets a fingerprint of its own for this node, so it is queued only once."""
-        count = 0
-        async for receipts in self.waiting(shelf_of(node, self.crawl, crawl.record.buckets), node):
+        """Queue the node's pages again. Their new fingerprints make it safe to repeat."""
+        count, partition = 0, log_partition_of(node, self.crawl, crawl.record.buckets)
+        async for entries in self.waiting(partition, node):
             pages: dict[Entry, int] = {}
-            for receipt in receipts:
-                for host, depth, payload, outcome in msgpack.unpackb(
-                    zlib.decompress(receipt.payload, RAW)
-                ):
+            for entry in entries:
+                rows = msgpack.unpackb(zlib.decompress(entry.payload, RAW))
+                for host, depth, payload, outcome in rows:
                     fingerprint = xxh3_64_digest(f"{node} {host} ".encode() + payload)
                     pages[Entry(host, fingerprint, depth, 0, payload)] = outcome
             count += await self._queue_unseen(crawl, pages)
         return count
 
     async def _queue_unseen(self, crawl: Crawl, outcomes: Mapping[Entry, int]) -> int:
-        """And stop counting them as fetched."""
+        """Queue the entries that are new, and stop counting them as fetched."""
         keys = {entry: self._keys.bucket(crawl.bucket_of(entry.host)) for entry in outcomes}
         depths = await self._link.call([script("seen_depth", keys[e], e.fingerprint) for e in keys])
         unseen = [entry for entry, depth in zip(keys, depths, strict=True) if depth < 0]
@@ -92,20 +91,20 @@ class ReceiptStore(RedisStore):
         )
         return len(unseen)
 
-    async def roll(self) -> Roll | None:
-        return parse_roll(await self._one(*READ_ROLL))
+    async def registry(self) -> Registry | None:
+        return parse_registry(await self._one(*READ_REGISTRY))
 
 
 async def refetch_pages(crawl: Crawl, lost: str) -> str:
     """`lost` is a node's address or name."""
     store = crawl.store
-    if not isinstance(store, ReceiptStore) or (roll := await store.roll()) is None:
+    if not isinstance(store, ReceiptStore) or (registry := await store.registry()) is None:
         raise CrawlError(f"{store.location} is no cluster of `distcrawl node`. Give one of those.")
-    present = {pc.crawler for pc in roll.pcs.values()}
-    gone = {pc.crawler: pc.listen for pc in roll.gone.values() if pc.crawler not in present}
+    present = {m.crawler for m in registry.machines.values()}
+    removed = {m.crawler: m.listen for m in registry.removed.values() if m.crawler not in present}
     address = parse_address(lost, "NODE") if ":" in lost else None
-    if not (nodes := [name for name, listen in gone.items() if lost == name or address == listen]):
-        known = ", ".join(f"{listen} ({name})" for name, listen in gone.items()) or "none so far"
+    if not (nodes := [name for name, at in removed.items() if lost == name or address == at]):
+        known = ", ".join(f"{listen} ({name})" for name, listen in removed.items()) or "none so far"
         raise CrawlError(f"{lost} is no node that is lost or has left. Name one of those: {known}.")
     count = sum([await store.queue_again(crawl, node) for node in nodes])
     if not count:

@@ -1,125 +1,65 @@
-"""A node's redis-servers.
+"""The two Redis servers of a node, and the certificate that admits them to the cluster's gossip.
 
-Invariant: a server syncs every write, so killing it loses nothing. It shares the node's process
-group but is deaf to the signals that ask the node to stop, and it never outlives the node.
+Invariant: a server syncs every write, so killing it loses nothing.
+
+Redis believes any peer on the cluster bus, so the bus uses TLS and trusts one certificate. Every
+machine derives it from the secret and the cluster's id. A handshake shows only the public key, and
+the id is told only after a login, so a stranger cannot test guesses of the secret offline.
 """
 
-import asyncio
 import hashlib
 import math
 import secrets
-import subprocess
-import time
-from collections import deque
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
-from distcrawl.errors import CrawlError
-from distcrawl.mesh.address import BUS_OFFSET, Address
-from distcrawl.mesh.certificate import gossip_pem
-from distcrawl.mesh.wires import COORDINATOR, TROUBLE, Wires
-from distcrawl.notices import notices
-from distcrawl.supervisor.child import deaf_children
-from distcrawl.supervisor.server import did_not_start, redis_program
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
+from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 
-MOST_ENDINGS, FLAPPING = 3, 60.0  # Within so many seconds.
-
-_WATCHER = ("/bin/sh", "-c", 'trap "" INT TERM HUP; read line; kill -9 "$0"')
+from distcrawl.mesh.connections import BUS_OFFSET, COORDINATOR, REDIS_ERRORS, Address, connect
+from distcrawl.supervisor.processes import RedisProcess, quoted
 
 
-class LocalServer:
-    id: str
+class LocalServer(RedisProcess):
+    id: str  # Known once it has started.
 
-    def __init__(self, folder: Path, address: Address, secret: str, lease: float, guard: int):
+    def __init__(
+        self, folder: Path, address: Address, cluster: str, secret: str, lease: float, lock_fd: int
+    ) -> None:
+        super().__init__(folder, lock_fd)
         self.address = address
-        self.log = folder / "redis.log"
-        self._folder = folder
         self._pem = folder / "gossip.pem"
+        self._cluster = cluster
         self._secret = secret
         self._lease = lease
-        self._guard = guard
-        self._processes = ExitStack()
-        self._endings: deque[float] = deque(maxlen=MOST_ENDINGS)
 
-    @property
-    def has_ended(self) -> bool:
-        return self._process.poll() is not None
-
-    async def start(self, cluster: str) -> None:
-        """With no time limit, since a large share takes long to load."""
-        self.stop()
-        self._cluster = cluster
+    async def start(self) -> None:
         try:
-            self._spawn()
-        except OSError as error:
-            raise CrawlError(
-                f"Cannot start a server in {self._folder}: {error.strerror}. "
-                "Mend that, and run the same command."
-            ) from None
-        wires = Wires(self._secret, self._lease)
-        try:
-            while not self.has_ended:
-                with suppress(*TROUBLE):
-                    own_id, _ = await wires.run(self.address, ("CLUSTER", "MYID"), ("DBSIZE",))
-                    self.id = own_id.decode()
-                    return
-                await asyncio.sleep(0.02)
+            await super().start()
         finally:
-            self._pem.unlink(missing_ok=True)
-            await wires.close()
-        if b"Bad directive" in self.log.read_bytes()[-200:]:
-            raise CrawlError(
-                f"{redis_program()} is too old, or was built without TLS. Install Redis 7 or "
-                "later from a package, or build it with BUILD_TLS=yes."
-            )
-        raise did_not_start(self._process.returncode, self.log)
+            with suppress(OSError):
+                self._pem.unlink()
 
-    async def restart(self) -> None:
-        """One that keeps ending, as on a full disk, is better lost: then its replica takes over."""
-        self._endings.append(time.monotonic())
-        if len(self._endings) == MOST_ENDINGS and self._endings[-1] - self._endings[0] < FLAPPING:
-            raise CrawlError(
-                f"The server at {self.address} keeps ending. See {self.log}, mend that, "
-                "and run the same command."
-            )
-        notices.warning(f"A server ended, and is started again. Its log is {self.log}.")
-        await self.start(self._cluster)
+    async def _is_ready(self) -> bool:
+        with suppress(*REDIS_ERRORS):
+            channel = await connect(self.address, self._secret, self._lease)
+            try:
+                self.id = (await channel.run([("CLUSTER", "MYID"), ("DBSIZE",)]))[0].decode()
+                return True
+            finally:
+                await channel.close()
+        return False
 
-    def stop(self) -> None:
-        self._processes.close()
-
-    def _spawn(self) -> None:
-        self._folder.mkdir(mode=0o700, exist_ok=True)
+    def _configure(self) -> str:
         # Redis reads a key only from a file. Nobody but this run of the server can decrypt it.
         passphrase = secrets.token_hex(32)
         self._pem.write_bytes(gossip_pem(self._secret, self._cluster, passphrase))
-        with self.log.open("ab") as log, deaf_children():
-            self._process = self._keep(
-                subprocess.Popen(
-                    [redis_program(), "-"],  # The configuration has the secret, so it is no file.
-                    cwd=self._folder,
-                    stdin=subprocess.PIPE,
-                    stdout=log,
-                    stderr=log,
-                    pass_fds=[self._guard],
-                )
-            )
-            watcher = [*_WATCHER, str(self._process.pid)]
-            self._keep(subprocess.Popen(watcher, stdin=subprocess.PIPE, stdout=log, stderr=log))
-        assert self._process.stdin
-        with self._process.stdin as configuration:
-            configuration.write(self._configuration(passphrase).encode())
-
-    def _keep(self, process: "subprocess.Popen[bytes]") -> "subprocess.Popen[bytes]":
-        self._processes.enter_context(process)
-        self._processes.callback(process.kill)
-        return process
-
-    def _configuration(self, passphrase: str) -> str:
-        host, port = self.address
-        secret = self._secret.encode()
-        password = '"' + "".join(f"\\x{byte:02x}" for byte in secret) + '"'
-        rights = f"on #{hashlib.sha256(secret).hexdigest()} ~* &* +@all"
+        (host, port), password = self.address, quoted(self._secret)
+        rights = f"on #{hashlib.sha256(self._secret.encode()).hexdigest()} ~* &* +@all"
         # Or a replica would empty itself for another cluster's server at its primary's address.
         replica = f"replica-{self._cluster}"
         # A primary that is cut off must refuse writes before it gives up waiting for its replica.
@@ -157,3 +97,21 @@ class LocalServer:
             tls-key-file {self._pem.name}
             tls-key-file-pass {passphrase}
         """
+
+
+def gossip_pem(secret: str, cluster: str, passphrase: str) -> bytes:
+    """Return the certificate and its encrypted key. Every release must derive the same ones."""
+    kdf = Scrypt(salt=f"distcrawl gossip {cluster}".encode(), length=32, n=2**15, r=8, p=1)
+    key = Ed25519PrivateKey.from_private_bytes(kdf.derive(secret.encode()))
+    name = x509.Name.from_rfc4514_string("CN=distcrawl")
+    certificate = x509.CertificateBuilder(
+        issuer_name=name,
+        subject_name=name,
+        public_key=key.public_key(),
+        serial_number=1,
+        not_valid_before=datetime(1970, 1, 1, tzinfo=UTC),  # Valid whatever a machine's clock says.
+        not_valid_after=datetime(9999, 12, 31, tzinfo=UTC),
+    ).sign(key, None)
+    encryption = serialization.BestAvailableEncryption(passphrase.encode())
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, encryption)
+    return certificate.public_bytes(Encoding.PEM) + private

@@ -1,1 +1,1 @@
-"""`distcrawl up`: several nodes on one PC, and their Redis, kept running as one crawl."""
+"""`distcrawl up`: several nodes on one machine, and their Redis, kept running as one crawl."""

@@ -24,7 +24,9 @@ def main() -> None:
 def _stop_at_end_of_input() -> None:
     os.read(sys.stdin.fileno(), 1)
     os.kill(os.getpid(), signal.SIGTERM)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # If it was started deaf.
+    signal.pthread_sigmask(
+        signal.SIG_UNBLOCK, [signal.SIGTERM]
+    )  # It may have been started blocked.
     threading.Event().wait()  # Only this thread can then take the signal.
 
 

@@ -1,18 +1,14 @@
-"""A supervisor's run, from taking its folder to its last lines."""
+"""`distcrawl up`: takes its folder, starts Redis and the nodes, and reports how the crawl ended."""
 
 import asyncio
 import shutil
-import signal
-import sys
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from distcrawl.cli import summary
 from distcrawl.cli.terminal import terminal
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.ending import final_tally, total
 from distcrawl.cluster.enrolment import NO_SEEDS, crawl_gone, elsewhere
 from distcrawl.errors import CrawlError
 from distcrawl.job import Job, new_folder_name
@@ -21,15 +17,13 @@ from distcrawl.policy import checked, number
 from distcrawl.store.base import Store
 from distcrawl.store.choose import choose_store, uses_redis
 from distcrawl.store.redis import RedisStore
-from distcrawl.store.values import Tally
 from distcrawl.supervisor import folder
 from distcrawl.supervisor.arguments import Arguments
-from distcrawl.supervisor.guard import hold
-from distcrawl.supervisor.progress import ClusterProgress
-from distcrawl.supervisor.server import PrivateRedis, redis_program
-from distcrawl.supervisor.team import Team
-
-ECHO = 1.0  # Wrappers such as `timeout` deliver one signal twice.
+from distcrawl.supervisor.folder import hold
+from distcrawl.supervisor.pool import ProcessPool
+from distcrawl.supervisor.processes import on_stop_signals, redis_program
+from distcrawl.supervisor.reporting import ClusterProgress, Outcome
+from distcrawl.supervisor.server import PrivateRedis
 
 
 class Supervisor:
@@ -46,35 +40,33 @@ class Supervisor:
         self._is_private = not uses_redis(settings)
         self._job = Job(Path(settings["JOBDIR"] or new_folder_name(arguments.crawl)))
         self._server: PrivateRedis | None = None
-        self._team: Team | None = None
-        self._signalled_at: float | None = None
-        self._started_at = time.monotonic()
-        self._unit = "page"
+        self._pool: ProcessPool | None = None
+        self._outcome = Outcome()
 
     async def run(self) -> None:
         async with AsyncExitStack() as stack:
             self._opening = asyncio.create_task(self._open(stack))
-            for each in (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(each, self._on_signal)
+            on_stop_signals(self._stop, lambda: self._pool.kill() if self._pool else None)
             await asyncio.wait([self._opening])
             if self._opening.cancelled():
-                lines = [summary.NEVER_BEGAN]
-            else:
-                await self._crawl(self._opening.result())
-                lines = list(self._last_lines(*await self._outcome()))
-        for line in lines:
-            terminal.say(line)
+                terminal.say(summary.NEVER_BEGAN)
+                return
+            await self._crawl(self._opening.result())
+            for _ in range(2):  # After a restart of Redis, the first call only finds that out.
+                with suppress(CrawlError):
+                    await self._outcome.read(await self._read_crawl())
+                    break
+        command = ["distcrawl", "up", "--nodes", str(self._nodes), *self._words]
+        if not self._settings["JOBDIR"]:
+            command += ["-s", f"JOBDIR={self._job.folder}"]
+        self._outcome.report(self._job, command, shared=not self._is_private)
 
-    def _on_signal(self) -> None:
-        if self._signalled_at is None:
-            self._signalled_at = time.monotonic()
-            self._opening.cancel()
-            if self._team:
-                self._team.stop()
-        elif self._team and time.monotonic() - self._signalled_at > ECHO:
-            self._team.kill()
+    def _stop(self) -> None:
+        self._opening.cancel()
+        if self._pool:
+            self._pool.stop()
 
-    async def _open(self, stack: AsyncExitStack) -> Team:
+    async def _open(self, stack: AsyncExitStack) -> ProcessPool:
         job, name = self._job, self._arguments.crawl
         words = [*self._arguments.words, "-s", "PROGRESS_INTERVAL=0"]
         if self._is_private:
@@ -92,15 +84,15 @@ class Supervisor:
             self._server = await stack.enter_async_context(PrivateRedis(job, inherited[0]))
             await self._connect(RedisStore(self._server.url, name), stack)
             words += ["-s", f"REDIS_URL={self._server.url}"]
-            inherited.append(self._server.lifeline)
+            inherited.append(self._server.keepalive_fd)
         self._record = record = await self._store.describe()
         if job.state.crawl_id and (record is None or record.id != job.state.crawl_id):
             raise crawl_gone(self._store, job)
         if record is None and self._is_private and self._arguments.lacks_seeds:
             raise CrawlError(f"No seeds, and no crawl to resume. {NO_SEEDS}")
-        await self._dismiss_the_dead()
-        self._team = Team(self._store, words, inherited)
-        return self._team
+        await self._remove_former_nodes()
+        self._pool = ProcessPool(self._store, words, inherited)
+        return self._pool
 
     async def _connect(self, store: Store, stack: AsyncExitStack) -> None:
         stack.push_async_callback(store.close)
@@ -124,36 +116,39 @@ class Supervisor:
         if not (self._job.state.crawl_id or any(self._job.folder.glob("*/node.json"))):
             shutil.rmtree(made, ignore_errors=True)
 
-    async def _dismiss_the_dead(self) -> None:
+    async def _remove_former_nodes(self) -> None:
         """The folder's earlier nodes have ended, so nobody need wait for their leases."""
         former = folder.former_nodes(self._job)
         for member in (await self._store.roster()).members:
             if member.node in former:
                 await self._store.leave(member)
 
-    async def _crawl(self, team: Team) -> None:
+    async def _crawl(self, pool: ProcessPool) -> None:
         folders = [folder.node_folder(self._job, n + 1) for n in range(self._nodes)]
-        chores = [asyncio.create_task(self._show(team))]
+        tasks = [asyncio.create_task(self._show(pool))]
         if self._server:
-            chores.append(asyncio.create_task(self._keep_server(self._server, team)))
+            tasks.append(asyncio.create_task(self._keep_server(self._server, pool)))
         try:
-            await team.run(folders, resuming=self._record is not None)
+            await pool.run(folders, resuming=self._record is not None)
         finally:
-            for chore in chores:
-                chore.cancel()
-            await asyncio.wait(chores)
-        if team.errors:  # The nodes mostly agree, and the longest has the most detail.
-            raise CrawlError(max(team.errors, key=len))
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+        if pool.errors:  # The nodes mostly agree, and the longest has the most detail.
+            raise CrawlError(max(pool.errors, key=len))
 
-    async def _keep_server(self, server: PrivateRedis, team: Team) -> None:
+    async def _keep_server(self, server: PrivateRedis, pool: ProcessPool) -> None:
         try:
-            await server.keep_running()
+            while True:
+                await asyncio.sleep(0.25)
+                if server.has_ended:
+                    await server.restart()
         except CrawlError as error:
-            team.fail(str(error))
+            pool.fail(str(error))
 
-    async def _show(self, team: Team) -> None:
-        await team.joined.wait()
-        with suppress(CrawlError):  # The nodes report the store's troubles.
+    async def _show(self, pool: ProcessPool) -> None:
+        await pool.joined.wait()
+        with suppress(CrawlError):  # The nodes report the store's errors.
             policy = (await self._read_crawl()).policy
             place = "" if self._is_private else f" on {self._store.location}"
             nodes = "1 node" if self._nodes == 1 else f"{self._nodes} nodes"
@@ -163,13 +158,10 @@ class Supervisor:
                 f"Results and logs go to {self._job.folder}."
             )
         if self._interval:
-            live = sys.stderr.isatty()
-            progress = ClusterProgress(self._store, interval=self._interval, live=live)
-            progress.unit = self._unit
-            await progress.show()
+            await ClusterProgress(self._store, self._interval, self._outcome.unit).show()
 
     async def _read_crawl(self) -> Crawl:
-        """And note it in node.json, for other commands and the next run."""
+        """Read the crawl, and name it in node.json for other commands and the next run."""
         job = self._job
         if (record := await self._store.describe()) is None:
             raise crawl_gone(self._store, job)
@@ -178,34 +170,6 @@ class Supervisor:
             job.state.shared = not self._is_private
             job.save_state()
         crawl = Crawl(self._store, record)
-        self._unit = crawl.unit
+        self._outcome.unit = crawl.unit
         await crawl.read_log()
         return crawl
-
-    async def _outcome(self) -> tuple[Tally | None, bool]:
-        """The crawl's counts, if the store gives them, and whether it is finished."""
-        for _ in range(2):  # The first call after a restart of Redis only learns of it.
-            with suppress(CrawlError):
-                crawl = await self._read_crawl()
-                final, _unfinished = await final_tally(crawl)
-                return final or await total(crawl), final is not None
-        return None, False
-
-    def _last_lines(self, tally: Tally | None, is_finished: bool) -> Iterator[str]:
-        if not self._job.state.crawl_id:
-            yield summary.NEVER_BEGAN
-            return
-        seconds = time.monotonic() - self._started_at
-        line = summary.outcome(tally, seconds, is_finished=is_finished, unit=self._unit)
-        yield line + ("." if self._is_private else " in the cluster.")
-        words = ["distcrawl", "up", "--nodes", str(self._nodes), *self._words]
-        if not self._settings["JOBDIR"]:
-            words += ["-s", f"JOBDIR={self._job.folder}"]
-        yield from summary.next_steps(
-            self._job.folder,
-            tally,
-            is_finished=is_finished,
-            command=summary.without_secrets(words),
-            others="" if self._is_private else " (add the other PCs' folders)",
-            unit=self._unit,
-        )

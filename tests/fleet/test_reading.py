@@ -4,8 +4,8 @@ import pytest
 
 from distcrawl.errors import CrawlError
 from distcrawl.fleet.hosting import STARTED
-from distcrawl.fleet.jobs import Ending
-from distcrawl.fleet.targets import read_targets
+from distcrawl.fleet.pool import JobExit
+from distcrawl.fleet.scrapyd import read_targets
 
 STOPPED = "Stopped after 1.0 s.\nResults: distcrawl export '/my job' > pages.jsonl\n"
 
@@ -45,12 +45,12 @@ def test_a_bad_scrapy_cfg_gets_a_remedy_that_quotes_no_password(config, text, re
 @pytest.mark.parametrize(
     ("log", "ending"),
     [
-        (STOPPED, Ending(clean="Stopped", folder="/my job")),
-        (f"{STOPPED}{STARTED}\nfetched 3\n", Ending()),
-        (f"{STOPPED}{STARTED}\nError: No seeds.\n", Ending(error="No seeds.")),
-        ("Traceback:\n  ...\nImportError: no x\n", Ending(error="ImportError: no x")),
-        ("Traceback:\n  ...\nValueError: one page\nfetched 3\n", Ending()),
+        (STOPPED, JobExit(clean="Stopped", folder="/my job")),
+        (f"{STOPPED}{STARTED}\nfetched 3\n", JobExit()),
+        (f"{STOPPED}{STARTED}\nError: No seeds.\n", JobExit(error="No seeds.")),
+        ("Traceback:\n  ...\nImportError: no x\n", JobExit(error="ImportError: no x")),
+        ("Traceback:\n  ...\nValueError: one page\nfetched 3\n", JobExit()),
     ],
 )
 def test_only_the_end_of_the_last_run_says_how_a_job_ended(log, ending):
-    assert Ending.from_log(log) == ending
+    assert JobExit.from_log(log) == ending

@@ -11,10 +11,10 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from distcrawl.job import Job
-from distcrawl.mesh.address import Address
+from distcrawl.mesh.connections import Address
 from distcrawl.mesh.folder import NodeFolder
-from distcrawl.mesh.news import SAFE
-from distcrawl.mesh.view import View
+from distcrawl.mesh.layout import View
+from distcrawl.mesh.member import SAFE
 from tests.nodes import environment, flags
 
 SECRET = 'a s3cret: with/odd@"signs" é'

@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 import pytest
 
 from distcrawl.errors import CrawlError
-from distcrawl.mesh import copying, keeper, reins
-from distcrawl.mesh.reins import Reins, Setback
-from distcrawl.mesh.roll import ROLL_SLOT
-from distcrawl.mesh.steward import Steward
+from distcrawl.mesh import member, migration
+from distcrawl.mesh.migration import CoordinatorSession, ReconcileAborted
+from distcrawl.mesh.registry import REGISTRY_SLOT
+from distcrawl.mesh.runner import MeshRunner
 from distcrawl.store.values import CrawlRecord
-from tests.mesh.keepers import BUCKETS, Keepers, soon
+from tests.mesh.members import BUCKETS, Members, soon
 from tests.mesh.pcs import SECRET
 
 pytestmark = pytest.mark.timeout(400)
@@ -20,9 +20,9 @@ pytestmark = pytest.mark.timeout(400)
 
 @pytest.fixture
 async def pcs(tmp_path):
-    keepers = Keepers(tmp_path)
-    yield keepers
-    await keepers.close()
+    members = Members(tmp_path)
+    yield members
+    await members.close()
 
 
 @asynccontextmanager
@@ -37,14 +37,14 @@ async def under_writes(pcs):
 
 def after_each_call(monkeypatch, hook):
     """Of the coordinator's. `hook` is given the PC's address, and the commands' words."""
-    run = Reins.run
+    run = CoordinatorSession.run
 
     async def hooked(self, server, commands):
         replies = await run(self, server, commands)
-        hook(self.roll.addresses[server], {word for each in commands for word in each[:4]})
+        hook(self.registry.addresses[server], {word for each in commands for word in each[:4]})
         return replies
 
-    monkeypatch.setattr(Reins, "run", hooked)
+    monkeypatch.setattr(CoordinatorSession, "run", hooked)
 
 
 async def test_joins_at_once_and_a_leave_survive_a_coordinator_that_stops_at_any_step(
@@ -59,10 +59,10 @@ async def test_joins_at_once_and_a_leave_survive_a_coordinator_that_stops_at_any
     def stop_once_at_each(address, words):
         if met := [step for step in steps if step in words]:
             steps.remove(met[0])
-            raise Setback
+            raise ReconcileAborted
 
-    monkeypatch.setattr(copying, "LARGE_KEY", 20_000)
-    monkeypatch.setattr(copying, "PIECE", 20)
+    monkeypatch.setattr(migration, "LARGE_KEY", 20_000)
+    monkeypatch.setattr(migration, "PIECE", 20)
     pcs.start(0)
     await pcs.settled()
     await pcs.call(lambda store: store.create(CrawlRecord("id", BUCKETS, len(seeds), b""), seeds))
@@ -90,7 +90,7 @@ async def test_a_pc_may_die_in_the_middle_of_a_move_or_freeze_or_miss_the_resume
     def die_as_planned(address, words):
         if plan and plan[0][0] in words:
             deaths.append(asyncio.create_task(pcs.kill(plan.pop()[1])))
-            raise Setback
+            raise ReconcileAborted
 
     after_each_call(monkeypatch, die_as_planned)
     for number in range(3):
@@ -109,11 +109,11 @@ async def test_a_pc_may_die_in_the_middle_of_a_move_or_freeze_or_miss_the_resume
         await pcs.settled()
     assert set(pcs.holders().values()) == {1, 2, 3}
 
-    # A joiner reads the roll from the PC that holds it, and that one alone misses the resume.
-    monkeypatch.setattr(keeper, "LEASES_FOR_LATECOMERS", 0)
-    missing = pcs.holders()[ROLL_SLOT]
+    # A joiner reads the registry from the PC that holds it, and that one alone misses the resume.
+    monkeypatch.setattr(member, "LEASES_BEFORE_FAILOVER", 0)
+    missing = pcs.holders()[REGISTRY_SLOT]
     pcs.start(4, join=missing)
-    await soon(lambda: pcs.running[4].roll, "the roll")
+    await soon(lambda: pcs.running[4].registry, "the registry")
     for number in (1, 2, 3):
         await pcs.kill(number)
     present = {1, 2, 3} - {missing}
@@ -136,8 +136,8 @@ async def test_a_share_outlives_a_new_cluster_that_is_founded_at_its_address(
     for number in range(3):
         await pcs.kill(number)
     shutil.rmtree(tmp_path / "pc0")
-    monkeypatch.setattr(keeper, "LEASES_FOR_LATECOMERS", 1)
-    strangers = Keepers(tmp_path)
+    monkeypatch.setattr(member, "LEASES_BEFORE_FAILOVER", 1)
+    strangers = Members(tmp_path)
     strangers.addresses = pcs.addresses
     try:
         strangers.start(0)
@@ -152,17 +152,17 @@ async def test_a_share_outlives_a_new_cluster_that_is_founded_at_its_address(
 
 async def test_a_joiner_that_the_others_cannot_reach_gives_up(pcs, monkeypatch, tmp_path):
     first, joiner, *_ = pcs.addresses
-    connect = reins.connect
+    connect = migration.connect
 
     async def connect_through_firewall(address, *login):
         if address in joiner.servers:
             raise ConnectionRefusedError
         return await connect(address, *login)
 
-    monkeypatch.setattr(reins, "connect", connect_through_firewall)
+    monkeypatch.setattr(migration, "connect", connect_through_firewall)
     monkeypatch.setenv("DISTCRAWL_SECRET", SECRET)
     monkeypatch.setenv("SCRAPY_SETTINGS_MODULE", "distcrawl.settings")
     pcs.start(0)
     await pcs.settled()
     with pytest.raises(CrawlError, match=f"can reach {joiner.host} on the ports"):
-        await Steward(joiner, first, tmp_path / "joiner", (), stay=False).run([])
+        await MeshRunner(joiner, first, tmp_path / "joiner", (), stay=False).run([])

@@ -9,9 +9,9 @@ from functools import partial
 import pytest
 
 from distcrawl.errors import CrawlError
-from distcrawl.mesh import keeper
-from distcrawl.mesh.address import Address, parse_address
-from distcrawl.mesh.steward import Steward
+from distcrawl.mesh import member
+from distcrawl.mesh.connections import Address, parse_address
+from distcrawl.mesh.runner import MeshRunner
 from tests.mesh.pcs import SECRET, Pcs, loopback_addresses
 from tests.sites import page
 
@@ -26,7 +26,7 @@ def refusal(monkeypatch, tmp_path):
     def run(listen, *words, join=None, folder=tmp_path / "refused"):
         existed = folder.exists()
         with pytest.raises(CrawlError) as refused:
-            asyncio.run(Steward(listen, join, folder, words, stay=False).run([]))
+            asyncio.run(MeshRunner(listen, join, folder, words, stay=False).run([]))
         assert folder.exists() == existed
         assert "\n" not in str(refused.value) and "s3cret" not in str(refused.value)
         return str(refused.value)
@@ -61,7 +61,7 @@ def test_a_node_that_cannot_start_says_why(refusal, monkeypatch, tmp_path):
     assert "Leave out REDIS_URL" in refusal(own, *SEEDS, "-s", "REDIS_URL=redis://a")
     with socket.create_server((own.host, own.port + 10_001)):
         assert f"Cannot listen on {own.host}:{own.port + 10_001}" in refusal(own, *SEEDS)
-    monkeypatch.setattr(keeper, "JOIN_PATIENCE", 0)
+    monkeypatch.setattr(member, "JOIN_TIMEOUT", 0)
     assert f"No node answers at {nobody}" in refusal(own, join=nobody)
     old = tmp_path / "redis-server"  # As Redis 6 answers.
     old.write_text(

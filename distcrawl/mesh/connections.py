@@ -1,17 +1,25 @@
-"""Where a node listens, and the secret that its servers ask for."""
+"""A node's address, the cluster's secret, and connections to single Redis servers."""
 
 import ipaddress
 import os
 import socket
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
-from distcrawl.errors import CrawlError
+from redis.exceptions import RedisError, ResponseError
 
-BUS_OFFSET = 10_000  # Redis Cluster's own.
+from distcrawl.errors import CrawlError
+from distcrawl.store.redis.channel import Channel
+from distcrawl.store.redis.endpoint import parse_endpoint
+from distcrawl.store.redis.scripts import Command
+
+BUS_OFFSET = 10_000  # From a server's port to its gossip port.
 HIGHEST_PORT = 65_535 - BUS_OFFSET - 1
 SECRET_VARIABLE = "DISTCRAWL_SECRET"
+REDIS_ERRORS = (RedisError, OSError)
+COORDINATOR = "coordinator"  # A user of every server, with the same password as the default one.
+CONNECT_TIMEOUT = 1.5
 
 
 class Address(NamedTuple):
@@ -23,7 +31,7 @@ class Address(NamedTuple):
 
     @property
     def servers(self) -> tuple["Address", "Address"]:
-        """Those of the node that listens here."""
+        """The addresses of the two servers of the node that listens here."""
         return self, self._replace(port=self.port + 1)
 
     @property
@@ -85,7 +93,7 @@ def wrong_secret(node: Address) -> CrawlError:
     )
 
 
-def not_let_in(listen: Address) -> CrawlError:
+def not_admitted(listen: Address) -> CrawlError:
     return CrawlError(
         "The cluster has not let this node in. Check that its PCs run this distcrawl, and can "
         f"reach {listen.host} on the ports {', '.join(map(str, listen.ports))}."
@@ -94,3 +102,40 @@ def not_let_in(listen: Address) -> CrawlError:
 
 def store_url(servers: Iterable[Address], secret: str) -> str:
     return f"redis://:{quote(secret, safe='')}@{','.join(map(str, dict.fromkeys(servers)))}"
+
+
+async def connect(
+    address: Address, secret: str, timeout: float, user: str | None = None
+) -> Channel:
+    login = {"host": address.host, "port": address.port, "username": user, "password": secret}
+    timeouts = {"socket_timeout": timeout, "socket_connect_timeout": CONNECT_TIMEOUT}
+    channel = Channel(parse_endpoint(None, login | timeouts))
+    try:
+        await channel.open()
+    except BaseException:
+        await channel.close()
+        raise
+    return channel
+
+
+class AdminConnections:
+    """One connection to each server, opened again after an error. For one task at a time."""
+
+    def __init__(self, secret: str, timeout: float) -> None:
+        self._secret = secret
+        self._timeout = timeout
+        self._channels: dict[Address, Channel] = {}
+
+    async def run(self, address: Address, *commands: Command) -> list[Any]:
+        if address not in self._channels:
+            self._channels[address] = await connect(address, self._secret, self._timeout)
+        try:
+            return await self._channels[address].run(commands)
+        except REDIS_ERRORS as error:
+            if not isinstance(error, ResponseError):
+                await self._channels.pop(address).close()
+            raise
+
+    async def close(self) -> None:
+        while self._channels:
+            await self._channels.popitem()[1].close()

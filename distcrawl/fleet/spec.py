@@ -1,4 +1,4 @@
-"""What `fleet start` was asked for, checked here so that a mistake is not made on every PC."""
+"""What `fleet start` was asked for. It is checked once here, and not by every machine."""
 
 import re
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ _SECRET = re.compile(
 
 
 @dataclass(frozen=True)
-class Order:
+class LaunchSpec:
     spider: str
     plan: Plan
     options: Options

@@ -9,11 +9,11 @@ import time
 from contextlib import suppress
 
 from distcrawl.job import Job
-from distcrawl.mesh.address import store_url
+from distcrawl.mesh.connections import store_url
 from distcrawl.mesh.folder import NodeFolder
-from distcrawl.mesh.keeper import Keeper, Terms
 from distcrawl.mesh.layout import plan_layout
-from distcrawl.mesh.roll import State
+from distcrawl.mesh.member import MeshMember, StartOptions
+from distcrawl.mesh.registry import State
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.values import Entry
@@ -29,7 +29,7 @@ async def soon(condition, what):
         await asyncio.sleep(0.05)
 
 
-class Keepers:
+class Members:
     def __init__(self, folder):
         self.addresses = loopback_addresses(6)
         self.running = {}
@@ -37,32 +37,36 @@ class Keepers:
         self._folder = folder
         self._tasks = {}
         self._numbers = itertools.count()
-        self._guard = os.open(folder, os.O_RDONLY)
+        self._lock_fd = os.open(folder, os.O_RDONLY)
 
     def start(self, number, join=0):
         folder = NodeFolder(Job(self._folder / f"pc{number}"))
         folder.job.folder.mkdir(exist_ok=True)
         first = None if number == join else self.addresses[join]
-        terms = Terms(first, SECRET, "site", BUCKETS, LEASE, 1.0)
-        keeper = Keeper(folder, folder.papers_for(self.addresses[number]), terms, self._guard)
-        self.running[number], self._tasks[number] = keeper, asyncio.create_task(keeper.run())
+        options = StartOptions(first, SECRET, "site", BUCKETS, LEASE, 1.0)
+        member = MeshMember(
+            folder, folder.identity_for(self.addresses[number]), options, self._lock_fd
+        )
+        self.running[number], self._tasks[number] = member, asyncio.create_task(member.run())
 
     async def kill(self, number):
         for server in self.running.pop(number).servers:
-            server.stop()
+            server.kill()
         task = self._tasks.pop(number)
         task.cancel()
         with suppress(asyncio.CancelledError):
             await task
 
     async def freeze_primary_until_replaced(self, number):
-        keeper = self.running[number]
-        home = next(s for s, v in zip(keeper.servers, keeper.views, strict=True) if v.own.slots)
-        with client(home.address) as connection:
+        member = self.running[number]
+        active = next(s for s, v in zip(member.servers, member.views, strict=True) if v.own.slots)
+        with client(active.address) as connection:
             pid = int(re.search(rb"process_id:(\d+)", connection.execute_command("INFO"))[1])
         os.kill(pid, signal.SIGSTOP)
-        others = [each for each in self.running.values() if each is not keeper]
-        await soon(lambda: not any(k.views[0].servers[home.id].slots for k in others), "a failover")
+        others = [each for each in self.running.values() if each is not member]
+        await soon(
+            lambda: not any(k.views[0].servers[active.id].slots for k in others), "a failover"
+        )
         os.kill(pid, signal.SIGCONT)
 
     async def leave(self, number):
@@ -73,43 +77,46 @@ class Keepers:
     async def close(self):
         for number in list(self.running):
             await self.kill(number)
-        os.close(self._guard)
+        os.close(self._lock_fd)
 
     def admit_joiners(self):
         """As a node does once its crawler has joined."""
-        for number, keeper in self.running.items():
+        for number, member in self.running.items():
             if self._tasks[number].done():
                 self._tasks[number].result()
-            if keeper.state == State.JOINING and keeper.entry and keeper.knows_every_slot:
-                keeper.note_crawling()
+            if member.state == State.JOINING and member.entry and member.knows_every_slot:
+                member.note_crawling()
 
     async def settled(self):
         """Until each PC has its share on one server, and the other copies another PC's."""
 
-        def is_settled(keeper):
-            if not (keeper.roll and keeper.knows_every_slot):
+        def is_settled(member):
+            if not (member.registry and member.knows_every_slot):
                 return False
-            view = keeper.views[0]
-            layout = plan_layout(keeper.roll, view, {})
+            view = member.views[0]
+            layout = plan_layout(member.registry, view, {})
             return (
-                len(layout.homes) == len(keeper.roll.pcs) == len(view.servers) / 2 == len(keepers)
-                and all(view.holders[s] == layout.homes[pc] for s, pc in layout.slots.items())
+                len(layout.active)
+                == len(member.registry.machines)
+                == len(view.servers) / 2
+                == len(members)
+                and all(view.holders[s] == layout.active[pc] for s, pc in layout.slots.items())
                 and all(
-                    view.servers[spare].primary == home
-                    and (home is None or view.servers[spare].may_take_over)
-                    for spare, home in layout.wanted_primaries().items()
+                    view.servers[standby].primary == active
+                    and (active is None or view.servers[standby].may_fail_over)
+                    for standby, active in layout.wanted_primaries().items()
                 )
             )
 
-        keepers = self.running.values()
-        await soon(lambda: self.admit_joiners() or all(map(is_settled, keepers)), "the layout")
+        members = self.running.values()
+        await soon(lambda: self.admit_joiners() or all(map(is_settled, members)), "the layout")
 
     def holders(self):
         """The PC of each slot."""
-        keeper = next(iter(self.running.values()))
-        addresses = keeper.roll.addresses
+        member = next(iter(self.running.values()))
+        addresses = member.registry.addresses
         pcs = {server: n for n, pc in enumerate(self.addresses) for server in pc.servers}
-        return {slot: pcs[addresses[id_]] for slot, id_ in keeper.views[0].holders.items()}
+        return {slot: pcs[addresses[id_]] for slot, id_ in member.views[0].holders.items()}
 
     async def add(self, count=1, payload_size=0):
         """Entries for every bucket."""
@@ -145,11 +152,11 @@ class Keepers:
         """No key is missing from one, and none is left on one after its slot has moved."""
 
         def keys_of(server):
-            with client(keeper.roll.addresses[server]) as connection:
+            with client(member.registry.addresses[server]) as connection:
                 return set(connection.execute_command("KEYS", "*"))
 
-        keeper = next(iter(self.running.values()))
-        servers = keeper.views[0].servers.values()
+        member = next(iter(self.running.values()))
+        servers = member.views[0].servers.values()
         return all(keys_of(each.id) == keys_of(each.primary) for each in servers if each.primary)
 
     async def call(self, act):
