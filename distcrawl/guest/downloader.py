@@ -1,5 +1,7 @@
 """The downloader for guests: it tells each callback and pipeline what it works on."""
 
+from contextlib import suppress
+
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.exceptions import (
@@ -14,6 +16,7 @@ from twisted.internet.defer import Deferred
 
 from distcrawl.download.asides import in_download
 from distcrawl.download.downloader import Downloader
+from distcrawl.download.handler import HttpHandler
 from distcrawl.frontier.supply import VERDICT
 from distcrawl.frontier.targets import spelt_network
 from distcrawl.frontier.turn import Result, Turn
@@ -45,6 +48,15 @@ class GuestDownloader(Downloader):
             errors = (error for start, error in _ERRORS.items() if cause.startswith(start))
             raise next(errors, DownloadFailedError)(reason)
         return await super()._pass_through(turn)
+
+    async def _send(self, turn: Turn, request: Request) -> Response:
+        """Only our own handler asks the guard, so it is asked here for FTP and a project's own."""
+        scheme = request.url.partition(":")[0].lower()
+        is_ours = isinstance(self.handlers._get_handler(scheme), HttpHandler)
+        if scheme in ("http", "https", "ftp") and not is_ours:
+            with suppress(CannotResolveHostError):  # The handler may have its own way.
+                await self.guard.addresses(turn.host.name, self.guard.led_from(request))
+        return await super()._send(turn, request)
 
     def _asking_page(self, request: Request) -> Turn | None:
         origin = current_origin.get()

@@ -1,7 +1,7 @@
 """Taking URLs from the Redis key of a scrapy-redis spider, for as long as the node runs.
 
-Invariant: an entry is in the key, in a batch beside the key, or in the frontier. A batch is
-forgotten only once its requests are stored; one that a node died with goes to the next to ask.
+Invariant: an entry is in the key, in a batch beside the key, in the frontier, or a listed failure.
+A batch is forgotten only once its requests are stored; one that a node died with goes to the next.
 """
 
 import asyncio
@@ -16,9 +16,11 @@ from redis import RedisError
 from scrapy import Request
 
 from distcrawl.errors import CrawlError
+from distcrawl.frontier.ledger import describe, shortened
 from distcrawl.guest.origin import Origin, current_origin
 from distcrawl.node import Node
 from distcrawl.notices import notices
+from distcrawl.results.journal import Kind
 from distcrawl.store.redis import RedisStore
 
 logger = logging.getLogger(__name__)
@@ -82,6 +84,7 @@ class Feeder:
                 return False, True
             self._queue(entry)
         await self._node.store_outbox()
+        await self._node.results.sync()
         await self._send("HDEL", batches, name)
         return True, True
 
@@ -101,6 +104,9 @@ class Feeder:
                 self._node.crawler.engine.crawl(request)
         except Exception as error:
             logger.error("Dropped %.200r from %s: %r", entry, self._spider.redis_key, error)
+            text, reason = entry.decode(errors="replace"), shortened(describe(error))
+            failure = {"url": text, "reason": f"gave no request: {reason}", "referer": None}
+            self._node.results.journal.record(Kind.FAILURE, failure)
 
 
 def _batches_key(key: str) -> str:

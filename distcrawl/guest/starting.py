@@ -13,8 +13,9 @@ from functools import partial
 from typing import Any
 
 import orjson
-from scrapy import Request, signals
+from scrapy import Request, Spider, signals
 from scrapy.exceptions import CloseSpider
+from scrapy_redis.spiders import RedisMixin
 
 from distcrawl.cluster.enrolment import FOUNDER_WAIT
 from distcrawl.cluster.messages import message
@@ -72,7 +73,9 @@ class Starter:
         kit = self._node.kit
         store, name = kit.crawl.store, kit.name
         # Without the crawl's arguments, start() would give the requests of another crawl.
-        may_start = bool(kit.plan.arguments or not kit.crawl.orders.arguments)
+        spider = self._node.crawler.spider
+        is_only_fed = isinstance(spider, RedisMixin) and type(spider).start is Spider.start
+        may_start = is_only_fed or kit.plan.arguments or not kit.crawl.orders.arguments
         deadline = time.monotonic() + FOUNDER_WAIT * store.shared
         while not self._node.is_ending:
             with contextlib.suppress(StoreUnavailable):
