@@ -13,9 +13,8 @@ from distcrawl.cluster.status import Status
 from distcrawl.frontier.hosts import Host, HostTable
 from distcrawl.frontier.notes import note_name
 from distcrawl.frontier.pace import Pace
-from distcrawl.frontier.robotsfiles import Hop, Reply
+from distcrawl.frontier.robotsfiles import Hop, Reply, RobotsFiles
 from distcrawl.job import Job, JobState
-from distcrawl.policy import Policy
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.groups import key_groups
 from distcrawl.store.sqlite import SqliteStore
@@ -230,15 +229,21 @@ def test_a_hosts_state_and_robots_rules():
             "cookie_gate": "gate",
         },
         "robots a.test": {
-            "http://a.test/robots.txt": [2, b"http://a.test/r", 5.0],
-            "http://a.test/r": [1, b"Disallow: /", 6.0],
+            "http://a.test/robots.txt": [2, b"http://a.test/r", 5.0, ""],
+            "http://a.test/r": [1, b"Disallow: /", 6.0, ""],
         },
     }
 
 
+def test_robots_rules_that_were_stored_with_three_fields_are_read():
+    robots = RobotsFiles()
+    robots.unpack(msgpack.packb({"http://a.test/r": [1, b"Disallow: /", 6.0]}))
+    assert robots.hops == {"http://a.test/r": Hop(Reply.RULES, b"Disallow: /", 6.0)}
+
+
 def test_the_message_log():
     assert json.loads(message("pause", True))[:2] == ["pause", True]
-    state = Orders(Policy())
+    state = Orders({}, None)
     for number, (kind, content) in enumerate(
         [
             ("set", {"DOWNLOAD_DELAY": 7}),
@@ -249,6 +254,7 @@ def test_the_message_log():
             ("forget", "bob"),
             ("recrawl", 2),
             ("retry", None),
+            ("adopt", [{"DOWNLOAD_DELAY": 8}, "digest"]),
             ("seed moved", "http://c.test/"),
             ("seeds added", ["http://d.test/"]),
             ("seed servers", ["192.0.2.1"]),
@@ -257,7 +263,7 @@ def test_the_message_log():
         ]
     ):
         state.apply(json.dumps([kind, content, f"id{number}"]).encode())
-    assert state.policy.delay == 7
+    assert (state.policy.delay, state.arguments) == (7, "digest")
     assert state.host_values == {"a.test": {"DOWNLOAD_DELAY": 3}}
     assert (state.paused, state.blocked, state.recrawls) == (True, {"b.test"}, 2)
     assert (state.stops, state.forgotten) == ({"id4": "ann"}, {"bob"})
