@@ -34,12 +34,13 @@ class Guard:
         """To any page."""
         return self._crawl.policy.allow_private or self._resolver.is_overridden(host)
 
+    def allows(self, host: str, address: str, network: str) -> bool:
+        return kind_of_address(address) in (None, network) or self.is_open(host)
+
     async def addresses(self, host: str, network: str) -> Sequence[str]:
         """Those to which a page on `network` may lead. Raises Refused if there are none."""
         addresses = await self._resolver.addresses(host)
-        if self.is_open(host):
-            return addresses
-        if allowed := [each for each in addresses if kind_of_address(each) in (None, network)]:
+        if allowed := [each for each in addresses if self.allows(host, each, network)]:
             return allowed
         kind = kind_of_address(addresses[0])
         raise Refused(f"{REFUSED} {addresses[0]} is a {kind} address ({REMEDY})")

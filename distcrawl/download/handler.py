@@ -114,9 +114,9 @@ class HttpHandler(BaseDownloadHandler):
         url = rooted(request.url) or request.url
         tls, host, port, authority = _server(origin_of(url))
         source = normalize_bind_address(request.meta.get("bindaddress") or self._source)
-        endpoint = Endpoint(tls, host, port, source, self._node.kit.guard.led_from(request))
+        endpoint = Endpoint(tls, host, port, source)
         head = _head(request, authority, target_of(url).partition("#")[0])
-        connection = self._pool.take(endpoint) or await self._connect(endpoint)
+        connection = await self._connection(endpoint, self._node.kit.guard.led_from(request))
         try:
             if turn:
                 turn.send()
@@ -154,8 +154,13 @@ class HttpHandler(BaseDownloadHandler):
             stop_download=watcher.stop,
         )
 
-    async def _connect(self, endpoint: Endpoint) -> Connection:
-        *others, last = await self._node.kit.guard.addresses(endpoint.host, endpoint.network)
+    async def _connection(self, endpoint: Endpoint, network: str) -> Connection:
+        guard = self._node.kit.guard
+        if kept := self._pool.take(endpoint):
+            if guard.allows(endpoint.host, kept.address, network):
+                return kept
+            self._pool.put(kept)
+        *others, last = await guard.addresses(endpoint.host, network)
         for address in others:
             try:
                 async with asyncio.timeout(TIME_PER_ADDRESS):

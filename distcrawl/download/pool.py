@@ -16,7 +16,6 @@ class Endpoint(NamedTuple):
     host: str
     port: int
     source: tuple[str, int] | None
-    network: str  # The guard passed the connection for pages on this one.
 
 
 class Connection(asyncio.Protocol):
