@@ -31,7 +31,6 @@ COMPONENTS = (
     "ITEM_PIPELINES",
     "EXTENSIONS",
     "DOWNLOAD_HANDLERS",
-    "FEED_STORAGES",
 )
 CORE = ("SCHEDULER", "DOWNLOADER")
 # Scrapy has read these before it loads an add-on, or they are a project's own affair.

@@ -51,6 +51,7 @@ class Job:
         self.store = folder / "store.sqlite"
         self.journal = folder / "journal.jsonl"
         self.log = folder / "crawl.log"
+        self.feeds = folder / "feeds.json"
         self.links = folder / "links.sqlite"
         self.marks = folder / "in-hand"
         self._state_file = folder / "node.json"

@@ -105,8 +105,10 @@ ITEM_PIPELINES = {
     "pipelines.journal.JournalPipeline": 1000,
 }
 EXTENSIONS = {
+    "distcrawl.results.feeds.Feeds": 0,
     "distcrawl.cli.progress.Progress": 10,
     "distcrawl.console.recorder.Recorder": 20,
+    "scrapy.extensions.feedexport.FeedExporter": None,
     "scrapy.extensions.spiderstate.SpiderState": None,  # It would unpickle a file in JOBDIR.
     "scrapy.extensions.throttle.AutoThrottle": None,  # It steers slots, which are not used.
     "scrapy.extensions.telnet.TelnetConsole": None,
@@ -114,10 +116,6 @@ EXTENSIONS = {
 }
 TELNETCONSOLE_ENABLED = False
 REMOTE_CONTROL_ENABLED = False
-FEED_STORAGES = {
-    "": "distcrawl.results.feeds.CheckpointedFeedStorage",
-    "file": "distcrawl.results.feeds.CheckpointedFeedStorage",
-}
 FEED_EXPORT_ENCODING = "utf-8"
 
 ASYNCIO_EVENT_LOOP = "uvloop.Loop" if find_spec("uvloop") else None

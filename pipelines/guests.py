@@ -13,9 +13,9 @@ from scrapy.http import HtmlResponse
 from scrapy.utils.request import RequestFingerprinter
 
 from distcrawl.frontier.turn import Turn
-from distcrawl.guest.origin import current_origin
+from distcrawl.guest.origin import Origin, current_origin
 from distcrawl.neardup.record import PageRecord
-from distcrawl.results.journal import Kind
+from distcrawl.results.journal import AFTER_ITEMS
 from distcrawl.store.values import Outcome
 from distcrawl.web.page import PageReader, PageRefused
 from distcrawl.web.urls import Normaliser
@@ -62,19 +62,24 @@ class GuestJournalPipeline(JournalPipeline):
             raise DropItem("its page was cut short, and will be fetched again", log_level="DEBUG")
         if is_item(item):
             record = orjson.loads(orjson.dumps(_plain(item), str, orjson.OPT_NON_STR_KEYS))
-            key = origin.name_item(self._own_url(origin.turn)) if origin else secrets.token_hex(8)
-            self._node.results.journal.record(Kind.PAGE, record, key)
+            self._node.results.keep(item, record, self._key(origin))
         return item
+
+    def _key(self, origin: Origin | None) -> str:
+        if origin is None:
+            return secrets.token_hex(8)
+        turn = origin.turn
+        has_failed = turn and turn.outcome in (Outcome.FAILED, Outcome.SKIPPED)
+        if turn and has_failed and not turn.reason.startswith(AFTER_ITEMS):
+            # An errback's item must hide neither its failure nor the items of a later try.
+            return f"{origin.name_item(None)} failed"
+        return origin.name_item(self._own_url(turn))
 
     def _own_url(self, turn: Turn | None) -> str | None:
         """The page's URL, if no other request of the crawl can have it."""
         node = self._node
         if not (turn and turn.entry) or turn.request.method != "GET" or turn.request.body:
             return None
-        if turn.outcome in (Outcome.FAILED, Outcome.SKIPPED) and not turn.reason.startswith(
-            "spider"
-        ):
-            return None  # An errback's item must not hide the failure that it came from.
         is_stock = type(node.crawler.request_fingerprinter) is RequestFingerprinter
         was_filtered = turn.entry.fingerprint == node.kit.codec.fingerprint(turn.request)
         return turn.request.url if is_stock and was_filtered else None

@@ -6,7 +6,6 @@ from itemadapter import ItemAdapter
 from scrapy.crawler import Crawler
 
 from distcrawl.node import Node
-from distcrawl.results.journal import Kind
 
 
 class JournalPipeline:
@@ -19,5 +18,5 @@ class JournalPipeline:
 
     def process_item(self, item: Any) -> Any:
         record = item if type(item) is dict else ItemAdapter(item).asdict()
-        self._node.results.journal.record(Kind.PAGE, record)
+        self._node.results.keep(item, record, None)
         return item

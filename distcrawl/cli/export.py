@@ -42,9 +42,10 @@ def export(
     from contextlib import closing, nullcontext
 
     from distcrawl.errors import CrawlError
-    from distcrawl.results.export import Selection, journals_in, refuse_to_overwrite
+    from distcrawl.results.export import Selection, journals_in
     from distcrawl.results.formats import choose_writer, replacing
     from distcrawl.results.journal import Kind
+    from distcrawl.results.ownfiles import refuse_to_overwrite
 
     flags = {
         Kind.DUPLICATE: duplicates,
@@ -58,7 +59,7 @@ def export(
     write, warn = choose_writer(format_name, output), partial(click.echo, err=True)
     journals = journals_in(folders)
     if output:
-        refuse_to_overwrite(journals, output)
+        refuse_to_overwrite(output, [journal.parent for journal in journals])
     try:
         with (
             replacing(output) if output else nullcontext(sys.stdout.buffer) as file,

@@ -101,13 +101,17 @@ def _warn(line: str) -> None:
 
 
 def _write(output: str, text: str, folders: tuple[Path, ...]) -> None:
-    from distcrawl.results.export import journals_in, refuse_to_overwrite
+    from distcrawl.results.export import journals_in
+    from distcrawl.results.formats import replacing
+    from distcrawl.results.ownfiles import refuse_to_overwrite
 
-    refuse_to_overwrite(journals_in(folders), Path(output))
-    with click.open_file(output, "wb") as file:
+    if output == "-":
+        click.echo(text.encode(), nl=False)
+        return
+    refuse_to_overwrite(Path(output), [journal.parent for journal in journals_in(folders)])
+    with replacing(Path(output)) as file:
         file.write(text.encode())
-    if output != "-":
-        click.echo(f"Wrote {click.format_filename(output)}.", err=True)
+    click.echo(f"Wrote {click.format_filename(output)}.", err=True)
 
 
 @contextmanager

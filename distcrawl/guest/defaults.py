@@ -31,10 +31,14 @@ CORE = {
 }
 _COOKIES = "scrapy.downloadermiddlewares.cookies.CookiesMiddleware"
 _STATE = "scrapy.extensions.spiderstate.SpiderState"
+_FEEDS = "scrapy.extensions.feedexport.FeedExporter"
 # These take the place of Scrapy's, unless the project has switched that off.
 _STAND_INS = {
     "DOWNLOADER_MIDDLEWARES": {_COOKIES: "middlewares.sessions.SessionsMiddleware"},
-    "EXTENSIONS": {_STATE: "distcrawl.guest.state.SpiderState"},
+    "EXTENSIONS": {
+        _STATE: "distcrawl.guest.state.SpiderState",
+        _FEEDS: "distcrawl.results.feeds.Feeds",
+    },
 }
 _ADDED: dict[str, Table] = {
     "DOWNLOADER_MIDDLEWARES": {"scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None},

@@ -25,11 +25,9 @@ class AppendFile:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = path.open("ab", buffering=0)
-            self._on_disk = path.is_file()  # Not a pipe or a device.
-            if self._on_disk and overwrite:
+            if overwrite:
                 self._file.truncate(0)
-            elif self._on_disk:
-                self._mend_last_line()
+            self._mend_last_line()
         except OSError as error:
             raise cannot_write(self.path, error) from None
 
@@ -51,13 +49,16 @@ class AppendFile:
             try:
                 while data:
                     data = data[self._file.write(data) :]
-                if self._on_disk:
-                    os.fsync(self._file.fileno())
+                os.fsync(self._file.fileno())
             except OSError as error:
                 with contextlib.suppress(OSError):
                     self._mend_last_line()
                 self._error = cannot_write(self.path, error)
                 raise self._error from None
+
+    @property
+    def size(self) -> int:
+        return os.fstat(self._file.fileno()).st_size
 
     def close(self) -> None:
         with self._file:
@@ -82,7 +83,7 @@ class AppendFile:
                 self._file.write(b"\n")
 
 
-def cannot_write(path: Path, error: OSError) -> CrawlError:
+def cannot_write(path: Path | str, error: OSError) -> CrawlError:
     return CrawlError(
         f"Cannot write {path}: {error.strerror}. Nothing is lost: "
         "make room or mend that, then run the same command to resume."

@@ -5,14 +5,14 @@ second reads those records, so memory grows with neither the number of pages nor
 """
 
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from distcrawl.errors import CrawlError
 from distcrawl.job import Job
-from distcrawl.results.journal import Kind, Line, record_in, scan_all
+from distcrawl.results.journal import AFTER_ITEMS, Kind, Line, record_in, scan_all
 from distcrawl.results.loops import urls_in_loops
 
 # What a recrawl finds in a page's place ranks with pages, so the newest of them stands. The other
@@ -26,6 +26,14 @@ _KEEP_BEST = """
     SET (rank, time, kind, journal, offset) =
         (excluded.rank, excluded.time, excluded.kind, excluded.journal, excluded.offset)
     WHERE (excluded.rank, excluded.time) >= (rank, time)
+"""
+# A page that failed after an item is in both lists, until it is fetched again. For that the failure
+# has a second row, whose key is the URL as bytes.
+_DROP_MENDED = """
+    DELETE FROM best AS failure WHERE key >= x'' AND EXISTS (
+        SELECT 1 FROM best WHERE key = CAST(failure.key AS TEXT)
+        AND (time, journal, offset) >= (failure.time, failure.journal, failure.offset)
+    )
 """
 
 
@@ -43,11 +51,6 @@ def journals_in(folders: Sequence[Path]) -> list[Path]:
     return list({path.resolve(): path for path in journals}.values())
 
 
-def refuse_to_overwrite(journals: Sequence[Path], output: Path) -> None:
-    if output.resolve() in map(Path.resolve, journals):
-        raise CrawlError(f"{output} is the crawl's own journal. Name another file.")
-
-
 class Selection:
     """The records of one kind. They are the same each time, though the nodes write on."""
 
@@ -56,10 +59,8 @@ class Selection:
         self._kind = kind
         self._index = sqlite3.connect("")
         self._index.execute("CREATE TABLE best (key UNIQUE, rank, time, kind, journal, offset)")
-        rows = (
-            _row(number, line) for number, line in scan_all(journals, warn) if _is_outcome(line)
-        )
-        self._index.executemany(_KEEP_BEST, rows)
+        self._index.executemany(_KEEP_BEST, _rows(scan_all(journals, warn)))
+        self._index.execute(_DROP_MENDED)
         self._index.execute("CREATE INDEX place ON best (kind, journal, offset)")
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -98,9 +99,14 @@ def _is_outcome(line: Line) -> bool:
     return line.kind != Kind.NEARER
 
 
-def _row(journal: int, line: Line) -> tuple[Any, ...]:
-    offset, kind, time, key, _ = line
-    return key, _RANK.get(kind, 0), time, _LISTED_AS.get(kind, kind), journal, offset
+def _rows(lines: Iterable[tuple[int, Line]]) -> Iterator[tuple[Any, ...]]:
+    for journal, line in lines:
+        if _is_outcome(line):
+            offset, kind, time, key, record, _ = line
+            row = _RANK.get(kind, 0), time, _LISTED_AS.get(kind, kind), journal, offset
+            yield key, *row
+            if kind == Kind.FAILURE and key and record.get("reason", "").startswith(AFTER_ITEMS):
+                yield key.encode(), *row
 
 
 def best_records(

@@ -1,6 +1,7 @@
 """The formats of an export, and the file that it goes to."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -43,17 +44,28 @@ def choose_writer(name: str | None, output: Path | None) -> Writer:
     return _WRITERS[name]
 
 
+def is_stream(path: Path) -> bool:
+    """Such as a pipe, or /dev/stdout wherever that leads."""
+    is_descriptor = str(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+    return is_descriptor or (path.exists() and not path.is_file())
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """An export that fails leaves the file as it was."""
-    if path.is_symlink() or (path.exists() and not path.is_file()):  # Such as /dev/stdout.
+    """A write that fails leaves the file as it was."""
+    if is_stream(path):
         with path.open("wb") as file:
             yield file
         return
+    path = Path(os.path.realpath(path))
     draft = path.with_name(f"{path.name}.{os.getpid()}.part")
     try:
         with draft.open("wb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
             yield file
+            file.flush()
+            os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -1,10 +1,13 @@
 """The journal: all that a node found, in the order that it found it.
 
-Its first line states the format. Every other line is `[kind, time, key, record]`. A key may come
-more than once, after a crash or a retry; `export` chooses.
+Its first line states the format. Every other line is `[kind, time, key, record]`, and then the
+packed item if a feed needs more than the record. A key may come more than once, after a crash or a
+retry; `export` chooses.
 """
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -17,6 +20,8 @@ from distcrawl.results.appendfile import AppendFile
 
 FORMAT = 1
 _HEADER_KEY = "distcrawl_journal"
+# A failure whose reason starts so may have come after some of its page's items.
+AFTER_ITEMS = ("spider error", "not kept")
 
 
 class Kind(StrEnum):
@@ -37,22 +42,54 @@ class Line(NamedTuple):
     time: float
     key: str | None  # The URL; None for an item that has none.
     record: dict[str, Any]
+    item: str | None = None
+
+
+class JournalFile(AppendFile):
+    """Writes to a deleted file succeed, so each sync checks that the name still leads to it."""
+
+    def __init__(self, path: Path, *, overwrite: bool) -> None:
+        super().__init__(path, overwrite=overwrite)
+        self._name = path.absolute()
+        self._synced = self.size
+
+    def flush(self) -> None:
+        self.check_in_place()
+        super().flush()
+        self.check_in_place()
+
+    def check_in_place(self) -> None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            least, found = self._synced, self._name.stat()
+            if os.path.samestat(found, os.fstat(self._file.fileno())) and found.st_size >= least:
+                self._synced = 0 if self._error else found.st_size  # A failed write is cut off.
+                return
+        self._error = self._error or CrawlError(
+            f"{self.path} was deleted, moved or replaced while the node ran, and its results with "
+            "it. Put it back and run the same command, or start a new crawl."
+        )
+        raise self._error
 
 
 class Journal:
     def __init__(self, path: Path, clock: Callable[[], float]) -> None:
         has_header = path.exists() and _check_header(path)
-        self.file = AppendFile(path, overwrite=not has_header)
+        self.file = JournalFile(path, overwrite=not has_header)
         self.listeners: list[Callable[[Kind, float, Mapping[str, Any]], None]] = []
         self._clock = clock
         if not has_header:
             self.file.write(orjson.dumps({_HEADER_KEY: FORMAT}) + b"\n")
             self.file.flush()
+        self.end = self.file.size  # The next line's offset.
 
-    def record(self, kind: Kind, record: Mapping[str, Any], key: str | None = None) -> None:
+    def record(
+        self, kind: Kind, record: Mapping[str, Any], key: str | None = None, item: str | None = None
+    ) -> None:
         url, time = key or record.get("url"), round(self._clock(), 3)
         line = [kind, time, url if isinstance(url, str) else None, record]
-        self.file.write(orjson.dumps(line, default=str, option=orjson.OPT_APPEND_NEWLINE))
+        if item:
+            line.append(item)
+        self.end += self.file.write(orjson.dumps(line, str, orjson.OPT_APPEND_NEWLINE))
         for listener in self.listeners:
             listener(kind, time, record)
 
@@ -67,11 +104,11 @@ def scan(path: Path, damaged: Callable[[int], None]) -> Iterator[Line]:
             if not text.endswith(b"\n"):
                 return
             try:
-                kind, time, key, record = orjson.loads(text)
+                line = Line(offset, *orjson.loads(text))
             except (ValueError, TypeError):
                 damaged(number)
             else:
-                yield Line(offset, kind, time, key, record)
+                yield line
             offset += len(text)
 
 

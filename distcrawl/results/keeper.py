@@ -1,10 +1,9 @@
 """The files that must hold a page's items before the page is settled."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from distcrawl.results.appendfile import AppendFile
-from distcrawl.results.journal import Journal
+from distcrawl.results.journal import Journal, Kind
 
 if TYPE_CHECKING:
     from distcrawl.results.archive import Archive
@@ -14,18 +13,14 @@ class Results:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.archive: Archive | None = None
-        self._feeds: dict[Path, AppendFile] = {}
+        # Takes an item, its record and its key. The feeds put their own in its place.
+        self.keep: Callable[[Any, dict[str, Any], str | None], None] = self._record
 
-    def feed(self, path: Path, *, overwrite: bool) -> AppendFile:
-        if path not in self._feeds:
-            self._feeds[path] = AppendFile(path, overwrite=overwrite)
-        return self._feeds[path]
-
-    def forget_feed(self, path: Path) -> None:
-        self._feeds.pop(path).close()
+    def _record(self, item: Any, record: dict[str, Any], key: str | None) -> None:
+        self.journal.record(Kind.PAGE, record, key)
 
     async def sync(self) -> None:
         if self.archive:
+            self.journal.file.check_in_place()  # The archive would tell of it less well.
             await self.archive.sync()
-        for file in [self.journal.file, *self._feeds.values()]:
-            await file.sync()
+        await self.journal.file.sync()

@@ -6,6 +6,7 @@ the records twice, and never hold more than a batch of them.
 
 import csv
 import io
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
 
@@ -27,39 +28,57 @@ _EXACT_IN_A_FLOAT = 2**53
 
 
 def write_csv(records: Records, file: BinaryIO, warn: Callable[[str], None]) -> None:
-    columns = _columns(records)
+    """Text that is too long for a cell goes on in further columns: `text`, `text_2`, `text_3`."""
+    columns = _columns(records, lambda value: len(_cells(value)))
+    widths = {name: max(counts, default=1) for name, counts in columns.items()}
     # Without the byte order mark, Excel takes the file for the PC's own code page.
     text = io.TextIOWrapper(file, "utf-8-sig", newline="")
     writer = csv.writer(text)
-    writer.writerow(map(_cell, columns))
-    rows = cut = 0
+    writer.writerow(map(_inert, _headings(widths)))
+    rows = 0
     for record in records:
-        cells = [_cell(record.get(name)) for name in columns]
-        fitting = list(map(_fit, cells))
-        writer.writerow(fitting)
+        row = []
+        for name, width in widths.items():
+            cells = _cells(record.get(name))
+            row += cells + [""] * (width - len(cells))
+        writer.writerow(row)
         rows += 1
-        cut += fitting != cells
     text.detach()
-    if cut:
-        warn(
-            f"{cut:,} rows had text that was cut to a cell's {LONGEST_CELL:,} characters. "
-            "JSON Lines and Parquet keep all of it."
-        )
     if rows >= MOST_ROWS:
         warn(f"A spreadsheet shows only the first {MOST_ROWS:,} of these {rows:,} rows.")
 
 
-def _cell(value: Any) -> str:
-    if not isinstance(value, str):
-        return _as_text(value) or ""
-    is_formula = value.startswith(("\t", "\r")) or value.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{value}" if is_formula else value
+def _headings(widths: dict[str, int]) -> Iterator[str]:
+    for name, width in widths.items():
+        yield name
+        further = (f"{name}_{number}" for number in itertools.count(2))
+        yield from itertools.islice((one for one in further if one not in widths), width - 1)
 
 
-def _fit(cell: str) -> str:
-    if 2 * len(cell) <= LONGEST_CELL:
-        return cell
-    return cell.encode("utf-16-le")[: 2 * LONGEST_CELL].decode("utf-16-le", errors="ignore")
+def _cells(value: Any) -> list[str]:
+    text = _inert(value) if isinstance(value, str) else _as_text(value) or ""
+    if 2 * len(text) <= LONGEST_CELL:
+        return [text]
+    cells: list[str] = []
+    start = 0
+    while start < len(text):
+        cell = text[start : start + LONGEST_CELL]
+        guard = "'" * bool(cells and _is_formula(cell))
+        units = (guard + cell).encode("utf-16-le")[: 2 * LONGEST_CELL]
+        end = start + len(units.decode("utf-16-le", errors="ignore")) - len(guard)
+        if end < len(text):  # A cell that starts with a letter needs no guard, and is no number.
+            end = next((at for at in range(end, end - 1000, -1) if text[at].isalpha()), end)
+        cells.append(guard + text[start:end])
+        start = end
+    return cells
+
+
+def _inert(text: str) -> str:
+    return f"'{text}" if _is_formula(text) else text
+
+
+def _is_formula(text: str) -> bool:
+    return text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS)
 
 
 def write_parquet(records: Records, file: BinaryIO, warn: Callable[[str], None]) -> None:
@@ -75,7 +94,9 @@ def write_parquet(records: Records, file: BinaryIO, warn: Callable[[str], None])
         frozenset({"int", "float"}): pyarrow.float64(),
         frozenset({"texts"}): pyarrow.list_(pyarrow.string()),
     }
-    columns = {name: types.get(frozenset(shapes)) for name, shapes in _columns(records).items()}
+    columns = {
+        name: types.get(frozenset(shapes)) for name, shapes in _columns(records, _shape).items()
+    }
     schema = pyarrow.schema({name: kind or pyarrow.string() for name, kind in columns.items()})
     with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
         for batch in _batches(records, len(columns)):
@@ -98,14 +119,14 @@ def _batches(records: Records, width: int) -> Iterator[list[dict[str, Any]]]:
         yield batch
 
 
-def _columns(records: Records) -> dict[str, set[str]]:
+def _columns(records: Records, shape: Callable[[Any], Any]) -> dict[str, set[Any]]:
     """Each field, in the order of first use, with the shapes that its values have."""
-    columns: dict[str, set[str]] = {}
+    columns: dict[str, set[Any]] = {}
     for record in records:
         for name, value in record.items():
             shapes = columns.setdefault(name, set())
             if value is not None:
-                shapes.add(_shape(value))
+                shapes.add(shape(value))
         if len(columns) > MOST_COLUMNS:
             raise CrawlError(
                 f"The records have over {MOST_COLUMNS:,} different fields, too many for a table. "

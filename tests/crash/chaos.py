@@ -202,6 +202,9 @@ class Round(ShardFaults):
         assert all("Finished" in member.output for member in self.members)
         lines = [line for feed in self.feeds if feed.exists() for line in feed.open()]
         assert sorted({json.loads(line)["url"] for line in lines}) == everything
+        for feed in filter(Path.exists, self.feeds):
+            urls = [json.loads(line)["url"] for line in feed.open()]
+            assert len(urls) == len(set(urls))
         stats = self.web.stats()
         assert stats["forbidden_fetched"] == 0
         assert stats["gap_min"] >= DELAY, stats

@@ -53,7 +53,9 @@ def test_a_full_disk_stops_the_node_and_the_crawl_resumes_with_room(nodes, serve
     assert re.match("Error: (Cannot write|.*store.sqlite.*disk)", node.output.splitlines()[-1])
     assert [json.loads(line) for line in (tmp_path / "out.jsonl").open()]
     assert exported_urls(nodes.crawl(*arguments).job) == sorted(web.urls)
-    assert {json.loads(line)["url"] for line in (tmp_path / "out.jsonl").open()} == set(web.urls)
+    assert sorted(json.loads(line)["url"] for line in (tmp_path / "out.jsonl").open()) == sorted(
+        web.urls
+    )
 
 
 @pytest.mark.parametrize(

@@ -57,10 +57,19 @@ def test_text_that_a_spreadsheet_would_run_stays_text(text):
     assert as_csv({text: text}) == ([[f"'{text}"]] * 2, [])
 
 
-def test_a_cell_is_cut_to_what_a_spreadsheet_holds_and_the_user_is_told():
-    rows, warnings = as_csv({"text": "x" * 32_767}, {"text": "😀" * 20_000})
-    assert rows[1:] == [["x" * 32_767], ["😀" * 16_383]]
-    assert "1 rows had text that was cut" in warnings[0]
+def test_long_text_goes_on_in_further_columns_and_each_is_safe(tmp_path):
+    texts = ["x" * 32_767, "😀" * 40_000, "a =1 -2 @" * 9000, "=" * 70_000, "short"]
+    journal = Journal(Job(tmp_path).journal, lambda: 1)
+    for text in texts:
+        journal.record(Kind.PAGE, {"text": text, "text_2": "its own"})
+    journal.file.close()
+    assert distcrawl("export", tmp_path, "-o", tmp_path / "pages.csv").stderr == ""
+    headings, *rows = rows_in((tmp_path / "pages.csv").read_bytes())
+    assert headings == ["text", "text_3", "text_4", "text_2"]
+    for text, (*cells, own) in zip(texts, rows, strict=True):
+        assert ("".join(cell.removeprefix("'") for cell in cells), own) == (text, "its own")
+        assert all(len(cell.encode("utf-16-le")) <= 2 * 32_767 for cell in cells)
+        assert not any(cell.lstrip().startswith(("=", "-", "@")) for cell in cells)
 
 
 def test_parquet_keeps_types_and_gives_the_rest_as_json(job):
@@ -100,7 +109,7 @@ def test_an_output_that_cannot_be_is_refused_and_no_file_is_harmed(job):
     for arguments, problem in (
         (("-o", job / "pages.xlsx"), "tells no format"),
         (("--format", "parquet"), "needs a file"),
-        (("-o", Job(job).journal), "own journal"),
+        (("-o", Job(job).journal), "own files"),
         (("-o", job / "missing" / "pages.csv"), "No such file"),
     ):
         result = distcrawl("export", job, *arguments)
