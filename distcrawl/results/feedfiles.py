@@ -21,8 +21,10 @@ from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import Deferred
 from xxhash import xxh3_64, xxh3_64_intdigest
 
+from distcrawl.errors import CrawlError
 from distcrawl.results.appendfile import AppendFile
 from distcrawl.results.formats import replacing
+from distcrawl.results.ownfiles import refuse_to_overwrite
 
 _BLOCK = 1 << 20
 
@@ -116,6 +118,13 @@ class WholeFile:
                     (old, offset + length, sys.maxsize),
                 ):
                     new.writelines(_blocks(source, start, count))
+
+
+def check_path(path: Path, jobs: list[Path]) -> None:
+    refuse_to_overwrite(path, jobs)
+    nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
+    if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
+        raise CrawlError(f"Cannot write the feed {path}. Name a file in a folder of your own.")
 
 
 def cut_unrecorded(path: Path, opening: bytes, copy: Path) -> None:

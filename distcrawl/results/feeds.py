@@ -24,16 +24,16 @@ from xxhash import xxh3_64_hexdigest
 
 from distcrawl.compactset import CompactSet
 from distcrawl.errors import CrawlError
+from distcrawl.guest.exit import is_our_project
 from distcrawl.job import write_whole
 from distcrawl.node import Node
 from distcrawl.notices import notices
 from distcrawl.recrawl.revisit import revisit_of
 from distcrawl.results.appendfile import cannot_write
-from distcrawl.results.feedfiles import LineFile, Progress, WholeFile, cut_unrecorded
+from distcrawl.results.feedfiles import LineFile, Progress, WholeFile, check_path, cut_unrecorded
 from distcrawl.results.feeditems import is_accepted, item_in, lines_of, packed, recrawl_starts
 from distcrawl.results.formats import is_stream
 from distcrawl.results.journal import Kind
-from distcrawl.results.ownfiles import refuse_to_overwrite
 
 logger = logging.getLogger(__name__)
 
@@ -58,6 +58,10 @@ class Feeds(feedexport.FeedExporter):
             super().__init__(crawler)
         except NotConfigured:  # With no feeds too, it notes where in the journal the crawl began.
             self._is_usable = not self.feeds
+        if is_our_project(self.settings):  # Our command tells it before a folder is made.
+            for template in self.feeds:
+                if ":" not in template and "%" not in template:
+                    check_path(Path(template), [])
         self._saved: dict[str, Progress] = {}  # By a digest, since a URI may hold a password.
         self._progress: dict[str, Progress] = {}  # By the URI's template.
         self._wanted, self.filters = self.filters, dict.fromkeys(self.feeds, ItemFilter(None))
@@ -221,10 +225,7 @@ class Feeds(feedexport.FeedExporter):
 
     def _local(self, stock: FileFeedStorage, options: dict[str, Any], progress: Progress) -> object:
         path, overwrite = Path(stock.path), stock.write_mode == "wb"
-        refuse_to_overwrite(path, [self._node.job.folder])
-        nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
-        if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
-            raise CrawlError(f"Cannot write the feed {path}. Name a file in a folder of your own.")
+        check_path(path, [self._node.job.folder])
         if is_stream(path):
             return stock
         if (

@@ -12,7 +12,7 @@ _OWN = (
     *_SIGNS,
     *("store.sqlite-*", "links.sqlite*", "in-hand", "scope.cache", "feeds.json", "*.new"),
     *("warc", "warc-synced", "history.jsonl", "hostlinks.jsonl", "crawl.log*", "pid", "lock"),
-    *("children.lock", "redis", "server-[0-9]", "node.log*", "last-status.json", "tls", "*.pem"),
+    *("children.lock", "redis", "server-[0-9]", "node.log*", "last-status.json"),
 )
 
 
@@ -23,7 +23,9 @@ def refuse_to_overwrite(output: Path, folders: Iterable[Path]) -> None:
     if any(_is_own(place) for path in spellings for place in (path, *path.parents)) or (
         output.exists() and any(file.exists() and file.samefile(output) for file in linked)
     ):
-        raise CrawlError(f"{output} is one of a crawl's own files. Name another file.")
+        raise CrawlError(
+            f"{output} is a crawl's own journal, store or working file. Name another file."
+        )
 
 
 def _is_own(path: Path) -> bool:

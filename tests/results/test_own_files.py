@@ -57,7 +57,7 @@ def test_no_output_replaces_a_file_of_any_crawl(nodes, serve, tmp_path):
     ):
         result = distcrawl(*words, cwd=tmp_path)
         assert result.returncode == 1
-        assert "a crawl's own files" in result.stderr
+        assert "a crawl's own" in result.stderr
         if words[0] == "export":
             assert (job / "store.sqlite").read_bytes() == before.pop()
     assert [path.read_bytes() for path in (*files, job / "journal.jsonl")] == before

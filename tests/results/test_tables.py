@@ -109,7 +109,7 @@ def test_an_output_that_cannot_be_is_refused_and_no_file_is_harmed(job):
     for arguments, problem in (
         (("-o", job / "pages.xlsx"), "tells no format"),
         (("--format", "parquet"), "needs a file"),
-        (("-o", Job(job).journal), "own files"),
+        (("-o", Job(job).journal), "own journal"),
         (("-o", job / "missing" / "pages.csv"), "No such file"),
     ):
         result = distcrawl("export", job, *arguments)
