@@ -5,7 +5,7 @@ import secrets
 import socket
 import time
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,17 @@ from filelock import FileLock, Timeout
 from distcrawl.errors import CrawlError
 
 FORMAT = 1
+# The names of JobState's fields in node.json, in their order.
+STORED = (
+    "format",
+    "salt",
+    "crawl",
+    "crawl_id",
+    "shared",
+    "values",
+    "seeds_stamp",
+    "has_unkept_pages",
+)
 
 
 @dataclass
@@ -99,7 +110,7 @@ class Job:
                     f"{self.folder} has format {saved['format']}, newer than this distcrawl's "
                     f"{FORMAT}. Upgrade distcrawl."
                 )
-            self.state = JobState(**saved)
+            self.state = JobState(*map(saved.get, STORED, astuple(JobState())))
         except (ValueError, TypeError, KeyError):
             raise CrawlError(
                 f"{self._state_file} is damaged. Delete it and run the same command again."
@@ -107,7 +118,9 @@ class Job:
 
     def save_state(self) -> None:
         try:
-            write_whole(self._state_file, orjson.dumps(asdict(self.state)))
+            write_whole(
+                self._state_file, orjson.dumps(dict(zip(STORED, astuple(self.state), strict=True)))
+            )
         except OSError as error:
             raise self.unwritable(error) from None
 

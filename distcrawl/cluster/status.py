@@ -7,6 +7,12 @@ import orjson
 
 from distcrawl.store.values import Tally
 
+# The names of the fields in the store, in their order.
+STORED = (
+    *("tally", "fetched", "hosts", "in_flight", "behind", "settled_in", "counted", "position"),
+    *("unsettled", "rate", "degraded", "offers", "epoch"),
+)
+
 
 class Status(NamedTuple):
     tally: Sequence[int] = Tally()  # Of the node's buckets.
@@ -24,9 +30,9 @@ class Status(NamedTuple):
     epoch: int = -1  # Of the roster that it had settled into when it chose them.
 
     def pack(self) -> bytes:
-        return orjson.dumps(self._replace(tally=list(self.tally))._asdict())
+        return orjson.dumps(dict(zip(STORED, (list(self[0]), *self[1:]), strict=True)))
 
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
         fields = orjson.loads(packed or b"{}")
-        return cls(**{name: fields[name] for name in cls._fields if name in fields})
+        return cls(*map(fields.get, STORED, cls()))  # type: ignore[arg-type]

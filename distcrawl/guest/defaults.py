@@ -34,7 +34,7 @@ _STATE = "scrapy.extensions.spiderstate.SpiderState"
 _FEEDS = "scrapy.extensions.feedexport.FeedExporter"
 # These take the place of Scrapy's, unless the project has switched that off.
 _STAND_INS = {
-    "DOWNLOADER_MIDDLEWARES": {_COOKIES: "middlewares.sessions.SessionsMiddleware"},
+    "DOWNLOADER_MIDDLEWARES": {_COOKIES: "middlewares.cookies.CookiesMiddleware"},
     "EXTENSIONS": {
         _STATE: "distcrawl.guest.state.SpiderState",
         _FEEDS: "distcrawl.results.feeds.Feeds",
