@@ -50,8 +50,10 @@ async def stage(url: str) -> None:
     for number in range(NODES):
         member = Member(f"node-{number}", f"token-{number}", 1.0)
         await store.join(record.id, member, LEASE)
-        await store.beat(record.id, member, LEASE, busy=True, status=status)
-        await store.pin(member.node, orjson.dumps({"pages": [page] * 12, "duplicates": []}))
+        await store.heartbeat(record.id, member, LEASE, busy=True, status=status)
+        await store.set_recent_pages(
+            member.node, orjson.dumps({"pages": [page] * 12, "duplicates": []})
+        )
     await store.close()
 
 

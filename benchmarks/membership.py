@@ -60,13 +60,13 @@ async def measure(url: str, client: Redis, nodes: int) -> dict[str, str]:
     turns = cycle(members)
 
     async def beat() -> None:
-        await store.beat(record.id, next(turns), LEASE, busy=True, status=STATUS)
+        await store.heartbeat(record.id, next(turns), LEASE, busy=True, status=STATUS)
 
     for member in members:
         await store.join(record.id, member, LEASE)
     await cost(client, beat, nodes)  # Now each has a status.
     beat_cpu, beat_bytes = await cost(client, beat, 2000)
-    roster_cpu, roster_bytes = await cost(client, store.roster, 50_000 // (nodes + 50))
+    roster_cpu, roster_bytes = await cost(client, store.list_members, 50_000 // (nodes + 50))
     await store.close()
     interval = reading_interval(nodes)
     return {

@@ -21,8 +21,8 @@ from distcrawl.cluster.hashing import BUCKETS
 from distcrawl.demo.generated import GeneratedWeb, corpus
 from distcrawl.mesh.connections import store_url
 from distcrawl.store.redis import RedisStore
-from distcrawl.store.redis.groups import key_groups
-from distcrawl.store.values import BucketPart
+from distcrawl.store.redis.keys import key_groups
+from distcrawl.store.values import BucketDump
 from tests.mesh.network import WEB, Network
 from tests.mesh.pcs import SECRET, Pcs, client, eventually, view_from
 from tests.nodes import Nodes
@@ -83,7 +83,7 @@ class Trial:
             await store.open()
             for bucket in range(BUCKETS):
                 seen = [(os.urandom(8), 3) for _ in range(visited // BUCKETS)]
-                await store.load(bucket, BucketPart(seen=seen))
+                await store.load(bucket, BucketDump(seen=seen))
             await store.close()
 
         self.inside(lambda: asyncio.run(load()))

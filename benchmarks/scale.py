@@ -23,7 +23,7 @@ from distcrawl.cluster.hashing import Rendezvous, bucket_of
 from distcrawl.cluster.status import Status
 from distcrawl.cluster.term import BEAT
 from distcrawl.frontier.checkpoint import INTERVAL
-from distcrawl.store.values import Member, Roster
+from distcrawl.store.values import Member, Members
 
 BUCKETS_FOR = {10: 1024, 100: 16_384, 1000: 65_536, 10_000: 65_536}  # The last is the most allowed.
 CLUSTERS_OF = {10: 10, 100: 5, 1000: 1, 10_000: 1}
@@ -81,7 +81,7 @@ class Cluster:
             for bucket, node in enumerate(owners):
                 held[node][bucket] = loads[bucket]
             statuses = {node: status_of(buckets) for node, buckets in held.items()}
-            if not (moves := plan_moves(Roster(0, members, statuses, self.moves))):
+            if not (moves := plan_moves(Members(0, members, statuses, self.moves))):
                 return owners
             self.moves |= moves
 

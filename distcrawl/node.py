@@ -43,7 +43,7 @@ from distcrawl.results.journal import Journal
 from distcrawl.results.keeper import Results
 from distcrawl.store.base import CrawlGone
 from distcrawl.store.choose import choose_store, uses_redis
-from distcrawl.store.values import Tally
+from distcrawl.store.values import Counts
 from distcrawl.tenure import Tenure
 from distcrawl.web.urls import host_of
 
@@ -68,7 +68,7 @@ class Node:
         self.asides = Asides(self._loans, crawler.settings.getfloat("DOWNLOAD_TIMEOUT"))
         self.tenure: Tenure | None = None
         self.error: CrawlError | None = None
-        self.tally: Tally | None = None  # The crawl's counts, once the node has closed.
+        self.tally: Counts | None = None  # The crawl's counts, once the node has closed.
         self.is_starting = True  # The spider's start() may still give requests.
         self.awaits_seeds = False  # From a Redis key.
         self.is_ending = False

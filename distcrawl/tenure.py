@@ -12,7 +12,7 @@ from distcrawl.equipment import Equipment
 from distcrawl.errors import CrawlError
 from distcrawl.notices import notices
 from distcrawl.store.base import LeaseLost, NodeReplaced, StoreUnavailable
-from distcrawl.store.values import Tally
+from distcrawl.store.values import Counts
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Tenure:
         self._ending = True
         self.term.frontier.stop()
 
-    async def close(self) -> Tally | None:
+    async def close(self) -> Counts | None:
         """Commit and leave. Gives the crawl's counts, if the store answers."""
         self.wind_down()
         self.term.leave()

@@ -26,7 +26,7 @@ from distcrawl.policy import Policy
 from distcrawl.store.base import Store
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.sqlite import SqliteStore
-from distcrawl.store.values import BucketPart, CrawlRecord, Entry, Tally
+from distcrawl.store.values import BucketDump, Counts, CrawlRecord, Entry
 from distcrawl.web.urls import host_of
 
 VISITED, WAITING, UNDISCOVERED = 50, 50, 10  # Pages of each host.
@@ -80,7 +80,7 @@ async def _visit(stores: list[Store], web: LargeWeb, buckets: dict[int, list[int
     for bucket, hosts in sorted(buckets.items()):
         urls = [web.url(host, page) for host in hosts for page in range(VISITED)]
         seen = [(xxh3_64_digest(url.encode()), 1) for url in urls]
-        part = BucketPart(seen=seen, tally=Tally(len(urls), len(urls), len(urls)))
+        part = BucketDump(seen=seen, counts=Counts(len(urls), len(urls), len(urls)))
         for store in stores:
             await store.load(bucket, part)
 
@@ -96,7 +96,7 @@ async def _note(stores: list[Store], web: LargeWeb, buckets: dict[int, list[int]
             notes.append((note_name(name, ROBOTS), robots.pack()))
             notes.append((note_name(name, STATE), msgpack.packb(state | {"pages": VISITED})))
         for store in stores:
-            await store.load(bucket, BucketPart(notes=notes))
+            await store.load(bucket, BucketDump(host_state=notes))
 
 
 async def _queue(stores: list[Store], web: LargeWeb, buckets: dict[int, list[int]]) -> None:

@@ -17,7 +17,7 @@ from distcrawl.notices import printable
 if TYPE_CHECKING:
     from distcrawl.job import Job
     from distcrawl.store.base import Store
-    from distcrawl.store.values import CrawlRecord, Tally
+    from distcrawl.store.values import Counts, CrawlRecord
 
 LEASE_WAIT = 12.0  # A little over the default CLUSTER_LEASE.
 USAGE = "Give SOURCE and TARGET, as in `distcrawl move job redis://server`, or --job and --redis."
@@ -141,7 +141,7 @@ async def _require_stopped(store: "Store", *, is_held: bool) -> None:
     """The members of a folder's own store are dead once we hold the folder."""
     import asyncio
 
-    roster = first = await store.roster()
+    roster = first = await store.list_members()
     if is_held:
         for member in roster.members:
             await store.leave(member)
@@ -160,7 +160,7 @@ async def _require_stopped(store: "Store", *, is_held: bool) -> None:
             click.echo("Waiting to see whether the crawl's silent nodes are dead.", err=True)
             has_told = True
         await asyncio.sleep(0.2)
-        roster = await store.roster()
+        roster = await store.list_members()
 
 
 async def _require_replaceable(
@@ -193,7 +193,7 @@ async def _is_one_store(source: "Store", target: "Store") -> bool:
     return (await target.take_addresses({ticket: "target"}, 0.001))[ticket] > 0
 
 
-async def _copy_to_file(source: "Store", path: Path, record: "CrawlRecord", name: str) -> "Tally":
+async def _copy_to_file(source: "Store", path: Path, record: "CrawlRecord", name: str) -> "Counts":
     """By way of a draft, so that an older backup lasts until the new one is whole."""
     from distcrawl.store.move import copy_crawl
     from distcrawl.store.sqlite import SqliteStore

@@ -17,7 +17,7 @@ from distcrawl.frontier.hosts import HostTable
 from distcrawl.node import Node
 from distcrawl.notices import duration, notices
 from distcrawl.policy import checked, number
-from distcrawl.store.values import Tally
+from distcrawl.store.values import Counts
 
 LIVE_INTERVAL = 0.5
 RATE_WINDOW = 10.0
@@ -42,7 +42,7 @@ class Display(ABC):
     def __init__(self, *, interval: float, live: bool) -> None:
         self._interval = interval
         self._live = live
-        self._tally = Tally()
+        self._tally = Counts()
         self._samples: deque[tuple[float, int]] = deque()
 
     async def show(self) -> None:
@@ -84,7 +84,7 @@ class Display(ABC):
 
     def _figures_of(self, statuses: Collection[Status]) -> dict[str, str]:
         # While buckets change hands, or a node has left, some are in nobody's count.
-        counts = Tally.total([status.tally for status in statuses])
+        counts = Counts.total([status.tally for status in statuses])
         if counts.settled >= self._tally.settled or _are_whole(statuses):
             self._tally = counts
         tally = self._tally

@@ -156,7 +156,7 @@ async def _queue(
             )
         before = await total(crawl)
         queued = await queue_again(crawl, history, choice)
-        is_running = bool((await crawl.store.roster()).members)
+        is_running = bool((await crawl.store.list_members()).members)
     if crawl.store.shared and known < before.fetched:
         _warn(
             f"The crawl has {before.fetched:,} pages, and these folders only {known:,} URLs. "

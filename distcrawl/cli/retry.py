@@ -44,7 +44,7 @@ async def _retry(place: Place, name: str | None, pattern: re.Pattern[str]) -> st
         if not tally.failed:
             return "The crawl has no failures, so nothing was queued."
         count = await retry_failures(crawl, lambda failure: bool(pattern.search(failure.reason)))
-        is_running = bool((await crawl.store.roster()).members)
+        is_running = bool((await crawl.store.list_members()).members)
     if not count:
         return (
             f"Queued 0 of {tally.failed:,} failed URLs: no reason matches. "

@@ -171,7 +171,7 @@ def delete(yes: bool, **target: Any) -> None:
         what = f"the crawl {crawl.name} from {store.location}"
         if sys.stdin.isatty() and not yes:
             click.confirm(printable(f"Delete {what}, for good?"), abort=True)
-        if (await store.roster()).members:
+        if (await store.list_members()).members:
             raise CrawlError(f"The crawl {crawl.name} is running. Run `distcrawl stop` first.")
         await store.delete(crawl.record.buckets)
         return f"Deleted {what}. Its results stay in the nodes' folders."

@@ -12,7 +12,7 @@ from distcrawl.fleet.hosting import is_hosted
 from distcrawl.node import Node
 from distcrawl.notices import duration
 from distcrawl.recrawl.changes import show_changes
-from distcrawl.store.values import Tally
+from distcrawl.store.values import Counts
 
 NEVER_BEGAN = "Stopped before the crawl began."
 
@@ -61,7 +61,7 @@ def last_lines(node: Node) -> Iterator[str]:
     )
 
 
-def outcome(tally: Tally | None, seconds: float, *, is_finished: bool, unit: str = "page") -> str:
+def outcome(tally: Counts | None, seconds: float, *, is_finished: bool, unit: str = "page") -> str:
     limited = is_finished and tally and tally.queued
     state = "Reached max_pages" if limited else "Finished" if is_finished else "Stopped"
     line = f"{state} after {duration(seconds)}"
@@ -79,7 +79,7 @@ def outcome(tally: Tally | None, seconds: float, *, is_finished: bool, unit: str
 
 def next_steps(
     job: Path,
-    tally: Tally | None,
+    tally: Counts | None,
     *,
     is_finished: bool,
     command: str,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from distcrawl.cluster.placement import level
 from distcrawl.cluster.status import Status
-from distcrawl.store.values import Roster
+from distcrawl.store.values import Members
 
 LEAST_BACKLOG = 20  # URLs queued in a bucket that is worth moving, though its node keeps up.
 MOST_OFFERS = 16  # They go with every heartbeat.
@@ -30,12 +30,12 @@ def offers_among(loads: Mapping[int, BucketLoad], *, behind: bool) -> list[tuple
     return [worthy[index * len(worthy) // count] for index in range(count)]
 
 
-def planner(roster: Roster) -> str | None:
+def planner(roster: Members) -> str | None:
     """One plans for all, so that no two givers fill the same room."""
     return next((member.node for member in roster.members if member.weight), None)
 
 
-def plan_moves(roster: Roster) -> dict[int, str]:
+def plan_moves(roster: Members) -> dict[int, str]:
     """Among the nodes whose figures already show every earlier move."""
     weights = {member.node: member.weight for member in roster.members if member.weight}
     statuses = {

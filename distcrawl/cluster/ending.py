@@ -7,15 +7,15 @@ nothing was queued or leased between the two, and nothing can come.
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.store.base import CrawlGone
-from distcrawl.store.values import Tally
+from distcrawl.store.values import Counts
 
 
-async def final_tally(crawl: Crawl) -> tuple[Tally | None, list[int]]:
+async def final_tally(crawl: Crawl) -> tuple[Counts | None, list[int]]:
     """The crawl's counts if it is finished; else None, and the buckets that have work."""
     store, record = crawl.store, crawl.record
     seeded = await store.seeded() >= record.seed_chunks
-    tallies = await store.tally(range(record.buckets))
-    first = Tally.total(list(tallies.values()))
+    tallies = await store.counts(range(record.buckets))
+    first = Counts.total(list(tallies.values()))
     over_budget = crawl.policy.max_pages is not None and first.fetched >= crawl.policy.max_pages
     if over_budget and crawl.orders.recrawls:
         crawl.full_at, over_budget = crawl.policy.max_pages, False
@@ -28,6 +28,6 @@ async def final_tally(crawl: Crawl) -> tuple[Tally | None, list[int]]:
     return first, []
 
 
-async def total(crawl: Crawl) -> Tally:
-    tallies = await crawl.store.tally(range(crawl.record.buckets))
-    return Tally.total(list(tallies.values()))
+async def total(crawl: Crawl) -> Counts:
+    tallies = await crawl.store.counts(range(crawl.record.buckets))
+    return Counts.total(list(tallies.values()))

@@ -158,7 +158,7 @@ async def settle_values(crawl: Crawl, values: Values, *, resumed: bool) -> None:
         )
         return
     if "max_pages" in changes:
-        await crawl.store.reset_permits((await total(crawl)).fetched)
+        await crawl.store.reset_quota((await total(crawl)).fetched)
     await release_parked(crawl)  # First, so that a crash in between cannot leave them parked.
     await crawl.announce("set", changes)
     notices.info(f"The crawl now has {show_values(changes)}; it had {before}.")

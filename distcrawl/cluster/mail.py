@@ -23,7 +23,7 @@ async def post(crawl: Crawl, letters: Iterable[tuple[str, bytes]]) -> None:
     for node, text in letters:
         if node != NOBODY:
             inboxes[node].append(text)
-    await crawl.store.post(inboxes)
+    await crawl.store.notify(inboxes)
 
 
 class Mail:

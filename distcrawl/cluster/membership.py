@@ -13,7 +13,7 @@ from functools import partial
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.hashing import Rendezvous
 from distcrawl.store.base import LeaseLost
-from distcrawl.store.values import Member, Pulse, Roster
+from distcrawl.store.values import HeartbeatReply, Member, Members
 
 NOBODY = ""
 TRUSTED_SHARE = 0.9  # Of a lease. The rest covers clock drift and a request's way to the wire.
@@ -41,12 +41,12 @@ class StoreClock:
 
 
 class Membership:
-    pulse: Pulse
+    pulse: HeartbeatReply
 
     def __init__(self, crawl: Crawl, clock: StoreClock, node: str, weight: float, lease: float):
         self._is_alone = not crawl.store.shared  # The lock on JOBDIR keeps other nodes out.
         self.member = Member(node, secrets.token_hex(8), weight)
-        self.roster = Roster(-1, [], {}, {})
+        self.roster = Members(-1, [], {}, {})
         self.owners: list[str] = []  # The node that should own each bucket.
         self._usual = Rendezvous(crawl.record.buckets)
         self._crawl = crawl
@@ -66,13 +66,13 @@ class Membership:
 
     async def join(self) -> bool:
         if self._is_alone:  # Any other is this folder's dead process, from before it was renamed.
-            for member in (await self._crawl.store.roster()).members:
+            for member in (await self._crawl.store.list_members()).members:
                 await self._crawl.store.leave(member)
         return await self._crawl.store.join(self._crawl.record.id, self.member, self._lease)
 
-    async def beat(self, *, busy: bool, status: bytes) -> Pulse:
+    async def beat(self, *, busy: bool, status: bytes) -> HeartbeatReply:
         sent = lease_clock()
-        beat = partial(self._crawl.store.beat, self._crawl.record.id, self.member, self._lease)
+        beat = partial(self._crawl.store.heartbeat, self._crawl.record.id, self.member, self._lease)
         try:
             pulse = await beat(busy=busy, status=status)
         except LeaseLost:
@@ -87,8 +87,8 @@ class Membership:
             await self.read_roster()
         return pulse
 
-    async def read_roster(self) -> Roster:
-        roster = await self._crawl.store.roster()
+    async def read_roster(self) -> Members:
+        roster = await self._crawl.store.list_members()
         if roster.epoch > self.roster.epoch and roster.members:
             self.owners = owners_in(roster, self._crawl.record.buckets, self._usual)
         if roster.epoch >= self.roster.epoch:
@@ -96,7 +96,7 @@ class Membership:
         return roster
 
 
-def owners_in(roster: Roster, buckets: int, usual: Rendezvous | None = None) -> list[str]:
+def owners_in(roster: Members, buckets: int, usual: Rendezvous | None = None) -> list[str]:
     weights = {member.node: member.weight for member in roster.members if member.weight}
     if not weights:
         return [NOBODY] * buckets

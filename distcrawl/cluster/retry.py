@@ -10,7 +10,7 @@ from distcrawl.cluster.membership import owners_in
 from distcrawl.cluster.messages import message
 from distcrawl.job import Job
 from distcrawl.notices import notices
-from distcrawl.store.values import Failure, Tally
+from distcrawl.store.values import Counts, Failure
 
 BATCH = 1000
 NOT_KEPT = "not kept"  # Starts the reason of a page whose item a pipeline failed on.
@@ -33,13 +33,13 @@ async def release_parked(crawl: Crawl, host: str | None = None) -> int:
 
 async def wake_owners(crawl: Crawl, hosts: Iterable[str]) -> None:
     """For work that was queued from outside the cluster."""
-    owners = owners_in(await crawl.store.roster(), crawl.record.buckets)
+    owners = owners_in(await crawl.store.list_members(), crawl.record.buckets)
     await post(crawl, [(owners[crawl.bucket_of(host)], letter(NEW_WORK, host)) for host in hosts])
 
 
 async def _requeue(crawl: Crawl, wanted: Callable[[Failure], bool], *, parked: bool) -> int:
     store, count, hosts = crawl.store, 0, set[str]()
-    for bucket, tally in (await store.tally(range(crawl.record.buckets))).items():
+    for bucket, tally in (await store.counts(range(crawl.record.buckets))).items():
         if not (tally.skipped if parked else tally.failed):
             continue
         entries = []  # Gathered first, or a running node could keep the same ones again meanwhile.
@@ -56,7 +56,7 @@ async def _requeue(crawl: Crawl, wanted: Callable[[Failure], bool], *, parked: b
 
 async def retry_on_resume(crawl: Crawl, job: Job, *, resumed: bool) -> None:
     """A node that exits with "mend that, and run the same command" must then try again."""
-    tally = await total(crawl) if resumed else Tally()
+    tally = await total(crawl) if resumed else Counts()
     if tally.failed and not (tally.fetched or tally.queued):
         count = await retry_failures(crawl, lambda _: True)
     elif job.state.has_unkept_pages:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import orjson
 
-from distcrawl.store.values import Tally
+from distcrawl.store.values import Counts
 
 # The names of the fields in the store, in their order.
 STORED = (
@@ -15,7 +15,7 @@ STORED = (
 
 
 class Status(NamedTuple):
-    tally: Sequence[int] = Tally()  # Of the node's buckets.
+    tally: Sequence[int] = Counts()  # Of the node's buckets.
     fetched: int = 0  # By this process.
     hosts: int = 0  # With work.
     in_flight: int = 0

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 
 from distcrawl.cluster.portion import HOSTS_AT_ONCE, Portion
 from distcrawl.store.base import Store
-from distcrawl.store.values import Tally
+from distcrawl.store.values import Counts
 
 SCANNED_EACH_ROUND = 32
 NAMED_EACH_ROUND = 500  # Hosts, on average.
@@ -19,8 +19,8 @@ ROSTER_LAG = 1.0  # For so long after a claim, letters may still go to the last 
 
 class Survey:
     def __init__(self, store: Store, on_work: Callable[[str], None]) -> None:
-        self.tallies: dict[int, Tally] = {}
-        self.total = Tally()
+        self.tallies: dict[int, Counts] = {}
+        self.total = Counts()
         self._store = store
         self._on_work = on_work
         self._stale: dict[int, None] = {}
@@ -49,10 +49,10 @@ class Survey:
         for bucket in stale:
             del self._stale[bucket]
         uncounted = held - self.tallies.keys()
-        counts = await self._store.tally(list((scanned | stale | uncounted) & held))
+        counts = await self._store.counts(list((scanned | stale | uncounted) & held))
         tallies = {b: tally for b, tally in (self.tallies | counts).items() if b in held}
         if tallies != self.tallies:
-            self.tallies, self.total = tallies, Tally.total(list(tallies.values()))
+            self.tallies, self.total = tallies, Counts.total(list(tallies.values()))
         self._unscanned |= {b: None for b in scanned & counts.keys() if counts[b].queued}
         self._named_ahead = max(self._named_ahead - NAMED_EACH_ROUND, 0)
         if not self._named_ahead:

@@ -28,7 +28,7 @@ from distcrawl.cluster.survey import Survey
 from distcrawl.equipment import Equipment
 from distcrawl.frontier.frontier import Frontier
 from distcrawl.store.base import LeaseLost, StoreUnavailable
-from distcrawl.store.values import Tally
+from distcrawl.store.values import Counts
 from distcrawl.tasks import Crew
 
 BEAT = 0.2
@@ -46,7 +46,7 @@ class Term:
         self.membership = Membership(
             kit.crawl, kit.clock, kit.name, kit.options.weight, kit.options.lease
         )
-        self.result: Tally | None = None  # Set when the whole crawl is finished.
+        self.result: Counts | None = None  # Set when the whole crawl is finished.
         self.is_running = False
         self._kit = kit
         self._crawl = kit.crawl
@@ -154,8 +154,8 @@ class Term:
             self._kit.known_links.clear()
             frontier.hosts.forget_verdicts()
             frontier.dispatcher.reschedule_all()
-        self._mail.deliver(pulse.letters)
-        frontier.budget.update(pulse.permits_used)
+        self._mail.deliver(pulse.hints)
+        frontier.budget.update(pulse.quota_used)
         if not frontier.budget.used_up:
             frontier.dispatcher.unpark()
             frontier.dispatcher.widen_front()
@@ -207,7 +207,7 @@ class Term:
 
     def _bucket_loads(self) -> dict[int, BucketLoad]:
         return {
-            bucket: BucketLoad(hosts, self._survey.tallies.get(bucket, Tally()).queued)
+            bucket: BucketLoad(hosts, self._survey.tallies.get(bucket, Counts()).queued)
             for bucket, hosts in self.frontier.hosts_by_bucket().items()
         }
 

@@ -37,7 +37,7 @@ def reason_of(failure: Failure) -> str:
 async def failures_by_reason(crawl: Crawl) -> list[dict[str, Any]]:
     counts: Counter[str] = Counter()
     examples: defaultdict[str, list[str]] = defaultdict(list)
-    tallies = await crawl.store.tally(range(crawl.record.buckets))
+    tallies = await crawl.store.counts(range(crawl.record.buckets))
     for bucket in (bucket for bucket, tally in tallies.items() if tally.failed):
         async for failures in crawl.store.failures(bucket):
             for failure in failures:
@@ -53,7 +53,7 @@ async def failures_by_reason(crawl: Crawl) -> list[dict[str, Any]]:
 
 async def recent(crawl: Crawl) -> dict[str, list[dict[str, Any]]]:
     """What the nodes' recorders have pinned, the newest first."""
-    notes = {node: orjson.loads(note) for node, note in (await crawl.store.pinned()).items()}
+    notes = {node: orjson.loads(note) for node, note in (await crawl.store.recent_pages()).items()}
     return {
         kind: sorted(
             (each | {"node": node} for node, note in notes.items() for each in note[kind]),

@@ -25,7 +25,7 @@ from distcrawl.report.hostlinks import HostLinks
 from distcrawl.report.sidefiles import HISTORY, HOST_LINKS, append
 from distcrawl.results.journal import Kind
 from distcrawl.store.base import StoreUnavailable
-from distcrawl.store.values import Tally
+from distcrawl.store.values import Counts
 
 logger = logging.getLogger(__name__)
 
@@ -89,19 +89,19 @@ class Recorder:
             self._sample(self._node.tally)
             await self._pin()
 
-    def _tally_by_heartbeats(self) -> Tally | None:
+    def _tally_by_heartbeats(self) -> Counts | None:
         """Costs no call to the store. None while buckets change hands, and counts are missing."""
         term = self._term
         packed = term.membership.roster.statuses
         statuses = {node: Status.unpack(status) for node, status in packed.items()}
         statuses[self._node.kit.name] = term.status()
-        tally = Tally.total([status.tally for status in statuses.values()])
+        tally = Counts.total([status.tally for status in statuses.values()])
         is_whole = tally.added and all(
             status.counted and status.settled_in for status in statuses.values()
         )
         return tally if is_whole else None
 
-    def _sample(self, tally: Tally | None) -> None:
+    def _sample(self, tally: Counts | None) -> None:
         if tally is not None:
             now = time.monotonic()
             self._next_sample = now + min((now - self._node.started_at) * GAP_SHARE, LONGEST_GAP)
@@ -120,7 +120,7 @@ class Recorder:
             "pages": _brief(self._pages, "url", "title", "agent", "status"),
             "duplicates": _brief(self._duplicates, "url", "duplicate_of", "similarity"),
         }
-        await self._from_store(kit.crawl.store.pin(kit.name, orjson.dumps(note)))
+        await self._from_store(kit.crawl.store.set_recent_pages(kit.name, orjson.dumps(note)))
 
     async def _from_store(self, call: Awaitable[Answer]) -> Answer | None:
         try:

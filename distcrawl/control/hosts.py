@@ -23,8 +23,8 @@ async def list_hosts(crawl: Crawl) -> list[HostRow]:
     """Those that have work or are blocked, the longest queue first."""
     store = crawl.store
     await crawl.read_log()
-    owners = owners_in(await store.roster(), crawl.record.buckets)
-    tallies = await store.tally(range(crawl.record.buckets))
+    owners = owners_in(await store.list_members(), crawl.record.buckets)
+    tallies = await store.counts(range(crawl.record.buckets))
     buckets = [bucket for bucket, tally in tallies.items() if tally.queued]
     queued = Counter(dict.fromkeys(crawl.orders.blocked, 0))
     for start in range(0, len(buckets), 64):  # In steps, so that nodes' calls come in between.
@@ -42,8 +42,8 @@ async def explain_hosts(crawl: Crawl, rows: Sequence[HostRow]) -> list[str]:
         for row in rows
         for subject in (ROBOTS, STATE)
     )
-    notes, now = await store.read_notes(by_bucket(names)), await store.now()
-    statuses = (await store.roster()).statuses
+    notes, now = await store.read_host_state(by_bucket(names)), await store.now()
+    statuses = (await store.list_members()).statuses
     behind = {node for node, packed in statuses.items() if Status.unpack(packed).behind}
 
     def explain(row: HostRow) -> str:

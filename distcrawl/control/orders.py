@@ -53,7 +53,7 @@ async def stop(crawl: Crawl) -> Receipt:
 
 async def drain(crawl: Crawl, node: str) -> Receipt:
     """`node` may be any part of a name that only one node has."""
-    names = [member.node for member in (await crawl.store.roster()).members]
+    names = [member.node for member in (await crawl.store.list_members()).members]
     matches = [node] if node in names else [name for name in names if node in name]
     if len(matches) != 1:
         problem = "more than one node" if matches else "no running node"
@@ -137,7 +137,7 @@ async def _start_counting(crawl: Crawl, values: Mapping[str, Any], summary: str)
     await pause(crawl)
     try:
         await _wait_for(crawl, lambda _, status: not status.unsettled, TIME_TO_LEAVE)
-        await crawl.store.reset_permits((await total(crawl)).fetched)
+        await crawl.store.reset_quota((await total(crawl)).fetched)
         await crawl.announce("set", values)
     finally:
         await crawl.announce("pause", was_paused)
@@ -160,7 +160,7 @@ def _full_name(crawl: Crawl, typed: str, *, for_host: bool) -> str:
 
 
 async def _order(crawl: Crawl, kind: str, content: Any, summary: str) -> Receipt:
-    running = [member.node for member in (await crawl.store.roster()).members]
+    running = [member.node for member in (await crawl.store.list_members()).members]
     await crawl.announce(kind, content)
     receipt = await _confirmation(crawl, summary)
     if running and not (receipt.confirmed or receipt.silent):  # A lower limit ends a crawl.
@@ -170,7 +170,7 @@ async def _order(crawl: Crawl, kind: str, content: Any, summary: str) -> Receipt
 
 async def _remark_on(crawl: Crawl, host: str) -> str:
     bucket, names = crawl.bucket_of(host), [note_name(host, ROBOTS), note_name(host, STATE)]
-    notes = await crawl.store.read_notes({bucket: names})
+    notes = await crawl.store.read_host_state({bucket: names})
     if state := notes.get(names[1]):
         crawl_delay = msgpack.unpackb(state)["crawl_delay"]
         return f" Its Crawl-delay of {crawl_delay:g} s holds too." if crawl_delay else ""
@@ -185,7 +185,9 @@ async def _confirmation(crawl: Crawl, summary: str) -> Receipt:
 
 
 async def _dismiss(crawl: Crawl, node: str, summary: str) -> Receipt:
-    leaving = [m.node for m in (await crawl.store.roster()).members if node in (EVERY_NODE, m.node)]
+    leaving = [
+        m.node for m in (await crawl.store.list_members()).members if node in (EVERY_NODE, m.node)
+    ]
     if not leaving:
         return Receipt("Nothing to stop.", [], [])
     await crawl.announce("stop", node)
@@ -199,7 +201,7 @@ async def _wait_for(
     """The members that are done, and those that still are not."""
     deadline = time.monotonic() + seconds
     while True:
-        roster = await crawl.store.roster()
+        roster = await crawl.store.list_members()
         names = [member.node for member in roster.members]
         late = [n for n in names if not is_done(n, Status.unpack(roster.statuses.get(n, b"")))]
         if not late or time.monotonic() > deadline:

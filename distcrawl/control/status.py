@@ -7,13 +7,13 @@ from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import final_tally, total
 from distcrawl.cluster.membership import owners_in
 from distcrawl.cluster.status import Status
-from distcrawl.store.values import Member, Tally
+from distcrawl.store.values import Counts, Member
 
 
 async def crawl_status(crawl: Crawl) -> dict[str, Any]:
     store = crawl.store
     await crawl.read_log()
-    roster, orders = await store.roster(), crawl.orders
+    roster, orders = await store.list_members(), crawl.orders
     shares = Counter(owners_in(roster, crawl.record.buckets))
     statuses = {m: Status.unpack(roster.statuses.get(m.node, b"")) for m in roster.members}
     tally = await total(crawl)
@@ -59,7 +59,7 @@ async def crawl_status(crawl: Crawl) -> dict[str, Any]:
     }
 
 
-def _seconds_left(tally: Tally, limit: int | None, rate: float) -> int | None:
+def _seconds_left(tally: Counts, limit: int | None, rate: float) -> int | None:
     """For what is queued now, at the present rate. Links still to be found add to it."""
     left = tally.queued if limit is None else min(tally.queued, max(limit - tally.fetched, 0))
     return round(left / rate) if rate else None

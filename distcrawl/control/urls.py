@@ -91,4 +91,4 @@ async def locate(crawl: Crawl, url: str) -> Whereabouts:
                 if entry.fingerprint == fingerprint:
                     return found._replace(ahead=ahead, first=first or next(iter(leased), None))
                 ahead, first = ahead + 1, first or entry
-    return found._replace(kept=await store.kept(found.bucket, fingerprint, depth))
+    return found._replace(kept=await store.find_failure(found.bucket, fingerprint, depth))

@@ -75,7 +75,7 @@ def _describe(kind: str, record: dict[str, Any]) -> str:
 
 async def _place_in_queue(crawl: Crawl, url: str, found: Whereabouts) -> str:
     host = host_of(url)
-    node = owners_in(await crawl.store.roster(), crawl.record.buckets)[found.bucket]
+    node = owners_in(await crawl.store.list_members(), crawl.record.buckets)[found.bucket]
     (pace,) = await explain_hosts(crawl, [HostRow(host, 0, node or None)])
     if not found.ahead:
         return f"Queued, among the next few URLs of {host}: {pace}."
@@ -102,7 +102,7 @@ async def _rule_against(crawl: Crawl, url: str) -> str:
 async def _robots_forbid(crawl: Crawl, url: str) -> bool:
     host, files = host_of(url), RobotsFiles()
     name = note_name(host, ROBOTS)
-    if note := (await crawl.store.read_notes({crawl.bucket_of(host): [name]})).get(name):
+    if note := (await crawl.store.read_host_state({crawl.bucket_of(host): [name]})).get(name):
         files.unpack(note)
     rules = files.look_up(origin_of(url), crawl.policy.robots_token, now=0)
     return crawl.policy_for(host).obey_robots and isinstance(rules, Rules) and not rules.allows(url)

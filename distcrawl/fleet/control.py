@@ -48,7 +48,7 @@ async def deploy(targets: Sequence[Scrapyd]) -> None:
 
 async def status(targets: Sequence[Scrapyd], redis: str | None, name: str) -> None:
     async def show(crawl: Crawl) -> None:
-        members = len((await crawl.store.roster()).members)
+        members = len((await crawl.store.list_members()).members)
         final = None if members else (await final_tally(crawl))[0]
         tally = final or await total(crawl)
         state = "running" if members else "finished" if final else "stopped"

@@ -28,7 +28,7 @@ from distcrawl.notices import notices
 from distcrawl.policy import checked, number
 from distcrawl.store.base import CrawlGone, Store, StoreUnavailable
 from distcrawl.store.choose import choose_store
-from distcrawl.store.values import Tally
+from distcrawl.store.values import Counts
 from distcrawl.supervisor.processes import on_stop_signals, race
 from distcrawl.supervisor.reporting import ClusterProgress
 
@@ -74,7 +74,7 @@ async def _prepare(store: Store, spec: LaunchSpec) -> Crawl:
     with TemporaryDirectory() as folder:  # As a node would, but with nothing to remember.
         job = Job(Path(folder))
         crawl = await enrol(store, job, plan, seeds, values, spec.options.buckets)
-    await settle_values(crawl, values, resumed=not (await store.roster()).members)
+    await settle_values(crawl, values, resumed=not (await store.list_members()).members)
     return crawl
 
 
@@ -83,7 +83,7 @@ class Monitor:
         self._crawl = crawl
         self._pools = pools
         self._is_stopping = False
-        self._final: Tally | None = None
+        self._final: Counts | None = None
         self._leaving = asyncio.Event()
         self._started_at = time.monotonic()
 
@@ -136,7 +136,7 @@ class Monitor:
                 "Restore the store's data, or start again."
             )
         await self._read_messages()
-        return len((await store.roster()).members)
+        return len((await store.list_members()).members)
 
     async def _is_over(self) -> bool:
         """Ask only after a node has ended: it may find work in a crawl that looks finished."""
@@ -157,7 +157,7 @@ class Monitor:
         stuck = sum(s.count("pending") for s in self._pools if s.is_full and not s.last_error)
         return members >= max(self._count("due", "pending", "running") - stuck, 1)
 
-    def _last_lines(self, tally: Tally) -> Iterator[str]:
+    def _last_lines(self, tally: Counts) -> Iterator[str]:
         errors = [error for pool in self._pools for error in pool.errors]
         if errors and not (self._is_stopping or (self._final and tally.fetched)):
             raise CrawlError(f"No node is left. {errors[-1]}")

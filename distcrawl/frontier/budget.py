@@ -8,7 +8,7 @@ One whose URL turns out to be no page is refunded.
 from collections.abc import Sequence
 
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.store.values import FETCHED, Entry, Member, Settlement
+from distcrawl.store.values import FETCHED, Ack, Entry, Member
 from distcrawl.tasks import Batcher, Crew
 
 
@@ -20,9 +20,9 @@ class Budget:
         self._held: set[bytes] = set()
         self._admissions = Batcher(crew, self._admit)
 
-    def update(self, permits_used: int) -> None:
+    def update(self, quota_used: int) -> None:
         limit = self._crawl.policy.max_pages
-        self.used_up = limit is not None and permits_used >= limit and not self._crawl.is_full
+        self.used_up = limit is not None and quota_used >= limit and not self._crawl.is_full
 
     def covers(self, entry: Entry) -> bool:
         """Whether the entry needs no new permit."""
@@ -34,22 +34,22 @@ class Budget:
     async def adopt(self, entries: Sequence[Entry]) -> None:
         if entries and self._crawl.policy.max_pages is not None:
             ids = [entry.lease_id for entry in entries]
-            self._hold(ids, await self._crawl.store.permits_held(ids))
+            self._hold(ids, await self._crawl.store.quota_reserved(ids))
 
-    async def refund(self, settlements: Sequence[Settlement]) -> None:
+    async def refund(self, acks: Sequence[Ack]) -> None:
         """Before settling, or a crash in between would strand the permits."""
-        if ids := self._let_go([s for s in settlements if s.outcome not in FETCHED]):
-            await self._crawl.store.close_permits(spent=(), refunded=ids)
+        if ids := self._let_go([s for s in acks if s.outcome not in FETCHED]):
+            await self._crawl.store.close_quota(spent=(), refunded=ids)
 
-    async def spend(self, settlements: Sequence[Settlement]) -> None:
+    async def spend(self, acks: Sequence[Ack]) -> None:
         """After settling, or a page fetched again after a crash would need a second permit."""
-        if ids := self._let_go(settlements):
-            await self._crawl.store.close_permits(spent=ids, refunded=())
+        if ids := self._let_go(acks):
+            await self._crawl.store.close_quota(spent=ids, refunded=())
 
-    def _let_go(self, settlements: Sequence[Settlement]) -> list[bytes]:
+    def _let_go(self, acks: Sequence[Ack]) -> list[bytes]:
         if not self._held:
             return []
-        ids = self._held.intersection(settlement.entry.lease_id for settlement in settlements)
+        ids = self._held.intersection(ack.entry.lease_id for ack in acks)
         self._held -= ids
         return list(ids)
 
@@ -60,7 +60,7 @@ class Budget:
         if (limit := self._crawl.policy.max_pages) is None:
             return [True] * len(entries)
         ids = [entry.lease_id for entry in entries]
-        granted = await self._crawl.store.admit(self._member, limit, ids)
+        granted = await self._crawl.store.reserve_quota(self._member, limit, ids)
         self._hold(ids, granted)
         self.used_up = not all(granted)
         return granted

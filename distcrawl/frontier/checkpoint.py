@@ -14,7 +14,7 @@ from distcrawl.frontier.budget import Budget
 from distcrawl.frontier.links import Outbox
 from distcrawl.frontier.notes import by_bucket, note_name
 from distcrawl.results.keeper import Results
-from distcrawl.store.values import Entry, Settlement
+from distcrawl.store.values import Ack, Entry
 
 INTERVAL = 0.1
 LINKS_PER_CALL = 1000
@@ -40,7 +40,7 @@ class Checkpoint:
         self._budget = budget
         self._mail = mail
         self._on_change = on_change
-        self._finished: list[tuple[int, Settlement, Callable[[], None] | None]] = []
+        self._finished: list[tuple[int, Ack, Callable[[], None] | None]] = []
         self._committing = asyncio.Lock()
         self._hurry = asyncio.Event()
 
@@ -52,11 +52,9 @@ class Checkpoint:
     def is_clean(self) -> bool:
         return not (self._finished or self._outbox or self._committing.locked())
 
-    def finish(
-        self, bucket: int, settlement: Settlement, then: Callable[[], None] | None = None
-    ) -> None:
+    def finish(self, bucket: int, ack: Ack, then: Callable[[], None] | None = None) -> None:
         """Everything that the entry gave must already be in the outbox and the journal."""
-        self._finished.append((bucket, settlement, then))
+        self._finished.append((bucket, ack, then))
 
     def hurry(self) -> None:
         self._hurry.set()
@@ -77,7 +75,7 @@ class Checkpoint:
             if not finished:
                 return
             await self._results.sync()
-            await self._settle([(bucket, settlement) for bucket, settlement, _ in finished])
+            await self._settle([(bucket, ack) for bucket, ack, _ in finished])
             for _, _, then in finished:
                 if then:
                     then()
@@ -118,15 +116,15 @@ class Checkpoint:
             elif self._mail.comes_here(host):  # Left from before trouble; keep it for the claim.
                 del notes[host, subject]
         if groups:
-            await self._crawl.store.write_notes(self._token, groups)
+            await self._crawl.store.write_host_state(self._token, groups)
         for key, note in notes.items():
             if self._outbox.notes[key] is note:
                 del self._outbox.notes[key]
 
-    async def _settle(self, finished: list[tuple[int, Settlement]]) -> None:
-        settlements = [settlement for _, settlement in finished]
+    async def _settle(self, finished: list[tuple[int, Ack]]) -> None:
+        acks = [ack for _, ack in finished]
         groups = by_bucket(finished)
-        await self._budget.refund(settlements)
-        await self._crawl.store.settle(self._token, groups)
-        await self._budget.spend(settlements)
+        await self._budget.refund(acks)
+        await self._crawl.store.ack(self._token, groups)
+        await self._budget.spend(acks)
         self._on_change(groups.keys())

@@ -200,7 +200,7 @@ class HostTable:
             for subject in subjects
             if (note := self._outbox.notes.get((host.name, subject)))
         }
-        notes = await self._crawl.store.read_notes(
+        notes = await self._crawl.store.read_host_state(
             by_bucket((h.bucket, note_name(h.name, subject)) for h in hosts for subject in subjects)
         )
         notes |= unstored

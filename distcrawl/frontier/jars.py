@@ -19,7 +19,7 @@ from distcrawl.cluster.status import Status
 from distcrawl.cluster.term import Term
 from distcrawl.frontier.notes import announced, by_bucket, note_name
 from distcrawl.frontier.packing import pack, unpack
-from distcrawl.store.values import BucketPart
+from distcrawl.store.values import BucketDump
 from distcrawl.tasks import Batcher, Crew
 
 MESSAGE = "cookies"
@@ -116,7 +116,7 @@ class Jars:
         await (crawl.read_log() if self._is_announced else crawl.announce(MESSAGE, None))
         self._is_announced, position = True, crawl.position
         while True:
-            statuses = (await crawl.store.roster()).statuses
+            statuses = (await crawl.store.list_members()).statuses
             statuses.pop(self.term.membership.member.node, None)
             if all(Status.unpack(each).position >= position for each in statuses.values() if each):
                 break
@@ -127,7 +127,7 @@ class Jars:
         """Gives the changes that move cookies out of a host's note, where the first release also
         kept those of the host's parent domains."""
         period = self._period()
-        notes = await self._crawl.store.read_notes(
+        notes = await self._crawl.store.read_host_state(
             by_bucket((self._bucket_of(domain), domain.note) for domain in domains)
         )
         strays: Changes = {}
@@ -158,7 +158,9 @@ class Jars:
             locked = [domain for domain in changes if not waits.get(domain.note)]
             await self._read(locked)
             notes = [(self._bucket_of(d), (d.note, self._merge(d, changes.pop(d)))) for d in locked]
-            parts = [(bucket, BucketPart(notes=each)) for bucket, each in by_bucket(notes).items()]
+            parts = [
+                (bucket, BucketDump(host_state=each)) for bucket, each in by_bucket(notes).items()
+            ]
             await asyncio.gather(*(store.load(bucket, part) for bucket, part in parts))
             if tickets:
                 await store.free_addresses([(domain.note, ticket, 0) for domain in locked])

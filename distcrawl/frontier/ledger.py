@@ -13,7 +13,7 @@ from distcrawl.frontier.codec import Codec
 from distcrawl.frontier.hosts import Host
 from distcrawl.recrawl.visits import Visits
 from distcrawl.results.journal import Journal, Kind
-from distcrawl.store.values import Entry, Outcome, Settlement
+from distcrawl.store.values import Ack, Entry, Outcome
 
 logger = logging.getLogger(__name__)
 
@@ -110,4 +110,4 @@ class Ledger:
         if (incomplete := self._account.incomplete) and entry.lease_id in incomplete:
             incomplete.remove(entry.lease_id)  # The journal lists the request in its place.
             outcome, reason = Outcome.FAILED, UNSTORED
-        self._checkpoint.finish(host.bucket, Settlement(entry, outcome, reason), then)
+        self._checkpoint.finish(host.bucket, Ack(entry, outcome, reason), then)

@@ -15,7 +15,7 @@ from distcrawl.frontier.unstored import Unstored
 from distcrawl.guest.exit import exit_with, hide_aftermath, is_our_project
 from distcrawl.node import Node
 from distcrawl.plan import Plan
-from distcrawl.store.values import Tally
+from distcrawl.store.values import Counts
 
 
 class Scheduler(scrapy_redis.scheduler.Scheduler):  # type: ignore[misc]
@@ -99,7 +99,7 @@ class Scheduler(scrapy_redis.scheduler.Scheduler):  # type: ignore[misc]
     def __len__(self) -> int:
         """The URLs queued in this node's buckets, as last counted."""
         tenure = self._node.tenure
-        return Tally(*tenure.term.status().tally).queued if tenure else 0
+        return Counts(*tenure.term.status().tally).queued if tenure else 0
 
     def __bool__(self) -> bool:
         return True

@@ -20,7 +20,7 @@ async def flush(store: Store, job: Job, name: str, settings: BaseSettings) -> No
         job.state.crawl_id = None
         if (record := await store.describe()) is None:
             return
-        roster = await store.roster()
+        roster = await store.list_members()
         # A crawl that nobody has joined yet was made a moment ago, by a node like this one.
         if any(member.node != job.node for member in roster.members) or not roster.epoch:
             notices.warning(f"Other nodes run the crawl {name}, so this one joins it unflushed.")

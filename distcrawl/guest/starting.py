@@ -80,7 +80,7 @@ class Starter:
         while not self._node.is_ending:
             with contextlib.suppress(StoreUnavailable):
                 starter = await self._starter()
-                live = [member.node for member in (await store.roster()).members]
+                live = [member.node for member in (await store.list_members()).members]
                 if await store.seeded():  # After the roster: a starter marks, and then leaves.
                     break
                 if starter == name and may_start:

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 from redis.exceptions import RedisError, ResponseError
 
 from distcrawl.errors import CrawlError
-from distcrawl.store.redis.channel import Channel
+from distcrawl.store.redis.connection import RedisConnection
 from distcrawl.store.redis.endpoint import parse_endpoint
 from distcrawl.store.redis.scripts import Command
 
@@ -106,10 +106,10 @@ def store_url(servers: Iterable[Address], secret: str) -> str:
 
 async def connect(
     address: Address, secret: str, timeout: float, user: str | None = None
-) -> Channel:
+) -> RedisConnection:
     login = {"host": address.host, "port": address.port, "username": user, "password": secret}
     timeouts = {"socket_timeout": timeout, "socket_connect_timeout": CONNECT_TIMEOUT}
-    channel = Channel(parse_endpoint(None, login | timeouts))
+    channel = RedisConnection(parse_endpoint(None, login | timeouts))
     try:
         await channel.open()
     except BaseException:
@@ -124,7 +124,7 @@ class AdminConnections:
     def __init__(self, secret: str, timeout: float) -> None:
         self._secret = secret
         self._timeout = timeout
-        self._channels: dict[Address, Channel] = {}
+        self._channels: dict[Address, RedisConnection] = {}
 
     async def run(self, address: Address, *commands: Command) -> list[Any]:
         if address not in self._channels:

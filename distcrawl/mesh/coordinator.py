@@ -21,7 +21,7 @@ from distcrawl.mesh.layout import Layout, View, plan_layout
 from distcrawl.mesh.migration import CoordinatorSession, ReconcileAborted, SlotMover
 from distcrawl.mesh.registry import REGISTRY_SLOT, Machine, Registry, State
 from distcrawl.store.redis import RedisStore
-from distcrawl.store.redis.groups import key_groups
+from distcrawl.store.redis.keys import key_groups
 from distcrawl.store.redis.scripts import Command
 
 logger = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ class Leadership:
                 if not self._is_store_open:
                     await self._store.open()
                     self._is_store_open = True
-                roster = await self._store.roster()
+                roster = await self._store.list_members()
             stopping = not all(member.weight for member in roster.members)
             self._desired = DesiredState(roster.moves, stopping)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from distcrawl.cluster.hashing import assign
 from distcrawl.mesh.receipts import log_partition_of, log_partitions
 from distcrawl.mesh.registry import REGISTRY_GROUP, ClusterConfig, Machine, Registry, State
-from distcrawl.store.redis.groups import KeyGroup, bucket_slot, key_groups
+from distcrawl.store.redis.keys import KeyGroup, bucket_slot, key_groups
 
 READ_VIEW = ("CLUSTER", "NODES")
 

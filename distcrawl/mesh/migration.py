@@ -21,10 +21,9 @@ from typing import Any
 from distcrawl.mesh.connections import COORDINATOR, REDIS_ERRORS, connect
 from distcrawl.mesh.layout import READ_VIEW, View, groups_by_slot
 from distcrawl.mesh.registry import READ_REGISTRY, Registry, parse_registry
-from distcrawl.store.redis.channel import Channel, paired
-from distcrawl.store.redis.groups import KeyGroup
-from distcrawl.store.redis.scripts import Command
-from distcrawl.store.redis.sharing import all_finished
+from distcrawl.store.redis.connection import RedisConnection, paired
+from distcrawl.store.redis.keys import KeyGroup
+from distcrawl.store.redis.scripts import Command, all_finished
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +55,7 @@ class CoordinatorSession:
         self.views: dict[str, View] = {}  # Of each server that was reached.
         self._secret = secret
         self._timeout = timeout
-        self._channels: dict[str, Channel] = {}
+        self._channels: dict[str, RedisConnection] = {}
 
     @property
     def view(self) -> View:

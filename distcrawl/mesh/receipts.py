@@ -20,9 +20,9 @@ from distcrawl.frontier.notes import by_bucket
 from distcrawl.mesh.connections import parse_address
 from distcrawl.mesh.registry import READ_REGISTRY, Registry, parse_registry
 from distcrawl.store.redis import RedisStore
-from distcrawl.store.redis.groups import bucket_slot, key_groups
+from distcrawl.store.redis.keys import bucket_slot, key_groups
 from distcrawl.store.redis.scripts import batches, guarded, script
-from distcrawl.store.values import FETCHED, Entry, Member, Outcome, Settlement
+from distcrawl.store.values import FETCHED, Ack, Entry, Member, Outcome
 
 SETTING = "CLUSTER_RECEIPTS"
 PARTITIONS = 64
@@ -52,14 +52,14 @@ class ReceiptStore(RedisStore):
             self._partition = log_partition_of(member.node, self.crawl, record.buckets)
         return await super().join(crawl_id, member, lease)
 
-    async def settle(self, token: str, settlements: Mapping[int, Sequence[Settlement]]) -> None:
-        fetched = [s for each in settlements.values() for s in each if s.outcome in FETCHED]
+    async def ack(self, token: str, acks: Mapping[int, Sequence[Ack]]) -> None:
+        fetched = [s for each in acks.values() for s in each if s.outcome in FETCHED]
         if entries := [self._log_entry(batch) for batch in batches(fetched)]:
             await self.add({self._partition: entries}, revisit=False)
-        await super().settle(token, settlements)
+        await super().ack(token, acks)
 
-    def _log_entry(self, settlements: Sequence[Settlement]) -> Entry:
-        rows = [(s.entry.host, s.entry.depth, s.entry.payload, s.outcome) for s in settlements]
+    def _log_entry(self, acks: Sequence[Ack]) -> Entry:
+        rows = [(s.entry.host, s.entry.depth, s.entry.payload, s.outcome) for s in acks]
         packed = zlib.compress(msgpack.packb(rows), wbits=RAW)
         return Entry(self._node, xxh3_64_digest(self._node.encode() + packed), 0, 0, packed)
 
@@ -79,7 +79,9 @@ class ReceiptStore(RedisStore):
     async def _queue_unseen(self, crawl: Crawl, outcomes: Mapping[Entry, int]) -> int:
         """Queue the entries that are new, and stop counting them as fetched."""
         keys = {entry: self._keys.bucket(crawl.bucket_of(entry.host)) for entry in outcomes}
-        depths = await self._link.call([script("seen_depth", keys[e], e.fingerprint) for e in keys])
+        depths = await self._client.call(
+            [script("seen_depth", keys[e], e.fingerprint) for e in keys]
+        )
         unseen = [entry for entry, depth in zip(keys, depths, strict=True) if depth < 0]
         groups = by_bucket((crawl.bucket_of(entry.host), entry) for entry in unseen)
         await wake_owners(crawl, await self.add(groups, revisit=False))

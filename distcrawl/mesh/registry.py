@@ -15,8 +15,8 @@ from redis.crc import key_slot
 from redis.exceptions import AuthenticationError, ClusterDownError, MovedError
 
 from distcrawl.mesh.connections import REDIS_ERRORS, Address, AdminConnections
-from distcrawl.store.redis.channel import paired
-from distcrawl.store.redis.groups import KeyGroup
+from distcrawl.store.redis.connection import paired
+from distcrawl.store.redis.keys import KeyGroup
 from distcrawl.store.redis.scripts import Command
 
 REGISTRY_KEY = b"distcrawl:{nodes}:roll"

@@ -159,7 +159,7 @@ class MeshRunner:
             if member.entry and member.registry and member.knows_every_slot:
                 with suppress(StoreUnavailable):
                     await self._store.open()
-                    await self._store.tally(range(member.registry.config.buckets))
+                    await self._store.counts(range(member.registry.config.buckets))
                     may_come = self._arguments.lacks_seeds and member.founder_works()
                     if not may_come or await self._store.describe():
                         return not self._is_leaving
@@ -201,7 +201,7 @@ class MeshRunner:
         self._outcome.is_finished = pool.saw_finish
         if pool.errors and not has_joined:
             try:  # These connections are older than the crawler, so a lost server shows here.
-                await self._store.tally(range(buckets))
+                await self._store.counts(range(buckets))
             except StoreUnavailable:
                 return
         if pool.errors:

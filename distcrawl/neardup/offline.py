@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from distcrawl.neardup.detector import Detector, Verdict
 from distcrawl.neardup.sieve import Case, sift
 from distcrawl.neardup.sources import Document, DocumentReader
-from distcrawl.store.sqlite.scratch import ScratchIndex
+from distcrawl.store.sqlite.index import ScratchIndex
 from distcrawl.web.page import PageRefused
 
 

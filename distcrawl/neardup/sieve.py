@@ -15,7 +15,7 @@ from xxhash import xxh3_64_digest
 
 from distcrawl.neardup.detector import Portrait, Verdict
 from distcrawl.store.base import IndexStore
-from distcrawl.store.values import Copy, Entry, Filed, Offer
+from distcrawl.store.values import Duplicate, Entry, IndexedPage, Offer
 
 
 @dataclass(slots=True, eq=False)
@@ -43,7 +43,7 @@ async def sift(store: IndexStore, cases: Sequence[Case]) -> list[Entry]:
     while waiting:
         offers = [_offer(case, portrait) for case, portrait in waiting.items()]
         replies = await store.offer(offers)
-        copies: dict[Case, Copy] = {}
+        copies: dict[Case, Duplicate] = {}
         for case, offer, pages in zip(list(waiting), offers, replies, strict=True):
             if not pages:
                 del waiting[case]
@@ -59,7 +59,7 @@ async def sift(store: IndexStore, cases: Sequence[Case]) -> list[Entry]:
                     del waiting[case]
             else:
                 case.cleared += [page.key for page in pages]
-        taken = await store.add_copies(list(copies.values())) if copies else []
+        taken = await store.add_duplicates(list(copies.values())) if copies else []
         for case, is_still_filed in zip(copies, taken, strict=True):
             if is_still_filed:
                 del waiting[case]
@@ -73,12 +73,14 @@ def _offer(case: Case, portrait: Portrait) -> Offer:
     return Offer(page_key(case.url), portrait.record, anchors, places, case.cleared)
 
 
-def _best_match(portrait: Portrait, pages: Sequence[Filed]) -> Verdict | None:
+def _best_match(portrait: Portrait, pages: Sequence[IndexedPage]) -> Verdict | None:
     verdicts = [portrait.judge(page.record) for page in pages]
     matches = [verdict for verdict in verdicts if verdict.objection is None]
     return max(matches, key=lambda verdict: verdict.similarity, default=None)
 
 
-def _as_copy(entry: Entry, original: bytes) -> Copy:
+def _as_copy(entry: Entry, original: bytes) -> Duplicate:
     """A fingerprint of its own lets it be queued once more, and only once, for this original."""
-    return Copy(original, entry._replace(fingerprint=xxh3_64_digest(entry.fingerprint + original)))
+    return Duplicate(
+        original, entry._replace(fingerprint=xxh3_64_digest(entry.fingerprint + original))
+    )

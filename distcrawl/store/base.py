@@ -13,21 +13,21 @@ from typing import Protocol
 
 from distcrawl.errors import CrawlError
 from distcrawl.store.values import (
-    BucketPart,
+    Ack,
+    BucketDump,
     Claim,
-    Copy,
+    Counts,
     CrawlRecord,
+    Duplicate,
     Entry,
     Failure,
-    Filed,
+    HeartbeatReply,
     IndexDump,
+    IndexedPage,
     Member,
+    Members,
     Offer,
-    Pulse,
-    Roster,
-    Settlement,
     Taken,
-    Tally,
 )
 
 FORMAT = 1
@@ -91,9 +91,9 @@ class MemberStore(Protocol):
         Return True if this resumes a stopped crawl: it has had members, and no other is live.
         """
 
-    async def beat(
+    async def heartbeat(
         self, crawl_id: str, member: Member, lease: float, *, busy: bool, status: bytes
-    ) -> Pulse:
+    ) -> HeartbeatReply:
         """Renew the lease, remove expired members and empty the node's inbox.
 
         Raises CrawlGone, NodeReplaced, or LeaseLost if the lease had expired.
@@ -102,19 +102,19 @@ class MemberStore(Protocol):
     async def leave(self, member: Member) -> None:
         """End the membership and the moves to its node. Does nothing if the token is dead."""
 
-    async def roster(self) -> Roster:
+    async def list_members(self) -> Members:
         """Remove expired members and list the rest. A token that is not listed is dead for good."""
 
     async def move_buckets(self, moves: Mapping[int, str]) -> None:
         """Assign buckets to nodes. A move to a node that is not a member is ignored."""
 
-    async def post(self, hints: Mapping[str, Sequence[bytes]]) -> None:
+    async def notify(self, hints: Mapping[str, Sequence[bytes]]) -> None:
         """Put hints in nodes' inboxes. They may be lost: an inbox keeps the last INBOX_SIZE."""
 
-    async def pin(self, node: str, content: bytes) -> None:
+    async def set_recent_pages(self, node: str, content: bytes) -> None:
         """Replace the node's recent pages, which the console shows. They may be lost."""
 
-    async def pinned(self) -> dict[str, bytes]: ...
+    async def recent_pages(self) -> dict[str, bytes]: ...
 
 
 class QueueStore(Protocol):
@@ -142,15 +142,17 @@ class QueueStore(Protocol):
     async def take(self, token: str, wants: Mapping[int, Mapping[str, int]]) -> dict[str, Taken]:
         """Lease up to the given number of entries from the head of each host's queue."""
 
-    async def settle(self, token: str, settlements: Mapping[int, Sequence[Settlement]]) -> None:
+    async def ack(self, token: str, acks: Mapping[int, Sequence[Ack]]) -> None:
         """End leases, and skip entries that are not leased. Waits for a connected replica."""
 
-    async def tally(self, buckets: Sequence[int]) -> dict[int, Tally]: ...
+    async def counts(self, buckets: Sequence[int]) -> dict[int, Counts]: ...
 
-    async def read_notes(self, names: Mapping[int, Sequence[str]]) -> dict[str, bytes]:
+    async def read_host_state(self, names: Mapping[int, Sequence[str]]) -> dict[str, bytes]:
         """Return the host state that the buckets' owners have written under these names."""
 
-    async def write_notes(self, token: str, states: Mapping[int, Mapping[str, bytes]]) -> None: ...
+    async def write_host_state(
+        self, token: str, states: Mapping[int, Mapping[str, bytes]]
+    ) -> None: ...
 
     def failures(self, bucket: int) -> AsyncIterator[list[Failure]]:
         """Yield failed and parked entries in bounded batches. Requeueing meanwhile is safe."""
@@ -171,13 +173,13 @@ class QueueStore(Protocol):
 
     async def leased(self, buckets: Sequence[int]) -> list[Entry]: ...
 
-    async def kept(self, bucket: int, fingerprint: bytes, depth: int) -> Failure | None:
+    async def find_failure(self, bucket: int, fingerprint: bytes, depth: int) -> Failure | None:
         """Look up one failed or parked entry."""
 
-    def dump(self, bucket: int) -> AsyncIterator[BucketPart]:
+    def dump(self, bucket: int) -> AsyncIterator[BucketDump]:
         """Yield all of a bucket that nobody is writing to, and nothing for an unused one."""
 
-    async def load(self, bucket: int, piece: BucketPart) -> None:
+    async def load(self, bucket: int, piece: BucketDump) -> None:
         """Store, in order, the pieces that `dump` gave. The bucket counts as owned before."""
 
 
@@ -190,31 +192,33 @@ class LockStore(Protocol):
     async def free_addresses(self, locks: Sequence[tuple[str, str, float]]) -> None:
         """For each address, ticket and delay: if the ticket holds the lock, it expires then."""
 
-    async def admit(self, member: Member, limit: int, lease_ids: Sequence[bytes]) -> list[bool]:
+    async def reserve_quota(
+        self, member: Member, limit: int, lease_ids: Sequence[bytes]
+    ) -> list[bool]:
         """Reserve a page of the quota for each lease that has none, while under `limit` are used.
 
         Return whether each lease has one now. Raises LeaseLost unless the member is live.
         """
 
-    async def permits_held(self, lease_ids: Sequence[bytes]) -> list[bool]: ...
+    async def quota_reserved(self, lease_ids: Sequence[bytes]) -> list[bool]: ...
 
-    async def close_permits(self, *, spent: Sequence[bytes], refunded: Sequence[bytes]) -> None:
+    async def close_quota(self, *, spent: Sequence[bytes], refunded: Sequence[bytes]) -> None:
         """End reservations: spent pages stay used, and refunded ones are free again."""
 
-    async def reset_permits(self, spent: int) -> None:
+    async def reset_quota(self, spent: int) -> None:
         """Drop all reservations, and set the count of spent pages."""
 
 
 class IndexStore(Protocol):
     """Kept pages, listed under LSH keys that their near-duplicates are likely to share."""
 
-    async def offer(self, offers: Sequence[Offer]) -> list[list[Filed]]:
+    async def offer(self, offers: Sequence[Offer]) -> list[list[IndexedPage]]:
         """Return each page's `ranking.candidates`, and add the page if it has none.
 
         Pages are taken in order. For each, the two steps are atomic, except on a Redis Cluster.
         """
 
-    async def add_copies(self, copies: Sequence[Copy]) -> list[bool]:
+    async def add_duplicates(self, copies: Sequence[Duplicate]) -> list[bool]:
         """Return False, and write nothing, for a duplicate of a page that is not in the index."""
 
     async def withdraw(self, keys: Sequence[bytes]) -> list[Entry]:

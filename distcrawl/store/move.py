@@ -9,14 +9,14 @@ import tempfile
 
 from distcrawl.errors import CrawlError
 from distcrawl.store.base import Store
-from distcrawl.store.values import CrawlRecord, Member, Tally
+from distcrawl.store.values import Counts, CrawlRecord, Member
 
 
-async def copy_crawl(source: Store, target: Store, record: CrawlRecord) -> Tally:
+async def copy_crawl(source: Store, target: Store, record: CrawlRecord) -> Counts:
     """Replace whatever the target holds with the source's crawl, and return its counts."""
     buckets = range(record.buckets)
-    epoch, counts = (await source.roster()).epoch, await source.tally(buckets)
-    total = Tally.total(list(counts.values()))
+    epoch, counts = (await source.list_members()).epoch, await source.counts(buckets)
+    total = Counts.total(list(counts.values()))
 
     await target.delete(record.buckets)
     # First, since seeded chunks with no record are how a node knows of an unfinished move.
@@ -27,9 +27,9 @@ async def copy_crawl(source: Store, target: Store, record: CrawlRecord) -> Tally
     async for pages in source.dump_index():
         await target.load_index(pages)
     await _copy_log(source, target)
-    await target.reset_permits(total.fetched)
+    await target.reset_quota(total.fetched)
 
-    if (await source.roster()).epoch != epoch or await source.tally(buckets) != counts:
+    if (await source.list_members()).epoch != epoch or await source.counts(buckets) != counts:
         raise CrawlError(
             f"The crawl in {source.location} changed while it was copied. "
             "Stop its nodes, and run the move again."
@@ -42,7 +42,7 @@ async def copy_crawl(source: Store, target: Store, record: CrawlRecord) -> Tally
 async def is_further_on(copy: Store, other: Store, record: CrawlRecord) -> bool:
     """Return whether `copy` has work that `other` lacks. If they diverged, both have."""
     buckets = range(record.buckets)
-    own, others = await copy.tally(buckets), await other.tally(buckets)
+    own, others = await copy.counts(buckets), await other.counts(buckets)
     return any(own[b].added > others[b].added or own[b].settled > others[b].settled for b in own)
 
 

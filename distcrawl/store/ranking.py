@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from itertools import islice
 
-from distcrawl.store.values import KEY_BYTES, Filed, Offer
+from distcrawl.store.values import KEY_BYTES, IndexedPage, Offer
 
 CANDIDATES = 5
 PAGES_PER_KEY = 4
@@ -16,24 +16,26 @@ PAGES_PER_KEY = 4
 
 def candidates(
     offer: Offer, lists: bytes, record_of: Callable[[bytes], bytes | None]
-) -> list[Filed]:
+) -> list[IndexedPage]:
     """Return the page's own record if it is indexed; else the best matches that are not cleared.
 
     `lists` joins the lists of the page's LSH keys. The best are the CANDIDATES pages that are in
     most of them, and of equals the first.
     """
     if (own := record_of(offer.key)) is not None:
-        return [Filed(offer.key, own)]
+        return [IndexedPage(offer.key, own)]
     if not lists:
         return []
     ranked = Counter(page_keys(lists)).most_common()
-    pages = (Filed(key, record) for key, _ in ranked if (record := record_of(key)) is not None)
+    pages = (
+        IndexedPage(key, record) for key, _ in ranked if (record := record_of(key)) is not None
+    )
     return [page for page in islice(pages, CANDIDATES) if page.key not in offer.cleared]
 
 
 def lists_to_join(offer: Offer, lists: Mapping[bytes, bytes]) -> list[bytes]:
     """Return the LSH keys to list a new page under: the first that have room."""
-    roomy = [lsh for lsh in offer.anchors if len(lists.get(lsh, b"")) < PAGES_PER_KEY * KEY_BYTES]
+    roomy = [lsh for lsh in offer.lsh_keys if len(lists.get(lsh, b"")) < PAGES_PER_KEY * KEY_BYTES]
     return [lsh for lsh in roomy[: offer.places] if offer.key not in lists.get(lsh, b"")]
 
 

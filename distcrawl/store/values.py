@@ -43,7 +43,7 @@ FETCHED = (Outcome.PAGE, Outcome.DUPLICATE)
 COUNT_NAMES = ("added", "settled", "pages", "duplicates", "failed", "skipped")
 
 
-class Settlement(NamedTuple):
+class Ack(NamedTuple):
     """The end of a lease.
 
     With REQUEUED, `entry` goes back into its host's queue; with FAILED or PARKED, it is kept with
@@ -60,7 +60,7 @@ class Failure(NamedTuple):
     reason: str
 
 
-class Tally(NamedTuple):
+class Counts(NamedTuple):
     """A bucket's counts. `added` and `settled` only grow; a requeued entry adds one to both."""
 
     added: int = 0
@@ -80,7 +80,7 @@ class Tally(NamedTuple):
         return self.pages + self.duplicates
 
     @classmethod
-    def total(cls, counts: Sequence[Sequence[int]]) -> "Tally":
+    def total(cls, counts: Sequence[Sequence[int]]) -> "Counts":
         return cls(*map(sum, zip(*counts, strict=True)))
 
 
@@ -98,14 +98,14 @@ class Claim(NamedTuple):
     leased: Sequence[Entry] = ()  # Unsettled leases, which pass to the new owner.
 
 
-class BucketPart(NamedTuple):
+class BucketDump(NamedTuple):
     """A bounded piece of a bucket, on its way from one store to another."""
 
     seen: Sequence[tuple[bytes, int]] = ()  # Fingerprint and least depth.
     waiting: Sequence[Entry] = ()  # Leased entries first, then each host's queue in order.
     failures: Sequence[Failure] = ()
-    notes: Sequence[tuple[str, bytes]] = ()
-    tally: Tally | None = None
+    host_state: Sequence[tuple[str, bytes]] = ()
+    counts: Counts | None = None
 
 
 class Offer(NamedTuple):
@@ -113,17 +113,17 @@ class Offer(NamedTuple):
 
     key: bytes  # KEY_BYTES long.
     record: bytes
-    anchors: Sequence[bytes]  # LSH keys: distinct, at least one, each longer than a byte.
+    lsh_keys: Sequence[bytes]  # LSH keys: distinct, at least one, each longer than a byte.
     places: int  # How many of them it is listed under.
     cleared: Sequence[bytes] = ()  # Keys of pages that it was compared with, and differs from.
 
 
-class Filed(NamedTuple):
+class IndexedPage(NamedTuple):
     key: bytes
     record: bytes
 
 
-class Copy(NamedTuple):
+class Duplicate(NamedTuple):
     """An entry that was dropped as a duplicate of the page with this key."""
 
     key: bytes
@@ -133,9 +133,9 @@ class Copy(NamedTuple):
 class IndexDump(NamedTuple):
     """A bounded piece of the index, on its way from one store to another."""
 
-    pages: Sequence[Filed] = ()
+    pages: Sequence[IndexedPage] = ()
     lists: Sequence[tuple[bytes, bytes]] = ()  # An LSH key, and its pages' keys joined.
-    copies: Sequence[Copy] = ()
+    copies: Sequence[Duplicate] = ()
 
 
 class CrawlRecord(NamedTuple):
@@ -153,14 +153,14 @@ class Member(NamedTuple):
     weight: float
 
 
-class Roster(NamedTuple):
+class Members(NamedTuple):
     epoch: int  # Grows whenever the members or the moves change.
     members: list[Member]  # Sorted by node.
     statuses: dict[str, bytes]  # By node: what it sent with its last heartbeat.
     moves: dict[int, str]  # Bucket to node, for buckets moved by load.
 
 
-class Pulse(NamedTuple):
+class HeartbeatReply(NamedTuple):
     """The store's reply to a heartbeat."""
 
     now: float  # Since 1970.
@@ -169,6 +169,6 @@ class Pulse(NamedTuple):
     all_idle: bool
     messages: int  # The length of the message log.
     seeded: int  # Seed chunks that have been queued.
-    permits_used: int  # Pages of the quota that are spent or reserved.
-    letters: list[bytes]  # The hints from the node's inbox.
+    quota_used: int  # Pages of the quota that are spent or reserved.
+    hints: list[bytes]  # The hints from the node's inbox.
     degraded: bool  # The store had a replica, and has none now.

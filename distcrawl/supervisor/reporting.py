@@ -13,7 +13,7 @@ from distcrawl.cluster.status import Status
 from distcrawl.errors import CrawlError
 from distcrawl.job import Job
 from distcrawl.store.base import Store
-from distcrawl.store.values import Tally
+from distcrawl.store.values import Counts
 
 
 class ClusterProgress(Display):
@@ -25,10 +25,10 @@ class ClusterProgress(Display):
 
     async def _figures(self) -> dict[str, str]:
         try:
-            roster = await self._store.roster()
+            roster = await self._store.list_members()
             if not self._statuses and (record := await self._store.describe()):
-                tallies = await self._store.tally(range(record.buckets))  # No node has reported.
-                self._statuses = [Status(Tally.total(list(tallies.values())))]
+                tallies = await self._store.counts(range(record.buckets))  # No node has reported.
+                self._statuses = [Status(Counts.total(list(tallies.values())))]
         except CrawlError:
             return self._figures_of([]) | {"state": "waiting for the store"}
         if roster.statuses:  # The counts stay up when the last node has left.
@@ -42,7 +42,7 @@ class Outcome:
     def __init__(self) -> None:
         self.is_finished = False
         self.unit = "page"
-        self._tally: Tally | None = None
+        self._tally: Counts | None = None
         self._started_at = time.monotonic()
 
     async def read(self, crawl: Crawl) -> bool:

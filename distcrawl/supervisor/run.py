@@ -119,7 +119,7 @@ class Supervisor:
     async def _remove_former_nodes(self) -> None:
         """The folder's earlier nodes have ended, so nobody need wait for their leases."""
         former = folder.former_nodes(self._job)
-        for member in (await self._store.roster()).members:
+        for member in (await self._store.list_members()).members:
             if member.node in former:
                 await self._store.leave(member)
 

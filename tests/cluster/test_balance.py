@@ -14,7 +14,7 @@ from distcrawl.cluster.balance import (
 from distcrawl.cluster.hashing import assign
 from distcrawl.cluster.placement import OVERLOADED, level
 from distcrawl.cluster.status import Status
-from distcrawl.store.values import Member, Roster
+from distcrawl.store.values import Member, Members
 
 OWN, OTHER = Member("own", "1", 1.0), Member("other", "2", 1.0)
 SIX = dict.fromkeys(range(6), BucketLoad(hosts=1, queued=500))
@@ -26,7 +26,7 @@ def moves(loads, *, behind=False, other=OTHER, **status):
     hosts = sum(load.hosts for load in loads.values())
     own = current._replace(hosts=hosts, behind=behind, offers=offers_among(loads, behind=behind))
     statuses = {OWN.node: own.pack(), other.node: current._replace(**status).pack()}
-    return plan_moves(Roster(EPOCH, [other, OWN], statuses, {}))
+    return plan_moves(Members(EPOCH, [other, OWN], statuses, {}))
 
 
 def test_an_idle_node_gets_its_share_by_weight():
@@ -56,7 +56,7 @@ def test_a_node_that_is_leaving_or_whose_figures_are_old_gets_nothing():
 
 
 def test_a_leaving_node_does_not_plan():
-    assert planner(Roster(EPOCH, [OTHER._replace(weight=0.0), OWN], {}, {})) == OWN.node
+    assert planner(Members(EPOCH, [OTHER._replace(weight=0.0), OWN], {}, {})) == OWN.node
 
 
 def test_offers_are_few_and_range_from_heavy_to_light():

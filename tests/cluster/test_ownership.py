@@ -16,7 +16,7 @@ from distcrawl.cluster.ownership import Ownership
 from distcrawl.policy import Policy
 from distcrawl.store.base import LeaseLost
 from distcrawl.store.sqlite import SqliteStore
-from distcrawl.store.values import CrawlRecord, Entry, Outcome, Settlement
+from distcrawl.store.values import Ack, CrawlRecord, Entry, Outcome
 
 BUCKETS, LEASE, URLS = 8, 10.0, 3
 
@@ -60,9 +60,9 @@ class Node:
 
     async def settle(self):
         done, self.in_flight = self.in_flight, {}
-        await self.store.settle(
+        await self.store.ack(
             self.token,
-            {bucket: [Settlement(entry, Outcome.PAGE)] for bucket, entry in done.items()},
+            {bucket: [Ack(entry, Outcome.PAGE)] for bucket, entry in done.items()},
         )
 
     @property

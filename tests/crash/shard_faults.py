@@ -3,7 +3,7 @@
 import signal
 import time
 
-from distcrawl.store.redis.groups import key_groups
+from distcrawl.store.redis.keys import key_groups
 from tests.servers import command, wait_until
 
 SHARD_FAULTS = [

@@ -18,7 +18,7 @@ STEPS = (
     "before sync",
     "within sync",
     "after sync",
-    "after settle",
+    "after ack",
     "after take",
 )
 
@@ -27,7 +27,7 @@ class DieAtStep:
     def __init__(self, order):
         self._order = order
         for store in (RedisStore, SqliteStore):
-            for name in ("add", "settle", "take"):
+            for name in ("add", "ack", "take"):
                 self._surround(store, name)
         self._surround(Results, "sync")
         flush = AppendFile.flush

@@ -8,7 +8,7 @@ from tests.crash.chaos import Report, run_round
 @pytest.mark.parametrize(
     ("mode", "faults"),
     [
-        ("embedded", ["after add", "within sync", "after sync", "after settle", "freeze"]),
+        ("embedded", ["after add", "within sync", "after sync", "after ack", "freeze"]),
         ("redis", ["lose_tail", "after add", "cut_cable", "fill_redis", "within sync"]),
         ("sentinel", ["fail_over", "kill"]),
         ("cluster", ["reshard", "fail_data_shard", "fail_control_shard"]),

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 from redis.crc import key_slot
 
-from distcrawl.store.redis.groups import key_groups
+from distcrawl.store.redis.keys import key_groups
 from tests.nodes import distcrawl, environment, export, flags
 from tests.servers import RedisCluster, command, free_port, wait_until
 from tests.sites import page

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import pytest
 
 from distcrawl.cluster.hashing import assign
-from distcrawl.store.redis.groups import bucket_slot
+from distcrawl.store.redis.keys import bucket_slot
 from tests.mesh.pcs import SECRET, Pcs, eventually, view_from
 from tests.nodes import distcrawl, export, exported_urls
 

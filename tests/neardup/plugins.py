@@ -35,6 +35,6 @@ class KillAtFirstOriginal:
         return item
 
 
-class Copy:
+class Duplicate:
     def process_item(self, item):
         return copy.deepcopy(item)

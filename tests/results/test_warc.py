@@ -97,7 +97,7 @@ def test_without_warc_there_is_no_folder_and_neither_warcio_nor_pyarrow_is_impor
 def test_the_archive_is_whole_after_each_kill_and_in_the_end_has_every_page(nodes, serve):
     site = serve({f"/{n}": page(f"/{n + 1}") for n in range(10)})
     values = {"seeds": [site.url("/0")], "WARC_ENABLED": True}
-    for step in ("after settle", "before sync", "within sync", "after sync"):
+    for step in ("after ack", "before sync", "within sync", "after sync"):
         job = nodes.crawl(
             code=-signal.SIGKILL,
             options={"env": environment(DIE_AT=step)},

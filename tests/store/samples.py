@@ -4,7 +4,7 @@ import asyncio
 from hashlib import blake2b
 
 from distcrawl.store.base import StoreUnavailable
-from distcrawl.store.values import CrawlRecord, Entry, Member, Outcome, Settlement
+from distcrawl.store.values import Ack, CrawlRecord, Entry, Member, Outcome
 
 RECORD = CrawlRecord("crawl-id", 8, 2, b"\x00definition\xff")
 SEEDS = [b"first", b"\x00second"]
@@ -33,7 +33,7 @@ async def start(store, member=ANN, lease=LONG):
 
 
 async def beat(store, member=ANN, *, lease=LONG, busy=True, status=b""):
-    return await store.beat(RECORD.id, member, lease, busy=busy, status=status)
+    return await store.heartbeat(RECORD.id, member, lease, busy=busy, status=status)
 
 
 async def add(store, *entries, revisit=False):
@@ -45,11 +45,11 @@ async def take(store, count=10**6, *, host="a.test", token=ANN.token):
 
 
 async def settle(store, *entries, outcome=Outcome.PAGE, reason="", token=ANN.token):
-    await store.settle(token, {0: [Settlement(each, outcome, reason) for each in entries]})
+    await store.ack(token, {0: [Ack(each, outcome, reason) for each in entries]})
 
 
 async def tally(store):
-    return (await store.tally([0]))[0]
+    return (await store.counts([0]))[0]
 
 
 async def failures(store, bucket=0):

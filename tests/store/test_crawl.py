@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from distcrawl.store.base import CrawlGone
-from distcrawl.store.values import Outcome, Roster
+from distcrawl.store.values import Members, Outcome
 from tests.store.samples import ANN, LONG, RECORD, SEEDS, add, beat, entry, settle, start, take
 
 
@@ -11,7 +11,7 @@ async def test_a_fresh_store_holds_no_crawl(store):
     assert await store.describe() is None
     assert await store.seeded() == 0
     assert await store.messages(0) == []
-    assert await store.roster() == Roster(0, [], {}, {})
+    assert await store.list_members() == Members(0, [], {}, {})
 
 
 async def test_a_crawl_is_created_with_its_seeds(store):
@@ -49,8 +49,8 @@ async def test_a_deleted_crawl_leaves_nothing(store):
     await start(store)
     await add(store, entry(1), entry(2), entry(3))
     await settle(store, (await take(store, 2))[0], outcome=Outcome.FAILED)
-    await store.write_notes(ANN.token, {0: {"name": b"note"}})
-    await store.admit(ANN, 5, [entry(1).lease_id])
+    await store.write_host_state(ANN.token, {0: {"name": b"note"}})
+    await store.reserve_quota(ANN, 5, [entry(1).lease_id])
     await store.mark_seeded(2)
     await store.send(b"pause")
     await store.delete(RECORD.buckets)
@@ -62,7 +62,7 @@ async def test_a_deleted_crawl_leaves_nothing(store):
     await store.create(RECORD, SEEDS)
     assert not await store.join(RECORD.id, ANN, LONG)
     pulse = await beat(store)
-    assert (pulse.messages, pulse.seeded, pulse.permits_used) == (0, 0, 0)
+    assert (pulse.messages, pulse.seeded, pulse.quota_used) == (0, 0, 0)
     assert await store.send(b"first again") == 1
 
 

@@ -19,7 +19,7 @@ async def test_a_bucket_moves_whole_from_any_store_to_any_other(store, target):
     await settle(store, *await take(store, 700), outcome=Outcome.FAILED, reason="404")
     await take(store, 1, host="b.test")
     notes = {f"note {number}": b"\xff" * number for number in range(600)}
-    await store.write_notes(ANN.token, {0: notes})
+    await store.write_host_state(ANN.token, {0: notes})
 
     async for part in store.dump(0):
         assert len(part.waiting) < 4000
@@ -32,12 +32,12 @@ async def test_a_bucket_moves_whole_from_any_store_to_any_other(store, target):
     assert await take(target, token=BOB.token) == await take(store)
     assert await take(target, host="b.test", token=BOB.token) == others
     assert sorted(await failures(target)) == sorted(await failures(store))
-    assert await target.read_notes({0: list(notes)}) == notes
+    assert await target.read_host_state({0: list(notes)}) == notes
     assert await add(target, entry(1, depth=1), revisit=True) == ["a.test"]
 
 
 async def test_a_bucket_that_was_only_read_dumps_nothing(store):
-    await store.tally([0])
+    await store.counts([0])
     await store.waiting_hosts([0])
     await store.release(ANN.token, [0])
     await store.requeue({0: [entry(1)]})

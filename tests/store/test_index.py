@@ -5,7 +5,7 @@ import pytest
 from distcrawl.store.move import copy_crawl
 from distcrawl.store.ranking import CANDIDATES, PAGES_PER_KEY
 from distcrawl.store.redis import RedisStore
-from distcrawl.store.values import Copy, Filed, Offer
+from distcrawl.store.values import Duplicate, IndexedPage, Offer
 from tests.store.samples import RECORD, SEEDS, entry
 
 
@@ -14,7 +14,7 @@ def key(number):
 
 
 def filed(number):
-    return Filed(key(number), b"\xff\x00record %d" % number)
+    return IndexedPage(key(number), b"\xff\x00record %d" % number)
 
 
 def offer(number, *anchors, places=6, cleared=()):
@@ -82,12 +82,16 @@ async def test_a_page_takes_its_places_under_the_first_lsh_keys_that_have_room(s
 
 async def test_a_withdrawn_page_gives_up_its_copies_and_takes_no_more(store):
     await store.offer([offer(-1, 10), offer(2, 20)])
-    copies = [Copy(key(-1), entry(1, priority=-3)), Copy(key(2), entry(2)), Copy(key(3), entry(3))]
+    copies = [
+        Duplicate(key(-1), entry(1, priority=-3)),
+        Duplicate(key(2), entry(2)),
+        Duplicate(key(3), entry(3)),
+    ]
     for _ in range(2):
-        assert await store.add_copies(copies) == [True, True, False]
+        assert await store.add_duplicates(copies) == [True, True, False]
     for _ in range(2):
         assert await store.withdraw([key(-1), key(3)]) == [entry(1, priority=-3)]
-    assert await store.add_copies(copies[:1]) == [False]
+    assert await store.add_duplicates(copies[:1]) == [False]
     assert await store.offer([offer(-1, 10), offer(5, 10)]) == [[], [filed(-1)]]
 
 
@@ -96,7 +100,7 @@ async def test_the_index_moves_with_its_crawl(store, target_kind, new_store, ope
     target, numbers = await opened(new_store(target_kind)), range(1200)
     await store.create(RECORD, SEEDS)
     await store.offer([offer(n, n) for n in numbers])
-    await store.add_copies([Copy(key(7), entry(n)) for n in numbers])
+    await store.add_duplicates([Duplicate(key(7), entry(n)) for n in numbers])
     await copy_crawl(store, target, RECORD)
     assert await target.offer([offer(-1, n) for n in numbers]) == [[filed(n)] for n in numbers]
     assert sorted(await target.withdraw([key(7)])) == sorted(map(entry, numbers))
@@ -104,6 +108,6 @@ async def test_the_index_moves_with_its_crawl(store, target_kind, new_store, ope
 
 async def test_deleting_the_crawl_empties_the_index(store):
     await store.offer([offer(1, 10)])
-    await store.add_copies([Copy(key(1), entry(1))])
+    await store.add_duplicates([Duplicate(key(1), entry(1))])
     await store.delete(RECORD.buckets)
     assert [part async for part in store.dump_index()] == []

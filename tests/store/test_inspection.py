@@ -1,6 +1,6 @@
 import pytest
 
-from distcrawl.store.values import Failure, Outcome, Tally
+from distcrawl.store.values import Counts, Failure, Outcome
 from tests.store.samples import add, entry, settle, start, take, tally
 
 
@@ -23,19 +23,19 @@ async def test_a_forgotten_entry_is_unseen_and_no_longer_kept(store):
     await add(store, first, second)
     await settle(store, *await take(store), outcome=Outcome.FAILED, reason="why")
     assert await store.seen_depth(0, first.fingerprint) == 3
-    assert await store.kept(0, first.fingerprint, 3) == Failure(first, "why")
+    assert await store.find_failure(0, first.fingerprint, 3) == Failure(first, "why")
     for _ in range(2):
         await store.forget(0, first.fingerprint, parked=False)
     assert await store.seen_depth(0, first.fingerprint) is None
-    assert await store.kept(0, first.fingerprint, 3) is None
-    assert await tally(store) == Tally(added=2, settled=2, failed=1)
+    assert await store.find_failure(0, first.fingerprint, 3) is None
+    assert await tally(store) == Counts(added=2, settled=2, failed=1)
     await add(store, first, second)
     assert await take(store) == [first]
 
 
 async def test_a_pin_replaces_the_nodes_last_and_goes_with_the_crawl(store):
     for node, content in (("a", b"1"), ("b", b"2"), ("a", b"3")):
-        await store.pin(node, content)
-    assert await store.pinned() == {"a": b"3", "b": b"2"}
+        await store.set_recent_pages(node, content)
+    assert await store.recent_pages() == {"a": b"3", "b": b"2"}
     await store.delete(1)
-    assert await store.pinned() == {}
+    assert await store.recent_pages() == {}

@@ -32,34 +32,34 @@ async def test_only_the_holder_sets_when_a_lock_ends(store):
 async def test_the_limit_is_exact_over_all_members(store):
     await start(store)
     await store.join(RECORD.id, BOB, LONG)
-    assert await store.admit(ANN, 700, IDS[:400]) == [True] * 400
-    assert await store.admit(BOB, 700, IDS[400:]) == [True] * 300 + [False] * 300
-    assert await store.permits_held(IDS) == [True] * 700 + [False] * 300
-    assert (await beat(store)).permits_used == 700
+    assert await store.reserve_quota(ANN, 700, IDS[:400]) == [True] * 400
+    assert await store.reserve_quota(BOB, 700, IDS[400:]) == [True] * 300 + [False] * 300
+    assert await store.quota_reserved(IDS) == [True] * 700 + [False] * 300
+    assert (await beat(store)).quota_used == 700
 
 
 async def test_a_held_permit_is_granted_again_at_no_cost(store):
     await start(store)
     a, b, c = IDS[:3]
-    assert await store.admit(ANN, 2, [a, a, b, c, a]) == [True, True, True, False, True]
+    assert await store.reserve_quota(ANN, 2, [a, a, b, c, a]) == [True, True, True, False, True]
 
 
 async def test_spent_reservations_stay_used_and_refunded_ones_are_free(store):
     await start(store)
     a, b, c, d = IDS[:4]
-    await store.admit(ANN, 2, [a, b])
+    await store.reserve_quota(ANN, 2, [a, b])
     for _ in range(2):
-        await store.close_permits(spent=[a, c], refunded=[b, d])
-    assert await store.permits_held([a, b]) == [False, False]
-    assert await store.admit(ANN, 2, [c, d, a]) == [True, False, False]
+        await store.close_quota(spent=[a, c], refunded=[b, d])
+    assert await store.quota_reserved([a, b]) == [False, False]
+    assert await store.reserve_quota(ANN, 2, [c, d, a]) == [True, False, False]
 
 
 async def test_a_reset_forgets_held_reservations_and_sets_the_spent_count(store):
     await start(store)
-    await store.admit(ANN, 10, IDS[:3])
-    await store.reset_permits(7)
-    assert await store.permits_held(IDS[:1]) == [False]
-    assert (await beat(store)).permits_used == 7
+    await store.reserve_quota(ANN, 10, IDS[:3])
+    await store.reset_quota(7)
+    assert await store.quota_reserved(IDS[:1]) == [False]
+    assert (await beat(store)).quota_used == 7
 
 
 async def test_only_a_live_member_is_admitted(store):
@@ -68,5 +68,5 @@ async def test_only_a_live_member_is_admitted(store):
     await outlive_brief()
     for member in (BOB, ANN._replace(token="old"), ANN._replace(node="nobody")):
         with pytest.raises(LeaseLost):
-            await store.admit(member, 10, IDS[:1])
-    assert await store.permits_held(IDS[:1]) == [False]
+            await store.reserve_quota(member, 10, IDS[:1])
+    assert await store.quota_reserved(IDS[:1]) == [False]

@@ -34,7 +34,7 @@ async def test_members_are_listed_by_node_with_their_last_status(store):
     await store.join(RECORD.id, ANN, LONG)
     await beat(store, BOB, status=b"old")
     await beat(store, BOB, status=b"\x00new")
-    roster = await store.roster()
+    roster = await store.list_members()
     assert roster.members == [ANN, BOB]
     assert roster.statuses == {"bob": b"\x00new"}
 
@@ -44,7 +44,7 @@ async def test_a_reply_has_the_time_and_a_sound_store_is_neither_frozen_nor_degr
     before = time.time()
     pulse = await beat(store)
     assert before - 0.001 <= pulse.now <= time.time()
-    assert pulse.epoch == (await store.roster()).epoch
+    assert pulse.epoch == (await store.list_members()).epoch
     assert (pulse.frozen, pulse.degraded) == (False, False)
 
 
@@ -54,7 +54,7 @@ async def test_a_replaced_process_is_told_so_and_cannot_remove_its_successor(sto
     with pytest.raises(NodeReplaced):
         await beat(store)
     await store.leave(ANN)
-    assert (await store.roster()).members == [ANN_AGAIN]
+    assert (await store.list_members()).members == [ANN_AGAIN]
 
 
 async def test_a_lease_that_ran_out_is_not_renewed(store):
@@ -66,7 +66,7 @@ async def test_a_lease_that_ran_out_is_not_renewed(store):
     assert not isinstance(caught.value, NodeReplaced)
 
 
-@pytest.mark.parametrize("look", [beat, lambda store: store.roster()], ids=["beat", "roster"])
+@pytest.mark.parametrize("look", [beat, lambda store: store.list_members()], ids=["beat", "roster"])
 async def test_an_expired_member_is_removed_with_its_status_and_moves(store, look):
     await start(store)
     await store.join(RECORD.id, BOB, LONG)
@@ -74,7 +74,7 @@ async def test_an_expired_member_is_removed_with_its_status_and_moves(store, loo
     epoch = (await beat(store, BOB, lease=BRIEF, status=b"last words")).epoch
     await outlive_brief()
     assert (await look(store)).epoch > epoch
-    roster = await store.roster()
+    roster = await store.list_members()
     assert (roster.members, roster.moves) == ([ANN], {2: "ann"})
     assert "bob" not in roster.statuses
 
@@ -83,9 +83,9 @@ async def test_the_epoch_grows_only_when_members_or_moves_change(store):
     await start(store)
 
     async def changes_epoch(call):
-        before = (await store.roster()).epoch
+        before = (await store.list_members()).epoch
         await call
-        return (await store.roster()).epoch > before
+        return (await store.list_members()).epoch > before
 
     assert await changes_epoch(store.join(RECORD.id, BOB, LONG))
     assert await changes_epoch(store.move_buckets({1: "bob"}))
@@ -99,10 +99,10 @@ async def test_moves_outlast_a_restart_but_end_with_the_membership(store):
     await start(store)
     await store.move_buckets({1: "ann", 2: "nobody"})
     await store.join(RECORD.id, ANN_AGAIN, LONG)
-    assert (await store.roster()).moves == {1: "ann"}
+    assert (await store.list_members()).moves == {1: "ann"}
     await store.leave(ANN_AGAIN)
     await store.join(RECORD.id, ANN, LONG)
-    assert (await store.roster()).moves == {}
+    assert (await store.list_members()).moves == {}
 
 
 async def test_all_are_idle_only_once_each_member_has_said_so(store):
@@ -116,16 +116,16 @@ async def test_all_are_idle_only_once_each_member_has_said_so(store):
 async def test_hints_reach_their_node_once_and_in_order(store):
     await start(store)
     await store.join(RECORD.id, BOB, LONG)
-    await store.post({"ann": [b"1", b"2"], "bob": [], "nobody": [b"x"]})
-    await store.post({"ann": [b"3"]})
-    assert (await beat(store, BOB)).letters == []
-    assert (await beat(store)).letters == [b"1", b"2", b"3"]
-    assert (await beat(store)).letters == []
+    await store.notify({"ann": [b"1", b"2"], "bob": [], "nobody": [b"x"]})
+    await store.notify({"ann": [b"3"]})
+    assert (await beat(store, BOB)).hints == []
+    assert (await beat(store)).hints == [b"1", b"2", b"3"]
+    assert (await beat(store)).hints == []
 
 
 async def test_a_full_inbox_keeps_the_newest_hints(store):
     await start(store)
     letters = [b"%d" % number for number in range(20_000)]
-    await store.post({"ann": letters[:-10]})
-    await store.post({"ann": letters[-10:]})
-    assert (await beat(store)).letters == letters[-1000:]
+    await store.notify({"ann": letters[:-10]})
+    await store.notify({"ann": letters[-10:]})
+    assert (await beat(store)).hints == letters[-1000:]

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from distcrawl.store.base import LeaseLost
-from distcrawl.store.values import MAX_PRIORITY, Failure, Outcome, Tally
+from distcrawl.store.values import MAX_PRIORITY, Counts, Failure, Outcome
 from tests.store.samples import add, entry, failures, settle, take, tally
 
 OUTCOMES = [outcome for outcome in Outcome if outcome != Outcome.PARKED]
@@ -105,7 +105,7 @@ class Model:
 
     async def check(self):
         counts = await tally(self.store)
-        assert counts == Tally(**self.counts, failed=len(self.failed))
+        assert counts == Counts(**self.counts, failed=len(self.failed))
         assert counts.queued == len(self.waiting) + len(self.leased)
         assert await self.store.waiting_hosts([0]) == self.lengths()
         kept = [Failure(each, "why") for each in self.failed]

@@ -6,11 +6,11 @@ from distcrawl.store.values import (
     MAX_PAYLOAD,
     MAX_PRIORITY,
     Claim,
+    Counts,
     Entry,
     Failure,
     Outcome,
     Taken,
-    Tally,
 )
 from tests.store.samples import ANN, BOB, add, entry, failures, settle, start, take, tally
 
@@ -60,12 +60,12 @@ async def test_a_token_that_does_not_own_the_bucket_writes_nothing(store):
     with pytest.raises(LeaseLost):
         await settle(store, entry(1), token=BOB.token)
     with pytest.raises(LeaseLost):
-        await store.write_notes(BOB.token, {0: {"name": b"note"}})
+        await store.write_host_state(BOB.token, {0: {"name": b"note"}})
     with pytest.raises(LeaseLost):
         await store.take(ANN.token, {5: {"a.test": 1}})
-    assert await tally(store) == Tally(added=2)
+    assert await tally(store) == Counts(added=2)
     assert await store.waiting_hosts([0]) == {"a.test": 1}
-    assert await store.read_notes({0: ["name"]}) == {}
+    assert await store.read_host_state({0: ["name"]}) == {}
 
 
 async def test_an_entry_is_queued_once_even_after_it_was_settled(store):
@@ -73,7 +73,7 @@ async def test_an_entry_is_queued_once_even_after_it_was_settled(store):
     assert await take(store) == [entry(1)]
     await settle(store, entry(1))
     assert await add(store, entry(1), entry(1, depth=0)) == []
-    assert await tally(store) == Tally(added=1, settled=1, pages=1)
+    assert await tally(store) == Counts(added=1, settled=1, pages=1)
 
 
 async def test_add_gives_only_the_hosts_whose_queues_were_empty(store):
@@ -137,9 +137,9 @@ async def test_each_outcome_is_counted_once(store):
     for _ in range(2):
         for outcome, each in entries.items():
             await settle(store, each, outcome=outcome)
-    assert await store.tally([0, 7]) == {
-        0: Tally(added=8, settled=7, pages=1, duplicates=1, failed=1, skipped=2),
-        7: Tally(),
+    assert await store.counts([0, 7]) == {
+        0: Counts(added=8, settled=7, pages=1, duplicates=1, failed=1, skipped=2),
+        7: Counts(),
     }
 
 
@@ -159,7 +159,7 @@ async def test_a_failure_is_kept_until_it_is_requeued(store):
     assert await failures(store) == [Failure(failed, "超时")]
     assert await store.requeue({0: [entry(1), entry(1), entry(2)], 3: [entry(3)]}) == 1
     assert await failures(store) == []
-    assert await tally(store) == Tally(added=2, settled=1)
+    assert await tally(store) == Counts(added=2, settled=1)
     assert await take(store) == [entry(1)]
 
 
@@ -167,9 +167,9 @@ async def test_a_parked_entry_is_kept_but_counts_as_skipped_until_it_is_requeued
     await add(store, entry(1))
     await settle(store, *await take(store), outcome=Outcome.PARKED, reason="over")
     assert await failures(store) == [Failure(entry(1), "over")]
-    assert await tally(store) == Tally(added=1, settled=1, skipped=1)
+    assert await tally(store) == Counts(added=1, settled=1, skipped=1)
     assert await store.requeue({0: [entry(1)]}, parked=True) == 1
-    assert await tally(store) == Tally(added=2, settled=1)
+    assert await tally(store) == Counts(added=2, settled=1)
 
 
 async def test_every_failure_is_listed_once_while_they_are_requeued(store):
@@ -185,10 +185,10 @@ async def test_every_failure_is_listed_once_while_they_are_requeued(store):
 
 
 async def test_host_states_pass_to_the_next_owner(store):
-    await store.write_notes(ANN.token, {0: {"robots": b"old", "": b""}})
-    await store.write_notes(ANN.token, {0: {"robots": b"\x00new"}})
+    await store.write_host_state(ANN.token, {0: {"robots": b"old", "": b""}})
+    await store.write_host_state(ANN.token, {0: {"robots": b"\x00new"}})
     await store.claim(BOB.token, {0: ANN.token})
-    assert await store.read_notes({1: ["other"], 0: ["missing", "robots", ""]}) == {
+    assert await store.read_host_state({1: ["other"], 0: ["missing", "robots", ""]}) == {
         "robots": b"\x00new",
         "": b"",
     }
@@ -200,7 +200,7 @@ async def test_large_batches_keep_their_order_and_are_all_remembered(store):
     await add(store, *entries)
     assert await take(store, 12_345) + await take(store) == entries
     await settle(store, *entries)
-    assert await tally(store) == Tally(added=20_000, settled=20_000, pages=20_000)
+    assert await tally(store) == Counts(added=20_000, settled=20_000, pages=20_000)
 
 
 async def test_one_take_serves_thousands_of_hosts(store):
@@ -213,10 +213,10 @@ async def test_one_take_serves_thousands_of_hosts(store):
 async def test_empty_batches_do_nothing(store):
     assert await store.add({1: []}, revisit=True) == []
     assert await store.take(ANN.token, {0: {}}) == {}
-    assert await store.claim(ANN.token, {}) == await store.tally([]) == {}
-    assert await store.read_notes({0: []}) == await store.waiting_hosts([]) == {}
+    assert await store.claim(ANN.token, {}) == await store.counts([]) == {}
+    assert await store.read_host_state({0: []}) == await store.waiting_hosts([]) == {}
     assert await store.requeue({0: []}) == 0
-    await store.settle(ANN.token, {0: []})
-    await store.write_notes(ANN.token, {0: {}})
-    assert await tally(store) == Tally()
+    await store.ack(ANN.token, {0: []})
+    await store.write_host_state(ANN.token, {0: {}})
+    assert await tally(store) == Counts()
     assert [part async for part in store.dump(1)] == []

@@ -9,8 +9,8 @@ from redis.crc import key_slot
 
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.redis import RedisStore
-from distcrawl.store.redis.groups import bucket_slot, key_groups
-from distcrawl.store.values import BucketPart, Copy, IndexDump, Outcome, Tally
+from distcrawl.store.redis.keys import bucket_slot, key_groups
+from distcrawl.store.values import BucketDump, Counts, Duplicate, IndexDump, Outcome
 from tests.servers import RedisCluster, RedisServer, command, free_port, node_id
 from tests.store.samples import (
     ANN,
@@ -66,8 +66,8 @@ async def test_a_user_of_its_own_reaches_a_cluster_over_tls_by_any_address(tmp_p
             url = f"rediss://crawler:{SECRET}@{place}?ssl_ca_certs={tmp_path}/ca.pem"
             store = await opened(RedisStore(url, f"crawl {n}"))
             assert await crawls_a_page(store)
-            assert len(await store.tally(range(64))) == 64
-            assert {port for _, port in store._link.topology.clients} == set(ports)
+            assert len(await store.counts(range(64))) == 64
+            assert {port for _, port in store._client.topology.clients} == set(ports)
             assert SECRET not in store.location
         assert "password" in await refusal(url.replace("crawler", "nobody"))
 
@@ -94,7 +94,7 @@ async def test_only_the_slots_in_use_need_a_server(tmp_path, opened):
         await store.close()
         hasty = await opened(RedisStore(server.url, "site", {"socket_timeout": 1}))
         with pytest.raises(StoreUnavailable, match=f"holds slot {bucket_slot('site', 1)}"):
-            await hasty.tally([1])
+            await hasty.counts([1])
 
 
 async def test_the_groups_hold_all_keys_and_the_index_is_spread_evenly(cluster, store):
@@ -160,7 +160,7 @@ async def test_work_goes_on_while_its_slots_move_key_by_key(cluster, store):
                 working = asyncio.create_task(work())
         await working
     count = next(numbers)
-    assert await tally(store) == Tally(added=count, settled=count, pages=count)
+    assert await tally(store) == Counts(added=count, settled=count, pages=count)
 
 
 async def test_keys_that_have_all_arrived_are_used_before_their_slot_follows(cluster, store):
@@ -201,7 +201,7 @@ async def test_no_write_passes_a_fence(cluster, store):
     await store.offer([offer(1, 10)])
     await add(store, entry(1), entry(2))
     leased = await take(store, 1)
-    await store.admit(ANN, 5, [entry(1).lease_id])
+    await store.reserve_quota(ANN, 5, [entry(1).lease_id])
     await store.take_addresses({"::2": "ticket"}, LONG)
     clients = {server: server.client() for server in cluster.servers}
     holders = {group: clients[cluster.holder(group.slot)] for group in groups_of(store).values()}
@@ -217,22 +217,22 @@ async def test_no_write_passes_a_fence(cluster, store):
         take(store, 1),
         settle(store, *leased),
         store.claim(ANN.token, {1: ""}),
-        store.write_notes(ANN.token, {0: {"name": b""}}),
-        store.load(2, BucketPart(notes=[("name", b"")], tally=Tally(1))),
+        store.write_host_state(ANN.token, {0: {"name": b""}}),
+        store.load(2, BucketDump(host_state=[("name", b"")], counts=Counts(1))),
         store.forget(0, entry(2).fingerprint, parked=False),
         beat(store),
         store.join(RECORD.id, BOB, LONG),
         store.send(b"message"),
-        store.post({"ann": [b"letter"]}),
-        store.pin("ann", b""),
+        store.notify({"ann": [b"letter"]}),
+        store.set_recent_pages("ann", b""),
         store.mark_seeded(1),
         store.take_addresses({"::1": "ticket"}, LONG),
         store.free_addresses([("::2", "ticket", 0)]),
-        store.close_permits(spent=[], refunded=[entry(1).lease_id]),
-        store.close_permits(spent=[entry(1).lease_id], refunded=[]),
-        store.reset_permits(3),
+        store.close_quota(spent=[], refunded=[entry(1).lease_id]),
+        store.close_quota(spent=[entry(1).lease_id], refunded=[]),
+        store.reset_quota(3),
         store.offer([offer(2, 20)]),
-        store.add_copies([Copy(key(1), entry(1))]),
+        store.add_duplicates([Duplicate(key(1), entry(1))]),
         store.withdraw([key(1)]),
         store.load_index(IndexDump(pages=[filed(3)])),
     ]
@@ -289,5 +289,5 @@ async def test_leases_do_not_run_out_by_moving_to_a_server_whose_clock_is_ahead(
     """
     command(cluster.holder(control.slot), "EVAL", set_back, 1, control.keys[1])
     cluster.move_slot(control.slot)
-    assert (await store.roster()).members == [ANN]
+    assert (await store.list_members()).members == [ANN]
     assert not (await beat(store)).frozen

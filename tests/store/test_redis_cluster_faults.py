@@ -10,7 +10,7 @@ from distcrawl.errors import CrawlError
 from distcrawl.store.base import LeaseLost, StoreUnavailable
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.client import Replicas
-from distcrawl.store.redis.groups import bucket_slot, key_groups
+from distcrawl.store.redis.keys import bucket_slot, key_groups
 from tests.servers import RedisCluster, command, node_id, wait_until
 from tests.store.samples import (
     ANN,

@@ -119,7 +119,7 @@ async def test_a_full_server_refuses_whole_scripts_but_lets_a_node_read_and_leav
     assert (await tally(store)).added == 0
     await store.release(ANN.token, [0])
     await store.leave(ANN)
-    assert (await store.roster()).members == []
+    assert (await store.list_members()).members == []
     server.client().config_set("maxmemory", 0)
     assert await add(store, entry(1)) == ["a.test"]
     assert (await store.claim(BOB.token, {0: ""}))[0].owner == BOB.token
@@ -189,8 +189,8 @@ async def test_after_a_restart_a_token_works_no_more_and_the_crawl_is_frozen(ser
         take(store),
         settle(store, entry(1)),
         store.claim(ANN.token, {1: ""}),
-        store.admit(ANN, 1, [entry(1).lease_id]),
-        store.write_notes(ANN.token, {0: {"name": b""}}),
+        store.reserve_quota(ANN, 1, [entry(1).lease_id]),
+        store.write_host_state(ANN.token, {0: {"name": b""}}),
     ):
         with pytest.raises(LeaseLost):
             await call
@@ -216,13 +216,13 @@ async def test_a_newcomer_keeps_members_whose_heartbeats_were_lost(server, opene
 
     newcomer = await opened(RedisStore(server.url, "site"))
     if looks_first:
-        assert (await newcomer.roster()).members == [ANN]
+        assert (await newcomer.list_members()).members == [ANN]
     await newcomer.join(RECORD.id, BOB, LONG)
     assert (await beat(newcomer, BOB)).frozen
-    assert (await newcomer.roster()).members == [ANN, BOB]
+    assert (await newcomer.list_members()).members == [ANN, BOB]
     while (await beat(newcomer, BOB)).frozen:
         await asyncio.sleep(0.05)
-    assert (await newcomer.roster()).members == [BOB]
+    assert (await newcomer.list_members()).members == [BOB]
 
 
 async def test_a_node_that_saw_the_restart_freezes_even_a_crawl_with_no_members(server, store):

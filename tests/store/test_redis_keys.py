@@ -35,9 +35,9 @@ async def test_a_buckets_keys_are_made_together_and_stay(server, store):
 
 
 async def test_reading_makes_no_keys(server, store):
-    await store.tally(range(1024))
+    await store.counts(range(1024))
     await store.waiting_hosts(range(1024))
-    await store.roster()
+    await store.list_members()
     assert server.client().keys() == []
 
 
@@ -45,7 +45,7 @@ async def test_only_inboxes_locks_and_unfinished_uploads_expire(server, store):
     with pytest.raises(ZeroDivisionError):
         await store.create(RECORD, (bytes(1 // number) for number in (1, 0)))
     await start(store)
-    await store.post({"ann": [b"letter"]})
+    await store.notify({"ann": [b"letter"]})
     await store.take_addresses({"::1": "ticket"}, LONG)
     client = server.client()
     expiring = [key.split(b":")[2] for key in client.scan_iter() if client.ttl(key) > 0]
@@ -56,13 +56,13 @@ async def test_a_deleted_crawl_leaves_no_key_in_a_redis_cluster(common_cluster, 
     store = await opened(RedisStore(common_cluster.url, "deleted"))
     await start(store)
     await store.add({0: [entry(1)], 1: [entry(2)]}, revisit=True)
-    await store.admit(ANN, 1, [entry(1).lease_id])
+    await store.reserve_quota(ANN, 1, [entry(1).lease_id])
     await settle(store, *await take(store))
-    await store.close_permits(spent=[entry(1).lease_id], refunded=[])
+    await store.close_quota(spent=[entry(1).lease_id], refunded=[])
     await store.take_addresses({"::1": "a", "::2": "b"}, LONG)
     await store.free_addresses([("::1", "a", 0), ("::2", "b", 0)])
-    await store.post({"ann": [b"letter"]})
-    assert (await beat(store)).permits_used == 1
+    await store.notify({"ann": [b"letter"]})
+    assert (await beat(store)).quota_used == 1
     await store.leave(ANN)
     await store.delete(RECORD.buckets)
     assert not any(server.client().keys("*{deleted/*") for server in common_cluster.servers)

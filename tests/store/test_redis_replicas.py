@@ -50,7 +50,7 @@ async def test_a_settle_that_the_replica_does_not_confirm_fails(server, replica,
     server.client().execute_command("ACL", "SETUSER", "default", info)
     store = await opened(RedisStore(server.url, "site", {"socket_timeout": 1}))
     await start(store)
-    while not store._link.replicas.connected:  # Without INFO, it may take more than one probe.
+    while not store._client.replicas.connected:  # Without INFO, it may take more than one probe.
         await beat(store)
         await asyncio.sleep(0.05)
     replica.process.send_signal(signal.SIGSTOP)

@@ -112,7 +112,7 @@ async def test_with_no_room_writes_fail_and_reads_go_on_and_then_the_crawl_resum
         with pytest.raises(CrawlError, match="free space") as caught:
             await add(store, entry(2))
         assert (await tally(store)).added == 1
-        assert [member.node for member in (await store.roster()).members] == ["ann"]
+        assert [member.node for member in (await store.list_members()).members] == ["ann"]
     assert not isinstance(caught.value, StoreUnavailable)
     await add(store, entry(2))
     assert await take(store) == [entry(1), entry(2)]

@@ -16,9 +16,9 @@ from distcrawl.frontier.pace import Pace
 from distcrawl.frontier.robotsfiles import Hop, Reply, RobotsFiles
 from distcrawl.job import Job, JobState
 from distcrawl.store.redis import RedisStore
-from distcrawl.store.redis.groups import key_groups
+from distcrawl.store.redis.keys import key_groups
 from distcrawl.store.sqlite import SqliteStore
-from distcrawl.store.values import Copy, Entry, Offer, Outcome
+from distcrawl.store.values import Duplicate, Entry, Offer, Outcome
 from tests.store.samples import ANN, LONG, add, beat, entry, settle, start, take
 
 FILLER = b"\xff"
@@ -73,14 +73,14 @@ async def fill(store):
     await store.send(b"text")
     await beat(store, status=b"status")
     await store.move_buckets({3: "ann"})
-    await store.post({"ann": [b"hint"]})
-    await store.pin("ann", b"pages")
-    await store.write_notes(ANN.token, {0: {"state a.test": b"state"}})
+    await store.notify({"ann": [b"hint"]})
+    await store.set_recent_pages("ann", b"pages")
+    await store.write_host_state(ANN.token, {0: {"state a.test": b"state"}})
     await store.take_addresses({"::1": "ticket"}, LONG)
-    await store.admit(ANN, 2, [b"spent", b"held"])
-    await store.close_permits(spent=[b"spent"], refunded=[])
+    await store.reserve_quota(ANN, 2, [b"spent", b"held"])
+    await store.close_quota(spent=[b"spent"], refunded=[])
     await store.offer([Offer(b"page key", b"record", [b"lsh"], 1)])
-    await store.add_copies([Copy(b"page key", FAILED)])
+    await store.add_duplicates([Duplicate(b"page key", FAILED)])
 
 
 async def test_redis_keys_fields_and_bytes(server, opened):

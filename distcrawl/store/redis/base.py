@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from distcrawl.store.base import CrawlGone, LeaseLost
-from distcrawl.store.redis.channel import paired
 from distcrawl.store.redis.client import RedisClient
 from distcrawl.store.redis.cluster import ClusterClient
+from distcrawl.store.redis.connection import paired
 from distcrawl.store.redis.keys import Keys
 from distcrawl.store.redis.scripts import Command
 
@@ -15,11 +15,11 @@ class RedisBase:
     location: str
     crawl: str
     _keys: Keys
-    _link: RedisClient | ClusterClient
+    _client: RedisClient | ClusterClient
     _joined_in: dict[str, int]  # By token: the server's incarnation when it joined.
 
     async def _one(self, *command: Any) -> Any:
-        (reply,) = await self._link.call([command])
+        (reply,) = await self._client.call([command])
         return reply
 
     async def _write(self, commands: Sequence[Command]) -> list[Any]:
@@ -28,14 +28,14 @@ class RedisBase:
         One server loses only its last writes, so an ack's wait for the replica covers these too.
         Shards lose theirs separately, so on a cluster each write must wait.
         """
-        return await self._link.call(commands, replicated=self._link.is_cluster)
+        return await self._client.call(commands, replicated=self._client.is_cluster)
 
     async def _scan_hash(self, key: bytes, count: int) -> AsyncIterator[dict[bytes, bytes]]:
         """Yield every field that stays in the hash during the scan. Some may come twice."""
-        cursor, scope = b"0", self._link.cursor_scope(key)
+        cursor, scope = b"0", self._client.cursor_scope(key)
         while True:
             next_cursor, flat = await self._one("HSCAN", key, cursor, "COUNT", count)
-            last_scope, scope = scope, self._link.cursor_scope(key)
+            last_scope, scope = scope, self._client.cursor_scope(key)
             yield paired(flat)
             if scope != last_scope and cursor != b"0":
                 cursor = b"0"
@@ -58,7 +58,7 @@ class RedisBase:
         After a restart or failover, a server may accept a token whose earlier writes it has lost.
         """
         incarnation = self._joined_in.get(token, 1)
-        replies = await self._link.call(commands, incarnation=incarnation, replicated=replicated)
+        replies = await self._client.call(commands, incarnation=incarnation, replicated=replicated)
         if b"lost" in replies:
             raise LeaseLost("this node's lease has run out, or another node owns the bucket")
         return replies

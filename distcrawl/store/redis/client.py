@@ -16,8 +16,8 @@ from redis.exceptions import AuthenticationError, NoScriptError, RedisError, Res
 
 from distcrawl.errors import CrawlError
 from distcrawl.store.base import LeaseLost, StoreUnavailable
-from distcrawl.store.redis.channel import (
-    Channel,
+from distcrawl.store.redis.connection import (
+    RedisConnection,
     paired,
     read_info,
     require_fit_primary,
@@ -45,7 +45,7 @@ class RedisClient:
         self.run_id = ""  # Of the server last reached; empty if it does not say.
         self.incarnation = 0  # 1 from the first connection; grows when writes may have been lost.
         self._location = endpoint.location
-        self._connection = Channel(endpoint)
+        self._connection = RedisConnection(endpoint)
         self.replicas = Replicas(self._connection)
         self._sentinels = Sentinels(endpoint) if endpoint.sentinels else None
         self._primary: tuple[str, int] | None = None
@@ -188,7 +188,7 @@ class Replication(NamedTuple):
 class Replicas:
     """Runs writes that a failover must not undo: they wait for a replica, if one is connected."""
 
-    def __init__(self, connection: Channel) -> None:
+    def __init__(self, connection: RedisConnection) -> None:
         self.connected = False
         self.expected = bool(connection.endpoint.sentinels)  # Also once one has been seen.
         self._connection = connection
@@ -240,7 +240,7 @@ class View(NamedTuple):
 class Sentinels:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._connections = [Channel(sentinel) for sentinel in endpoint.sentinels]
+        self._connections = [RedisConnection(sentinel) for sentinel in endpoint.sentinels]
 
     async def primary(self) -> tuple[str, int]:
         """Return the primary of the newest epoch, or raise StoreUnavailable if it is not usable."""
@@ -271,7 +271,7 @@ class Sentinels:
         errors = [answer for answer in answers if isinstance(answer, CrawlError)]
         raise min(errors, key=lambda error: isinstance(error, StoreUnavailable))
 
-    async def _ask(self, connection: Channel) -> View | CrawlError:
+    async def _ask(self, connection: RedisConnection) -> View | CrawlError:
         service, location = self._endpoint.service, connection.endpoint.location
         try:
             await connection.open()

@@ -18,8 +18,7 @@ from distcrawl.store.base import LeaseLost, StoreUnavailable
 from distcrawl.store.redis.client import RedisClient, Replication
 from distcrawl.store.redis.endpoint import Address, Endpoint
 from distcrawl.store.redis.errors import ShardReplaced, explain
-from distcrawl.store.redis.scripts import Command
-from distcrawl.store.redis.sharing import all_finished
+from distcrawl.store.redis.scripts import Command, all_finished
 from distcrawl.store.redis.topology import Topology, announced
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.005, 0.1

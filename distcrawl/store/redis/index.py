@@ -18,11 +18,11 @@ from cachetools import LRUCache
 from distcrawl.store.base import IndexStore
 from distcrawl.store.ranking import PAGES_PER_KEY, candidates, lists_to_join, page_keys
 from distcrawl.store.redis.base import RedisBase
-from distcrawl.store.redis.channel import paired
+from distcrawl.store.redis.connection import paired
 from distcrawl.store.redis.keys import IndexKeys
 from distcrawl.store.redis.packing import FILLER, pack_entry, unpack_entry
 from distcrawl.store.redis.scripts import BATCH, batches, guarded, script
-from distcrawl.store.values import KEY_BYTES, Copy, Entry, Filed, IndexDump, Offer
+from distcrawl.store.values import KEY_BYTES, Duplicate, Entry, IndexDump, IndexedPage, Offer
 
 _FIRST = itemgetter(0)
 
@@ -31,8 +31,8 @@ class RedisIndex(RedisBase, IndexStore):
     _offering: asyncio.Lock  # On a cluster, this keeps at least one node's offers apart.
     _outranked: LRUCache[bytes, set[bytes]]  # By page key: neighbours that were not candidates.
 
-    async def offer(self, offers: Sequence[Offer]) -> list[list[Filed]]:
-        if self._link.is_cluster:
+    async def offer(self, offers: Sequence[Offer]) -> list[list[IndexedPage]]:
+        if self._client.is_cluster:
             async with self._offering:
                 return await self._offer_on_cluster(offers)
         # The script adds a page only if the caller knows all its neighbours. When a page comes
@@ -41,13 +41,15 @@ class RedisIndex(RedisBase, IndexStore):
             n: [*offer.cleared, *self._outranked.pop(offer.key, ())] if offer.cleared else []
             for n, offer in enumerate(offers)
         }
-        found: list[list[Filed]] = [[] for _ in offers]
+        found: list[list[IndexedPage]] = [[] for _ in offers]
         while known:
             # Lua's MessagePack has no binary type, but its strings hold any bytes.
             packed = [msgpack.packb((*offers[n][:4], known[n]), use_bin_type=False) for n in known]
             index = self._keys.index[0]
             commands = [script("offer", index, PAGES_PER_KEY, *batch) for batch in batches(packed)]
-            for n, reply in zip(list(known), chain(*await self._link.call(commands)), strict=True):
+            for n, reply in zip(
+                list(known), chain(*await self._client.call(commands)), strict=True
+            ):
                 del known[n]
                 if not reply:
                     continue
@@ -59,7 +61,7 @@ class RedisIndex(RedisBase, IndexStore):
                     known[n] = list(records)
         return found
 
-    async def add_copies(self, copies: Sequence[Copy]) -> list[bool]:
+    async def add_duplicates(self, copies: Sequence[Duplicate]) -> list[bool]:
         return [bool(taken) for taken in await self._run("add_copies", list(map(_pack, copies)))]
 
     async def withdraw(self, keys: Sequence[bytes]) -> list[Entry]:
@@ -69,7 +71,9 @@ class RedisIndex(RedisBase, IndexStore):
         """Some fields may come twice, which does no harm to a load."""
         for group in self._keys.index:
             async for fields in self._scan_hash(group.pages, BATCH):
-                if pages := [Filed(*page) for page in fields.items() if len(page[0]) == KEY_BYTES]:
+                if pages := [
+                    IndexedPage(*page) for page in fields.items() if len(page[0]) == KEY_BYTES
+                ]:
                     yield IndexDump(pages=pages)
             async for fields in self._scan_hash(group.lists, BATCH):
                 if lists := [field for field in fields.items() if field[0] != FILLER]:
@@ -87,20 +91,20 @@ class RedisIndex(RedisBase, IndexStore):
         for group, copies in share_out(piece.copies, _FIRST):
             scored = ((0, _pack(copy)) for copy in copies)
             writes.append((group, "ZADD", group.copies, [*chain(*scored)]))
-        await self._link.call([script("make_index", group) for group in set(map(_FIRST, writes))])
+        await self._client.call([script("make_index", group) for group in set(map(_FIRST, writes))])
         await self._write(
             [guarded(group.pages, name, key, *values) for group, name, key, values in writes]
         )
 
-    async def _offer_on_cluster(self, offers: Sequence[Offer]) -> list[list[Filed]]:
+    async def _offer_on_cluster(self, offers: Sequence[Offer]) -> list[list[IndexedPage]]:
         """Read what the offers concern from all groups, decide here, and write the result back."""
         own = {offer.key for offer in offers}
-        records, lists = await self._read(own, {lsh for offer in offers for lsh in offer.anchors})
+        records, lists = await self._read(own, {lsh for offer in offers for lsh in offer.lsh_keys})
         records |= (await self._read(set(page_keys(b"".join(lists.values()))) - own, ()))[0]
         found = []
         writes: defaultdict[IndexKeys, list[tuple[str, bytes, bytes]]] = defaultdict(list)
         for offer in offers:
-            joined = b"".join([lists[lsh] for lsh in offer.anchors if lsh in lists])
+            joined = b"".join([lists[lsh] for lsh in offer.lsh_keys if lsh in lists])
             found.append(candidates(offer, joined, records.get))
             if not found[-1]:
                 records[offer.key] = offer.record
@@ -108,7 +112,7 @@ class RedisIndex(RedisBase, IndexStore):
                 for lsh in lists_to_join(offer, lists):
                     lists[lsh] = lists.get(lsh, b"") + offer.key
                     writes[self._keys.index_of(lsh)].append(("list", lsh, offer.key))
-        await self._link.call(
+        await self._client.call(
             [
                 script("index_pages", group, PAGES_PER_KEY, *chain.from_iterable(batch))
                 for group, of_group in writes.items()
@@ -125,7 +129,7 @@ class RedisIndex(RedisBase, IndexStore):
         share_out = self._keys.index_batches
         reads = [(group.pages, batch, found[0]) for group, batch in share_out(pages, bytes)]
         reads += [(group.lists, batch, found[1]) for group, batch in share_out(lsh_keys, bytes)]
-        replies = await self._link.call([("HMGET", key, *names) for key, names, _ in reads])
+        replies = await self._client.call([("HMGET", key, *names) for key, names, _ in reads])
         for (_, names, into), values in zip(reads, replies, strict=True):
             into.update(pair for pair in zip(names, values, strict=True) if pair[1] is not None)
         return found
@@ -139,9 +143,9 @@ class RedisIndex(RedisBase, IndexStore):
         return [replies[place] for place in range(len(items))]
 
 
-def _pack(copy: Copy) -> bytes:
+def _pack(copy: Duplicate) -> bytes:
     return copy.key + pack_entry(copy.entry)
 
 
-def _unpack(packed: bytes) -> Copy:
-    return Copy(packed[:KEY_BYTES], unpack_entry(packed[KEY_BYTES:]))
+def _unpack(packed: bytes) -> Duplicate:
+    return Duplicate(packed[:KEY_BYTES], unpack_entry(packed[KEY_BYTES:]))

@@ -23,7 +23,7 @@ class RedisLocks(RedisBase, LockStore):
             for guard, batch in shares
         ]
         addresses = chain.from_iterable(batch for _, batch in shares)
-        waits = chain.from_iterable(await self._link.call(commands))
+        waits = chain.from_iterable(await self._client.call(commands))
         return {address: wait / 1000 for address, wait in zip(addresses, waits, strict=True)}
 
     async def free_addresses(self, locks: Sequence[tuple[str, str, float]]) -> None:
@@ -35,21 +35,23 @@ class RedisLocks(RedisBase, LockStore):
             )
             for guard, batch in batches_by(locks, lambda lock: self._keys.address_guard(lock[0]))
         ]
-        await self._link.call(commands)
+        await self._client.call(commands)
 
-    async def admit(self, member: Member, limit: int, lease_ids: Sequence[bytes]) -> list[bool]:
+    async def reserve_quota(
+        self, member: Member, limit: int, lease_ids: Sequence[bytes]
+    ) -> list[bool]:
         commands = [
             script("reserve_quota", self._keys.control, member.node, member.token, limit, *batch)
             for batch in batches(lease_ids, at_least_one=True)
         ]
-        replies = await self._call_as(member.token, commands, replicated=self._link.is_cluster)
+        replies = await self._call_as(member.token, commands, replicated=self._client.is_cluster)
         return [bool(granted) for granted in chain.from_iterable(replies)]
 
-    async def permits_held(self, lease_ids: Sequence[bytes]) -> list[bool]:
+    async def quota_reserved(self, lease_ids: Sequence[bytes]) -> list[bool]:
         asks = [("SMISMEMBER", self._keys.control.quota, *batch) for batch in batches(lease_ids)]
-        return [bool(held) for held in chain.from_iterable(await self._link.call(asks))]
+        return [bool(held) for held in chain.from_iterable(await self._client.call(asks))]
 
-    async def close_permits(self, *, spent: Sequence[bytes], refunded: Sequence[bytes]) -> None:
+    async def close_quota(self, *, spent: Sequence[bytes], refunded: Sequence[bytes]) -> None:
         crawl, quota = self._keys.control.crawl, self._keys.control.quota
         await self._write(
             [
@@ -58,6 +60,6 @@ class RedisLocks(RedisBase, LockStore):
             ]
         )
 
-    async def reset_permits(self, spent: int) -> None:
+    async def reset_quota(self, spent: int) -> None:
         control = self._keys.control
         await self._one(*script("reset_quota", [control.crawl, control.quota], spent))

@@ -8,10 +8,10 @@ from typing import Any
 from distcrawl.errors import CrawlError
 from distcrawl.store.base import INBOX_SIZE, LeaseLost, MemberStore, NodeReplaced, StoreUnavailable
 from distcrawl.store.redis.base import RedisBase
-from distcrawl.store.redis.channel import paired
+from distcrawl.store.redis.connection import paired
 from distcrawl.store.redis.errors import ShardReplaced
 from distcrawl.store.redis.scripts import Command, batches, guarded, script
-from distcrawl.store.values import Member, Pulse, Roster
+from distcrawl.store.values import HeartbeatReply, Member, Members
 
 LOSS_SAMPLE = 1024  # Buckets checked at a join. A lost shard takes many with it.
 PIN_SECONDS = 86_400
@@ -19,13 +19,13 @@ PIN_SECONDS = 86_400
 
 class RedisMembers(RedisBase, MemberStore):
     async def join(self, crawl_id: str, member: Member, lease: float) -> bool:
-        await self._link.check_primaries()
-        incarnation = self._link.incarnation
-        if self._link.is_cluster:
+        await self._client.check_primaries()
+        incarnation = self._client.incarnation
+        if self._client.is_cluster:
             await self._check_shard_loss()
         saw_change = incarnation != max(self._joined_in.values(), default=1)
-        flags = (int(saw_change), int(self._link.is_cluster))
-        arguments = (self._link.run_id, crawl_id, *member, lease, *flags)
+        flags = (int(saw_change), int(self._client.is_cluster))
+        arguments = (self._client.run_id, crawl_id, *member, lease, *flags)
         command = script("join", self._keys_of(member.node), *arguments)
         verdict = await self._run_on_same_server(command, replicated=True)
         if verdict == b"gone":
@@ -33,11 +33,11 @@ class RedisMembers(RedisBase, MemberStore):
         self._joined_in[member.token] = incarnation
         return bool(verdict == b"resumed")
 
-    async def beat(
+    async def heartbeat(
         self, crawl_id: str, member: Member, lease: float, *, busy: bool, status: bytes
-    ) -> Pulse:
+    ) -> HeartbeatReply:
         node, token, _ = member
-        saw_replica = int(self._link.replicas.expected)
+        saw_replica = int(self._client.replicas.expected)
         arguments = (crawl_id, node, token, lease, int(busy), status, saw_replica)
         command = script("heartbeat", self._keys_of(node), *arguments)
         (reply,) = await self._call_as(token, [command], replicated=True)
@@ -46,33 +46,33 @@ class RedisMembers(RedisBase, MemberStore):
         if reply == b"replaced":
             raise NodeReplaced(f"another process has joined as {node}")
         *reply, run_id = reply
-        if self._link.is_cluster and run_id.decode() != self._link.run_id:
+        if self._client.is_cluster and run_id.decode() != self._client.run_id:
             await self._compare_primaries(token)
         now, epoch, frozen, all_idle, messages, seeded, quota_used, hints, had_replica = reply
-        replicas = self._link.replicas
-        return Pulse(
+        replicas = self._client.replicas
+        return HeartbeatReply(
             now=now / 1e6,
             epoch=epoch,
             frozen=bool(frozen),
             all_idle=bool(all_idle),
             messages=messages,
             seeded=seeded,
-            permits_used=quota_used,
-            letters=hints,
+            quota_used=quota_used,
+            hints=hints,
             degraded=bool(had_replica or replicas.expected) and not replicas.connected,
         )
 
     async def leave(self, member: Member) -> None:
         await self._one(*script("leave", self._keys_of(member.node), member.node, member.token))
 
-    async def roster(self) -> Roster:
-        await self._link.connect()
-        reply = await self._read_members(is_sure=not self._link.is_cluster)
+    async def list_members(self) -> Members:
+        await self._client.connect()
+        reply = await self._read_members(is_sure=not self._client.is_cluster)
         if reply == b"unsure":
-            await self._link.check_primaries()
+            await self._client.check_primaries()
             reply = await self._read_members(is_sure=True)
         epoch, members, statuses, moves = reply
-        return Roster(
+        return Members(
             epoch=epoch,
             members=sorted(
                 Member(node.decode(), token.decode(), float(weight))
@@ -83,15 +83,15 @@ class RedisMembers(RedisBase, MemberStore):
         )
 
     async def move_buckets(self, moves: Mapping[int, str]) -> None:
-        await self._link.call(
+        await self._client.call(
             [
                 script("move_buckets", self._keys.control, *chain.from_iterable(batch))
                 for batch in batches(list(moves.items()))
             ]
         )
 
-    async def post(self, hints: Mapping[str, Sequence[bytes]]) -> None:
-        await self._link.call(
+    async def notify(self, hints: Mapping[str, Sequence[bytes]]) -> None:
+        await self._client.call(
             [
                 script("notify", self._keys_of(node), node, INBOX_SIZE, *inbox[-INBOX_SIZE:])
                 for node, inbox in hints.items()
@@ -99,13 +99,13 @@ class RedisMembers(RedisBase, MemberStore):
             ]
         )
 
-    async def pin(self, node: str, content: bytes) -> None:
+    async def set_recent_pages(self, node: str, content: bytes) -> None:
         guard, key = self._keys.control.crawl, self._keys.pins
-        await self._link.call(
+        await self._client.call(
             [guarded(guard, "HSET", key, node, content), guarded(guard, "EXPIRE", key, PIN_SECONDS)]
         )
 
-    async def pinned(self) -> dict[str, bytes]:
+    async def recent_pages(self) -> dict[str, bytes]:
         pins = paired(await self._one("HGETALL", self._keys.pins))
         return {node.decode(): content for node, content in pins.items()}
 
@@ -118,7 +118,7 @@ class RedisMembers(RedisBase, MemberStore):
         claimed = [n for n in range(8 * len(bits)) if bits[n // 8] & 0x80 >> n % 8]
         sample = random.sample(claimed, min(len(claimed), LOSS_SAMPLE))
         asks = [("HEXISTS", self._keys.bucket(bucket).state, "owner") for bucket in sample]
-        if lost := (await self._link.call(asks)).count(0):
+        if lost := (await self._client.call(asks)).count(0):
             raise CrawlError(
                 f"A shard of Redis at {self.location} has lost {lost / len(sample):.1%} of the "
                 f"crawl {self.crawl!r}. Restore its data; or, to go on without those URLs, delete "
@@ -126,13 +126,13 @@ class RedisMembers(RedisBase, MemberStore):
             )
 
     async def _read_members(self, *, is_sure: bool) -> Any:
-        command = script("list_members", self._keys.control, self._link.run_id, int(is_sure))
+        command = script("list_members", self._keys.control, self._client.run_id, int(is_sure))
         return await self._run_on_same_server(command)
 
     async def _compare_primaries(self, token: str) -> None:
         """Another node saw other primaries. End this lease if one restarted or failed over."""
-        await self._link.check_primaries()
-        if self._link.incarnation != self._joined_in.get(token, 1):
+        await self._client.check_primaries()
+        if self._client.incarnation != self._joined_in.get(token, 1):
             raise ShardReplaced(self.location)
         await self._read_members(is_sure=True)
 
@@ -142,8 +142,8 @@ class RedisMembers(RedisBase, MemberStore):
     async def _run_on_same_server(self, command: Command, *, replicated: bool = False) -> Any:
         """Run a command that carries the client's run_id, and so must not reach another server."""
         try:
-            (reply,) = await self._link.call(
-                [command], incarnation=self._link.incarnation, replicated=replicated
+            (reply,) = await self._client.call(
+                [command], incarnation=self._client.incarnation, replicated=replicated
             )
         except LeaseLost as change:
             raise StoreUnavailable(f"{str(change).rstrip('.')}. Try again.") from None

@@ -6,7 +6,7 @@ from itertools import chain
 
 from distcrawl.store.base import QueueStore
 from distcrawl.store.redis.base import RedisBase
-from distcrawl.store.redis.channel import paired
+from distcrawl.store.redis.connection import paired
 from distcrawl.store.redis.packing import (
     FILLER,
     entries_in_pack,
@@ -20,14 +20,14 @@ from distcrawl.store.redis.packing import (
 from distcrawl.store.redis.scripts import BATCH, Command, batches, guarded, script
 from distcrawl.store.values import (
     COUNT_NAMES,
-    BucketPart,
+    Ack,
+    BucketDump,
     Claim,
+    Counts,
     Entry,
     Failure,
     Outcome,
-    Settlement,
     Taken,
-    Tally,
 )
 
 SCAN = 25  # Members read at once. Each may be a whole pack, chunk or robots.txt.
@@ -37,7 +37,7 @@ class RedisQueue(RedisBase, QueueStore):
     async def claim(self, token: str, buckets: Mapping[int, str]) -> dict[int, Claim]:
         commands = [self._script("claim", bucket, token, dead) for bucket, dead in buckets.items()]
         claims = {}
-        replies = await self._call_as(token, commands, replicated=self._link.is_cluster)
+        replies = await self._call_as(token, commands, replicated=self._client.is_cluster)
         for bucket, reply in zip(buckets, replies, strict=True):
             if len(reply) == 1:
                 claims[bucket] = Claim(reply[0].decode())
@@ -49,12 +49,12 @@ class RedisQueue(RedisBase, QueueStore):
                 [host.decode() for host in hosts if host != FILLER],
                 [unpack_entry(entry) for entry in leased if entry],
             )
-        if self._link.is_cluster:
+        if self._client.is_cluster:
             await self._record_claims([b for b in claims if claims[b].owner == token])
         return claims
 
     async def release(self, token: str, buckets: Sequence[int]) -> None:
-        await self._link.call([self._script("release", bucket, token) for bucket in buckets])
+        await self._client.call([self._script("release", bucket, token) for bucket in buckets])
 
     async def add(self, entries: Mapping[int, Sequence[Entry]], *, revisit: bool) -> list[str]:
         commands = [
@@ -69,7 +69,7 @@ class RedisQueue(RedisBase, QueueStore):
         commands = [("HGETALL", self._keys.bucket(bucket).lengths) for bucket in buckets]
         return {
             host.decode(): int(length)
-            for reply in await self._link.call(commands)
+            for reply in await self._client.call(commands)
             for host, length in paired(reply).items()
             if host != FILLER
         }
@@ -94,32 +94,32 @@ class RedisQueue(RedisBase, QueueStore):
             wants = unmet
         return taken
 
-    async def settle(self, token: str, settlements: Mapping[int, Sequence[Settlement]]) -> None:
+    async def ack(self, token: str, acks: Mapping[int, Sequence[Ack]]) -> None:
         commands = [
             self._script("ack", bucket, token, *chain.from_iterable(map(_ack_arguments, batch)))
-            for bucket, of_bucket in settlements.items()
+            for bucket, of_bucket in acks.items()
             for batch in batches(of_bucket, at_least_one=True)
         ]
         await self._call_as(token, commands, replicated=True)
 
-    async def tally(self, buckets: Sequence[int]) -> dict[int, Tally]:
+    async def counts(self, buckets: Sequence[int]) -> dict[int, Counts]:
         commands = [("HMGET", self._keys.bucket(each).state, *COUNT_NAMES) for each in buckets]
         return {
-            bucket: Tally._make([int(count or 0) for count in counts])
-            for bucket, counts in zip(buckets, await self._link.call(commands), strict=True)
+            bucket: Counts._make([int(count or 0) for count in counts])
+            for bucket, counts in zip(buckets, await self._client.call(commands), strict=True)
         }
 
-    async def read_notes(self, names: Mapping[int, Sequence[str]]) -> dict[str, bytes]:
+    async def read_host_state(self, names: Mapping[int, Sequence[str]]) -> dict[str, bytes]:
         commands = [
             ("HMGET", self._keys.bucket(bucket).host_state, *batch)
             for bucket, of_bucket in names.items()
             for batch in batches(of_bucket)
         ]
-        states = chain.from_iterable(await self._link.call(commands))
+        states = chain.from_iterable(await self._client.call(commands))
         found = zip(chain.from_iterable(names.values()), states, strict=True)
         return {name: state for name, state in found if state is not None}
 
-    async def write_notes(self, token: str, states: Mapping[int, Mapping[str, bytes]]) -> None:
+    async def write_host_state(self, token: str, states: Mapping[int, Mapping[str, bytes]]) -> None:
         commands = [
             self._script("write_host_state", bucket, token, *chain.from_iterable(batch))
             for bucket, of_bucket in states.items()
@@ -145,10 +145,10 @@ class RedisQueue(RedisBase, QueueStore):
         return None if depth < 0 else int(depth)
 
     async def leased(self, buckets: Sequence[int]) -> list[Entry]:
-        replies = await self._link.call([("HVALS", self._keys.bucket(b).leased) for b in buckets])
+        replies = await self._client.call([("HVALS", self._keys.bucket(b).leased) for b in buckets])
         return [unpack_entry(entry) for reply in replies for entry in reply if entry]
 
-    async def kept(self, bucket: int, fingerprint: bytes, depth: int) -> Failure | None:
+    async def find_failure(self, bucket: int, fingerprint: bytes, depth: int) -> Failure | None:
         lease_id = fingerprint + depth.to_bytes(2)
         packed = await self._one("HGET", self._keys.bucket(bucket).failures, lease_id)
         return unpack_failure(packed) if packed else None
@@ -162,23 +162,23 @@ class RedisQueue(RedisBase, QueueStore):
         async for packs in self._scan_sorted(self._keys.bucket(bucket).queue, start, end, SCAN):
             yield [entry for pack in packs for entry in entries_in_pack(pack)]
 
-    async def dump(self, bucket: int) -> AsyncIterator[BucketPart]:
+    async def dump(self, bucket: int) -> AsyncIterator[BucketDump]:
         keys = self._keys.bucket(bucket)
         if not await self._one("EXISTS", keys.queue):
             return
         async for fields in self._scan(keys.seen):
-            yield BucketPart(seen=unpack_marks(b"".join(fields.values())))
+            yield BucketDump(seen=unpack_marks(b"".join(fields.values())))
         async for fields in self._scan(keys.leased):
-            yield BucketPart(waiting=[unpack_entry(entry) for entry in fields.values()])
+            yield BucketDump(waiting=[unpack_entry(entry) for entry in fields.values()])
         async for packs in self._scan_sorted(keys.queue, b"-", b"(" + FILLER, SCAN):
-            yield BucketPart(waiting=[entry for pack in packs for entry in entries_in_pack(pack)])
+            yield BucketDump(waiting=[entry for pack in packs for entry in entries_in_pack(pack)])
         async for failures in self.failures(bucket):
-            yield BucketPart(failures=failures)
+            yield BucketDump(failures=failures)
         async for fields in self._scan(keys.host_state):
-            yield BucketPart(notes=[(name.decode(), state) for name, state in fields.items()])
-        yield BucketPart(tally=(await self.tally([bucket]))[bucket])
+            yield BucketDump(host_state=[(name.decode(), state) for name, state in fields.items()])
+        yield BucketDump(counts=(await self.counts([bucket]))[bucket])
 
-    async def load(self, bucket: int, piece: BucketPart) -> None:
+    async def load(self, bucket: int, piece: BucketDump) -> None:
         keys = self._keys.bucket(bucket)
         put = partial(guarded, keys.state, "HSET")
         commands = [
@@ -189,15 +189,15 @@ class RedisQueue(RedisBase, QueueStore):
             commands.append(self._script("load", bucket, b"", *map(pack_entry, entries)))
         for entry, reason in piece.failures:
             commands.append(put(keys.failures, entry.lease_id, pack_failure(entry, reason)))
-        commands += [put(keys.host_state, *each) for each in piece.notes]
-        if piece.tally is not None:
-            commands.append(put(keys.state, *chain(*zip(COUNT_NAMES, piece.tally, strict=True))))
+        commands += [put(keys.host_state, *each) for each in piece.host_state]
+        if piece.counts is not None:
+            commands.append(put(keys.state, *chain(*zip(COUNT_NAMES, piece.counts, strict=True))))
         await self._write(commands)
 
     async def _record_claims(self, buckets: Sequence[int]) -> None:
         """Record claims that are safely stored, so that a join can detect an emptied shard."""
         guard, claimed = self._keys.control.crawl, self._keys.claimed
-        await self._link.call(
+        await self._client.call(
             [
                 guarded(guard, "BITFIELD", claimed, *chain(*(("SET", "u1", b, 1) for b in batch)))
                 for batch in batches(buckets)
@@ -230,8 +230,8 @@ def _asks(counts: Mapping[str, int]) -> Iterator[dict[str, int]]:
     yield ask
 
 
-def _ack_arguments(settlement: Settlement) -> tuple[int, bytes, bytes]:
-    entry, outcome, reason = settlement
+def _ack_arguments(ack: Ack) -> tuple[int, bytes, bytes]:
+    entry, outcome, reason = ack
     kept = b""
     if outcome == Outcome.REQUEUED:
         kept = pack_entry(entry)

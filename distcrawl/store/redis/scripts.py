@@ -1,10 +1,11 @@
-"""The Lua scripts, and the commands that run them. `--include name` stands for a fragment."""
+"""The Lua scripts, and running commands in batches. `--include name` stands for a fragment."""
 
+import asyncio
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from hashlib import sha1
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 Command = tuple[Any, ...]  # Of bytes, text and numbers.
 Item = TypeVar("Item")
@@ -53,3 +54,18 @@ def batches_by(
     for item in items:
         groups.setdefault(group_of(item), []).append(item)
     return [(group, batch) for group, share in groups.items() for batch in batches(share)]
+
+
+Result = TypeVar("Result")
+
+
+async def all_finished(calls: Iterable[Awaitable[Result]]) -> list[Result]:
+    """Run the calls concurrently. Raise the first error only when all have finished."""
+    waited = list(calls)
+    if len(waited) == 1:
+        return [await waited[0]]
+    results = await asyncio.gather(*waited, return_exceptions=True)
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result
+    return cast(list[Result], results)

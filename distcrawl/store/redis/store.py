@@ -12,9 +12,9 @@ from cachetools import LRUCache
 
 from distcrawl.errors import CrawlError
 from distcrawl.store.base import FORMAT, MESSAGE_BATCH, Store, StoreUnavailable
-from distcrawl.store.redis.channel import IsCluster
 from distcrawl.store.redis.client import RedisClient
 from distcrawl.store.redis.cluster import ClusterClient
+from distcrawl.store.redis.connection import IsCluster
 from distcrawl.store.redis.endpoint import parse_endpoint
 from distcrawl.store.redis.index import RedisIndex
 from distcrawl.store.redis.keys import CRAWL_PATTERN, Keys, crawl_named_in
@@ -47,7 +47,7 @@ class RedisStore(RedisQueue, RedisMembers, RedisIndex, RedisLocks, Store):
         except CrawlError as error:
             self.location, self._malformed = "REDIS_URL", error
         else:
-            self.location, self._link = endpoint.location, RedisClient(endpoint)
+            self.location, self._client = endpoint.location, RedisClient(endpoint)
             self._endpoint = endpoint
 
     async def open(self) -> list[str]:
@@ -63,12 +63,12 @@ class RedisStore(RedisQueue, RedisMembers, RedisIndex, RedisLocks, Store):
 
     async def close(self) -> None:
         if not self._malformed:
-            await self._link.close()
+            await self._client.close()
 
     @property
     def is_cluster(self) -> bool:
         """This is known only once the store is open."""
-        return self._link.is_cluster
+        return self._client.is_cluster
 
     async def write(self, *command: Any) -> Any:
         """Run a command on keys outside the crawl. They must be bytes, and share a slot."""
@@ -76,13 +76,13 @@ class RedisStore(RedisQueue, RedisMembers, RedisIndex, RedisLocks, Store):
         return reply
 
     async def _open_client(self) -> list[str]:
-        if isinstance(self._link, RedisClient):
+        if isinstance(self._client, RedisClient):
             if not self._endpoint.addresses:
                 with suppress(IsCluster):
-                    return await self._link.open()
+                    return await self._client.open()
             self._keys = Keys(self.crawl, on_cluster=True)
-            self._link = ClusterClient(self._endpoint, home=self._keys.control.crawl)
-        return await self._link.open()
+            self._client = ClusterClient(self._endpoint, home=self._keys.control.crawl)
+        return await self._client.open()
 
     async def describe(self) -> CrawlRecord | None:
         version, crawl_id, buckets, seed_chunks, definition = await self._one(
@@ -131,7 +131,7 @@ class RedisStore(RedisQueue, RedisMembers, RedisIndex, RedisLocks, Store):
 
     async def crawl_names(self) -> list[str]:
         names: set[str] = set()
-        for client in await self._link.primaries():
+        for client in await self._client.primaries():
             cursor = None
             while cursor != b"0":
                 scan = ("SCAN", cursor or 0, "MATCH", CRAWL_PATTERN, "COUNT", 2000)

@@ -18,11 +18,11 @@ from redis.exceptions import RedisError
 
 from distcrawl.errors import CrawlError
 from distcrawl.store.base import StoreUnavailable
-from distcrawl.store.redis.channel import Channel, require_fit_server
 from distcrawl.store.redis.client import CONFIRM_EVERY, RedisClient
+from distcrawl.store.redis.connection import RedisConnection, require_fit_server
 from distcrawl.store.redis.endpoint import Address, Endpoint
 from distcrawl.store.redis.errors import explain
-from distcrawl.store.redis.sharing import all_finished
+from distcrawl.store.redis.scripts import all_finished
 
 REREAD_AFTER_MOVE = 1.0  # So that resharding costs one reading a second, not one a slot.
 HEAD_START = 0.1  # Of the first server asked. Then twice as many are asked, each time.
@@ -238,7 +238,7 @@ async def read_slots(servers: Sequence[Endpoint]) -> SlotMap:
 
 
 async def _ask(server: Endpoint) -> SlotMap | CrawlError:
-    connection = Channel(server)
+    connection = RedisConnection(server)
     try:
         async with asyncio.timeout(max(server.timeout, server.connect_timeout)):
             await connection.open()

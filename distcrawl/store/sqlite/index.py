@@ -3,22 +3,23 @@
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from sqlite3 import Cursor
+from typing import Self
 
 from distcrawl.store.base import IndexStore
 from distcrawl.store.ranking import candidates, lists_to_join
 from distcrawl.store.sqlite.database import Database
 from distcrawl.store.sqlite.queue import ENTRY, to_entry
-from distcrawl.store.values import Copy, Entry, Filed, IndexDump, Offer
+from distcrawl.store.values import Duplicate, Entry, IndexDump, IndexedPage, Offer
 
 
 class SqliteIndex(IndexStore):
     _database: Database
 
-    async def offer(self, offers: Sequence[Offer]) -> list[list[Filed]]:
+    async def offer(self, offers: Sequence[Offer]) -> list[list[IndexedPage]]:
         async with self._database.writing() as sql:
             return [_offer(sql, offer) for offer in offers]
 
-    async def add_copies(self, copies: Sequence[Copy]) -> list[bool]:
+    async def add_duplicates(self, copies: Sequence[Duplicate]) -> list[bool]:
         async with self._database.writing() as sql:
             taken = [_record(sql, copy.key) is not None for copy in copies]
             _insert_copies(sql, [copy for copy, take in zip(copies, taken, strict=True) if take])
@@ -33,11 +34,11 @@ class SqliteIndex(IndexStore):
     async def dump_index(self) -> AsyncIterator[IndexDump]:
         scan = self._database.scan
         async for rows in scan("kept", "key, record", "key"):
-            yield IndexDump(pages=[Filed(*row) for row in rows])
+            yield IndexDump(pages=[IndexedPage(*row) for row in rows])
         async for rows in scan("anchors", "anchor, keys", "anchor"):
             yield IndexDump(lists=rows)
         async for rows in scan("copies", f"{ENTRY}, key", "key, fingerprint"):
-            yield IndexDump(copies=[Copy(row[-1], to_entry(row)) for row in rows])
+            yield IndexDump(copies=[Duplicate(row[-1], to_entry(row)) for row in rows])
 
     async def load_index(self, piece: IndexDump) -> None:
         async with self._database.writing() as sql:
@@ -46,12 +47,12 @@ class SqliteIndex(IndexStore):
             _insert_copies(sql, piece.copies)
 
 
-def _offer(sql: Cursor, offer: Offer) -> list[Filed]:
+def _offer(sql: Cursor, offer: Offer) -> list[IndexedPage]:
     query = (
-        f"SELECT anchor, keys FROM anchors WHERE anchor IN ({','.join('?' * len(offer.anchors))})"
+        f"SELECT anchor, keys FROM anchors WHERE anchor IN ({','.join('?' * len(offer.lsh_keys))})"
     )
-    lists = dict(sql.execute(query, offer.anchors).fetchall())
-    joined = b"".join([lists[lsh] for lsh in offer.anchors if lsh in lists])
+    lists = dict(sql.execute(query, offer.lsh_keys).fetchall())
+    joined = b"".join([lists[lsh] for lsh in offer.lsh_keys if lsh in lists])
     if found := candidates(offer, joined, partial(_record, sql)):
         return found
     sql.execute("INSERT INTO kept VALUES (?, ?)", (offer.key, offer.record))
@@ -67,8 +68,22 @@ def _record(sql: Cursor, key: bytes) -> bytes | None:
     return row[0] if row else None
 
 
-def _insert_copies(sql: Cursor, copies: Sequence[Copy]) -> None:
+def _insert_copies(sql: Cursor, copies: Sequence[Duplicate]) -> None:
     sql.executemany(
         f"REPLACE INTO copies (key, {ENTRY}) VALUES (?, ?, ?, ?, ?, ?, ?)",
         [(key, *entry) for key, entry in copies],
     )
+
+
+class ScratchIndex(SqliteIndex):
+    """An index that lasts as long as its process, for pages from outside a crawl."""
+
+    def __init__(self) -> None:
+        self._database = Database(None)
+
+    async def __aenter__(self) -> Self:
+        await self._database.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._database.close()

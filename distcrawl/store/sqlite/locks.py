@@ -33,7 +33,9 @@ class SqliteLocks(LockStore):
                 [(now, span, address, ticket, now) for address, ticket, span in locks],
             )
 
-    async def admit(self, member: Member, limit: int, lease_ids: Sequence[bytes]) -> list[bool]:
+    async def reserve_quota(
+        self, member: Member, limit: int, lease_ids: Sequence[bytes]
+    ) -> list[bool]:
         async with self._database.writing() as sql:
             sql.execute(
                 "SELECT 1 FROM members WHERE node = ? AND token = ? AND expires > ?",
@@ -52,18 +54,18 @@ class SqliteLocks(LockStore):
                     granted.append(_is_held(sql, lease_id))
             return granted
 
-    async def permits_held(self, lease_ids: Sequence[bytes]) -> list[bool]:
+    async def quota_reserved(self, lease_ids: Sequence[bytes]) -> list[bool]:
         async with self._database.reading() as sql:
             return [_is_held(sql, lease_id) for lease_id in lease_ids]
 
-    async def close_permits(self, *, spent: Sequence[bytes], refunded: Sequence[bytes]) -> None:
+    async def close_quota(self, *, spent: Sequence[bytes], refunded: Sequence[bytes]) -> None:
         async with self._database.writing() as sql:
             sql.executemany("DELETE FROM permits WHERE lease_id = ?", zip(spent))
             if sql.rowcount > 0:
                 add_to_counter(sql, "spent", sql.rowcount)
             sql.executemany("DELETE FROM permits WHERE lease_id = ?", zip(refunded))
 
-    async def reset_permits(self, spent: int) -> None:
+    async def reset_quota(self, spent: int) -> None:
         async with self._database.writing() as sql:
             sql.execute("DELETE FROM permits")
             write_counter(sql, "spent", spent)

@@ -9,7 +9,7 @@ from distcrawl.errors import CrawlError
 from distcrawl.store.base import INBOX_SIZE, CrawlGone, LeaseLost, MemberStore, NodeReplaced
 from distcrawl.store.sqlite.database import Database, add_to_counter, log_length, read_counter
 from distcrawl.store.sqlite.locks import drop_ended_locks, quota_used
-from distcrawl.store.values import Member, Pulse, Roster
+from distcrawl.store.values import HeartbeatReply, Member, Members
 
 
 class SqliteMembers(MemberStore):
@@ -32,9 +32,9 @@ class SqliteMembers(MemberStore):
             add_to_counter(sql, "epoch")
             return resumes
 
-    async def beat(
+    async def heartbeat(
         self, crawl_id: str, member: Member, lease: float, *, busy: bool, status: bytes
-    ) -> Pulse:
+    ) -> HeartbeatReply:
         async with self._database.writing() as sql:
             self._require_crawl(sql, crawl_id)
             now = time.time()
@@ -60,7 +60,7 @@ class SqliteMembers(MemberStore):
             if sql.rowcount:
                 add_to_counter(sql, "epoch")
 
-    async def roster(self) -> Roster:
+    async def list_members(self) -> Members:
         now = time.time()
         # On a full disk expired members stay in the table, so the queries below skip them.
         with suppress(CrawlError):
@@ -74,7 +74,7 @@ class SqliteMembers(MemberStore):
             moves = sql.execute(
                 "SELECT bucket, node FROM moves JOIN members USING (node) WHERE expires > ?", (now,)
             ).fetchall()
-            return Roster(
+            return Members(
                 epoch=read_counter(sql, "epoch"),
                 members=[Member(node, token, weight) for node, token, weight, _ in rows],
                 statuses={node: status for node, _, _, status in rows if status is not None},
@@ -91,7 +91,7 @@ class SqliteMembers(MemberStore):
             if sql.rowcount > 0:
                 add_to_counter(sql, "epoch")
 
-    async def post(self, hints: Mapping[str, Sequence[bytes]]) -> None:
+    async def notify(self, hints: Mapping[str, Sequence[bytes]]) -> None:
         async with self._database.writing() as sql:
             for node, batch in hints.items():
                 sql.executemany(
@@ -104,11 +104,11 @@ class SqliteMembers(MemberStore):
                     (node, INBOX_SIZE),
                 )
 
-    async def pin(self, node: str, content: bytes) -> None:
+    async def set_recent_pages(self, node: str, content: bytes) -> None:
         async with self._database.writing() as sql:
             sql.execute("REPLACE INTO pins VALUES (?, ?)", (node, content))
 
-    async def pinned(self) -> dict[str, bytes]:
+    async def recent_pages(self) -> dict[str, bytes]:
         async with self._database.reading() as sql:
             return dict(sql.execute("SELECT node, content FROM pins").fetchall())
 
@@ -125,18 +125,18 @@ def _remove_expired(sql: Cursor, now: float) -> None:
         add_to_counter(sql, "epoch")
 
 
-def _heartbeat_reply(sql: Cursor, node: str, now: float) -> Pulse:
+def _heartbeat_reply(sql: Cursor, node: str, now: float) -> HeartbeatReply:
     sql.execute("SELECT letter FROM letters WHERE node = ? ORDER BY position", (node,))
     hints = [hint for (hint,) in sql]
     sql.execute("DELETE FROM letters WHERE node = ?", (node,))
-    return Pulse(
+    return HeartbeatReply(
         now=now,
         epoch=read_counter(sql, "epoch"),
         frozen=False,
         all_idle=sql.execute("SELECT 1 FROM members WHERE busy").fetchone() is None,
         messages=log_length(sql),
         seeded=read_counter(sql, "seeded"),
-        permits_used=quota_used(sql),
-        letters=hints,
+        quota_used=quota_used(sql),
+        hints=hints,
         degraded=False,
     )

@@ -16,14 +16,14 @@ from distcrawl.store.sqlite.database import Database
 from distcrawl.store.values import (
     COUNT_NAMES,
     MAX_PRIORITY,
-    BucketPart,
+    Ack,
+    BucketDump,
     Claim,
+    Counts,
     Entry,
     Failure,
     Outcome,
-    Settlement,
     Taken,
-    Tally,
 )
 
 _ONE = "bucket = ? AND fingerprint = ?"
@@ -80,7 +80,7 @@ class SqliteQueue(QueueStore):
         def add(sql: Cursor, bucket: int, batch: Sequence[Entry]) -> None:
             if accepted := _mark_seen(sql, bucket, batch, revisit=revisit):
                 woken.extend(_push(sql, bucket, accepted))
-                sql.execute(_ADD_COUNTS, (bucket, *Tally(added=len(accepted))))
+                sql.execute(_ADD_COUNTS, (bucket, *Counts(added=len(accepted))))
 
         await self._database.write_each(entries, add)
         return woken
@@ -100,19 +100,19 @@ class SqliteQueue(QueueStore):
         await self._database.write_each(wants, take)
         return taken
 
-    async def settle(self, token: str, settlements: Mapping[int, Sequence[Settlement]]) -> None:
-        def end_leases(sql: Cursor, bucket: int, batch: Sequence[Settlement]) -> None:
+    async def ack(self, token: str, acks: Mapping[int, Sequence[Ack]]) -> None:
+        def end_leases(sql: Cursor, bucket: int, batch: Sequence[Ack]) -> None:
             _require_owner(sql, bucket, token)
             sql.execute(_ADD_COUNTS, (bucket, *_end_leases(sql, bucket, batch)))
 
-        await self._database.write_each(settlements, end_leases)
+        await self._database.write_each(acks, end_leases)
 
-    async def tally(self, buckets: Sequence[int]) -> dict[int, Tally]:
+    async def counts(self, buckets: Sequence[int]) -> dict[int, Counts]:
         async with self._database.reading() as sql:
             rows = _select(sql, f"bucket, {_COUNTS} FROM buckets", buckets)
-        return dict.fromkeys(buckets, Tally()) | {row[0]: Tally(*row[1:]) for row in rows}
+        return dict.fromkeys(buckets, Counts()) | {row[0]: Counts(*row[1:]) for row in rows}
 
-    async def read_notes(self, names: Mapping[int, Sequence[str]]) -> dict[str, bytes]:
+    async def read_host_state(self, names: Mapping[int, Sequence[str]]) -> dict[str, bytes]:
         states: dict[str, bytes] = {}
         async with self._database.reading() as sql:
             for bucket, batch in names.items():
@@ -123,7 +123,7 @@ class SqliteQueue(QueueStore):
                     states.update(sql.fetchall())
         return states
 
-    async def write_notes(self, token: str, states: Mapping[int, Mapping[str, bytes]]) -> None:
+    async def write_host_state(self, token: str, states: Mapping[int, Mapping[str, bytes]]) -> None:
         async with self._database.writing() as sql:
             for bucket, batch in states.items():
                 _require_owner(sql, bucket, token)
@@ -140,7 +140,7 @@ class SqliteQueue(QueueStore):
             for bucket, batch in entries.items():
                 if kept := [entry for entry in batch if _remove(sql, "failures", bucket, entry)]:
                     _push(sql, bucket, kept)
-                    left = Tally(skipped=-len(kept)) if parked else Tally(failed=-len(kept))
+                    left = Counts(skipped=-len(kept)) if parked else Counts(failed=-len(kept))
                     sql.execute(_ADD_COUNTS, (bucket, *left._replace(added=len(kept))))
                     total += len(kept)
         return total
@@ -154,7 +154,7 @@ class SqliteQueue(QueueStore):
         async with self._database.reading() as sql:
             return [to_entry(row) for row in _select(sql, f"{ENTRY} FROM leased", buckets)]
 
-    async def kept(self, bucket: int, fingerprint: bytes, depth: int) -> Failure | None:
+    async def find_failure(self, bucket: int, fingerprint: bytes, depth: int) -> Failure | None:
         async with self._database.reading() as sql:
             query = f"SELECT {ENTRY}, reason FROM failures WHERE {_ONE} AND depth = ?"
             row = sql.execute(query, (bucket, fingerprint, depth)).fetchone()
@@ -174,22 +174,22 @@ class SqliteQueue(QueueStore):
         async for rows in scan("waiting", WAITING_ENTRY, "rank, sequence"):
             yield [to_entry(row) for row in rows]
 
-    async def dump(self, bucket: int) -> AsyncIterator[BucketPart]:
+    async def dump(self, bucket: int) -> AsyncIterator[BucketDump]:
         scan = partial(self._database.scan, bucket=bucket)
         async for rows in scan("seen", "fingerprint, depth", "fingerprint"):
-            yield BucketPart(seen=rows)
+            yield BucketDump(seen=rows)
         async for rows in scan("leased", ENTRY, _LEASE_ID):
-            yield BucketPart(waiting=[to_entry(row) for row in rows])
+            yield BucketDump(waiting=[to_entry(row) for row in rows])
         async for rows in scan("waiting", WAITING_ENTRY, "host, rank, sequence"):
-            yield BucketPart(waiting=[to_entry(row) for row in rows])
+            yield BucketDump(waiting=[to_entry(row) for row in rows])
         async for failures in self.failures(bucket):
-            yield BucketPart(failures=failures)
+            yield BucketDump(failures=failures)
         async for rows in scan("notes", "name, note", "name"):
-            yield BucketPart(notes=rows)
+            yield BucketDump(host_state=rows)
         async for rows in scan("buckets", _COUNTS, "bucket"):
-            yield BucketPart(tally=Tally(*rows[0]))
+            yield BucketDump(counts=Counts(*rows[0]))
 
-    async def load(self, bucket: int, piece: BucketPart) -> None:
+    async def load(self, bucket: int, piece: BucketDump) -> None:
         async with self._database.writing() as sql:
             sql.execute(
                 "INSERT INTO buckets (bucket, owner) VALUES (?, '')"
@@ -203,11 +203,11 @@ class SqliteQueue(QueueStore):
             )
             _push(sql, bucket, piece.waiting)
             _keep_failures(sql, bucket, piece.failures)
-            _keep_host_state(sql, bucket, piece.notes)
-            if piece.tally is not None:
+            _keep_host_state(sql, bucket, piece.host_state)
+            if piece.counts is not None:
                 sql.execute(
                     f"UPDATE buckets SET ({_COUNTS}) = (?, ?, ?, ?, ?, ?) WHERE bucket = ?",
-                    (*piece.tally, bucket),
+                    (*piece.counts, bucket),
                 )
 
 
@@ -238,16 +238,16 @@ def _mark_seen(sql: Cursor, bucket: int, entries: Sequence[Entry], *, revisit: b
     return accepted
 
 
-def _end_leases(sql: Cursor, bucket: int, settlements: Sequence[Settlement]) -> Tally:
+def _end_leases(sql: Cursor, bucket: int, acks: Sequence[Ack]) -> Counts:
     """Return what to add to the bucket's counts."""
-    ended = [each for each in settlements if _remove(sql, "leased", bucket, each.entry)]
+    ended = [each for each in acks if _remove(sql, "leased", bucket, each.entry)]
     outcomes = [each.outcome for each in ended]
     if requeued := [entry for entry, outcome, _ in ended if outcome == Outcome.REQUEUED]:
         _push(sql, bucket, requeued)
     kept = (Outcome.FAILED, Outcome.PARKED)
     if failures := [Failure(entry, why) for entry, outcome, why in ended if outcome in kept]:
         _keep_failures(sql, bucket, failures)
-    return Tally(
+    return Counts(
         added=len(requeued),
         settled=len(ended),
         pages=outcomes.count(Outcome.PAGE),

@@ -20,7 +20,7 @@ PIPELINE = 512  # Commands sent at once. The time-out holds for each such round.
 RESENDABLE = ("MOVED", "ASK", "TRYAGAIN", "CLUSTERDOWN", "NOSCRIPT")
 
 
-class Channel:
+class RedisConnection:
     """Serves one task at a time. Close it after it raises a redis-py error or TimeoutError."""
 
     def __init__(self, endpoint: Endpoint) -> None:
@@ -80,7 +80,7 @@ class IsCluster(CrawlError):
     """The server was opened as a single one, but is part of a cluster."""
 
 
-async def require_fit_primary(connection: Channel) -> None:
+async def require_fit_primary(connection: RedisConnection) -> None:
     if await require_fit_server(connection) == b"master":
         return
     if connection.endpoint.in_cluster:
@@ -90,7 +90,7 @@ async def require_fit_primary(connection: Channel) -> None:
     raise ReadOnlyError(status_code="READONLY")
 
 
-async def require_fit_server(connection: Channel) -> bytes:
+async def require_fit_server(connection: RedisConnection) -> bytes:
     """Raise unless the server's version and mode suit a crawl. Return its role."""
     subject = f"Redis at {connection.endpoint.location}"
     hello = paired(await connection.ask_if_allowed("HELLO", "2") or [])  # Unknown before Redis 6.
@@ -106,13 +106,13 @@ async def require_fit_server(connection: Channel) -> bytes:
     return bytes(hello[b"role"])
 
 
-async def read_info(connection: Channel) -> dict[str, str]:
+async def read_info(connection: RedisConnection) -> dict[str, str]:
     """Return nothing if this user may not run INFO."""
     text = await connection.ask_if_allowed("INFO") or b""
     return dict(re.findall(r"^(\w+):(.*)\r$", text.decode(errors="replace"), re.MULTILINE))
 
 
-async def set_up_warnings(connection: Channel) -> list[str]:
+async def set_up_warnings(connection: RedisConnection) -> list[str]:
     subject = f"Redis at {connection.endpoint.location}"
     info = await read_info(connection)
     warnings = []
