@@ -35,4 +35,4 @@ class Status(NamedTuple):
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
         fields = orjson.loads(packed or b"{}")
-        return cls(*map(fields.get, STORED, cls()))  # type: ignore[arg-type]
+        return cls(*map(fields.get, STORED, cls()))
