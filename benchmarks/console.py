@@ -15,13 +15,14 @@ import orjson
 import psutil
 
 from benchmarks.table import markdown
+from distcrawl.cli.demo.generated import GeneratedWeb
+from distcrawl.cluster.config import Policy
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.hashing import BUCKETS, bucket_of
+from distcrawl.cluster.hashing import BUCKETS
 from distcrawl.cluster.status import Status
-from distcrawl.demo.generated import GeneratedWeb
-from distcrawl.policy import Policy
-from distcrawl.report.hostlinks import HostLinks
-from distcrawl.report.sidefiles import append
+from distcrawl.node.hostlinks import HostLinks
+from distcrawl.node.sidefiles import append
+from distcrawl.store.notes import bucket_of
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.values import CrawlRecord, Entry, Member
 from distcrawl.web.page import PageReader

@@ -18,11 +18,11 @@ from redis import Redis
 from benchmarks.meter import private_redis
 from benchmarks.table import markdown
 from distcrawl.cluster.balance import MOST_OFFERS, reading_interval
+from distcrawl.cluster.config import Policy
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.hashing import BUCKETS
 from distcrawl.cluster.status import Status
-from distcrawl.cluster.term import BEAT
-from distcrawl.policy import Policy
+from distcrawl.node.session import BEAT
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.values import CrawlRecord, Member
 

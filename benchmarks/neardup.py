@@ -28,11 +28,11 @@ from selectolax.lexbor import LexborHTMLParser
 from xxhash import xxh3_64_digest
 
 from benchmarks.table import markdown
-from distcrawl.neardup import ALGORITHMS
-from distcrawl.neardup.detector import Detector
-from distcrawl.neardup.offline import find_duplicates
-from distcrawl.neardup.sources import Document, DocumentReader, documents_in
-from distcrawl.neardup.tree import site_of
+from distcrawl.ops.dedup.offline import find_duplicates
+from distcrawl.ops.dedup.sources import Document, DocumentReader, documents_in
+from distcrawl.web.neardup import ALGORITHMS
+from distcrawl.web.neardup.detector import Detector
+from distcrawl.web.neardup.tree import site_of
 
 Label = dict[str, Any]
 Answers = Iterator[str | None]  # For each page, the earlier one that it copies.

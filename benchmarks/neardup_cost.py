@@ -22,15 +22,15 @@ from benchmarks import meter
 from benchmarks.contestants import distcrawl
 from benchmarks.peers.task import SEEDS
 from benchmarks.table import markdown
-from distcrawl.demo.generated import GeneratedWeb
-from distcrawl.demo.process import WebProcess
-from distcrawl.neardup import DEFAULT_ALGORITHM
-from distcrawl.neardup.detector import Detector
-from distcrawl.neardup.sieve import Case, sift
-from distcrawl.neardup.sources import Document, DocumentReader
+from distcrawl.cli.demo.generated import GeneratedWeb
+from distcrawl.cli.demo.process import WebProcess
+from distcrawl.ops.dedup.sources import Document, DocumentReader
 from distcrawl.store.base import Store
+from distcrawl.store.duplicates import Case, sift
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.sqlite import SqliteStore
+from distcrawl.web.neardup import DEFAULT_ALGORITHM
+from distcrawl.web.neardup.detector import Detector
 from distcrawl.web.page import Block, Page
 
 STORES = ("SQLite", "Redis")

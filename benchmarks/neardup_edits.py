@@ -15,9 +15,9 @@ from pathlib import Path
 
 from benchmarks.neardup import read_stream
 from benchmarks.table import markdown
-from distcrawl.neardup import ALGORITHMS
-from distcrawl.neardup.detector import Detector
-from distcrawl.neardup.sources import Document, DocumentReader
+from distcrawl.ops.dedup.sources import Document, DocumentReader
+from distcrawl.web.neardup import ALGORITHMS
+from distcrawl.web.neardup.detector import Detector
 
 Text = list[str]  # Paragraphs.
 Edit = Callable[[Text, Text], Text]  # Of an article, with an unrelated one to draw on.

@@ -20,7 +20,7 @@ from benchmarks.large.filling import FACTS, VISITED, WAITING, fill, web_of
 from benchmarks.large.trial import Figures, Trial
 from benchmarks.meter import BenchmarkError
 from benchmarks.table import markdown
-from distcrawl.demo.server import State
+from distcrawl.cli.demo.server import State
 
 STORES = {"SQLite": Trial.on_sqlite, "Redis": Trial.on_redis}
 ROWS: dict[str, tuple[Callable[[Figures], float | None], float, str]] = {

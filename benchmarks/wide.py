@@ -22,7 +22,7 @@ from benchmarks.contestants import DISTCRAWL, JOBDIR
 from benchmarks.large import probe
 from benchmarks.large.filling import SEEDS, web_of
 from benchmarks.table import markdown
-from distcrawl.node import Node
+from distcrawl.node.node import Node
 
 HOSTS = 40_000
 VISITED = "visited.txt"

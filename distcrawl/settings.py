@@ -60,14 +60,14 @@ CLUSTER_WEIGHT = 1.0
 CLUSTER_BUCKETS = 1024
 SCHEDULER_FLUSH_ON_START = False
 
-ADDONS = {"distcrawl.addon.Addon": 0}
+ADDONS = {"distcrawl.node.addon.Addon": 0}
 SPIDER_MODULES = ["distcrawl.spiders"]
 COMMANDS_MODULE = "distcrawl.cli.scrapy_commands"
-SCHEDULER = "distcrawl.frontier.scheduler.Scheduler"
-DOWNLOADER = "distcrawl.download.downloader.Downloader"
+SCHEDULER = "distcrawl.node.scheduler.Scheduler"
+DOWNLOADER = "distcrawl.node.download.downloader.Downloader"
 DOWNLOAD_HANDLERS = {
-    "http": "distcrawl.download.handler.HttpHandler",
-    "https": "distcrawl.download.handler.HttpHandler",
+    "http": "distcrawl.node.download.handler.HttpHandler",
+    "https": "distcrawl.node.download.handler.HttpHandler",
     "data": None,
     "file": None,
     "ftp": None,
@@ -105,8 +105,8 @@ ITEM_PIPELINES = {
     "pipelines.journal.JournalPipeline": 1000,
 }
 EXTENSIONS = {
-    "distcrawl.results.feeds.Feeds": 0,
-    "distcrawl.cli.progress.Progress": 10,
+    "distcrawl.node.feeds.extension.Feeds": 0,
+    "distcrawl.node.progress.Progress": 10,
     "distcrawl.console.recorder.Recorder": 20,
     "scrapy.extensions.feedexport.FeedExporter": None,
     "scrapy.extensions.spiderstate.SpiderState": None,  # It would unpickle a file in JOBDIR.
@@ -126,8 +126,8 @@ WARN_ON_GENERATOR_RETURN_VALUE = False
 LOG_ENABLED = False
 LOG_LEVEL = "INFO"
 LOG_VERSIONS: list[str] = []
-LOG_FORMATTER = "distcrawl.log.QuietLogFormatter"
+LOG_FORMATTER = "distcrawl.node.log.QuietLogFormatter"
 RETRY_GIVE_UP_LOG_LEVEL = "DEBUG"
-STATS_CLASS = "distcrawl.quickstats.QuickStats"
+STATS_CLASS = "distcrawl.node.quickstats.QuickStats"
 STATS_DUMP = False
 DOWNLOADER_STATS = False  # It serialises every request, only to count its bytes.

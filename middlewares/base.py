@@ -4,7 +4,7 @@ from typing import Self
 
 from scrapy.crawler import Crawler
 
-from distcrawl.node import Node
+from distcrawl.node.node import Node
 
 
 class NodeMiddleware:

@@ -15,10 +15,10 @@ from scrapy.spidermiddlewares.httperror import HttpError
 from twisted.python.failure import Failure
 
 from distcrawl.cluster.retry import NOT_KEPT
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.ledger import describe
 from distcrawl.frontier.turn import Turn
-from distcrawl.node import Node
+from distcrawl.node.node import Node
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.values import Outcome
 from middlewares.base import NodeMiddleware

@@ -10,10 +10,10 @@ from scrapy.http.cookies import IPV4_RE, potential_domain_matches
 from scrapy.utils.httpobj import urlparse_cached
 from tldextract import TLDExtract
 
-from distcrawl.errors import CrawlError
-from distcrawl.frontier.jars import Changes, Domain, Jars
+from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.turn import TurnMissed
-from distcrawl.node import Node
+from distcrawl.node.cookies import Changes, Domain, Jars
+from distcrawl.node.node import Node
 from distcrawl.store.base import StoreUnavailable
 
 # Scrapy's would fetch the public suffix list at the first cookie, blocking the reactor.

@@ -13,12 +13,12 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
 from distcrawl.frontier.codec import link_request
-from distcrawl.frontier.targets import network_of_host
-from distcrawl.gnutella.addresses import at_ip, is_named
-from distcrawl.gnutella.handler import PeerResponse
-from distcrawl.gnutella.visit import PEER, STEP, Step, may_browse, was_too_soon
+from distcrawl.node.download.gnutella import PeerResponse
 from distcrawl.spiders.gnutella import OVERRIDDEN, GnutellaSpider
+from distcrawl.web.gnutella.addresses import at_ip, is_named
+from distcrawl.web.gnutella.visit import PEER, STEP, Step, may_browse, was_too_soon
 from distcrawl.web.networks import NETWORK
+from distcrawl.web.targets import network_of_host
 from distcrawl.web.urls import host_of
 from middlewares.base import NodeMiddleware
 

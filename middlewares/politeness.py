@@ -8,9 +8,9 @@ from scrapy import Request
 from scrapy.exceptions import DownloadTimeoutError
 from scrapy.http import Headers, Response
 
+from distcrawl.core.notices import notices
 from distcrawl.frontier.pace import FIRST_BACKOFF, NOTABLE_WAIT
 from distcrawl.frontier.turn import Turn
-from distcrawl.notices import notices
 from middlewares.base import NodeMiddleware
 
 OVERLOADED = (429, 503)

@@ -3,14 +3,14 @@
 from scrapy import Request
 from scrapy.http import Response
 
-from distcrawl.frontier.turn import WAKE_UP, Turn
-from distcrawl.recrawl.revisit import (
+from distcrawl.frontier.revisit import (
     REVISIT,
     ask_only_if_changed,
     drop_conditions,
     revisit_of,
     validators_in,
 )
+from distcrawl.frontier.turn import WAKE_UP, Turn
 from middlewares.base import NodeMiddleware
 from middlewares.cookiegates import TEMPORARY
 from middlewares.politeness import GONE

@@ -11,8 +11,8 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
 from distcrawl.frontier.turn import Skipped
-from distcrawl.node import Node
-from distcrawl.results.journal import Kind
+from distcrawl.node.node import Node
+from distcrawl.store.results.journal import Kind
 from distcrawl.web.urls import Normaliser
 from middlewares.cookiegates import CookieGates
 

@@ -9,13 +9,13 @@ from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.turn import Turn, TurnMissed
-from distcrawl.node import Node
-from distcrawl.render.chromium import launch_options
+from distcrawl.node.node import Node
+from distcrawl.node.render.chromium import launch_options
 
 if TYPE_CHECKING:
-    from distcrawl.render.browser import Browser
+    from distcrawl.node.render.browser import Browser
 
 
 class RenderingMiddleware:
@@ -69,7 +69,7 @@ class RenderingMiddleware:
     def _open(self) -> "Browser":
         if self._browser is None:
             options = launch_options(self._node.crawler.settings)
-            from distcrawl.render.browser import Browser  # Playwright is an optional extra.
+            from distcrawl.node.render.browser import Browser  # Playwright is an optional extra.
 
             self._browser = Browser(self._node.crawler, options)
         return self._browser

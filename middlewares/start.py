@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-from distcrawl.guest.starting import Starter
+from distcrawl.node.start import Starter
 from middlewares.base import NodeMiddleware
 
 

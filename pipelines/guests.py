@@ -13,9 +13,9 @@ from scrapy.http import HtmlResponse
 from scrapy.utils.request import RequestFingerprinter
 
 from distcrawl.frontier.turn import Turn
-from distcrawl.guest.origin import Origin, current_origin
-from distcrawl.neardup.record import PageRecord
-from distcrawl.results.journal import AFTER_ITEMS
+from distcrawl.node.origin import Origin, current_origin
+from distcrawl.node.record import PageRecord
+from distcrawl.store.results.journal import AFTER_ITEMS
 from distcrawl.store.values import Outcome
 from distcrawl.web.page import PageReader, PageRefused
 from distcrawl.web.urls import Normaliser

@@ -5,7 +5,7 @@ from typing import Any, Self
 from itemadapter import ItemAdapter
 from scrapy.crawler import Crawler
 
-from distcrawl.node import Node
+from distcrawl.node.node import Node
 
 
 class JournalPipeline:

@@ -11,17 +11,17 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem
 
-from distcrawl.errors import CrawlError
-from distcrawl.neardup.detector import Detector, Portrait, marks
-from distcrawl.neardup.record import PageRecord
-from distcrawl.neardup.sieve import Case, sift
-from distcrawl.node import Node
-from distcrawl.policy import Policy
-from distcrawl.ration import MOST, Ration
-from distcrawl.recrawl.revisit import revisit_of
-from distcrawl.results.journal import Kind
+from distcrawl.cluster.config import Policy
+from distcrawl.core.errors import CrawlError
+from distcrawl.frontier.revisit import revisit_of
+from distcrawl.node.node import Node
+from distcrawl.node.ration import MOST, Ration
+from distcrawl.node.record import PageRecord
 from distcrawl.store.base import StoreUnavailable
+from distcrawl.store.duplicates import Case, sift
+from distcrawl.store.results.journal import Kind
 from distcrawl.store.values import Outcome
+from distcrawl.web.neardup.detector import Detector, Portrait, marks
 
 GATHER = 0.02  # Seconds for which pages wait for others to share a call to the store.
 

@@ -8,9 +8,9 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from distcrawl import __version__
-from distcrawl.errors import CrawlError
-from distcrawl.node import Node
-from distcrawl.policy import checked, number
+from distcrawl.cluster.config import checked, number
+from distcrawl.core.errors import CrawlError
+from distcrawl.node.node import Node
 
 
 class WarcPipeline:
@@ -32,8 +32,8 @@ class WarcPipeline:
 
     def _open(self) -> None:
         # Late, so that a crawl without WARC never imports warcio.
-        from distcrawl.results.archive import Archive
-        from distcrawl.results.warcrecords import Exchange
+        from distcrawl.store.results.archive import Archive
+        from distcrawl.store.results.warcrecords import Exchange
 
         node, kit = self._node, self._node.kit
         info = {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from scrapy.settings import Settings
 
-from distcrawl.policy import ARGUMENTS, GNUTELLA_ARGUMENTS, SETTINGS, Policy
+from distcrawl.cluster.config import ARGUMENTS, GNUTELLA_ARGUMENTS, SETTINGS, Policy
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "settings.md"
 

@@ -3,7 +3,7 @@ import re
 import pytest
 from scrapy.settings import Settings
 
-from distcrawl.policy import SETTINGS, Policy
+from distcrawl.cluster.config import SETTINGS, Policy
 from scripts.settings_reference import MEANINGS, PAGE, project_settings, reference
 from tests.nodes import ROOT
 

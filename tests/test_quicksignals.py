@@ -8,7 +8,7 @@ from scrapy.signalmanager import SignalManager
 from scrapy.statscollectors import StatsCollector
 from scrapy.utils.test import get_crawler
 
-from distcrawl.quicksignals import QuickSignals
+from distcrawl.node.quicksignals import QuickSignals
 
 
 async def test_an_item_is_counted_and_any_other_receiver_is_awaited():

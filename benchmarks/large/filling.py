@@ -16,14 +16,14 @@ from xxhash import xxh3_64_digest
 
 from benchmarks.large.web import LargeWeb, large_web
 from benchmarks.meter import private_redis
+from distcrawl.cluster.config import Policy
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.hashing import BUCKETS, bucket_of
+from distcrawl.cluster.hashing import BUCKETS
 from distcrawl.cluster.seedlist import pack_seeds
 from distcrawl.frontier.codec import Codec, Fingerprinter, link_request
-from distcrawl.frontier.notes import ROBOTS, STATE, by_bucket, note_name
 from distcrawl.frontier.robotsfiles import Hop, Reply, RobotsFiles
-from distcrawl.policy import Policy
 from distcrawl.store.base import Store
+from distcrawl.store.notes import ROBOTS, STATE, bucket_of, by_bucket, note_name
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.sqlite import SqliteStore
 from distcrawl.store.values import BucketDump, Counts, CrawlRecord, Entry

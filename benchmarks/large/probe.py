@@ -17,7 +17,7 @@ from typing import Self
 
 from scrapy.crawler import Crawler
 
-from distcrawl.node import Node
+from distcrawl.node.node import Node
 
 INTERVAL = 0.004
 REPORT = "stalls.jsonl"

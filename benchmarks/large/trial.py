@@ -18,7 +18,7 @@ from benchmarks.contestants import DISTCRAWL, JOBDIR
 from benchmarks.large import probe
 from benchmarks.large.filling import EMBEDDED, SEEDS, SHARED
 from benchmarks.meter import BenchmarkError, _running, metered, private_redis
-from distcrawl.demo.server import State
+from distcrawl.cli.demo.server import State
 
 RESUMES = 3
 PAGES_BEFORE_A_KILL = 300

@@ -14,11 +14,11 @@ def compare(a: str, b: str, algorithm: str, threshold: float | None) -> None:
 
     A and B are HTML files or URLs. Two files count as pages of two sites.
     """
-    from distcrawl.errors import CrawlError
-    from distcrawl.neardup.detector import Detector
-    from distcrawl.neardup.explain import explain
-    from distcrawl.neardup.sources import DocumentReader, document_at
-    from distcrawl.notices import printable
+    from distcrawl.core.errors import CrawlError
+    from distcrawl.core.notices import printable
+    from distcrawl.ops.dedup.explain import explain
+    from distcrawl.ops.dedup.sources import DocumentReader, document_at
+    from distcrawl.web.neardup.detector import Detector
     from distcrawl.web.page import PageRefused
 
     detector, reader = Detector(algorithm, threshold), DocumentReader()

@@ -2,7 +2,7 @@
 
 import click
 
-from distcrawl.cli.target import one_place, target_options
+from distcrawl.ops.target import one_place, target_options
 
 
 @click.command()

@@ -7,11 +7,11 @@ from typing import BinaryIO
 
 import click
 
-from distcrawl.neardup import ALGORITHMS, DEFAULT_ALGORITHM
+from distcrawl.web.neardup import ALGORITHMS, DEFAULT_ALGORITHM
 
 
 def _threshold(text: str) -> float:
-    from distcrawl.policy import number
+    from distcrawl.cluster.config import number
 
     return float(number(float, 0.01, 1)(text))
 
@@ -41,7 +41,7 @@ def dedup(files: Sequence[BinaryIO], algorithm: str, threshold: float | None) ->
     """
     import asyncio
 
-    from distcrawl.errors import CrawlError
+    from distcrawl.core.errors import CrawlError
 
     try:
         with asyncio.Runner() as runner:
@@ -60,10 +60,10 @@ async def _dedup(files: Sequence[BinaryIO], algorithm: str, threshold: float | N
     from rich.console import Console
     from rich.progress import Progress
 
-    from distcrawl.neardup.detector import Detector, marks
-    from distcrawl.neardup.offline import find_duplicates
-    from distcrawl.neardup.sources import Document, documents_in
-    from distcrawl.notices import printable
+    from distcrawl.core.notices import printable
+    from distcrawl.ops.dedup.offline import find_duplicates
+    from distcrawl.ops.dedup.sources import Document, documents_in
+    from distcrawl.web.neardup.detector import Detector, marks
 
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     # Results that scroll by on the same terminal would tear the bar.

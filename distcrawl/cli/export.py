@@ -41,11 +41,11 @@ def export(
     import sqlite3
     from contextlib import closing, nullcontext
 
-    from distcrawl.errors import CrawlError
-    from distcrawl.results.export import Selection, journals_in
-    from distcrawl.results.formats import choose_writer, replacing
-    from distcrawl.results.journal import Kind
-    from distcrawl.results.ownfiles import refuse_to_overwrite
+    from distcrawl.core.errors import CrawlError
+    from distcrawl.store.results.export import Selection, journals_in
+    from distcrawl.store.results.formats import choose_writer, replacing
+    from distcrawl.store.results.journal import Kind
+    from distcrawl.store.results.ownfiles import refuse_to_overwrite
 
     flags = {
         Kind.DUPLICATE: duplicates,

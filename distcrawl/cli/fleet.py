@@ -2,8 +2,8 @@
 
 import click
 
-from distcrawl.cli.target import DEFAULT_CRAWL, REDIS_VARIABLE
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
+from distcrawl.ops.target import DEFAULT_CRAWL, REDIS_VARIABLE
 
 targets_option = click.option(
     "--target",
@@ -34,8 +34,8 @@ def fleet() -> None:
     distcrawl fleet status --redis redis://server
     distcrawl fleet stop --redis redis://server
     """
-    from distcrawl.cli.terminal import terminal
-    from distcrawl.notices import notices
+    from distcrawl.core.notices import notices
+    from distcrawl.node.terminal import terminal
 
     notices.addHandler(terminal)
     notices.setLevel(terminal.level)
@@ -47,8 +47,8 @@ def deploy(names: tuple[str, ...]) -> None:
     """Send the code to each target."""
     import asyncio
 
-    from distcrawl.fleet import control
-    from distcrawl.fleet.scrapyd import read_targets
+    from distcrawl.ops.launch.fleet import control
+    from distcrawl.ops.launch.fleet.scrapyd import read_targets
 
     asyncio.run(control.deploy(read_targets(names)))
 
@@ -92,9 +92,9 @@ def start(
     """
     import asyncio
 
-    from distcrawl.fleet.scrapyd import read_targets
-    from distcrawl.fleet.spec import LaunchSpec
-    from distcrawl.fleet.start import start
+    from distcrawl.ops.launch.fleet.scrapyd import read_targets
+    from distcrawl.ops.launch.fleet.spec import LaunchSpec
+    from distcrawl.ops.launch.fleet.start import start
 
     targets = read_targets(names)
     spec = LaunchSpec.parse(
@@ -111,8 +111,8 @@ def status(redis: str | None, crawl: str, names: tuple[str, ...]) -> None:
     """Show the crawl's counts and each node's state."""
     import asyncio
 
-    from distcrawl.fleet import control
-    from distcrawl.fleet.scrapyd import read_targets
+    from distcrawl.ops.launch.fleet import control
+    from distcrawl.ops.launch.fleet.scrapyd import read_targets
 
     asyncio.run(control.status(read_targets(names), redis, crawl))
 
@@ -125,8 +125,8 @@ def stop(redis: str | None, crawl: str, names: tuple[str, ...]) -> None:
     """Stop the crawl's nodes cleanly. `start` resumes."""
     import asyncio
 
-    from distcrawl.fleet import control
-    from distcrawl.fleet.scrapyd import read_targets
+    from distcrawl.ops.launch.fleet import control
+    from distcrawl.ops.launch.fleet.scrapyd import read_targets
 
     asyncio.run(control.stop(read_targets(names), redis, crawl))
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from distcrawl.cli.target import (
+from distcrawl.core.notices import printable
+from distcrawl.ops.target import (
     DEFAULT_CRAWL,
     crawl_name,
     existing_job,
@@ -19,7 +20,6 @@ from distcrawl.cli.target import (
     open_store,
     target_options,
 )
-from distcrawl.notices import printable
 
 if TYPE_CHECKING:
     from distcrawl.cluster.crawl import Crawl
@@ -51,8 +51,8 @@ def _print_json(value: object) -> None:
 
 
 def _status_lines(status: dict[str, Any]) -> Iterator[str]:
-    from distcrawl.notices import duration
-    from distcrawl.policy import Policy, show_values
+    from distcrawl.cluster.config import Policy, show_values
+    from distcrawl.core.notices import duration
 
     rate = f"{status['unit']}s/s"
     headline = f"Crawl {status['crawl']}: {status['state']}"
@@ -94,8 +94,8 @@ def status(as_json: bool, watch: bool, **target: Any) -> None:
     import asyncio
     import contextlib
 
-    from distcrawl.control.status import crawl_status
-    from distcrawl.mesh.folder import ClusterDown
+    from distcrawl.ops.control.status import crawl_status
+    from distcrawl.ops.launch.mesh.folder import ClusterDown
     from distcrawl.store.base import StoreUnavailable
 
     def print_state(state: dict[str, Any]) -> None:
@@ -149,7 +149,7 @@ def hosts(part: str, limit: int, as_json: bool, **target: Any) -> None:
     distcrawl hosts --job job
     distcrawl hosts .edu --limit 0 --redis redis://server
     """
-    from distcrawl.control.hosts import explain_hosts, list_hosts
+    from distcrawl.ops.control.hosts import explain_hosts, list_hosts
 
     async def look(crawl: "Crawl") -> tuple[list[tuple[str, int, str | None, str]], int]:
         rows = [row for row in await list_hosts(crawl) if part.lower() in row.name]
@@ -182,8 +182,8 @@ def why(url: str, folders: tuple[Path, ...], **target: Any) -> None:
     distcrawl why https://a.org/page --job job
     distcrawl why https://a.org/page job1 job2 --redis redis://server
     """
-    from distcrawl.control.urls import typed_url
-    from distcrawl.control.why import why as explain
+    from distcrawl.ops.control.urls import typed_url
+    from distcrawl.ops.control.why import why as explain
 
     if folders and not (target["job"] or target["redis"]):
         if folders[0].is_dir() and is_on_default_redis(first := existing_job(folders[0])):
@@ -209,7 +209,7 @@ def list_(as_json: bool, redis: str | None, job: str | None, crawl: str | None) 
     """
     import asyncio
 
-    from distcrawl.control.status import crawl_status
+    from distcrawl.ops.control.status import crawl_status
 
     async def look() -> list[dict[str, Any]]:
         place, statuses = one_place(redis, job), []

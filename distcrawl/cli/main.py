@@ -12,7 +12,7 @@ from distcrawl.cli import look, steer
 from distcrawl.cli.compare import compare
 from distcrawl.cli.console import console
 from distcrawl.cli.dedup import dedup
-from distcrawl.cli.demo import demo
+from distcrawl.cli.demo.command import demo
 from distcrawl.cli.export import export
 from distcrawl.cli.fleet import fleet
 from distcrawl.cli.move import move
@@ -21,8 +21,8 @@ from distcrawl.cli.recrawl import recrawl
 from distcrawl.cli.report import graph, report
 from distcrawl.cli.retry import retry
 from distcrawl.cli.up import up
-from distcrawl.errors import CrawlError
-from distcrawl.notices import printable
+from distcrawl.core.errors import CrawlError
+from distcrawl.core.notices import printable
 
 _OUR_SETTINGS = "distcrawl.settings"
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from distcrawl.cli import target as places
-from distcrawl.cli.target import Place, target_options
-from distcrawl.errors import CrawlError
-from distcrawl.notices import printable
+from distcrawl.core.errors import CrawlError
+from distcrawl.core.notices import printable
+from distcrawl.ops import target as places
+from distcrawl.ops.target import Place, target_options
 
 if TYPE_CHECKING:
-    from distcrawl.job import Job
+    from distcrawl.core.jobdir import Job
     from distcrawl.store.base import Store
     from distcrawl.store.values import Counts, CrawlRecord
 
@@ -68,7 +68,7 @@ def move(
 
 
 async def _choose_way(folder: Path, url: str, name: str | None) -> str:
-    from distcrawl.job import Job
+    from distcrawl.core.jobdir import Job
 
     job = Job(folder)
     job.read_state()
@@ -87,7 +87,7 @@ async def _choose_way(folder: Path, url: str, name: str | None) -> str:
 
 async def _move(source: Place, target: Place, name: str | None, *, force: bool) -> list[str]:
     from distcrawl.cluster.crawl import Crawl
-    from distcrawl.job import Job
+    from distcrawl.core.jobdir import Job
     from distcrawl.store.move import copy_crawl
 
     from_job = places.existing_job(source) if isinstance(source, Path) else None
@@ -221,7 +221,7 @@ def _next_steps(
     name: str,
     protocol: str,
 ) -> list[str]:
-    from distcrawl.policy import WEB
+    from distcrawl.cluster.config import WEB
 
     home = to_job or from_job
     spider = "site" if protocol == WEB else protocol

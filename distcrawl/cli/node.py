@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from distcrawl.cli.target import on_crawl, target_options
-from distcrawl.notices import printable
+from distcrawl.core.notices import printable
+from distcrawl.ops.target import on_crawl, target_options
 
 
 @click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
@@ -49,10 +49,10 @@ def node(
 
     import asyncio
 
-    from distcrawl.cli.terminal import terminal
-    from distcrawl.mesh.connections import parse_address
-    from distcrawl.mesh.runner import MeshRunner
-    from distcrawl.notices import notices
+    from distcrawl.core.notices import notices
+    from distcrawl.node.terminal import terminal
+    from distcrawl.ops.launch.mesh.connections import parse_address
+    from distcrawl.ops.launch.mesh.runner import MeshRunner
 
     notices.addHandler(terminal)
     notices.setLevel(terminal.level)
@@ -73,6 +73,7 @@ def refetch(lost: str, **target: Any) -> None:
     \b
     distcrawl refetch 10.0.0.1:7000 --job job
     """
-    from distcrawl.mesh.receipts import ReceiptStore, refetch_pages
+    from distcrawl.ops.launch.mesh.refetch import refetch_pages
+    from distcrawl.store.redis.fetchlog import ReceiptStore
 
     click.echo(printable(on_crawl(target, partial(refetch_pages, lost=lost), ReceiptStore)))

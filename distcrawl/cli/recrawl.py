@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from distcrawl.cli.target import (
+from distcrawl.core.errors import CrawlError
+from distcrawl.ops.target import (
     DEFAULT_CRAWL,
     REDIS_VARIABLE,
     Place,
@@ -24,12 +25,11 @@ from distcrawl.cli.target import (
     place_of,
     target_options,
 )
-from distcrawl.errors import CrawlError
 
 if TYPE_CHECKING:
-    from distcrawl.job import Job
-    from distcrawl.recrawl.history import History
-    from distcrawl.recrawl.queueing import Choice
+    from distcrawl.core.jobdir import Job
+    from distcrawl.ops.recrawl import Choice
+    from distcrawl.ops.visits import History
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -69,8 +69,8 @@ def recrawl(
     """
     import asyncio
 
-    from distcrawl.recrawl.history import History
-    from distcrawl.results.export import journals_in
+    from distcrawl.ops.visits import History
+    from distcrawl.store.results.export import journals_in
 
     folders = _folders(words or ((job,) if job else ()))
     journals = journals_in(folders)
@@ -113,7 +113,7 @@ def _folders(words: tuple[str, ...]) -> list[Path]:
 
 
 def _choice(older_than: str | None, match: str | None) -> "Choice":
-    from distcrawl.recrawl.queueing import Choice
+    from distcrawl.ops.recrawl import Choice
 
     try:
         pattern = re.compile(match or "")
@@ -143,7 +143,7 @@ async def _queue(
 ) -> bool:
     """Says whether there is work that no node is running for."""
     from distcrawl.cluster.ending import total
-    from distcrawl.recrawl.queueing import queue_again
+    from distcrawl.ops.recrawl import queue_again
 
     async with open_crawl(place, name) as crawl:
         for node in nodes:
@@ -171,8 +171,8 @@ async def _queue(
 
 
 def _report(history: "History", *, listing: bool) -> None:
-    from distcrawl.recrawl.changes import show_changes
-    from distcrawl.results.formats import write_lines
+    from distcrawl.frontier.changes import show_changes
+    from distcrawl.store.results.formats import write_lines
 
     if not history.last_round:
         raise CrawlError(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 
 _folders = click.argument("folders", nargs=-1, required=True, type=click.Path(path_type=Path))
 
@@ -32,16 +32,16 @@ def report(folders: tuple[Path, ...], output: str) -> None:
     distcrawl report job
     distcrawl report job1 job2 -o news.html
     """
-    from distcrawl.report.facts import gather
-    from distcrawl.report.history import recorded_samples
-    from distcrawl.report.page import render
-    from distcrawl.report.topology import is_of_gnutella, read_topology
-    from distcrawl.results.export import journals_in
+    from distcrawl.ops.report.facts import gather
+    from distcrawl.ops.report.history import recorded_samples
+    from distcrawl.ops.report.page import render
+    from distcrawl.ops.report.topology import is_of_gnutella, read_topology
+    from distcrawl.store.results.export import journals_in
 
     with _explaining_errors():
         name = ", ".join(click.format_filename(each.resolve().name) for each in folders)
         if is_of_gnutella(folders):
-            from distcrawl.report.peerpage import render_peers
+            from distcrawl.ops.report.peerpage import render_peers
 
             samples = recorded_samples(journals_in(folders))
             page = render_peers(name, read_topology(folders, _warn), samples)
@@ -76,11 +76,10 @@ def graph(folders: tuple[Path, ...], output: str, min_pages: int, format_name: s
     distcrawl graph job1 job2 --min-pages 10 -o hosts.dot
     distcrawl graph job -o peers.graphml
     """
-    from distcrawl.report.graphs import peers_dot, peers_graphml
-    from distcrawl.report.hostlinks import dot, hosts_graphml
-    from distcrawl.report.sidefiles import HOST_LINKS, rows_beside
-    from distcrawl.report.topology import is_of_gnutella, read_topology
-    from distcrawl.results.export import journals_in
+    from distcrawl.node.sidefiles import HOST_LINKS, rows_beside
+    from distcrawl.ops.report.graphs import dot, hosts_graphml, peers_dot, peers_graphml
+    from distcrawl.ops.report.topology import is_of_gnutella, read_topology
+    from distcrawl.store.results.export import journals_in
 
     is_xml = (format_name or Path(output).suffix[1:].lower()) == "graphml"
     with _explaining_errors():
@@ -101,9 +100,9 @@ def _warn(line: str) -> None:
 
 
 def _write(output: str, text: str, folders: tuple[Path, ...]) -> None:
-    from distcrawl.results.export import journals_in
-    from distcrawl.results.formats import replacing
-    from distcrawl.results.ownfiles import refuse_to_overwrite
+    from distcrawl.store.results.export import journals_in
+    from distcrawl.store.results.formats import replacing
+    from distcrawl.store.results.ownfiles import refuse_to_overwrite
 
     if output == "-":
         click.echo(text.encode(), nl=False)

@@ -4,8 +4,8 @@ import re
 
 import click
 
-from distcrawl.cli.target import Place, one_place, open_crawl, target_options
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
+from distcrawl.ops.target import Place, one_place, open_crawl, target_options
 
 
 @click.command()

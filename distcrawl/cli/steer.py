@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from distcrawl.cli.target import folder_argument, on_crawl, target_options
-from distcrawl.errors import CrawlError
-from distcrawl.notices import printable
+from distcrawl.core.errors import CrawlError
+from distcrawl.core.notices import printable
+from distcrawl.ops.target import folder_argument, on_crawl, target_options
 
 if TYPE_CHECKING:
     from distcrawl.cluster.crawl import Crawl
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def _order(target: dict[str, Any], name: str, *arguments: Any) -> None:
     """Runs the function of that name in control.orders, and says who has confirmed it."""
-    from distcrawl.control import orders
+    from distcrawl.ops.control import orders
 
     give: Callable[..., Awaitable[orders.Receipt]] = getattr(orders, name)
     receipt = on_crawl(target, lambda crawl: give(crawl, *arguments))
@@ -88,7 +88,7 @@ def add(seeds: tuple[str, ...], **target: Any) -> None:
     distcrawl add https://a.org/ https://b.org/ --job job
     distcrawl add more-seeds.csv --redis redis://server
     """
-    from distcrawl.control.urls import notation_of
+    from distcrawl.ops.control.urls import notation_of
     from distcrawl.web.seeds import Notation, read_list
     from distcrawl.web.urls import origin_of, target_of
 

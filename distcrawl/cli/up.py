@@ -33,9 +33,9 @@ def up(context: click.Context, nodes: int | None, arguments: tuple[str, ...]) ->
 
     import asyncio
 
-    from distcrawl.cli.terminal import terminal
-    from distcrawl.notices import notices
-    from distcrawl.supervisor.run import Supervisor
+    from distcrawl.core.notices import notices
+    from distcrawl.node.terminal import terminal
+    from distcrawl.ops.launch.supervisor.run import Supervisor
 
     notices.addHandler(terminal)
     notices.setLevel(terminal.level)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from distcrawl.cluster.hashing import bucket_of
+from distcrawl.cluster.config import WEB, Policy
 from distcrawl.cluster.messages import EVERY_NODE, Orders, message
 from distcrawl.cluster.seedlist import stored_seeds
 from distcrawl.cluster.seedscope import SeedScope
-from distcrawl.policy import WEB, Policy
 from distcrawl.store.base import Store
+from distcrawl.store.notes import bucket_of
 from distcrawl.store.values import CrawlRecord
 from distcrawl.web.scope import same_site
 from distcrawl.web.urls import host_of

@@ -4,27 +4,42 @@ import asyncio
 import hashlib
 import secrets
 import time
+from typing import Any, Protocol
 
+from distcrawl.cluster.config import Policy, Values, show_values
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
 from distcrawl.cluster.retry import release_parked
 from distcrawl.cluster.seedlist import SeedDigest, SeedList, pack_seeds
-from distcrawl.errors import CrawlError
-from distcrawl.job import Job
-from distcrawl.notices import notices
-from distcrawl.plan import Plan
-from distcrawl.policy import Policy, Values, show_values
+from distcrawl.core.errors import CrawlError
+from distcrawl.core.folder import is_supervised
+from distcrawl.core.jobdir import Job
+from distcrawl.core.notices import notices
 from distcrawl.store.base import CrawlGone, Store
 from distcrawl.store.values import CrawlRecord
-from distcrawl.supervisor.folder import is_supervised
 
 NO_SEEDS = "Give a file of URLs (for Gnutella, host:port), or the list itself: -a seeds=seeds.txt"
 SCOPE_COPY = "scope.cache"
 FOUNDER_WAIT = 10.0  # A node with no seeds may start a moment before the one that has them.
 
 
+class Applicant(Protocol):
+    """What a node's spider says of the crawl that it wants."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def protocol(self) -> str: ...
+    @property
+    def arguments(self) -> str: ...
+    @property
+    def defaults(self) -> Values: ...
+    @property
+    def seeds_under(self) -> Any: ...
+
+
 async def enrol(
-    store: Store, job: Job, plan: Plan, seeds: SeedList | None, values: Values, buckets: int
+    store: Store, job: Job, plan: Applicant, seeds: SeedList | None, values: Values, buckets: int
 ) -> Crawl:
     name = plan.name
     if job.state.crawl_id and (error := elsewhere(job, name, shared=store.shared)):
@@ -85,7 +100,7 @@ def _digest(arguments: str, crawl_id: str) -> str:
     return arguments and hashlib.pbkdf2_hmac("sha256", secret, crawl_id.encode(), 100_000).hex()
 
 
-async def _has_seeds(crawl: Crawl, plan: Plan, seeds: SeedList) -> bool:
+async def _has_seeds(crawl: Crawl, plan: Applicant, seeds: SeedList) -> bool:
     """The node read them with its own STRIP_PARAMETERS, which may not be the crawl's."""
     if seeds.digest == crawl.seed_digest:
         return True

@@ -17,11 +17,6 @@ BUCKETS = 1024
 UNUSED_BITS = 24  # Of a 64-bit draw.
 
 
-def bucket_of(host: str, buckets: int) -> int:
-    """The bucket of a normalised host name."""
-    return xxh64_intdigest(host.encode()) % buckets
-
-
 def assign(
     buckets: int, weights: Mapping[str, float], moves: Mapping[int, str] = MappingProxyType({})
 ) -> list[str]:

@@ -8,7 +8,7 @@ import msgpack
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.membership import NOBODY, Membership
-from distcrawl.tasks import Batcher, Crew
+from distcrawl.core.tasks import Batcher, Crew
 
 NEW_WORK = "work"
 

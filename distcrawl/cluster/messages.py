@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from distcrawl.policy import Policy, Values
+from distcrawl.cluster.config import Policy, Values
 
 EVERY_NODE = ""
 INHERIT = "default"  # As a host's value: the crawl's holds for it again.

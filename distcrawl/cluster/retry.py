@@ -8,8 +8,8 @@ from distcrawl.cluster.ending import total
 from distcrawl.cluster.mail import NEW_WORK, letter, post
 from distcrawl.cluster.membership import owners_in
 from distcrawl.cluster.messages import message
-from distcrawl.job import Job
-from distcrawl.notices import notices
+from distcrawl.core.jobdir import Job
+from distcrawl.core.notices import notices
 from distcrawl.store.values import Counts, Failure
 
 BATCH = 1000

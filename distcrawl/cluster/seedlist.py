@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import xxhash
 
-from distcrawl.compactset import CompactSet
-from distcrawl.notices import notices
+from distcrawl.core.compactset import CompactSet
+from distcrawl.core.notices import notices
 from distcrawl.store.base import Store
 from distcrawl.store.values import CrawlRecord
 

@@ -14,7 +14,7 @@ import msgpack
 from xxhash import xxh3_64_digest
 
 from distcrawl.cluster.seedlist import stored_seeds
-from distcrawl.compactset import CompactSet
+from distcrawl.core.compactset import CompactSet
 from distcrawl.store.base import Store
 from distcrawl.store.values import CrawlRecord
 from distcrawl.web.networks import kind_opened_by

@@ -10,19 +10,19 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from distcrawl.cluster.config import checked, number
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.console.cached import Cached
 from distcrawl.console.commands import COMMANDS, carry_out
-from distcrawl.console.document import document, static
 from distcrawl.console.guard import refusal
 from distcrawl.console.lists import explained, failures_by_reason, hosts_blocked_first, recent
 from distcrawl.console.metrics import CrawlMetrics
 from distcrawl.console.watch import Watch
-from distcrawl.control.urls import typed_url
-from distcrawl.control.why import why
-from distcrawl.errors import CrawlError
-from distcrawl.policy import checked, number
-from distcrawl.report.history import columns
+from distcrawl.core.errors import CrawlError
+from distcrawl.ops.control.urls import typed_url
+from distcrawl.ops.control.why import why
+from distcrawl.ops.report.document import document, static
+from distcrawl.ops.report.history import columns
 from distcrawl.store.base import StoreUnavailable
 
 HOSTS_A_PAGE, MOST_HOSTS_A_PAGE = 50, 1000
@@ -52,9 +52,12 @@ class Api:
         self._failures = Cached(lambda: watch.ask(failures_by_reason))
         self._page = document(
             "distcrawl",
-            static("console.html").replace("<!-- charts -->", static("charts.html")),
-            styles=["base.css", "console.css"],
-            scripts=["chart.js", "tables.js", "controls.js", "console.js"],
+            static("console.html", __package__).replace("<!-- charts -->", static("charts.html")),
+            styles=[static("base.css"), static("console.css", __package__)],
+            scripts=[
+                static("chart.js"),
+                *(static(f"{name}.js", __package__) for name in ("tables", "controls", "console")),
+            ],
         )
 
     def routes(self) -> list[web.RouteDef]:

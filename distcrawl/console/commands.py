@@ -7,10 +7,10 @@ from typing import Any
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.retry import retry_failures
 from distcrawl.console.lists import reason_of
-from distcrawl.control import orders
-from distcrawl.control.orders import Receipt
-from distcrawl.control.urls import typed_url
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
+from distcrawl.ops.control import orders
+from distcrawl.ops.control.orders import Receipt
+from distcrawl.ops.control.urls import typed_url
 
 
 async def _set(crawl: Crawl, values: dict[str, Any], host: str | None = None) -> Receipt:

@@ -8,9 +8,9 @@ import orjson
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.retry import HELD_BACK
-from distcrawl.control.hosts import HostRow, explain_hosts, list_hosts
-from distcrawl.control.urls import url_in
-from distcrawl.report.reasons import kind_of_reason
+from distcrawl.ops.control.hosts import HostRow, explain_hosts, list_hosts
+from distcrawl.ops.control.urls import url_in
+from distcrawl.ops.report.reasons import kind_of_reason
 from distcrawl.store.values import Failure
 
 MOST_REASONS = 100

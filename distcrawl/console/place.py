@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
-from distcrawl.cli.target import Place, existing_job, has_private_redis, open_crawl
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.console.server import serve
 from distcrawl.console.watch import Watch
-from distcrawl.errors import CrawlError
-from distcrawl.report.history import recorded_samples
-from distcrawl.results.export import journals_in
+from distcrawl.core.errors import CrawlError
+from distcrawl.ops.report.history import recorded_samples
+from distcrawl.ops.target import Place, existing_job, has_private_redis, open_crawl
+from distcrawl.store.results.export import journals_in
 
 
 async def serve_place(
@@ -30,7 +30,7 @@ def _open_without_locking(place: Place, name: str | None) -> AbstractAsyncContex
     A console stays for hours, and would keep `distcrawl up` from resuming.
     """
     if isinstance(place, Path) and has_private_redis(job := existing_job(place)):
-        from distcrawl.supervisor.server import redis_answers
+        from distcrawl.ops.launch.supervisor.server import redis_answers
 
         if not redis_answers(job):
             raise CrawlError(

@@ -18,13 +18,13 @@ from scrapy.crawler import Crawler
 
 from distcrawl.cluster.ending import total
 from distcrawl.cluster.status import Status
-from distcrawl.cluster.term import Term
-from distcrawl.errors import CrawlError
-from distcrawl.node import Node
-from distcrawl.report.hostlinks import HostLinks
-from distcrawl.report.sidefiles import HISTORY, HOST_LINKS, append
-from distcrawl.results.journal import Kind
+from distcrawl.core.errors import CrawlError
+from distcrawl.node.hostlinks import HostLinks
+from distcrawl.node.node import Node
+from distcrawl.node.session import Term
+from distcrawl.node.sidefiles import HISTORY, HOST_LINKS, append
 from distcrawl.store.base import StoreUnavailable
+from distcrawl.store.results.journal import Kind
 from distcrawl.store.values import Counts
 
 logger = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ from aiohttp.log import server_logger
 from distcrawl.console.api import Api, errors_as_json
 from distcrawl.console.guard import guard, is_loopback
 from distcrawl.console.watch import Watch
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 
 TOKEN_VARIABLE = "DISTCRAWL_CONSOLE_TOKEN"
 LARGEST_BODY = 16 * 1024 * 1024

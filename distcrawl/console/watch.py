@@ -11,9 +11,9 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
 
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.control.status import crawl_status
-from distcrawl.errors import CrawlError
-from distcrawl.report.history import History, Sample
+from distcrawl.core.errors import CrawlError
+from distcrawl.ops.control.status import crawl_status
+from distcrawl.ops.report.history import History, Sample
 from distcrawl.store.base import StoreUnavailable
 
 INTERVAL = 1.0

@@ -11,8 +11,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from distcrawl.core.tasks import Batcher, Crew
 from distcrawl.store.base import Store
-from distcrawl.tasks import Batcher, Crew
 
 TIME_TO_SEND = 3.0  # For connecting. A turn that takes longer is missed; its connection is kept.
 LOCK_RESOLUTION = 0.002

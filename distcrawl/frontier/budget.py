@@ -8,8 +8,8 @@ One whose URL turns out to be no page is refunded.
 from collections.abc import Sequence
 
 from distcrawl.cluster.crawl import Crawl
+from distcrawl.core.tasks import Batcher, Crew
 from distcrawl.store.values import FETCHED, Ack, Entry, Member
-from distcrawl.tasks import Batcher, Crew
 
 
 class Budget:

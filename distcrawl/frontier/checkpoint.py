@@ -12,8 +12,8 @@ from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.mail import NEW_WORK, Mail
 from distcrawl.frontier.budget import Budget
 from distcrawl.frontier.links import Outbox
-from distcrawl.frontier.notes import by_bucket, note_name
-from distcrawl.results.keeper import Results
+from distcrawl.store.notes import by_bucket, note_name
+from distcrawl.store.results.keeper import Results
 from distcrawl.store.values import Ack, Entry
 
 INTERVAL = 0.1

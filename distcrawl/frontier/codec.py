@@ -11,9 +11,9 @@ from scrapy import Request, Spider
 
 from distcrawl.frontier.packing import pack, unpack
 from distcrawl.frontier.sixbits import squeeze, unsqueeze
-from distcrawl.frontier.targets import network_of_host, queue_of, spelt_network
 from distcrawl.store.values import MAX_DEPTH, MAX_PAYLOAD, MAX_PRIORITY, Entry
 from distcrawl.web.networks import NETWORK, NETWORKS
+from distcrawl.web.targets import network_of_host, queue_of, spelt_network
 
 # The bits of a payload's first byte. With no network, a request in full has no such byte.
 _SCHEMES, _SQUEEZED = {0: "http://", 1: "https://", 4: "gnutella://"}, 2

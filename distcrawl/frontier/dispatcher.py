@@ -14,14 +14,14 @@ from functools import partial
 from math import inf
 
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.download.resolver import Resolver
+from distcrawl.core.tasks import Crew
 from distcrawl.frontier.addresses import Addresses, AddressTurn
 from distcrawl.frontier.agenda import Agenda
 from distcrawl.frontier.budget import Budget
 from distcrawl.frontier.capacity import Capacity
 from distcrawl.frontier.hosts import Host, HostTable
+from distcrawl.frontier.resolver import Resolver
 from distcrawl.frontier.supply import Job, OverBudget, Supply
-from distcrawl.tasks import Crew
 
 LEAST_PREPARING = 256  # Hosts that may wait for DNS or the store at once.
 FRONT = 1_000  # Past so many active hosts, a new one is dormant until the node has room.

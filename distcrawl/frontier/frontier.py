@@ -6,10 +6,11 @@ from collections.abc import Callable, Collection, Mapping
 
 from distcrawl.cluster.mail import NEW_WORK, Mail
 from distcrawl.cluster.membership import Membership
-from distcrawl.equipment import Equipment
+from distcrawl.core.tasks import Crew
 from distcrawl.frontier.budget import Budget
 from distcrawl.frontier.checkpoint import Checkpoint
 from distcrawl.frontier.dispatcher import Dispatcher
+from distcrawl.frontier.equipment import Equipment
 from distcrawl.frontier.hosts import HostTable
 from distcrawl.frontier.ledger import Ledger
 from distcrawl.frontier.lender import Lender
@@ -19,7 +20,6 @@ from distcrawl.frontier.supply import Supply
 from distcrawl.frontier.umpire import Umpire
 from distcrawl.frontier.vetting import Vetting
 from distcrawl.store.values import Claim
-from distcrawl.tasks import Crew
 
 
 class Frontier:

@@ -13,15 +13,15 @@ from math import inf
 
 import msgpack
 
+from distcrawl.cluster.config import Policy
 from distcrawl.cluster.crawl import Crawl
+from distcrawl.core.tasks import Batcher, Crew
 from distcrawl.frontier.dormant import Dormant
 from distcrawl.frontier.links import Outbox
-from distcrawl.frontier.notes import ROBOTS, STATE, by_bucket, note_name
 from distcrawl.frontier.pace import Pace
 from distcrawl.frontier.robotsfiles import RobotsFiles
-from distcrawl.policy import Policy
+from distcrawl.store.notes import ROBOTS, STATE, by_bucket, note_name
 from distcrawl.store.values import Entry
-from distcrawl.tasks import Batcher, Crew
 
 IDLE_HOSTS_KEPT = 2_000
 ROBOTS_BYTES_KEPT = 32 << 20

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from scrapy import Request
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.checkpoint import Checkpoint
 from distcrawl.frontier.codec import Codec
 from distcrawl.frontier.hosts import Host
-from distcrawl.recrawl.visits import Visits
-from distcrawl.results.journal import Journal, Kind
+from distcrawl.frontier.recrawl import Visits
+from distcrawl.store.results.journal import Journal, Kind
 from distcrawl.store.values import Ack, Entry, Outcome
 
 logger = logging.getLogger(__name__)

@@ -15,18 +15,17 @@ from scrapy import Request
 from scrapy.exceptions import DownloadFailedError, IgnoreRequest
 
 from distcrawl.cluster.membership import Membership
-from distcrawl.equipment import Equipment
+from distcrawl.core.tasks import Crew
 from distcrawl.frontier.addresses import Addresses, AddressTurn
 from distcrawl.frontier.dispatcher import Dispatcher
+from distcrawl.frontier.equipment import Equipment
 from distcrawl.frontier.hosts import Host, HostTable
 from distcrawl.frontier.ledger import describe
 from distcrawl.frontier.pace import Pace
-from distcrawl.frontier.robotsdesk import RobotsDesk, robots_request
+from distcrawl.frontier.robotsdesk import RobotsDesk, robots_request, url_for_robots
 from distcrawl.frontier.robotsfiles import Reply, Unreachable
-from distcrawl.frontier.targets import url_for_robots
 from distcrawl.frontier.turn import Turn, TurnMissed
 from distcrawl.frontier.umpire import travel_time
-from distcrawl.tasks import Crew
 
 POLL = 0.005
 LONGEST_POLL = 0.25

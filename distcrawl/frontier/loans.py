@@ -18,14 +18,15 @@ from scrapy.exceptions import DownloadFailedError, IgnoreRequest
 
 from distcrawl.cluster.mail import Mail, letter, post
 from distcrawl.cluster.membership import Membership
-from distcrawl.equipment import Equipment
+from distcrawl.core.tasks import Crew
 from distcrawl.frontier.addresses import TIME_TO_SEND
+from distcrawl.frontier.equipment import Equipment
 from distcrawl.frontier.hosts import Host
 from distcrawl.frontier.lender import Lender
 from distcrawl.frontier.pace import Pace
-from distcrawl.frontier.targets import EXEMPT, queue_of
+from distcrawl.frontier.robotsdesk import EXEMPT
 from distcrawl.frontier.turn import Result, Turn, TurnMissed
-from distcrawl.tasks import Crew
+from distcrawl.web.targets import queue_of
 
 ASK, GRANT, RETURN = "turn?", "turn!", "turn back"
 ASK_AGAIN_AFTER = 1.0

@@ -7,7 +7,10 @@ from typing import Any
 from scrapy import Request
 from scrapy.http.request import NO_CALLBACK
 
+from distcrawl.cluster.config import Policy
 from distcrawl.cluster.mail import Mail
+from distcrawl.core.notices import notices
+from distcrawl.core.tasks import Crew
 from distcrawl.frontier.hosts import Host, HostTable
 from distcrawl.frontier.pace import NOTABLE_WAIT
 from distcrawl.frontier.robotsfiles import (
@@ -19,10 +22,8 @@ from distcrawl.frontier.robotsfiles import (
     Unknown,
     Unreachable,
 )
-from distcrawl.frontier.targets import spelt_network
-from distcrawl.notices import notices
-from distcrawl.tasks import Crew
 from distcrawl.web.robots import Rules
+from distcrawl.web.targets import rooted, spelt_network
 from distcrawl.web.urls import host_of, origin_of
 
 ASK, ANSWER = "robots?", "robots!"
@@ -140,3 +141,12 @@ class RobotsDesk:
         if host and host.robots.awaited == url:
             self._learn(host, url, Hop(*hop))
             self._schedule(host)
+
+
+EXEMPT = "dont_obey_robotstxt"  # Scrapy's key in meta.
+
+
+def url_for_robots(request: Request, policy: Policy) -> str | None:
+    """None if robots.txt has no say in the request."""
+    is_bound = policy.obey_robots and not request.meta.get(EXEMPT)
+    return rooted(request.url) if is_bound else None

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import msgpack
 from cachetools import LRUCache
 
-from distcrawl.frontier.targets import spelt_network
 from distcrawl.web.robots import MAX_BYTES, Rules
+from distcrawl.web.targets import spelt_network
 
 LIFETIME = 86_400.0
 UNREACHABLE_LIFETIME = 600.0

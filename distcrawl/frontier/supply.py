@@ -6,16 +6,15 @@ from typing import NamedTuple
 from scrapy import Request
 
 from distcrawl.cluster.crawl import Crawl
+from distcrawl.core.tasks import Batcher, Crew
 from distcrawl.frontier.budget import Budget
 from distcrawl.frontier.codec import Codec, UnstorableRequest
 from distcrawl.frontier.hosts import Host, HostTable
 from distcrawl.frontier.ledger import Ledger
-from distcrawl.frontier.robotsdesk import RobotsDesk, robots_request
+from distcrawl.frontier.robotsdesk import RobotsDesk, robots_request, url_for_robots
 from distcrawl.frontier.robotsfiles import Unreachable
-from distcrawl.frontier.targets import url_for_robots
 from distcrawl.frontier.vetting import Verdict, Vetting
 from distcrawl.store.values import Entry, Outcome, Taken
-from distcrawl.tasks import Batcher, Crew
 
 READ_AHEAD = 8192  # Leases in memory, shared out among the hosts.
 MOST_READ_AHEAD_PER_HOST = 32

@@ -9,6 +9,7 @@ from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 
 from distcrawl.cluster.crawl import Crawl
+from distcrawl.cluster.nodeconfig import Options
 from distcrawl.frontier.addresses import AddressTurn
 from distcrawl.frontier.checkpoint import Checkpoint
 from distcrawl.frontier.codec import Codec, UnstorableRequest
@@ -19,7 +20,6 @@ from distcrawl.frontier.robotsdesk import RobotsDesk
 from distcrawl.frontier.robotsfiles import Reply
 from distcrawl.frontier.supply import Job
 from distcrawl.frontier.turn import Skipped, Turn, TurnMissed, Turns
-from distcrawl.options import Options
 from distcrawl.store.values import FETCHED, Entry, Outcome
 
 LONGEST_TRAVEL = 0.05

@@ -9,13 +9,13 @@ from scrapy.exceptions import CannotResolveHostError
 
 from distcrawl.cluster.messages import message
 from distcrawl.cluster.retry import HELD_BACK
-from distcrawl.equipment import Equipment
+from distcrawl.core.notices import notices
+from distcrawl.frontier.equipment import Equipment
 from distcrawl.frontier.hosts import Host, Place
 from distcrawl.frontier.suspects import DEATHS_TO_SET_ASIDE
-from distcrawl.frontier.targets import rooted
-from distcrawl.notices import notices
 from distcrawl.store.values import Entry, Outcome
 from distcrawl.web.networks import NETWORK, PUBLIC, kind_of_address
+from distcrawl.web.targets import rooted
 from distcrawl.web.urls import host_of
 
 MOST_TRAP_NOTICES = 10

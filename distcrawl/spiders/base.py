@@ -10,13 +10,13 @@ from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from distcrawl.errors import CrawlError
+from distcrawl.cluster.config import ARGUMENTS, parse_values
+from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.codec import link_request
-from distcrawl.node import Node
-from distcrawl.plan import Plan
-from distcrawl.policy import ARGUMENTS, parse_values
-from distcrawl.recrawl.revisit import revisit_of
-from distcrawl.spiders.inorder import handle_output_in_order
+from distcrawl.frontier.hooks import Plan
+from distcrawl.frontier.revisit import revisit_of
+from distcrawl.node.inorder import handle_output_in_order
+from distcrawl.node.node import Node
 from distcrawl.spiders.linkmemory import LinkMemory
 from distcrawl.store.values import MAX_DEPTH
 from distcrawl.web.networks import PUBLIC

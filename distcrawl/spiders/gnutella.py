@@ -9,20 +9,20 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from distcrawl import __version__
+from distcrawl.cluster.config import ARGUMENTS, GNUTELLA_ARGUMENTS
+from distcrawl.core.notices import notices
 from distcrawl.frontier.codec import UnstorableRequest, link_request
-from distcrawl.frontier.targets import spelt_network
-from distcrawl.gnutella import PROTOCOL
-from distcrawl.gnutella.addresses import PEERS, url_of
-from distcrawl.gnutella.handler import PeerResponse
-from distcrawl.gnutella.revisits import Revisits
-from distcrawl.gnutella.visit import Peer
-from distcrawl.notices import notices
-from distcrawl.plan import Plan
-from distcrawl.policy import ARGUMENTS, GNUTELLA_ARGUMENTS
+from distcrawl.frontier.hooks import Plan
+from distcrawl.node.download.gnutella import PeerResponse
+from distcrawl.node.revisits import Revisits
 from distcrawl.spiders.base import LinkSpider
 from distcrawl.store.values import Entry
+from distcrawl.web.gnutella import PROTOCOL
+from distcrawl.web.gnutella.addresses import PEERS, url_of
+from distcrawl.web.gnutella.visit import Peer
 from distcrawl.web.networks import PUBLIC
 from distcrawl.web.seeds import read_list
+from distcrawl.web.targets import spelt_network
 
 OVERRIDDEN = "overridden"  # In meta: DNS_OVERRIDES gave the address, so the peer counts as public.
 DEFAULTS = {
@@ -47,7 +47,7 @@ _FOR_HTTP = (
     "scrapy.downloadermiddlewares.httpcache.HttpCacheMiddleware",
 )
 _COMPONENTS: dict[str, dict[str, Any]] = {
-    "DOWNLOAD_HANDLERS": {PROTOCOL: "distcrawl.gnutella.handler.GnutellaHandler"},
+    "DOWNLOAD_HANDLERS": {PROTOCOL: "distcrawl.node.download.gnutella.GnutellaHandler"},
     "DOWNLOADER_MIDDLEWARES": {
         "middlewares.gnutella.VisitMiddleware": 600,
         **dict.fromkeys(_FOR_HTTP),

@@ -9,9 +9,9 @@ import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from distcrawl.errors import CrawlError
-from distcrawl.frontier.targets import spelt_network
+from distcrawl.core.errors import CrawlError
 from distcrawl.web.networks import NETWORKS
+from distcrawl.web.targets import spelt_network
 
 _SCHEMA = """
     PRAGMA journal_mode = WAL;

@@ -10,12 +10,18 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import StopDownload
 from scrapy.http import Headers, Response
 
+from distcrawl.cluster.config import Policy, parse_values
+from distcrawl.core.notices import notices
 from distcrawl.frontier.codec import link_request
-from distcrawl.neardup.record import PageRecord
-from distcrawl.notices import notices
-from distcrawl.plan import Plan
-from distcrawl.policy import Policy, parse_values
-from distcrawl.recrawl.revisit import FETCHED_VERSION, SITEMAP, is_unchanged, revisit_of, version_of
+from distcrawl.frontier.hooks import Plan
+from distcrawl.frontier.revisit import (
+    FETCHED_VERSION,
+    SITEMAP,
+    is_unchanged,
+    revisit_of,
+    version_of,
+)
+from distcrawl.node.record import PageRecord
 from distcrawl.spiders.base import LinkSpider
 from distcrawl.spiders.files import file_fields, is_wanted, read_file
 from distcrawl.spiders.sitemaps import Sitemaps, is_sitemap, may_be_sitemap

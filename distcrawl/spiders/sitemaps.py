@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from scrapy import Request
 from scrapy.http import Response
 
-from distcrawl.equipment import Equipment
 from distcrawl.frontier.codec import link_request
+from distcrawl.frontier.equipment import Equipment
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.sitemaps import MAX_BYTES, looks_like_sitemap, read_sitemap
 

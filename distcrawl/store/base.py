@@ -11,7 +11,7 @@ A component should ask for the narrowest interface that serves it; `Store` joins
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Protocol
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.values import (
     Ack,
     BucketDump,

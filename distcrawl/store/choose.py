@@ -6,9 +6,8 @@ from typing import Any
 from scrapy.settings import BaseSettings
 from scrapy_redis.connection import SETTINGS_PARAMS_MAP
 
-from distcrawl.mesh import receipts
 from distcrawl.store.base import Store
-from distcrawl.store.redis import RedisStore
+from distcrawl.store.redis import RedisStore, fetchlog
 from distcrawl.store.sqlite import SqliteStore
 
 
@@ -21,8 +20,8 @@ def uses_redis(settings: BaseSettings) -> bool:
 def choose_store(settings: BaseSettings, embedded: Path, crawl: str) -> Store:
     if not uses_redis(settings):
         return SqliteStore(embedded, crawl)
-    if settings.getbool(receipts.SETTING):
-        return receipts.ReceiptStore(settings["REDIS_URL"], crawl)
+    if settings.getbool(fetchlog.SETTING):
+        return fetchlog.ReceiptStore(settings["REDIS_URL"], crawl)
     params: dict[str, Any] = settings.getdict("REDIS_PARAMS")
     params |= {key: settings[name] for name, key in SETTINGS_PARAMS_MAP.items() if settings[name]}
     return RedisStore(params.pop("url", None), crawl, params)

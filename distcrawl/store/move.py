@@ -7,7 +7,7 @@ only read, so a copy that was cut short can be made again.
 import secrets
 import tempfile
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import Store
 from distcrawl.store.values import Counts, CrawlRecord, Member
 

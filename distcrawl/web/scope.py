@@ -1,7 +1,7 @@
 """Which URLs belong to a crawl, as judged from its seeds."""
 
-from distcrawl.compactset import CompactSet
-from distcrawl.errors import CrawlError
+from distcrawl.core.compactset import CompactSet
+from distcrawl.core.errors import CrawlError
 from distcrawl.web.urls import host_of, target_of
 
 SCOPES = ("host", "path", "domain", "server", "any")

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from w3lib.encoding import html_encoding
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.web.typed_urls import typed_url
 from distcrawl.web.urls import Normaliser
 

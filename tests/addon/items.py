@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from distcrawl.results.export import Selection, journals_in
-from distcrawl.results.journal import Kind
+from distcrawl.store.results.export import Selection, journals_in
+from distcrawl.store.results.journal import Kind
 
 
 def items(*nodes, kind=Kind.PAGE):

@@ -1,7 +1,7 @@
 import pytest
 
-from distcrawl.errors import CrawlError
-from distcrawl.guest.client import Client
+from distcrawl.core.errors import CrawlError
+from distcrawl.node.redisclient import Client
 from tests.servers import SentinelGroup, free_port
 
 

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 import redis
 
-from distcrawl.cluster.hashing import bucket_of
 from distcrawl.frontier.packing import pack
+from distcrawl.store.notes import bucket_of
 from tests.addon.items import items
 from tests.nodes import distcrawl
 from tests.sites import Answer, page

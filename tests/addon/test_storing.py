@@ -24,7 +24,7 @@ from w3lib.html import remove_tags
 
 from distcrawl.frontier.codec import Codec, Fingerprinter, UnstorableRequest
 from distcrawl.frontier.packing import pack, unpack
-from distcrawl.frontier.targets import queue_of, rooted
+from distcrawl.web.targets import queue_of, rooted
 
 
 class Product(scrapy.Item):

@@ -6,8 +6,9 @@ from functools import partial
 
 import pytest
 
-from distcrawl.cluster.hashing import BUCKETS, assign, bucket_of
-from distcrawl.job import Job
+from distcrawl.cluster.hashing import BUCKETS, assign
+from distcrawl.core.jobdir import Job
+from distcrawl.store.notes import bucket_of
 from tests.nodes import environment, export, exported_urls
 from tests.servers import wait_until
 from tests.sites import Answer, gaps, page, redirect

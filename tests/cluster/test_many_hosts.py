@@ -3,13 +3,12 @@
 import pytest
 import xxhash
 
+from distcrawl.cluster.config import Policy
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.hashing import bucket_of
 from distcrawl.cluster.portion import HOSTS_AT_ONCE
 from distcrawl.cluster.seedlist import pack_seeds, unpack_seeds
 from distcrawl.cluster.survey import Survey
-from distcrawl.frontier.notes import by_bucket
-from distcrawl.policy import Policy
+from distcrawl.store.notes import bucket_of, by_bucket
 from distcrawl.store.sqlite import SqliteStore, database
 from distcrawl.store.values import CrawlRecord
 from tests.store.samples import entry

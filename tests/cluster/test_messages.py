@@ -1,5 +1,5 @@
+from distcrawl.cluster.config import Policy
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.policy import Policy
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.values import CrawlRecord
 

@@ -9,11 +9,11 @@ from unittest.mock import patch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from distcrawl.cluster.config import Policy
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
 from distcrawl.cluster.membership import Membership, StoreClock
 from distcrawl.cluster.ownership import Ownership
-from distcrawl.policy import Policy
 from distcrawl.store.base import LeaseLost
 from distcrawl.store.sqlite import SqliteStore
 from distcrawl.store.values import Ack, CrawlRecord, Entry, Outcome

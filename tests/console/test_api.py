@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from distcrawl.console.commands import COMMANDS
 from distcrawl.console.metrics import OF_CRAWL, OF_NODE
 from distcrawl.console.server import serve as serve_console
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from tests.console.consoles import DISTCRAWL, Console, endless
 from tests.neardup.articles import article
 from tests.nodes import ROOT, Nodes, distcrawl, environment

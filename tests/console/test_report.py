@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
 from distcrawl.cli import report as cli
-from distcrawl.errors import CrawlError
-from distcrawl.report.history import MOST_SAMPLES, History, Sample, columns, recorded_samples
-from distcrawl.report.hostlinks import HostLinks
-from distcrawl.report.reasons import kind_of_reason
-from distcrawl.report.sidefiles import HISTORY, HOST_LINKS, append
-from distcrawl.results.journal import Journal, Kind
+from distcrawl.core.errors import CrawlError
+from distcrawl.node.hostlinks import HostLinks
+from distcrawl.node.sidefiles import HISTORY, HOST_LINKS, append
+from distcrawl.ops.report.history import MOST_SAMPLES, History, Sample, columns, recorded_samples
+from distcrawl.ops.report.reasons import kind_of_reason
+from distcrawl.store.results.journal import Journal, Kind
 from tests.neardup.articles import article
 from tests.nodes import Nodes, distcrawl
 from tests.sites import Site, page

@@ -7,9 +7,9 @@ import os
 import signal
 from pathlib import Path
 
-from distcrawl.results.appendfile import AppendFile
-from distcrawl.results.keeper import Results
 from distcrawl.store.redis import RedisStore
+from distcrawl.store.results.appendfile import AppendFile
+from distcrawl.store.results.keeper import Results
 from distcrawl.store.sqlite import SqliteStore
 
 STEPS = (

@@ -9,7 +9,7 @@ from scrapy.core.downloader.middleware import DownloaderMiddlewareManager
 from scrapy.http import Response
 from twisted.internet.defer import succeed
 
-from distcrawl.download.chain import Chain
+from distcrawl.node.download.chain import Chain
 
 pytestmark = pytest.mark.filterwarnings("ignore::scrapy.exceptions.ScrapyDeprecationWarning")
 

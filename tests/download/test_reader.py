@@ -1,7 +1,7 @@
 import pytest
 from scrapy.exceptions import DownloadFailedError, ResponseDataLossError
 
-from distcrawl.download.reader import LONGEST_HEAD, ResponseReader
+from distcrawl.web.http import LONGEST_HEAD, ResponseReader
 
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKS = b"Transfer-Encoding: chunked\r\n\r\n2\r\nhe\r\n3;x=y\r\nllo\r\n0\r\n"

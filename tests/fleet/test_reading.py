@@ -2,10 +2,10 @@
 
 import pytest
 
-from distcrawl.errors import CrawlError
-from distcrawl.fleet.hosting import STARTED
-from distcrawl.fleet.pool import JobExit
-from distcrawl.fleet.scrapyd import read_targets
+from distcrawl.core.errors import CrawlError
+from distcrawl.node.scrapyd import STARTED
+from distcrawl.ops.launch.fleet.pool import JobExit
+from distcrawl.ops.launch.fleet.scrapyd import read_targets
 
 STOPPED = "Stopped after 1.0 s.\nResults: distcrawl export '/my job' > pages.jsonl\n"
 

@@ -13,9 +13,9 @@ import traceback
 import msgpack
 import orjson
 
-from distcrawl.demo.gnutella import wire
-from distcrawl.download.reader import ResponseReader
-from distcrawl.gnutella.addresses import read_address
+from distcrawl.cli.demo.gnutella import wire
+from distcrawl.web.gnutella.addresses import read_address
+from distcrawl.web.http import ResponseReader
 from tests.gnutella.reading import browse, recordings, shake
 
 TOKENS = (

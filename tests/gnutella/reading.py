@@ -4,9 +4,9 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from distcrawl.gnutella import ProtocolError
-from distcrawl.gnutella.browse import BrowseReader
-from distcrawl.gnutella.handshake import HandshakeReader
+from distcrawl.web.gnutella import ProtocolError
+from distcrawl.web.gnutella.browse import BrowseReader
+from distcrawl.web.gnutella.handshake import HandshakeReader
 
 RECORDINGS = Path(__file__).parent / "recordings"
 

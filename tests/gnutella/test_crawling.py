@@ -13,11 +13,11 @@ import time
 import pyarrow.parquet
 import pytest
 
-from distcrawl.demo.gnutella import wire
-from distcrawl.demo.gnutella.simulation import Simulation
-from distcrawl.demo.gnutella.stage import Stage
-from distcrawl.download.resolver import Resolver
-from distcrawl.gnutella.browse import PACKETS
+from distcrawl.cli.demo.gnutella import wire
+from distcrawl.cli.demo.gnutella.simulation import Simulation
+from distcrawl.cli.demo.gnutella.stage import Stage
+from distcrawl.frontier.resolver import Resolver
+from distcrawl.web.gnutella.browse import PACKETS
 from tests.gnutella.crawls import differences, start, true_status
 from tests.gnutella.reading import by_name, recordings
 from tests.nodes import distcrawl, export

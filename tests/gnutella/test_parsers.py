@@ -7,15 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from distcrawl.demo.gnutella import wire
-from distcrawl.download.reader import ResponseReader
-from distcrawl.gnutella import browse as browsing
-from distcrawl.gnutella.addresses import read_address
-from distcrawl.gnutella.ggep import undo_cobs
-from distcrawl.gnutella.handshake import LONGEST_ANSWER, HandshakeReader
-from distcrawl.gnutella.hits import HEADER, RESULT_START, read_hit, take_message
-from distcrawl.gnutella.text import file_name
-from distcrawl.gnutella.visit import peer_from
+from distcrawl.cli.demo.gnutella import wire
+from distcrawl.web.gnutella import browse as browsing
+from distcrawl.web.gnutella.addresses import read_address
+from distcrawl.web.gnutella.ggep import undo_cobs
+from distcrawl.web.gnutella.handshake import LONGEST_ANSWER, HandshakeReader
+from distcrawl.web.gnutella.hits import HEADER, RESULT_START, read_hit, take_message
+from distcrawl.web.gnutella.text import file_name
+from distcrawl.web.gnutella.visit import peer_from
+from distcrawl.web.http import ResponseReader
 from tests.gnutella import fuzz
 from tests.gnutella.reading import browse, by_name, recordings, shake
 

@@ -6,10 +6,10 @@ from xml.etree import ElementTree
 import pytest
 from selectolax.lexbor import LexborHTMLParser
 
-from distcrawl.gnutella.addresses import url_of
-from distcrawl.gnutella.visit import Status, peer_without_answer
-from distcrawl.report.hostlinks import hosts_graphml
-from distcrawl.results.journal import Journal, Kind
+from distcrawl.ops.report.graphs import hosts_graphml
+from distcrawl.store.results.journal import Journal, Kind
+from distcrawl.web.gnutella.addresses import url_of
+from distcrawl.web.gnutella.visit import Status, peer_without_answer
 from tests.gnutella.crawls import GRAPHML, exported_graph
 from tests.nodes import distcrawl
 

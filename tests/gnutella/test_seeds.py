@@ -1,11 +1,11 @@
 import pytest
 from scrapy import Request, Spider
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.codec import Codec, Fingerprinter, link_request
-from distcrawl.gnutella.addresses import PEERS
-from distcrawl.gnutella.revisits import Revisits
-from distcrawl.gnutella.visit import STEP, Step
+from distcrawl.node.revisits import Revisits
+from distcrawl.web.gnutella.addresses import PEERS
+from distcrawl.web.gnutella.visit import STEP, Step
 from distcrawl.web.seeds import read_list
 
 URLS = ["gnutella://192.0.2.1:6346/", "gnutella://[2001:db8::1]:80/", "gnutella://peer.test:1/"]

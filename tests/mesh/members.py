@@ -8,12 +8,12 @@ import signal
 import time
 from contextlib import suppress
 
-from distcrawl.job import Job
-from distcrawl.mesh.connections import store_url
-from distcrawl.mesh.folder import NodeFolder
-from distcrawl.mesh.layout import plan_layout
-from distcrawl.mesh.member import MeshMember, StartOptions
-from distcrawl.mesh.registry import State
+from distcrawl.core.jobdir import Job
+from distcrawl.ops.launch.mesh.connections import store_url
+from distcrawl.ops.launch.mesh.folder import NodeFolder
+from distcrawl.ops.launch.mesh.layout import plan_layout
+from distcrawl.ops.launch.mesh.member import MeshMember, StartOptions
+from distcrawl.ops.launch.mesh.registry import State
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.values import Entry

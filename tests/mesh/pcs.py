@@ -10,11 +10,11 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from distcrawl.job import Job
-from distcrawl.mesh.connections import Address
-from distcrawl.mesh.folder import NodeFolder
-from distcrawl.mesh.layout import View
-from distcrawl.mesh.member import SAFE
+from distcrawl.core.jobdir import Job
+from distcrawl.ops.launch.mesh.connections import Address
+from distcrawl.ops.launch.mesh.folder import NodeFolder
+from distcrawl.ops.launch.mesh.layout import View
+from distcrawl.ops.launch.mesh.member import SAFE
 from tests.nodes import environment, flags
 
 SECRET = 'a s3cret: with/odd@"signs" é'

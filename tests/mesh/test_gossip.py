@@ -3,7 +3,7 @@
 import json
 import time
 
-from distcrawl.mesh.servers import gossip_pem
+from distcrawl.ops.launch.mesh.servers import gossip_pem
 from tests.mesh.pcs import SECRET, Pcs, client, eventually, view_from
 from tests.sites import page
 

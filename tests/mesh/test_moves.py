@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from distcrawl.errors import CrawlError
-from distcrawl.mesh import member, migration
-from distcrawl.mesh.migration import CoordinatorSession, ReconcileAborted
-from distcrawl.mesh.registry import REGISTRY_SLOT
-from distcrawl.mesh.runner import MeshRunner
+from distcrawl.core.errors import CrawlError
+from distcrawl.ops.launch.mesh import member, migration
+from distcrawl.ops.launch.mesh.migration import CoordinatorSession, ReconcileAborted
+from distcrawl.ops.launch.mesh.registry import REGISTRY_SLOT
+from distcrawl.ops.launch.mesh.runner import MeshRunner
 from distcrawl.store.values import CrawlRecord
 from tests.mesh.members import BUCKETS, Members, soon
 from tests.mesh.pcs import SECRET

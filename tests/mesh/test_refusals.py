@@ -8,10 +8,10 @@ from functools import partial
 
 import pytest
 
-from distcrawl.errors import CrawlError
-from distcrawl.mesh import member
-from distcrawl.mesh.connections import Address, parse_address
-from distcrawl.mesh.runner import MeshRunner
+from distcrawl.core.errors import CrawlError
+from distcrawl.ops.launch.mesh import member
+from distcrawl.ops.launch.mesh.connections import Address, parse_address
+from distcrawl.ops.launch.mesh.runner import MeshRunner
 from tests.mesh.pcs import SECRET, Pcs, loopback_addresses
 from tests.sites import page
 

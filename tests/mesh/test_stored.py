@@ -2,12 +2,18 @@
 
 from hashlib import sha256
 
-from distcrawl.job import Job
-from distcrawl.mesh.connections import Address
-from distcrawl.mesh.folder import NodeFolder, NodeIdentity
-from distcrawl.mesh.receipts import log_partition_of
-from distcrawl.mesh.registry import ClusterConfig, Machine, Registry, State, parse_registry
-from distcrawl.mesh.servers import gossip_pem
+from distcrawl.core.jobdir import Job
+from distcrawl.ops.launch.mesh.connections import Address
+from distcrawl.ops.launch.mesh.folder import NodeFolder, NodeIdentity
+from distcrawl.ops.launch.mesh.registry import (
+    ClusterConfig,
+    Machine,
+    Registry,
+    State,
+    parse_registry,
+)
+from distcrawl.ops.launch.mesh.servers import gossip_pem
+from distcrawl.store.redis.fetchlog import log_partition_of
 
 KEY = b"distcrawl:{nodes}:roll"
 

@@ -2,8 +2,8 @@
 
 import random
 
-from distcrawl.demo.generated import corpus
-from distcrawl.neardup.sources import Document, DocumentReader
+from distcrawl.cli.demo.generated import corpus
+from distcrawl.ops.dedup.sources import Document, DocumentReader
 
 
 def article(seed, paragraphs=8, language="en"):

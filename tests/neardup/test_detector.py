@@ -2,8 +2,8 @@ import textwrap
 
 import pytest
 
-from distcrawl.neardup import ALGORITHMS
-from distcrawl.neardup.detector import Detector
+from distcrawl.web.neardup import ALGORITHMS
+from distcrawl.web.neardup.detector import Detector
 from tests.neardup.articles import article, portray
 
 

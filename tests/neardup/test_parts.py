@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from distcrawl.neardup.bloom import feature_strings
-from distcrawl.neardup.clauses import split_clauses, terms
-from distcrawl.neardup.detector import Detector
-from distcrawl.neardup.filters import BloomFilter, hashed
-from distcrawl.neardup.keywords import DocumentFrequencies
-from distcrawl.neardup.template import Templates
+from distcrawl.web.neardup.bloom import feature_strings
+from distcrawl.web.neardup.clauses import split_clauses, terms
+from distcrawl.web.neardup.detector import Detector
+from distcrawl.web.neardup.filters import BloomFilter, hashed
+from distcrawl.web.neardup.keywords import DocumentFrequencies
+from distcrawl.web.neardup.template import Templates
 from tests.neardup.articles import portray
 
 

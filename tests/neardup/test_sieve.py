@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from distcrawl.neardup.detector import Detector
-from distcrawl.neardup.sieve import Case, page_key, sift
+from distcrawl.store.duplicates import Case, page_key, sift
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.sqlite import SqliteStore
+from distcrawl.web.neardup.detector import Detector
 from tests.neardup.articles import article, portray
 from tests.store.samples import entry
 

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from distcrawl.errors import CrawlError
-from distcrawl.job import Job
-from distcrawl.results.appendfile import AppendFile
-from distcrawl.results.journal import Journal, Kind
-from distcrawl.results.loops import urls_in_loops
+from distcrawl.core.errors import CrawlError
+from distcrawl.core.jobdir import Job
+from distcrawl.store.results.appendfile import AppendFile
+from distcrawl.store.results.journal import Journal, Kind
+from distcrawl.store.results.loops import urls_in_loops
 from tests.nodes import distcrawl, export
 
 

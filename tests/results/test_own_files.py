@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from distcrawl.errors import CrawlError
-from distcrawl.results.ownfiles import refuse_to_overwrite
+from distcrawl.core.errors import CrawlError
+from distcrawl.store.results.ownfiles import refuse_to_overwrite
 from tests.nodes import distcrawl
 from tests.servers import wait_until
 from tests.sites import page

@@ -7,11 +7,11 @@ from pathlib import Path
 import pyarrow.parquet
 import pytest
 
-from distcrawl.errors import CrawlError
-from distcrawl.job import Job
-from distcrawl.results import tables
-from distcrawl.results.formats import choose_writer
-from distcrawl.results.journal import Journal, Kind
+from distcrawl.core.errors import CrawlError
+from distcrawl.core.jobdir import Job
+from distcrawl.store.results import tables
+from distcrawl.store.results.formats import choose_writer
+from distcrawl.store.results.journal import Journal, Kind
 from tests.nodes import distcrawl
 
 ITEMS = [

@@ -12,8 +12,8 @@ from scrapy.http import Response
 from warcio.archiveiterator import ArchiveIterator
 from warcio.statusandheaders import StatusAndHeaders
 
-from distcrawl.results.archive import Archive
-from distcrawl.results.warcrecords import Exchange
+from distcrawl.store.results.archive import Archive
+from distcrawl.store.results.warcrecords import Exchange
 from tests.nodes import environment, exported_urls
 from tests.sites import Answer, page, redirect
 

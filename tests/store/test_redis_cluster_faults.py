@@ -6,7 +6,7 @@ import secrets
 
 import pytest
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import LeaseLost, StoreUnavailable
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.client import Replicas

@@ -3,7 +3,7 @@ import traceback
 import pytest
 import trustme
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import FORMAT, StoreUnavailable
 from distcrawl.store.redis import RedisStore
 from tests.servers import RedisServer, free_port

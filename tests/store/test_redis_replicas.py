@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import LeaseLost, StoreUnavailable
 from distcrawl.store.redis import RedisStore
 from tests.servers import RedisServer, SentinelGroup, free_port, has_replicated, wait_until

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import FORMAT, StoreUnavailable
 from distcrawl.store.sqlite import SqliteStore, database
 from tests.store.samples import (

@@ -10,11 +10,11 @@ import msgpack
 
 from distcrawl.cluster.messages import Orders, message
 from distcrawl.cluster.status import Status
+from distcrawl.core.jobdir import Job, JobState
 from distcrawl.frontier.hosts import Host, HostTable
-from distcrawl.frontier.notes import note_name
 from distcrawl.frontier.pace import Pace
 from distcrawl.frontier.robotsfiles import Hop, Reply, RobotsFiles
-from distcrawl.job import Job, JobState
+from distcrawl.store.notes import note_name
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.keys import key_groups
 from distcrawl.store.sqlite import SqliteStore

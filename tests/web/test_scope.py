@@ -1,6 +1,6 @@
 import pytest
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.web.scope import SCOPES, Scope
 
 

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.web.seeds import MAX_WARNINGS, read_seeds
 from distcrawl.web.urls import Normaliser
 

@@ -6,7 +6,7 @@ from collections import deque
 
 import pytest
 
-from distcrawl.policy import Policy
+from distcrawl.cluster.config import Policy
 from distcrawl.web.traps import Traps
 
 ENDLESS = 12_000

@@ -1,25 +1,22 @@
 """`scrapy crawl`, with one clear line and a non-zero exit for a job that could not be done."""
 
 import argparse
-import difflib
 import logging
 
 from scrapy import signals
 from scrapy.commands import crawl
 from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
-from scrapy.settings import BaseSettings
 from scrapy.utils.defer import deferred_from_coro
 from twisted.python.failure import Failure
 
-from distcrawl.cli.settingscheck import check_settings
-from distcrawl.cli.summary import last_lines, verdict, without_secrets
-from distcrawl.cli.terminal import terminal
-from distcrawl.errors import CrawlError
-from distcrawl.fleet.hosting import is_hosted, settle_in
-from distcrawl.garbage import Collector
-from distcrawl.node import Node
-from distcrawl.notices import notices
+from distcrawl.core.errors import CrawlError
+from distcrawl.node.garbage import Collector
+from distcrawl.node.node import Node
+from distcrawl.node.scrapyd import is_hosted, settle_in
+from distcrawl.node.settingscheck import check_settings, warn_of_misspelt_settings
+from distcrawl.node.summary import last_lines, verdict, without_secrets
+from distcrawl.node.terminal import terminal
 
 
 class Command(crawl.Command):
@@ -77,10 +74,3 @@ def _hide_aftermath_of_a_false_start(crawler: Crawler) -> None:
 
     for name in ("scrapy.core.engine", "scrapy.utils.signal"):
         logging.getLogger(name).addFilter(is_news)
-
-
-def warn_of_misspelt_settings(settings: BaseSettings, known: list[str]) -> None:
-    for name in set(settings).difference(known):
-        if not name.startswith("REDIS_"):
-            for close in difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.85):
-                notices.warning(f"distcrawl has no setting {name}. Did you mean {close}?")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from redis.exceptions import AuthenticationError, NoScriptError, RedisError, ResponseError
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import LeaseLost, StoreUnavailable
 from distcrawl.store.redis.connection import (
     RedisConnection,

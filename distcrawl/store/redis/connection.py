@@ -10,7 +10,7 @@ from redis.asyncio.connection import Connection
 from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.exceptions import ReadOnlyError, ResponseError
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.redis.endpoint import Endpoint
 from distcrawl.store.redis.scripts import Command

@@ -19,7 +19,7 @@ from redis.asyncio.connection import (
 )
 from redis.exceptions import RedisError
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 
 Address = tuple[str, int]
 

@@ -7,7 +7,7 @@ from redis.exceptions import (
     ResponseError,
 )
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import LeaseLost, StoreUnavailable
 
 _STUCK = "is stuck in moving a slot. Finish the move, as with redis-cli --cluster fix"

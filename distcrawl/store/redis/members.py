@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import INBOX_SIZE, LeaseLost, MemberStore, NodeReplaced, StoreUnavailable
 from distcrawl.store.redis.base import RedisBase
 from distcrawl.store.redis.connection import paired

@@ -10,7 +10,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import FORMAT, MESSAGE_BATCH, Store, StoreUnavailable
 from distcrawl.store.redis.client import RedisClient
 from distcrawl.store.redis.cluster import ClusterClient

@@ -16,7 +16,7 @@ from typing import Any
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS as SLOTS
 from redis.exceptions import RedisError
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.redis.client import CONFIRM_EVERY, RedisClient
 from distcrawl.store.redis.connection import RedisConnection, require_fit_server

@@ -15,7 +15,7 @@ from pathlib import Path
 from sqlite3 import Cursor
 from typing import Any, Literal, TypeVar
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import FORMAT, StoreUnavailable
 
 BUSY_SECONDS = 5.0

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from sqlite3 import Cursor
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import INBOX_SIZE, CrawlGone, LeaseLost, MemberStore, NodeReplaced
 from distcrawl.store.sqlite.database import Database, add_to_counter, log_length, read_counter
 from distcrawl.store.sqlite.locks import drop_ended_locks, quota_used

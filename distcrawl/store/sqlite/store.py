@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from sqlite3 import Cursor
 
-from distcrawl.errors import CrawlError
+from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import MESSAGE_BATCH, CrawlGone, Store
 from distcrawl.store.sqlite.database import Database, log_length, read_counter, write_counter
 from distcrawl.store.sqlite.index import SqliteIndex

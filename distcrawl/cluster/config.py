@@ -1,0 +1,219 @@
+"""The values that belong to a crawl and not to a node: scope, limits, politeness, and whatever
+decides a record. They are stored, so none may be a secret."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from ipaddress import ip_address
+from typing import Any, Self
+
+from distcrawl import settings
+from distcrawl.core.errors import CrawlError
+from distcrawl.store.values import MAX_DEPTH
+from distcrawl.web.neardup import ALGORITHMS, DEFAULT_ALGORITHM
+from distcrawl.web.robots import PRODUCT_TOKEN
+from distcrawl.web.scope import SCOPES
+from distcrawl.web.traps import TrapLimits
+from distcrawl.web.urls import Normaliser
+
+Values = Mapping[str, Any]  # By the names that users type.
+Parser = Callable[[Any], Any]
+
+LARGEST = 10**15
+LONGEST_SHOWN = 200
+WEB = "web"  # The protocol of a crawl that names no other.
+
+
+def number(kind: type[int] | type[float], least: float, most: float = math.inf) -> Parser:
+    def parse(value: Any) -> float:
+        try:
+            if least <= (parsed := kind(value)) <= min(most, LARGEST):
+                return parsed
+        except (TypeError, ValueError, OverflowError):
+            pass
+        bounds = f"from {least:g} to {most:g}" if most < math.inf else f"of {least:g} or more"
+        raise ValueError(f"give a {'whole ' if kind is int else ''}number {bounds}")
+
+    return parse
+
+
+def switch(value: Any) -> bool:
+    if (word := str(value).lower()) not in ("1", "true", "0", "false"):
+        raise ValueError("give True or False")
+    return word in ("1", "true")
+
+
+def _optional(parse: Parser) -> Parser:
+    return lambda value: None if value in (None, "", "none", "None") else parse(value)
+
+
+def _scope(value: Any) -> str:
+    if value not in SCOPES:
+        raise ValueError(f"choose one of {', '.join(SCOPES)}")
+    return str(value)
+
+
+def _algorithm(value: Any) -> str:
+    if value not in ALGORITHMS:
+        raise ValueError(f"choose one of {', '.join(ALGORITHMS)}")
+    return str(value)
+
+
+def _pattern(value: Any) -> str:
+    try:
+        return re.compile(str(value).encode().decode()).pattern
+    except (re.error, UnicodeError, OverflowError) as error:
+        raise ValueError(f"give a regular expression ({error})") from None
+
+
+def _words(value: Any) -> list[str]:
+    words = value.split(",") if isinstance(value, str) else value or ()
+    return [word for word in (str(each).strip() for each in words) if word not in ("", "none")]
+
+
+def _line(value: Any) -> str:
+    if not (text := value.decode() if isinstance(value, bytes) else str(value)).isprintable():
+        raise ValueError("give one line of text")
+    return text
+
+
+def _addresses(value: Any) -> dict[str, str]:
+    try:
+        table = dict(json.loads(value) if value and isinstance(value, str) else value or {})
+        return {n.encode("idna").decode().lower(): str(ip_address(a)) for n, a in table.items()}
+    except (ValueError, TypeError, AttributeError):
+        raise ValueError('give names with IP addresses, as in {"a.test": "127.0.0.1"}') from None
+
+
+# The user's name for a value, with its field and its parser.
+ARGUMENTS: dict[str, tuple[str, Parser]] = {
+    "scope": ("scope", _scope),
+    "max_pages": ("max_pages", _optional(number(int, 1))),
+    "max_pages_per_host": ("max_pages_per_host", _optional(number(int, 1))),
+    "max_depth": ("max_depth", _optional(number(int, 0, MAX_DEPTH - 1))),
+    "allow": ("allow", _optional(_pattern)),
+    "deny": ("deny", _optional(_pattern)),
+}
+GNUTELLA_ARGUMENTS: dict[str, tuple[str, Parser]] = {"browse": ("browse", switch)}
+SETTINGS: dict[str, tuple[str, Parser]] = {
+    "DOWNLOAD_DELAY": ("delay", number(float, 0)),
+    "CONCURRENT_REQUESTS_PER_DOMAIN": ("concurrency", number(int, 1)),
+    "POLITENESS_IP_DELAY": ("ip_delay", _optional(number(float, 0))),
+    "ROBOTSTXT_OBEY": ("obey_robots", switch),
+    "SITEMAPS_ENABLED": ("sitemaps", switch),
+    "ALLOW_PRIVATE_ADDRESSES": ("allow_private", switch),
+    "URLLENGTH_LIMIT": ("max_url_length", number(int, 0)),
+    "TRAP_PATH_REPEATS": ("trap_path_repeats", number(int, 0)),
+    "TRAP_QUERY_GROWTH": ("trap_query_growth", number(int, 0)),
+    "TRAP_REPEATED_PAGES": ("trap_repeated_pages", number(int, 0)),
+    "NEARDUP_ENABLED": ("neardup_enabled", switch),
+    "NEARDUP_DROP": ("neardup_drop", switch),
+    "NEARDUP_ALGORITHM": ("neardup_algorithm", _algorithm),
+    "NEARDUP_THRESHOLD": ("neardup_threshold", _optional(number(float, 0.01, 1))),
+    "USER_AGENT": ("user_agent", _optional(_line)),
+    "ROBOTSTXT_USER_AGENT": ("robots_agent", _optional(_line)),
+    "DOWNLOAD_MAXSIZE": ("max_size", number(int, 0)),
+    "REDIRECT_MAX_TIMES": ("max_redirects", number(int, 0)),
+    "DNS_OVERRIDES": ("dns_overrides", _addresses),
+    "STRIP_PARAMETERS": ("strip_parameters", _words),
+    "FILE_TYPES": ("file_types", _words),
+    "WARC_ENABLED": ("warc", switch),
+    "RENDER_PATTERN": ("render_pattern", _optional(_pattern)),
+    "RENDER_TIMEOUT": ("render_timeout", number(float, 0.1)),
+    "GNUTELLA_REVERSE_DNS": ("reverse_dns", switch),
+}
+_NAMES = ARGUMENTS | GNUTELLA_ARGUMENTS | SETTINGS
+
+
+def checked(name: str, value: Any, parse: Parser) -> Any:
+    try:
+        return parse(value)
+    except ValueError as error:
+        raise CrawlError(f"{name}={value} is not valid: {error}.") from None
+
+
+def parse_values(values: Values) -> dict[str, Any]:
+    return {name: checked(name, value, _NAMES[name][1]) for name, value in values.items()}
+
+
+def show_values(values: Values) -> str:
+    def show(value: Any) -> str:
+        if value in (None, [], {}):
+            return "none"
+        if isinstance(value, list | dict):
+            text = ",".join(value) if isinstance(value, list) else json.dumps(value)
+            return text[:LONGEST_SHOWN] + "..." * (len(text) > LONGEST_SHOWN)
+        return f"{value:g}" if type(value) is float else str(value)
+
+    return ", ".join(f"{name}={show(value)}" for name, value in values.items())
+
+
+@dataclass(frozen=True)
+class Policy:
+    scope: str = "host"
+    max_pages: int | None = None
+    max_pages_per_host: int | None = None
+    max_depth: int | None = None
+    allow: str | None = None
+    deny: str | None = None
+    browse: bool = False
+    delay: float = 1.0
+    concurrency: int = 1
+    ip_delay: float | None = None
+    obey_robots: bool = True
+    sitemaps: bool = True
+    allow_private: bool = False
+    max_url_length: int = 8192
+    trap_path_repeats: int = 3
+    trap_query_growth: int = 8
+    trap_repeated_pages: int = 1000
+    neardup_enabled: bool = True
+    neardup_drop: bool = True
+    neardup_algorithm: str = DEFAULT_ALGORITHM
+    neardup_threshold: float | None = None
+    user_agent: str | None = settings.USER_AGENT
+    robots_agent: str | None = None
+    max_size: int = settings.DOWNLOAD_MAXSIZE
+    max_redirects: int = 20
+    dns_overrides: dict[str, str] = field(default_factory=dict)
+    strip_parameters: list[str] = field(default_factory=settings.STRIP_PARAMETERS.copy)
+    file_types: list[str] = field(default_factory=list)
+    warc: bool = False
+    render_pattern: str | None = None
+    render_timeout: float = settings.RENDER_TIMEOUT
+    reverse_dns: bool = True
+
+    def with_values(self, values: Values) -> Self:
+        return replace(self, **{_NAMES[name][0]: value for name, value in values.items()})
+
+    def values(self) -> dict[str, Any]:
+        return {name: getattr(self, own) for name, (own, _) in _NAMES.items()}
+
+    def changed_by(self, values: Values) -> dict[str, Any]:
+        own = self.values()
+        return {name: value for name, value in values.items() if own[name] != value}
+
+    @cached_property
+    def address_gap(self) -> float:
+        return self.delay / 4 if self.ip_delay is None else self.ip_delay
+
+    @cached_property
+    def trap_limits(self) -> TrapLimits:
+        return TrapLimits(self.trap_path_repeats, self.trap_query_growth, self.trap_repeated_pages)
+
+    @cached_property
+    def normaliser(self) -> Normaliser:
+        return Normaliser(self.strip_parameters)
+
+    @property
+    def robots_token(self) -> str:
+        return self.robots_agent or PRODUCT_TOKEN
+
+    def denies(self, url: str) -> bool:
+        return bool(self.deny and re.search(self.deny, url))
+
+    def patterns_allow(self, url: str) -> bool:
+        return not self.denies(url) and bool(not self.allow or re.search(self.allow, url))

@@ -1,0 +1,16 @@
+"""The few lines that an operator should see. All else goes only to the log file."""
+
+import logging
+
+notices = logging.getLogger("distcrawl.core.notices")
+
+
+def printable(text: str) -> str:
+    """One line with no control characters, so that a site cannot drive the terminal."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,71 @@
+"""Keeping public pages from leading the crawl into the user's own network.
+
+Invariant: a request reaches a private address only if what led to it was on that kind of network:
+a seed by its spelling, and a page or a redirect by the address that served it. The request carries
+that fact, and a handler connects only to an address that has passed here, so no later DNS answer
+can change either.
+"""
+
+from collections.abc import Sequence
+
+from scrapy import Request
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+
+from distcrawl.cluster.crawl import Crawl
+from distcrawl.frontier.resolver import Resolver
+from distcrawl.frontier.robotsfiles import REFUSED
+from distcrawl.web.networks import NETWORK, PUBLIC, kind_of_address
+from distcrawl.web.targets import network_of_host, queue_of, spelt_network
+
+REMEDY = "ALLOW_PRIVATE_ADDRESSES=True allows it"
+
+
+class Refused(IgnoreRequest):
+    """A failure that no second attempt could mend."""
+
+
+class Guard:
+    def __init__(self, crawl: Crawl, resolver: Resolver) -> None:
+        self._crawl = crawl
+        self._resolver = resolver
+
+    def is_open(self, host: str) -> bool:
+        """To any page."""
+        return self._crawl.policy.allow_private or self._resolver.is_overridden(host)
+
+    def allows(self, host: str, address: str, network: str) -> bool:
+        return kind_of_address(address) in (None, network) or self.is_open(host)
+
+    async def addresses(self, host: str, network: str) -> Sequence[str]:
+        """Those to which a page on `network` may lead. Raises Refused if there are none."""
+        addresses = await self._resolver.addresses(host)
+        if allowed := [each for each in addresses if self.allows(host, each, network)]:
+            return allowed
+        kind = kind_of_address(addresses[0])
+        raise Refused(f"{REFUSED} {addresses[0]} is a {kind} address ({REMEDY})")
+
+    def served_from(self, host: str, request: Request, response: Response) -> str:
+        if self._resolver.is_overridden(host):
+            return PUBLIC
+        if response.ip_address is None or request.meta.get("proxy") or self.is_open(host):
+            return network_of_host(host)
+        return kind_of_address(response.ip_address) or PUBLIC
+
+    def led_from(self, request: Request) -> str:
+        network: str | None = request.meta.get(NETWORK)
+        return network or self._judge_by_referer(request)
+
+    def _judge_by_referer(self, request: Request) -> str:
+        """For a request that an earlier release queued, or that no page made.
+
+        It reaches only networks that seeds name. The address of a name that referred is not known,
+        so such a name leads only to itself.
+        """
+        meta, opened = request.meta, self._crawl.opened_networks
+        header = (request.headers.get(b"Referer") or b"").decode("latin-1")
+        referer = meta.get("redirect_urls", [meta.get("referer") or header])[-1]
+        if (network := spelt_network(referer or request.url)) in opened:
+            return network
+        is_own = referer and queue_of(referer) == queue_of(request.url)
+        return min(opened) if opened and is_own else PUBLIC

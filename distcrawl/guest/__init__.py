@@ -1,1 +1,0 @@
-"""Guests: the spiders of any Scrapy project, run unchanged on distcrawl's frontier."""

@@ -1,0 +1,1 @@
+"""One Scrapy process: the add-on, the scheduler, downloads, rendering and feeds."""

@@ -1,0 +1,1 @@
+"""Scrapy's feeds, written from the journal."""

@@ -1,0 +1,331 @@
+"""Scrapy's feeds, fed from the journal.
+
+Invariant: a feed holds the journal's first item of each key, in the journal's order. A run begins
+by giving each feed the items that are not yet delivered for good, and then gives new ones as they
+are recorded. So a feed needs no part in the commit, and no format needs a repair of its own.
+"""
+
+import asyncio
+import logging
+import os
+import re
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Self, cast
+
+import orjson
+from scrapy import Spider, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import NotConfigured
+from scrapy.extensions import feedexport
+from scrapy.extensions.feedexport import FeedSlot, FileFeedStorage, ItemFilter
+from xxhash import xxh3_64_hexdigest
+
+from distcrawl.core.compactset import CompactSet
+from distcrawl.core.errors import CrawlError
+from distcrawl.core.jobdir import write_whole
+from distcrawl.core.notices import notices
+from distcrawl.frontier.revisit import revisit_of
+from distcrawl.node.exit import is_our_project
+from distcrawl.node.feeds.files import LineFile, Progress, WholeFile, check_path, cut_unrecorded
+from distcrawl.node.feeds.items import is_accepted, item_in, lines_of, packed, recrawl_starts
+from distcrawl.node.node import Node
+from distcrawl.store.results.appendfile import cannot_write
+from distcrawl.store.results.formats import is_stream
+from distcrawl.store.results.journal import Kind
+
+logger = logging.getLogger(__name__)
+
+INTERVAL = 0.25  # Between writes to a JSON Lines feed.
+LINES_AT_ONCE = 200  # Of the journal, before the node's other tasks have their turn.
+_LOGIN = re.compile(r"(?<=://)[^/]*@")
+
+
+class Feeds(feedexport.FeedExporter):
+    """The extension in place of Scrapy's. The journal's pipeline gives it the items."""
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        feeds = cls(crawler)
+        crawler.signals.connect(feeds.resume, signals.spider_opened)
+        return feeds
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._node = Node.of(crawler)
+        self._is_usable = True
+        try:
+            super().__init__(crawler)
+        except NotConfigured:  # With no feeds too, it notes where in the journal the crawl began.
+            self._is_usable = not self.feeds
+        if is_our_project(self.settings):  # Our command tells it before a folder is made.
+            for template in self.feeds:
+                if ":" not in template and "%" not in template:
+                    check_path(Path(template), [])
+        self._saved: dict[str, Progress] = {}  # By a digest, since a URI may hold a password.
+        self._progress: dict[str, Progress] = {}  # By the URI's template.
+        self._wanted, self.filters = self.filters, dict.fromkeys(self.feeds, ItemFilter(None))
+        self._seen = CompactSet()
+        self._position = 0  # The journal's items before this offset have been offered.
+        self._ends: dict[FeedSlot, int] = {}  # The position at which each full batch ended.
+        self._storing = asyncio.Lock()
+        self._saving = threading.Lock()
+
+    async def resume(self, spider: Spider) -> None:
+        node = self._node
+        try:
+            if not self._is_usable:
+                raise CrawlError(
+                    "A feed's format, storage or batches cannot be used. Check -o, -O and FEEDS; "
+                    "s3:// needs boto3, and batches need %(batch_id)d in the name."
+                )
+            self._recrawl = node.kit.crawl.orders.recrawls
+            starts = await asyncio.to_thread(
+                recrawl_starts, node.job.journal, self._recrawl * bool(self.feeds)
+            )
+            self._load(starts.get(self._recrawl, 0))
+            self.open_spider(spider)
+            self._save()
+            if self.feeds:
+                await self._replay({self._crawl_start, *starts.values()})
+                node.results.keep = self._keep
+                self._growing = asyncio.create_task(self._grow())
+                node.before_closing(self._finish)
+                self.crawler.signals.connect(self.close_spider, signals.spider_closed)
+        except (CrawlError, OSError) as error:
+            self._fail(error)
+
+    def _load(self, recrawl_start: int) -> None:
+        job, end = self._node.job, self._node.results.journal.end
+        self._crawl_start = end if self.settings.getbool("SCHEDULER_FLUSH_ON_START") else 0
+        if is_recorded := job.feeds.exists():
+            try:
+                state = orjson.loads(job.feeds.read_bytes())
+                self._crawl_start = end
+                if state["crawl_id"] == job.state.crawl_id:
+                    self._crawl_start = min(state["start"], end)
+                    self._saved = {name: Progress(**one) for name, one in state["feeds"].items()}
+            except (ValueError, TypeError, KeyError):
+                raise CrawlError(
+                    f"{job.feeds} is damaged. Delete it and run the same command again."
+                ) from None
+        self._start = max(self._crawl_start, recrawl_start)
+        for template in self.feeds:
+            place = template if ":" in template else os.path.relpath(template, job.folder)
+            name = xxh3_64_hexdigest(os.fsencode(_LOGIN.sub("", place)))
+            progress = self._saved.get(name)
+            if (
+                progress is None
+                or max(progress.start, progress.closed_at or 0) > end
+                or (progress.recrawl != self._recrawl and progress.closed_at is not None)
+            ):
+                progress = Progress(self._start, self._recrawl, is_unrecorded=not is_recorded)
+            progress.recrawl, progress.closed_at = self._recrawl, None
+            self._saved[name] = self._progress[template] = progress
+
+    def _save(self) -> None:
+        job = self._node.job
+        with self._saving:
+            state = {"crawl_id": job.state.crawl_id, "start": self._crawl_start}
+            write_whole(job.feeds, orjson.dumps(state | {"feeds": self._saved}))
+
+    async def _replay(self, starts: set[int]) -> None:
+        ahead = sorted(starts, reverse=True)
+        first = min(progress.start for progress in self._progress.values())
+        for number, line in enumerate(lines_of(self._node.job.journal)):
+            while ahead and ahead[-1] <= line.offset:
+                ahead.pop()
+                self._seen = CompactSet()
+            is_new = line.kind == Kind.PAGE and (line.key is None or self._seen.add(line.key))
+            if is_new and line.offset >= first:
+                self._offer(item_in(line), line.offset)
+            if number % LINES_AT_ONCE == LINES_AT_ONCE - 1:
+                await self._write_lines()
+                await asyncio.gather(asyncio.sleep(0), *self._pending_close_tasks)
+            if self._node.error:
+                raise self._node.error
+        if ahead:
+            self._seen = CompactSet()
+        self._position = self._node.results.journal.end
+        for _, storage in self._line_files():
+            storage.unconfirmed.clear()
+        for progress in self._progress.values():
+            progress.is_unrecorded = False
+
+    def _keep(self, item: Any, record: dict[str, Any], key: str | None) -> None:
+        journal = self._node.results.journal
+        offset = journal.end
+        journal.record(Kind.PAGE, record, key, packed(item, record))
+        key = key or record.get("url")
+        if not isinstance(key, str) or self._is_new(key):
+            self._offer(item, offset)
+
+    def _is_new(self, key: str) -> bool:
+        """A running node may get a recrawl's requests before it reads that one has begun."""
+        recrawl = self._node.kit.crawl.orders.recrawls
+        if key in self._seen:
+            revisits = filter(None, map(revisit_of, self._node.turns.by_request))
+            recrawl = max([recrawl, *(revisit["round"] for revisit in revisits)])
+        if recrawl > self._recrawl:
+            self._recrawl, self._seen = recrawl, CompactSet()
+            for progress in self._progress.values():
+                progress.recrawl = recrawl
+        return self._seen.add(key)
+
+    def _offer(self, item: Any, offset: int) -> None:
+        """To one feed at a time, so that one's failure costs no other the item."""
+        self._position = offset + 1
+        slots = self.slots
+        for index, slot in enumerate(slots):
+            self.slots, progress = [slot], self._progress[slot.uri_template]
+            try:
+                if offset >= progress.start and is_accepted(item, self._wanted[slot.uri_template]):
+                    self.item_scraped(item, slot.spider)
+                    if progress.is_unrecorded and slot.itemcount == 1:
+                        self._adopt(slot)
+            except (CrawlError, OSError) as error:
+                self._fail(error)
+            except Exception:
+                logger.exception("The feed %s cannot take an item", _LOGIN.sub("", slot.uri))
+            if self.slots[0] is not slot:
+                self._ends[slot] = self._position
+            slots[index] = self.slots[0]
+        self.slots = slots
+
+    def _adopt(self, slot: FeedSlot) -> None:
+        storage = slot.storage
+        if slot.feed_options.get("overwrite") or not isinstance(storage, LineFile | WholeFile):
+            return
+        if storage.path.exists() and storage.path.stat().st_size:
+            copy = self._node.job.folder / f"{storage.path.name}.old"
+            cut_unrecorded(storage.path, storage.written(), copy)
+            notices.info(f"{storage.path} is written again. What it held is in {copy}.")
+
+    def _start_new_batch(
+        self,
+        batch_id: int,
+        uri: str,
+        feed_options: dict[str, Any],
+        spider: Spider,
+        uri_template: str,
+    ) -> FeedSlot:
+        progress = self._progress[uri_template]
+        if batch_id < progress.batch:
+            batch_id = progress.batch
+            before = cast(FeedSlot, SimpleNamespace(batch_id=batch_id - 1))
+            names = self._get_uri_params(spider, feed_options["uri_params"], before)
+            uri = feedexport.apply_uri_params(uri_template, names)
+        first_uri = progress.uris.setdefault(str(batch_id), _LOGIN.sub("", uri))  # With its time.
+        login = _LOGIN.search(uri)
+        uri = first_uri.replace("://", f"://{login[0]}", 1) if login else first_uri
+        slot = super()._start_new_batch(batch_id, uri, feed_options, spider, uri_template)
+        if type(slot.storage) is FileFeedStorage:
+            slot.storage = cast(Any, self._local(slot.storage, feed_options, progress))
+        return slot
+
+    def _local(self, stock: FileFeedStorage, options: dict[str, Any], progress: Progress) -> object:
+        path, overwrite = Path(stock.path), stock.write_mode == "wb"
+        check_path(path, [self._node.job.folder])
+        if is_stream(path):
+            return stock
+        if (
+            options["format"] not in ("jsonl", "jsonlines", "jl")
+            or "postprocessing" in options
+            or options["batch_item_count"]
+        ):
+            return WholeFile(path.resolve(), progress, self._save, overwrite=overwrite)
+        if progress.size and (not path.exists() or path.stat().st_size < progress.size):
+            progress.start, progress.size = self._start, 0
+        return LineFile(path, progress, overwrite=overwrite)
+
+    async def _close_slot(self, slot: FeedSlot, spider: Spider) -> None:
+        progress, stats = self._progress[slot.uri_template], self.crawler.stats
+        end = self._ends.pop(slot, self._position)
+        failures = f"feedexport/failed_count/{type(slot.storage).__name__}"
+        async with self._storing:
+            try:
+                await self._node.results.journal.file.sync()
+                if not self._is_usable:  # Items are missing, or an earlier batch is.
+                    return
+                self._save()  # Its URI.
+                await super()._close_slot(slot, spider)
+                if stats.get_value(failures):
+                    raise CrawlError(
+                        f"Cannot store the feed {_LOGIN.sub('', slot.uri)}; see "
+                        f"{self._node.job.log}. Nothing is lost: mend that, and resume."
+                    )
+                if slot.feed_options["batch_item_count"] and slot.itemcount:
+                    del progress.uris[str(slot.batch_id)]
+                    progress.start, progress.batch, progress.parts = end, slot.batch_id + 1, []
+                elif _only_appends(slot):
+                    progress.start = end
+                self._save()
+            except (CrawlError, OSError) as error:
+                self._fail(error)
+
+    def _line_files(self) -> list[tuple[Progress, LineFile]]:
+        return [
+            (self._progress[slot.uri_template], slot.storage)
+            for slot in self.slots
+            if isinstance(slot.storage, LineFile)
+        ]
+
+    async def _write_lines(self) -> bool:
+        files = [(storage, len(storage.waiting)) for _, storage in self._line_files()]
+        if has_lines := any(count for _, count in files):
+            await self._node.results.journal.file.sync()
+            for storage, count in files:
+                storage.file.write(b"".join(storage.waiting[:count]))
+                del storage.waiting[:count]
+                await storage.file.sync()
+        return has_lines
+
+    async def _confirm_lines(self) -> None:
+        async with self._storing:
+            position = self._position
+            if await self._write_lines():
+                for progress, storage in self._line_files():
+                    progress.start, progress.size = position, storage.file.size
+                await asyncio.to_thread(self._save)
+
+    async def _grow(self) -> None:
+        try:
+            while True:
+                await self._confirm_lines()
+                await asyncio.sleep(INTERVAL)
+        except (CrawlError, OSError) as error:
+            self._fail(error)
+
+    async def _finish(self) -> None:
+        async with self._storing:
+            self._growing.cancel()
+        try:
+            await self._confirm_lines()
+            await asyncio.gather(*self._pending_close_tasks)
+            for slot in self.slots:
+                await self._close_slot(slot, slot.spider)
+            if self._is_usable:
+                for progress in self._progress.values():
+                    progress.closed_at = self._node.results.journal.end
+                self._save()
+        except (CrawlError, OSError) as error:
+            self._fail(error)
+        finally:
+            self.slots = []
+
+    def _fail(self, error: CrawlError | OSError) -> None:
+        self._is_usable = False
+        if isinstance(error, OSError):
+            error = cannot_write(error.filename or "a feed", error)
+        self._node.fail(error)
+
+
+def _only_appends(slot: FeedSlot) -> bool:
+    """Such as standard output. What it has been given cannot be replaced."""
+    storage = slot.storage
+    if isinstance(storage, feedexport.StdoutFeedStorage):
+        return True
+    if isinstance(storage, FileFeedStorage):
+        return storage.write_mode == "ab" or is_stream(Path(storage.path))
+    ours_or_objects = LineFile | WholeFile | feedexport.S3FeedStorage | feedexport.GCSFeedStorage
+    return slot.feed_options.get("overwrite") is False and not isinstance(storage, ours_or_objects)

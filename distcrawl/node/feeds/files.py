@@ -1,0 +1,149 @@
+"""Local feed files, and the record of how far each feed has come.
+
+Invariant: a file gets only items that the journal has on disk, and what others wrote to it stays.
+"""
+
+import asyncio
+import mmap
+import os
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, cast
+
+from scrapy import Spider
+from scrapy.utils.defer import deferred_from_coro
+from twisted.internet.defer import Deferred
+from xxhash import xxh3_64, xxh3_64_intdigest
+
+from distcrawl.core.errors import CrawlError
+from distcrawl.store.results.appendfile import AppendFile
+from distcrawl.store.results.formats import replacing
+from distcrawl.store.results.ownfiles import refuse_to_overwrite
+
+_BLOCK = 1 << 20
+
+
+@dataclass
+class Progress:
+    """One feed's entry in JOBDIR/feeds.json."""
+
+    start: int  # The journal's items before this offset are delivered for good.
+    recrawl: int
+    is_unrecorded: bool = False  # An earlier version, which kept no progress, may have begun it.
+    closed_at: int | None = None  # The journal's length, if the last run ended the feed.
+    batch: int = 1  # The first that is not delivered for good.
+    uris: dict[str, str] = field(default_factory=dict)  # Of that batch and later ones.
+    size: int | None = None  # Of a LineFile, once it held the items before `start`.
+    parts: list[tuple[int, int, str]] = field(default_factory=list)  # See WholeFile.
+
+
+class LineFile:
+    """The storage of a JSON Lines feed, which grows as the crawl runs."""
+
+    def __init__(self, path: Path, progress: Progress, *, overwrite: bool) -> None:
+        self.path = path
+        self.waiting: list[bytes] = []  # For the journal's next sync.
+        self.unconfirmed: Counter[int] = Counter()  # Lines that came after the recorded size.
+        self.file = AppendFile(path, overwrite=overwrite and progress.size is None)
+        if progress.size is None:
+            progress.size = path.stat().st_size
+        with path.open("rb") as file:
+            file.seek(progress.size)
+            self.unconfirmed.update(map(xxh3_64_intdigest, file))
+
+    def open(self, spider: Spider) -> IO[bytes]:
+        return cast(IO[bytes], self)
+
+    def write(self, line: bytes) -> int:
+        if self.unconfirmed and self.unconfirmed[digest := xxh3_64_intdigest(line)]:
+            self.unconfirmed[digest] -= 1
+        else:
+            self.waiting.append(line)
+        return len(line)
+
+    def written(self) -> bytes:
+        return b"".join(self.waiting)
+
+    def store(self, file: IO[bytes]) -> None:
+        self.file.write(self.written())
+        self.file.close()
+
+
+class WholeFile:
+    """The storage of any other local feed. It is drafted aside, and put in place at once.
+
+    With -o the draft takes the place of this feed's own part of the file, or else goes at the end.
+    A part is an offset, a length and a digest. The new one is recorded before the file is replaced,
+    so that after a crash either the old one or the new one is found.
+    """
+
+    def __init__(
+        self, path: Path, progress: Progress, save: Callable[[], None], *, overwrite: bool
+    ) -> None:
+        self.path = path
+        self._progress = progress
+        self._save = save
+        self._overwrite = overwrite
+
+    def open(self, spider: Spider) -> IO[bytes]:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._draft = TemporaryFile(dir=self.path.parent)  # noqa: SIM115
+        return self._draft
+
+    def written(self) -> bytes:
+        self._draft.seek(0)
+        return self._draft.read()
+
+    def store(self, file: IO[bytes]) -> Deferred[None]:
+        return deferred_from_coro(asyncio.to_thread(self._replace, file))
+
+    def _replace(self, draft: IO[bytes]) -> None:
+        is_kept = self.path.exists() and not self._overwrite
+        with draft, self.path.open("rb") if is_kept else BytesIO() as old:
+            found = [part for part in self._progress.parts if _part(old, *part[:2]) == tuple(part)]
+            offset, length, _ = found[0] if found else (old.seek(0, os.SEEK_END), 0, "")
+            new_part = (offset, *_part(draft, 0, draft.seek(0, os.SEEK_END))[1:])
+            self._progress.parts = [new_part, *found[:1]]
+            self._save()
+            with replacing(self.path) as new:
+                for source, start, count in (
+                    (old, 0, offset),
+                    (draft, 0, new_part[1]),
+                    (old, offset + length, sys.maxsize),
+                ):
+                    new.writelines(_blocks(source, start, count))
+
+
+def check_path(path: Path, jobs: list[Path]) -> None:
+    refuse_to_overwrite(path, jobs)
+    nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
+    if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
+        raise CrawlError(f"Cannot write the feed {path}. Name a file in a folder of your own.")
+
+
+def cut_unrecorded(path: Path, opening: bytes, copy: Path) -> None:
+    """Keeps only what came before the feed's first item. The rest is written again."""
+    shutil.copyfile(path, copy)
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        offset = content.find(opening)
+    os.truncate(path, max(offset, 0))
+
+
+def _part(file: IO[bytes], offset: int, length: int) -> tuple[int, int, str]:
+    digest = xxh3_64()
+    for block in _blocks(file, offset, length):
+        digest.update(block)
+    return offset, length, digest.hexdigest()
+
+
+def _blocks(file: IO[bytes], offset: int, length: int) -> Iterator[bytes]:
+    file.seek(offset)
+    while block := file.read(min(length, _BLOCK)):
+        length -= len(block)
+        yield block

@@ -1,0 +1,169 @@
+"""The whole crawl's progress: a live display on a terminal, a plain line now and then elsewhere."""
+
+import asyncio
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Collection
+from typing import Self
+
+from scrapy import signals
+from scrapy.crawler import Crawler
+
+from distcrawl.cluster.config import checked, number
+from distcrawl.cluster.status import Status
+from distcrawl.core.notices import duration, notices
+from distcrawl.frontier.hosts import HostTable
+from distcrawl.node.node import Node
+from distcrawl.node.terminal import terminal
+from distcrawl.store.values import Counts
+
+LIVE_INTERVAL = 0.5
+RATE_WINDOW = 10.0
+
+
+def _are_whole(statuses: Collection[Status]) -> bool:
+    """Then even lower counts are true: the store has lost writes."""
+    return bool(statuses) and all(status.counted and status.settled_in for status in statuses)
+
+
+def _shortest_rest(hosts: HostTable) -> float:
+    """0 unless every host rests, when the node would look as if it hung."""
+    now, active = time.monotonic(), hosts.active.values()
+    if hosts.dormant or any(host.pace.rest_until <= now for host in active):
+        return 0.0
+    return min((host.pace.rest_until - now for host in active), default=0.0)
+
+
+class Display(ABC):
+    unit = "page"
+
+    def __init__(self, *, interval: float, live: bool) -> None:
+        self._interval = interval
+        self._live = live
+        self._tally = Counts()
+        self._samples: deque[tuple[float, int]] = deque()
+
+    async def show(self) -> None:
+        """Until cancelled."""
+        await (self._show_live() if self._live else self._show_lines())
+
+    @abstractmethod
+    async def _figures(self) -> dict[str, str]: ...
+
+    async def _show_lines(self) -> None:
+        await asyncio.sleep(min(self._interval, 0.2))
+        await self._figures()
+        while True:
+            await asyncio.sleep(self._interval)
+            figures = await self._figures()
+            terminal.say(", ".join(f"{name} {value}" for name, value in figures.items()))
+
+    async def _show_live(self) -> None:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.table import Table
+
+        console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        with Live(
+            console=console, auto_refresh=False, transient=True, redirect_stdout=False
+        ) as live:
+            terminal.print_above_display = console.print
+            try:
+                while True:
+                    await asyncio.sleep(LIVE_INTERVAL)
+                    figures = await self._figures()
+                    table = Table(box=None, header_style="dim", pad_edge=False)
+                    for name in figures:
+                        table.add_column(name, justify="right", style="bold", min_width=7)
+                    table.add_row(*figures.values())
+                    live.update(table, refresh=True)
+            finally:
+                terminal.print_above_display = None
+
+    def _figures_of(self, statuses: Collection[Status]) -> dict[str, str]:
+        # While buckets change hands, or a node has left, some are in nobody's count.
+        counts = Counts.total([status.tally for status in statuses])
+        if counts.settled >= self._tally.settled or _are_whole(statuses):
+            self._tally = counts
+        tally = self._tally
+        waiting = sum(max(status.hosts - status.in_flight, 0) for status in statuses)
+        return {
+            "fetched": f"{tally.fetched:,}",
+            "queued": f"{tally.queued:,}",
+            "failed": f"{tally.failed:,}",
+            "duplicates": f"{tally.duplicates:,}",
+            f"{self.unit}s/s": f"{self._rate(sum(status.fetched for status in statuses)):,.1f}",
+            "hosts waiting": f"{waiting:,}",
+        }
+
+    def _rate(self, fetched: int) -> float:
+        now = time.monotonic()
+        if self._samples and fetched < self._samples[-1][1]:  # A node has left.
+            self._samples.clear()
+        self._samples.append((now, fetched))
+        while len(self._samples) > 2 and self._samples[0][0] < now - RATE_WINDOW:
+            self._samples.popleft()
+        then, fetched_then = self._samples[0]
+        return (fetched - fetched_then) / (now - then) if now > then else 0.0
+
+
+class Progress(Display):
+    def __init__(self, node: Node, *, interval: float, live: bool) -> None:
+        super().__init__(interval=interval, live=live)
+        self._node = node
+        self._task: asyncio.Task[None] | None = None
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        settings = crawler.settings
+        log_is_on_terminal = settings.getbool("LOG_ENABLED") and not settings["LOG_FILE"]
+        progress = cls(
+            Node.of(crawler),
+            interval=checked("PROGRESS_INTERVAL", settings["PROGRESS_INTERVAL"], number(float, 0)),
+            live=sys.stderr.isatty() and not log_is_on_terminal,
+        )
+        terminal.has_failed = lambda: Node.of(crawler).error is not None
+        crawler.signals.connect(progress.start, signals.spider_opened)
+        crawler.signals.connect(progress.stop, signals.spider_closed)
+        return progress
+
+    def start(self) -> None:
+        kit = self._node.kit
+        policy, self.unit = kit.crawl.policy, kit.crawl.unit
+        shared = f" on {kit.crawl.store.location}" if kit.crawl.store.shared else ""
+        notices.info(
+            f"Crawl {kit.plan.name}{shared}: scope {policy.scope}, {policy.delay:g} s between "
+            f"requests to a host. Results and log go to {self._node.job.folder}."
+        )
+        if self._interval:
+            self._task = asyncio.create_task(self.show())
+
+    async def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def _figures(self) -> dict[str, str]:
+        tenure = self._node.tenure
+        assert tenure
+        membership = tenure.term.membership
+        statuses = {
+            node: Status.unpack(packed) for node, packed in membership.roster.statuses.items()
+        }
+        statuses[membership.member.node] = tenure.term.status()
+        if tenure.trouble and not tenure.term.is_running:
+            return self._figures_of([]) | {"state": tenure.trouble}
+        figures = self._figures_of(statuses.values())
+        if self._node.kit.crawl.orders.paused:
+            figures["state"] = "paused"
+        elif tenure.term.is_seeding:
+            figures["state"] = "queueing the seeds"
+        elif rest := _shortest_rest(tenure.term.frontier.hosts):
+            figures["state"] = f"this node's hosts rest for {duration(rest)} more"
+        if self._node.kit.crawl.store.shared:
+            figures["nodes"] = f"{len(statuses)}"
+            if tenure.term.is_running and membership.pulse.degraded:
+                figures["store"] = "degraded"
+        return figures

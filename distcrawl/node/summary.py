@@ -1,0 +1,112 @@
+"""A node's last lines: what was done, where the results are and how to go on."""
+
+import re
+import shlex
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from distcrawl.core.errors import CrawlError
+from distcrawl.core.notices import duration
+from distcrawl.frontier.changes import show_changes
+from distcrawl.node.node import Node
+from distcrawl.node.scrapyd import is_hosted
+from distcrawl.store.values import Counts
+
+NEVER_BEGAN = "Stopped before the crawl began."
+
+_SECRET_SETTING = re.compile(r"((?:REDIS_PARAMS|\w*PASS\w*|\w*SECRET\w*)=).*", re.DOTALL)
+_URL_SECRET = re.compile(r"(://[^/:@]*:).*(?=@)|(password=)[^&]*")
+
+
+def verdict(node: Node) -> CrawlError | None:
+    """Why the node did not do its job, if it did not."""
+    if node.error or node.tenure is None:
+        return node.error
+    account, tally = node.kit.account, node.tally
+    if account.pipeline_error:
+        return account.unkept_pages(node.job.log)
+    if node.is_finished and tally and not tally.fetched:
+        example = f" ({account.first_problem})" if account.first_problem else ""
+        if not tally.failed:
+            return CrawlError(f"No seed gave a page{example}. Start a new crawl from other seeds.")
+        remedy = "Check the seeds and the network, and try again."
+        return CrawlError(f"Every seed was unreachable or refused{example}. {remedy}")
+    return None
+
+
+def last_lines(node: Node) -> Iterator[str]:
+    if node.tenure is None:
+        yield NEVER_BEGAN
+        return
+    seconds, unit = time.monotonic() - node.started_at, node.kit.crawl.unit
+    line = outcome(node.tally, seconds, is_finished=node.is_finished, unit=unit)
+    account = node.kit.account
+    shared = node.kit.crawl.store.shared
+    yield line + (f" in the cluster; {account.fetched:,} fetched by this node." if shared else ".")
+    if changes := node.kit.visits.changes:
+        yield f"Recrawl, in this run: {show_changes(changes)}."
+        yield f"Changes: distcrawl recrawl {shlex.quote(str(node.job.folder))} --list"
+    if account.skips:
+        reasons = (f"{reason} ({count:,})" for reason, count in account.skips.most_common(6))
+        yield f"Skipped in this run: {'; '.join(reasons)}."
+    yield from next_steps(
+        node.job.folder,
+        node.tally,
+        is_finished=node.is_finished,
+        command=_command(node),
+        others=" (add the other nodes' folders)" if shared else "",
+        unit=unit,
+    )
+
+
+def outcome(tally: Counts | None, seconds: float, *, is_finished: bool, unit: str = "page") -> str:
+    limited = is_finished and tally and tally.queued
+    state = "Reached max_pages" if limited else "Finished" if is_finished else "Stopped"
+    line = f"{state} after {duration(seconds)}"
+    if tally:
+        counts = {
+            unit if tally.pages == 1 else f"{unit}s": tally.pages,
+            "duplicate" if tally.duplicates == 1 else "duplicates": tally.duplicates,
+            "failed": tally.failed,
+            "skipped": tally.skipped,
+            "queued": tally.queued,
+        }
+        line += ": " + ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    return line
+
+
+def next_steps(
+    job: Path,
+    tally: Counts | None,
+    *,
+    is_finished: bool,
+    command: str,
+    others: str,
+    unit: str = "page",
+) -> Iterator[str]:
+    folder = shlex.quote(str(job))
+    yield f"Results: distcrawl export {folder} > {unit}s.jsonl{others}"
+    if tally and tally.failed:
+        yield f"Failures: distcrawl export {folder} --failures"
+    if not is_finished:
+        yield f"To resume: {command}"
+    elif tally and tally.queued:
+        larger = f"max_pages={2 * tally.fetched}"
+        command, count = re.subn(r"\bmax_pages=\d+", larger, command)
+        yield f"To go on, resume with a larger max_pages: {command}" + f" -a {larger}" * (not count)
+
+
+def without_secrets(words: Iterable[str]) -> str:
+    return shlex.join(_URL_SECRET.sub(r"\1\2***", _SECRET_SETTING.sub(r"\1***", w)) for w in words)
+
+
+def _command(node: Node) -> str:
+    if is_hosted():
+        return f"schedule it again with JOBDIR={node.job.folder}"
+    program = "scrapy" if "scrapy" in Path(sys.argv[0]).parts[-2:] else "distcrawl"
+    words = [program, "crawl", *(word for word in sys.argv[1:] if word != "crawl")]
+    if not node.crawler.settings["JOBDIR"]:
+        words += ["-s", f"JOBDIR={node.job.folder}"]
+    return without_secrets(words)

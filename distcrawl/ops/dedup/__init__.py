@@ -1,0 +1,1 @@
+"""Near-duplicate detection for pages from outside a crawl."""

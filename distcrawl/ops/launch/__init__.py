@@ -1,0 +1,1 @@
+"""Starting nodes and keeping them running: `up`, `node` and `fleet`."""

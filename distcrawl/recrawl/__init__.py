@@ -1,1 +1,0 @@
-"""Fetching a crawl's pages again, and telling what changed."""

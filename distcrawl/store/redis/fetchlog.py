@@ -1,0 +1,93 @@
+"""The fetch log: what each node has fetched, so that a lost folder's pages can be queued again.
+
+Invariant: a page is in the log before it is settled. The log's partitions are buckets beyond the
+crawl's own. No node crawls or counts them, and they do not move when a machine joins.
+"""
+
+import zlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import msgpack
+from xxhash import xxh3_64_digest
+
+from distcrawl.store.notes import bucket_of, by_bucket
+from distcrawl.store.redis import RedisStore
+from distcrawl.store.redis.keys import bucket_slot, key_groups
+from distcrawl.store.redis.scripts import batches, guarded, script
+from distcrawl.store.values import FETCHED, Ack, Entry, Member, Outcome
+
+SETTING = "CLUSTER_RECEIPTS"
+PARTITIONS = 64
+CANDIDATES = 1024
+RAW = -15  # zlib with no header or checksum.
+
+
+@cache
+def log_partitions(crawl: str, buckets: int) -> tuple[int, ...]:
+    """The bucket numbers of the partitions. Those with a slot of their own are preferred."""
+    taken = {group.slot for group in key_groups(crawl, buckets)}
+    numbers = range(buckets, buckets + CANDIDATES)
+    return tuple(sorted(numbers, key=lambda n: bucket_slot(crawl, n) in taken)[:PARTITIONS])
+
+
+def log_partition_of(node: str, crawl: str, buckets: int) -> int:
+    return log_partitions(crawl, buckets)[bucket_of(node, PARTITIONS)]
+
+
+_COUNTED_AS: dict[int, str] = {Outcome.PAGE: "pages", Outcome.DUPLICATE: "duplicates"}
+
+
+class ReceiptStore(RedisStore):
+    """A RedisStore that also keeps the fetch log."""
+
+    async def join(self, crawl_id: str, member: Member, lease: float) -> bool:
+        if record := await self.describe():
+            self._node = member.node
+            self._partition = log_partition_of(member.node, self.crawl, record.buckets)
+        return await super().join(crawl_id, member, lease)
+
+    async def ack(self, token: str, acks: Mapping[int, Sequence[Ack]]) -> None:
+        fetched = [s for each in acks.values() for s in each if s.outcome in FETCHED]
+        if entries := [self._log_entry(batch) for batch in batches(fetched)]:
+            await self.add({self._partition: entries}, revisit=False)
+        await super().ack(token, acks)
+
+    def _log_entry(self, acks: Sequence[Ack]) -> Entry:
+        rows = [(s.entry.host, s.entry.depth, s.entry.payload, s.outcome) for s in acks]
+        packed = zlib.compress(msgpack.packb(rows), wbits=RAW)
+        return Entry(self._node, xxh3_64_digest(self._node.encode() + packed), 0, 0, packed)
+
+    async def queue_again(self, node: str, buckets: int, *, has_quota: bool) -> Counter[str]:
+        """Queues the node's pages again, and counts them by host. It is safe to repeat."""
+        hosts: Counter[str] = Counter()
+        async for entries in self.waiting(log_partition_of(node, self.crawl, buckets), node):
+            pages: dict[Entry, int] = {}
+            for entry in entries:
+                rows = msgpack.unpackb(zlib.decompress(entry.payload, RAW))
+                for host, depth, payload, outcome in rows:
+                    fingerprint = xxh3_64_digest(f"{node} {host} ".encode() + payload)
+                    pages[Entry(host, fingerprint, depth, 0, payload)] = outcome
+            hosts.update(entry.host for entry in await self._requeue(pages, buckets, has_quota))
+        return hosts
+
+    async def _requeue(self, pages: dict[Entry, int], buckets: int, has_quota: bool) -> list[Entry]:
+        """Queues the entries that are new, and stops counting them as fetched."""
+        keys = {entry: self._keys.bucket(bucket_of(entry.host, buckets)) for entry in pages}
+        depths = await self._client.call(
+            [script("seen_depth", keys[e], e.fingerprint) for e in keys]
+        )
+        unseen = [entry for entry, depth in zip(keys, depths, strict=True) if depth < 0]
+        await self.add(by_bucket((bucket_of(e.host, buckets), e) for e in unseen), revisit=False)
+        counts = Counter((keys[entry].state, _COUNTED_AS[pages[entry]]) for entry in unseen)
+        if has_quota:
+            counts[self._keys.control.crawl, "spent"] = len(unseen)
+        await self._write(
+            [guarded(key, "HINCRBY", key, field, -n) for (key, field), n in counts.items()]
+        )
+        return unseen
+
+    async def read(self, *command: Any) -> Any:
+        return await self._one(*command)

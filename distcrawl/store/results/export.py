@@ -1,0 +1,118 @@
+"""Each URL once, out of any number of journals.
+
+The first pass keeps the place of each URL's best record in a temporary database on disk, and the
+second reads those records, so memory grows with neither the number of pages nor their text.
+"""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from distcrawl.core.errors import CrawlError
+from distcrawl.core.jobdir import Job
+from distcrawl.store.results.journal import AFTER_ITEMS, Kind, Line, record_in, scan_all
+from distcrawl.store.results.loops import urls_in_loops
+
+# What a recrawl finds in a page's place ranks with pages, so the newest of them stands. The other
+# kinds rank alike, so a failure that a retry turned into a redirect is no longer listed.
+_RANK: dict[str, int] = {Kind.PAGE: 2, Kind.GONE: 2, Kind.NOW_DUPLICATE: 2, Kind.DUPLICATE: 1}
+_LISTED_AS: dict[str, str] = {Kind.NOW_DUPLICATE: Kind.DUPLICATE.value}
+_LOOP = "redirect loop"
+
+_KEEP_BEST = """
+    INSERT INTO best VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE
+    SET (rank, time, kind, journal, offset) =
+        (excluded.rank, excluded.time, excluded.kind, excluded.journal, excluded.offset)
+    WHERE (excluded.rank, excluded.time) >= (rank, time)
+"""
+# A page that failed after an item is in both lists, until it is fetched again. For that the failure
+# has a second row, whose key is the URL as bytes.
+_DROP_MENDED = """
+    DELETE FROM best AS failure WHERE key >= x'' AND EXISTS (
+        SELECT 1 FROM best WHERE key = CAST(failure.key AS TEXT)
+        AND (time, journal, offset) >= (failure.time, failure.journal, failure.offset)
+    )
+"""
+
+
+def journals_in(folders: Sequence[Path]) -> list[Path]:
+    """A folder is a node's, or holds nodes' folders, as that of `distcrawl up` does."""
+    journals: list[Path] = []
+    for folder in folders:
+        own = Job(folder).journal
+        found = [own] if own.is_file() else []
+        found += sorted(folder.glob(f"*/{own.name}"))
+        if not found:
+            problem = "holds no journal" if folder.is_dir() else "is not a folder"
+            raise CrawlError(f"{folder} {problem}. Give the JOBDIR of a crawl.")
+        journals += found
+    return list({path.resolve(): path for path in journals}.values())
+
+
+class Selection:
+    """The records of one kind. They are the same each time, though the nodes write on."""
+
+    def __init__(self, journals: Sequence[Path], kind: Kind, warn: Callable[[str], None]) -> None:
+        self._journals = journals
+        self._kind = kind
+        self._index = sqlite3.connect("")
+        self._index.execute("CREATE TABLE best (key UNIQUE, rank, time, kind, journal, offset)")
+        self._index.executemany(_KEEP_BEST, _rows(scan_all(journals, warn)))
+        self._index.execute(_DROP_MENDED)
+        self._index.execute("CREATE INDEX place ON best (kind, journal, offset)")
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return self.of_kind(self._kind)
+
+    def of_kind(self, kind: Kind) -> Iterator[dict[str, Any]]:
+        yield from self._records(kind)
+        if kind == Kind.FAILURE:
+            redirects = ((each["url"], each["target"]) for each in self._records(Kind.REDIRECT))
+            for url in urls_in_loops(redirects):
+                yield {"url": url, "reason": _LOOP, "referer": self._record_of(url).get("referer")}
+
+    def _record_of(self, url: str) -> dict[str, Any]:
+        query = "SELECT journal, offset FROM best WHERE key = ?"
+        number, offset = self._index.execute(query, (url,)).fetchone()
+        with self._journals[number].open("rb") as file:
+            file.seek(offset)
+            return record_in(file.readline())
+
+    def _records(self, kind: Kind) -> Iterator[dict[str, Any]]:
+        query = "SELECT offset FROM best WHERE kind = ? AND journal = ? ORDER BY offset"
+        for number, path in enumerate(self._journals):
+            with path.open("rb") as file:
+                for (offset,) in self._index.execute(query, (kind.value, number)):
+                    file.seek(offset)
+                    yield record_in(file.readline())
+
+    def close(self) -> None:
+        self._index.close()
+
+
+def _is_outcome(line: Line) -> bool:
+    """A sitemap leaves only a visit, which must end any failure or redirect before it."""
+    if line.kind == Kind.VISIT:
+        return "no_page" in line.record["version"]
+    return line.kind != Kind.NEARER
+
+
+def _rows(lines: Iterable[tuple[int, Line]]) -> Iterator[tuple[Any, ...]]:
+    for journal, line in lines:
+        if _is_outcome(line):
+            offset, kind, time, key, record, _ = line
+            row = _RANK.get(kind, 0), time, _LISTED_AS.get(kind, kind), journal, offset
+            yield key, *row
+            if kind == Kind.FAILURE and key and record.get("reason", "").startswith(AFTER_ITEMS):
+                yield key.encode(), *row
+
+
+def best_records(
+    folders: Sequence[Path], kinds: Sequence[Kind], warn: Callable[[str], None]
+) -> Iterator[tuple[Kind, dict[str, Any]]]:
+    with closing(Selection(journals_in(folders), Kind.PAGE, warn)) as selection:
+        for kind in kinds:
+            for record in selection.of_kind(kind):
+                yield kind, record

@@ -1,0 +1,145 @@
+"""The journal: all that a node found, in the order that it found it.
+
+Its first line states the format. Every other line is `[kind, time, key, record]`, and then the
+packed item if a feed needs more than the record. A key may come more than once, after a crash or a
+retry; `export` chooses.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+
+from distcrawl.core.errors import CrawlError
+from distcrawl.store.results.appendfile import AppendFile
+
+FORMAT = 1
+_HEADER_KEY = "distcrawl_journal"
+# A failure whose reason starts so may have come after some of its page's items.
+AFTER_ITEMS = ("spider error", "not kept")
+
+
+class Kind(StrEnum):
+    PAGE = "page"
+    DUPLICATE = "duplicate"
+    FAILURE = "failure"
+    SKIP = "skip"
+    REDIRECT = "redirect"
+    VISIT = "visit"  # The version that was fetched, for a recrawl.
+    NEARER = "nearer"  # A URL was found again, at a smaller depth.
+    GONE = "gone"
+    NOW_DUPLICATE = "now duplicate"  # Found by a recrawl, so it replaces an earlier page.
+
+
+class Line(NamedTuple):
+    offset: int
+    kind: str
+    time: float
+    key: str | None  # The URL; None for an item that has none.
+    record: dict[str, Any]
+    item: str | None = None
+
+
+class JournalFile(AppendFile):
+    """Writes to a deleted file succeed, so each sync checks that the name still leads to it."""
+
+    def __init__(self, path: Path, *, overwrite: bool) -> None:
+        super().__init__(path, overwrite=overwrite)
+        self._name = path.absolute()
+        self._synced = self.size
+
+    def flush(self) -> None:
+        self.check_in_place()
+        super().flush()
+        self.check_in_place()
+
+    def check_in_place(self) -> None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            least, found = self._synced, self._name.stat()
+            if os.path.samestat(found, os.fstat(self._file.fileno())) and found.st_size >= least:
+                self._synced = 0 if self._error else found.st_size  # A failed write is cut off.
+                return
+        self._error = self._error or CrawlError(
+            f"{self.path} was deleted, moved or replaced while the node ran, and its results with "
+            "it. Put it back and run the same command, or start a new crawl."
+        )
+        raise self._error
+
+
+class Journal:
+    def __init__(self, path: Path, clock: Callable[[], float]) -> None:
+        has_header = path.exists() and _check_header(path)
+        self.file = JournalFile(path, overwrite=not has_header)
+        self.listeners: list[Callable[[Kind, float, Mapping[str, Any]], None]] = []
+        self._clock = clock
+        if not has_header:
+            self.file.write(orjson.dumps({_HEADER_KEY: FORMAT}) + b"\n")
+            self.file.flush()
+        self.end = self.file.size  # The next line's offset.
+
+    def record(
+        self, kind: Kind, record: Mapping[str, Any], key: str | None = None, item: str | None = None
+    ) -> None:
+        url, time = key or record.get("url"), round(self._clock(), 3)
+        line = [kind, time, url if isinstance(url, str) else None, record]
+        if item:
+            line.append(item)
+        self.end += self.file.write(orjson.dumps(line, str, orjson.OPT_APPEND_NEWLINE))
+        for listener in self.listeners:
+            listener(kind, time, record)
+
+
+def scan(path: Path, damaged: Callable[[int], None]) -> Iterator[Line]:
+    """The whole lines so far. Safe while the node writes. `damaged` is given line numbers."""
+    if not _check_header(path):
+        return
+    with path.open("rb") as file:
+        offset = len(file.readline())
+        for number, text in enumerate(file, start=2):
+            if not text.endswith(b"\n"):
+                return
+            try:
+                line = Line(offset, *orjson.loads(text))
+            except (ValueError, TypeError):
+                damaged(number)
+            else:
+                yield line
+            offset += len(text)
+
+
+def scan_all(paths: Sequence[Path], warn: Callable[[str], None]) -> Iterator[tuple[int, Line]]:
+    """Each line, with the index of its journal."""
+
+    def damaged(path: Path, number: int) -> None:
+        warn(f"Line {number} of {path} is damaged, and was left out.")
+
+    for index, path in enumerate(paths):
+        for line in scan(path, partial(damaged, path)):
+            yield index, line
+
+
+def record_in(line: bytes) -> dict[str, Any]:
+    record: dict[str, Any] = orjson.loads(line)[3]
+    return record
+
+
+def _check_header(path: Path) -> bool:
+    """False for a journal that a crash cut short before its header was whole."""
+    with path.open("rb") as file:
+        header = file.readline(4096)
+    if not header.endswith(b"\n") and f'{{"{_HEADER_KEY}"'.encode().startswith(header[:20]):
+        return False
+    try:
+        version = int(orjson.loads(header)[_HEADER_KEY])
+    except (ValueError, TypeError, KeyError):
+        raise CrawlError(f"{path} is not a distcrawl journal. Choose another folder.") from None
+    if version > FORMAT:
+        raise CrawlError(
+            f"{path} has format {version}, newer than this distcrawl's {FORMAT}. Upgrade distcrawl."
+        )
+    return True
