@@ -16,13 +16,12 @@ import psutil
 
 from benchmarks.table import markdown
 from distcrawl.cli.demo.generated import GeneratedWeb
-from distcrawl.cluster.config import Policy
+from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.hashing import BUCKETS
 from distcrawl.cluster.status import Status
-from distcrawl.node.hostlinks import HostLinks
-from distcrawl.node.sidefiles import append
-from distcrawl.store.notes import bucket_of
+from distcrawl.node.sidefiles import HostLinks, append
+from distcrawl.store.buckets import bucket_of
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.values import CrawlRecord, Entry, Member
 from distcrawl.web.page import PageReader
@@ -39,7 +38,9 @@ SECONDS = 30
 async def stage(url: str) -> None:
     store = RedisStore(url, "site")
     await store.open()
-    record = await store.create(CrawlRecord("staged", BUCKETS, 0, Crawl.define("", Policy())), [])
+    record = await store.create(
+        CrawlRecord("staged", BUCKETS, 0, Crawl.define("", CrawlConfig())), []
+    )
     for number in range(HOSTS // 1000):
         entries: dict[int, list[Entry]] = {}
         for n in range(number * 1000, (number + 1) * 1000):

@@ -18,7 +18,7 @@ from redis import Redis
 from benchmarks.meter import private_redis
 from benchmarks.table import markdown
 from distcrawl.cluster.balance import MOST_OFFERS, reading_interval
-from distcrawl.cluster.config import Policy
+from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.hashing import BUCKETS
 from distcrawl.cluster.status import Status
@@ -55,7 +55,7 @@ async def cost(client: Redis, call: Callable[[], Awaitable[object]], times: int)
 async def measure(url: str, client: Redis, nodes: int) -> dict[str, str]:
     store = RedisStore(url, f"of {nodes}")
     await store.open()
-    record = await store.create(CrawlRecord("id", BUCKETS, 0, Crawl.define("", Policy())), [])
+    record = await store.create(CrawlRecord("id", BUCKETS, 0, Crawl.define("", CrawlConfig())), [])
     members = [Member(f"crawler-{n:04}-1a2b3c", secrets.token_hex(8), 1.0) for n in range(nodes)]
     turns = cycle(members)
 

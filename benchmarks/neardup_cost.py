@@ -26,7 +26,7 @@ from distcrawl.cli.demo.generated import GeneratedWeb
 from distcrawl.cli.demo.process import WebProcess
 from distcrawl.ops.dedup.sources import Document, DocumentReader
 from distcrawl.store.base import Store
-from distcrawl.store.duplicates import Case, sift
+from distcrawl.store.duplicates import Query, sift
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.sqlite import SqliteStore
 from distcrawl.web.neardup import DEFAULT_ALGORITHM
@@ -111,15 +111,15 @@ async def compare_sizes(indexes: dict[str, Index]) -> list[dict[str, str]]:
         await index.store.open()
         empty[name] = index.size()
     for filed, pages in zip(range(0, max(SIZES), BATCH), source, strict=False):
-        portraits = [detector.portray(url, page) for url, page in pages.items()]
+        portraits = [detector.sign(url, page) for url, page in pages.items()]
         for index in indexes.values():
             if filed < index.pages:
-                await sift(index.store, [Case(one.url, one) for one in portraits])
+                await sift(index.store, [Query(one.url, one) for one in portraits])
     for _ in range(TIMED // BATCH):
         for index in indexes.values():
             pages = next(source)
             index.seconds -= index.server_cpu() + time.process_time()
-            cases = [Case(url, detector.portray(url, page)) for url, page in pages.items()]
+            cases = [Query(url, detector.sign(url, page)) for url, page in pages.items()]
             await sift(index.store, cases)
             index.seconds += time.process_time() + index.server_cpu()
     rows = []

@@ -100,7 +100,7 @@ def main(folder: Path) -> None:
                 pair = as_document("original", text), as_document("edit", edit(text, other))
                 for algorithm in ALGORITHMS:
                     detector = Detector(algorithm)
-                    kept, new = (detector.portray(one.url, reader.read(one)) for one in pair)
+                    kept, new = (detector.sign(one.url, reader.read(one)) for one in pair)
                     filed_under = kept.signature.anchors[: detector.algorithm.places]
                     if not new.exemption and set(filed_under) & set(new.signature.anchors):
                         dropped[algorithm] += new.judge(kept.record).objection is None

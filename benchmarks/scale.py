@@ -23,7 +23,7 @@ from distcrawl.cluster.hashing import Rendezvous
 from distcrawl.cluster.status import Status
 from distcrawl.frontier.checkpoint import INTERVAL
 from distcrawl.node.session import BEAT
-from distcrawl.store.notes import bucket_of
+from distcrawl.store.buckets import bucket_of
 from distcrawl.store.values import Member, Members
 
 BUCKETS_FOR = {10: 1024, 100: 16_384, 1000: 65_536, 10_000: 65_536}  # The last is the most allowed.

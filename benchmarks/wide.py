@@ -38,7 +38,7 @@ class WebInProcess(BaseDownloadHandler):
         self._web.html(0, 0)  # The first page makes the vocabulary, which is no stall of ours.
 
     async def download_request(self, request: Request) -> Response:
-        if turn := self._node.turn_of(request):
+        if turn := self._node.fetch_of(request):
             turn.send()
         url = urlsplit(request.url)
         host = self._hosts[f"{url.scheme}://{url.netloc}"]

@@ -16,8 +16,8 @@ from twisted.python.failure import Failure
 
 from distcrawl.cluster.retry import NOT_KEPT
 from distcrawl.core.errors import CrawlError
-from distcrawl.frontier.ledger import describe
-from distcrawl.frontier.turn import Turn
+from distcrawl.core.reasons import describe
+from distcrawl.frontier.turn import Fetch
 from distcrawl.node.node import Node
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.values import Outcome
@@ -84,7 +84,7 @@ class CheckpointMiddleware(NodeMiddleware):
 
     def _note_unkept(self, error: BaseException) -> None:
         node = self.node
-        node.kit.account.pipeline_error = describe(error)
+        node.kit.stats.pipeline_error = describe(error)
         if not node.job.state.has_unkept_pages:
             node.job.state.has_unkept_pages = True
             node.job.save_state()
@@ -92,19 +92,19 @@ class CheckpointMiddleware(NodeMiddleware):
         self._errors_in_a_row = 1 + self._errors_in_a_row * (kept == self._kept_at_last_error)
         self._kept_at_last_error = kept
         if self._errors_in_a_row >= ERRORS_TO_STOP:
-            raise node.kit.account.unkept_pages(node.job.log)
+            raise node.kit.stats.unkept_pages(node.job.log)
 
-    def _turn_of(self, result: Response | Failure | None) -> Turn | None:
-        return self.node.turn_of(getattr(result, "request", None))
+    def _turn_of(self, result: Response | Failure | None) -> Fetch | None:
+        return self.node.fetch_of(getattr(result, "request", None))
 
 
 class SuspectMiddleware(NodeMiddleware):
     """A downloader middleware: marks a page as in hand before anything reads its body."""
 
     async def process_response(self, request: Request, response: Response) -> Response:
-        turn = self.node.turn_of(request)
+        turn = self.node.fetch_of(request)
         if turn and turn.entry:
             fingerprint = turn.entry.fingerprint
-            is_suspect = fingerprint in self.node.kit.crawl.orders.deaths
-            await self.node.suspects.mark(turn, fingerprint, is_suspect=is_suspect)
+            is_suspect = fingerprint in self.node.kit.crawl.control.deaths
+            await self.node.poison_pages.mark(turn, fingerprint, is_suspect=is_suspect)
         return response

@@ -9,7 +9,7 @@ from scrapy import Request
 from scrapy.http import Response
 
 from distcrawl.frontier.codec import link_request
-from distcrawl.frontier.turn import Turn
+from distcrawl.frontier.turn import Fetch
 from distcrawl.web.urls import host_of
 
 TEMPORARY = (302, 303, 307)
@@ -23,7 +23,7 @@ class CookieGates:
         # By target, until it is known whether that is a gate. Only one request for it is queued.
         self._turned_away: OrderedDict[str, list[Request]] = OrderedDict()
 
-    def note_redirect(self, turn: Turn, response: Response, redirected: Request) -> None:
+    def note_redirect(self, turn: Fetch, response: Response, redirected: Request) -> None:
         request, target = turn.request, redirected.url
         redirected.meta.pop("turned_away", None)
         if (
@@ -41,7 +41,7 @@ class CookieGates:
             if len(self._turned_away) > REMEMBERED_TARGETS:
                 self._turned_away.popitem(last=False)
 
-    def let_through(self, turn: Turn, response: Response, target: str) -> list[Request]:
+    def let_through(self, turn: Fetch, response: Response, target: str) -> list[Request]:
         """For a redirect that proves to be a gate: the pages that it did not send us back to."""
         request, host = turn.request, turn.host
         others = self._turned_away.pop(request.url, [])

@@ -11,7 +11,7 @@ from scrapy.utils.httpobj import urlparse_cached
 from tldextract import TLDExtract
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.frontier.turn import TurnMissed
+from distcrawl.frontier.turn import FetchDeferred
 from distcrawl.node.cookies import Changes, Domain, Jars
 from distcrawl.node.node import Node
 from distcrawl.store.base import StoreUnavailable
@@ -78,7 +78,7 @@ class CookiesMiddleware(cookies.CookiesMiddleware):
                 stored.term.interrupt(error)
             else:
                 self._node.fail(error)
-            raise TurnMissed from None
+            raise FetchDeferred from None
 
 
 def _changes_by(hook: Callable[[], object], stored: Jars, request: Request) -> Changes:

@@ -46,20 +46,20 @@ class VisitMiddleware(NodeMiddleware):
         if not isinstance(response, PeerResponse):
             return response
         node, spider = self.node, cast(GnutellaSpider, self.node.crawler.spider)
-        step, peer, turn = request.meta.get(STEP, Step.GREET), response.peer, node.turn_of(request)
+        step, peer, turn = request.meta.get(STEP, Step.GREET), response.peer, node.fetch_of(request)
         if spider.revisits.take_doubt(request) and was_too_soon(step, peer) and turn:
-            turn.host.pace.rest(time.monotonic(), spider.revisits.rest_before(request))
+            turn.host.throttle.rest(time.monotonic(), spider.revisits.rest_before(request))
             turn.issuer.state_changed(turn.host)
             return request.replace(dont_filter=True)
         if step == Step.GREET and response.was_dropped:
             return _next_step(request, Step.GREET_AS_OLD, response)
-        policy = node.kit.crawl.policy
-        if step == Step.GREET and policy.browse and may_browse(peer):
+        config = node.kit.crawl.config
+        if step == Step.GREET and config.browse and may_browse(peer):
             # The listing may be an hour away. But under a limit, greetings must not run ahead.
-            if policy.max_pages is None:
+            if config.max_pages is None:
                 spider.queue_neighbours(peer, request.meta)
             return _next_step(request, Step.BROWSE, response)
-        return self._with_name(response) if policy.reverse_dns else response
+        return self._with_name(response) if config.reverse_dns else response
 
     async def _with_name(self, response: PeerResponse) -> Response:
         response.peer["hostname"] = await self.node.resolver.name_of(host_of(response.url))

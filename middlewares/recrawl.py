@@ -3,14 +3,14 @@
 from scrapy import Request
 from scrapy.http import Response
 
-from distcrawl.frontier.revisit import (
+from distcrawl.frontier.recrawl import (
     REVISIT,
     ask_only_if_changed,
     drop_conditions,
     revisit_of,
     validators_in,
 )
-from distcrawl.frontier.turn import WAKE_UP, Turn
+from distcrawl.frontier.turn import WAKE_UP, Fetch
 from middlewares.base import NodeMiddleware
 from middlewares.cookiegates import TEMPORARY
 from middlewares.politeness import GONE
@@ -27,7 +27,7 @@ class RecrawlMiddleware(NodeMiddleware):
     def process_response(self, request: Request, response: Response) -> Request | Response:
         if REVISIT not in request.meta:
             return response
-        revisit, turn = revisit_of(request), self.node.turn_of(request)
+        revisit, turn = revisit_of(request), self.node.fetch_of(request)
         if not (revisit and turn and turn.entry):
             return response
         turn.entry = turn.entry._replace(again=True)  # Also when redirects have led back to it.
@@ -42,7 +42,7 @@ class RecrawlMiddleware(NodeMiddleware):
         return response
 
 
-def _is_for_a_cookie(turn: Turn, response: Response) -> bool:
+def _is_for_a_cookie(turn: Fetch, response: Response) -> bool:
     """Such a redirect is likely to lead back to the page."""
     return (
         response.status in TEMPORARY

@@ -51,7 +51,7 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         location = location_of(response)
         if location is None or request.meta.get("dont_redirect"):
             return response
-        normaliser = self._node.kit.crawl.policy.normaliser
+        normaliser = self._node.kit.crawl.config.normaliser
         target = normaliser.normalise(location, request.url)
         if target is None:
             raise IgnoreRequest(f"redirects to {location!r}, which is no web address")
@@ -64,7 +64,7 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
             raise IgnoreRequest(
                 f"more than {self.max_redirect_times} redirects (REDIRECT_MAX_TIMES)"
             )
-        turn = self._node.turn_of(request)
+        turn = self._node.fetch_of(request)
         source = chain[-1]
         comes_back = target in chain or self._leads_to(target, source)
         _keep(self._targets, source, target)

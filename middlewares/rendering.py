@@ -10,7 +10,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.frontier.turn import Turn, TurnMissed
+from distcrawl.frontier.turn import Fetch, FetchDeferred
 from distcrawl.node.node import Node
 from distcrawl.node.render.chromium import launch_options
 
@@ -36,10 +36,10 @@ class RenderingMiddleware:
         self, request: Request, response: Response
     ) -> Response | Awaitable[Response]:
         pattern, is_asked = (
-            self._node.kit.crawl.policy.render_pattern,
+            self._node.kit.crawl.config.render_pattern,
             request.meta.get("playwright"),
         )
-        turn = self._node.turn_of(request) if pattern or is_asked else None
+        turn = self._node.fetch_of(request) if pattern or is_asked else None
         if not (turn and isinstance(response, HtmlResponse)):
             return response
         is_page = turn.entry and response.status == 200
@@ -47,19 +47,19 @@ class RenderingMiddleware:
             return self._render(turn, response)
         return response
 
-    async def _render(self, turn: Turn, response: Response) -> Response:
+    async def _render(self, turn: Fetch, response: Response) -> Response:
         node = self._node
         try:
             async with node.asides.stand_aside(turn), self._tabs:
                 return await self._open().render(
-                    turn, response, node.kit.crawl.policy.render_timeout
+                    turn, response, node.kit.crawl.config.render_timeout
                 )
         except CrawlError as error:
             node.fail(error)
-            raise TurnMissed from None
+            raise FetchDeferred from None
         except Exception:
             if node.is_ending:  # Ctrl-C has reached the browser too.
-                raise TurnMissed from None
+                raise FetchDeferred from None
             raise
 
     async def close(self) -> None:

@@ -7,8 +7,7 @@ so a forbidden URL is never handed out.
 from scrapy import Request
 from scrapy.http import Response
 
-from distcrawl.frontier.robotsfiles import Reply
-from distcrawl.web.robots import MAX_BYTES
+from distcrawl.web.robots import MAX_BYTES, Reply
 from distcrawl.web.urls import Normaliser
 from middlewares.base import NodeMiddleware
 from middlewares.redirects import location_of
@@ -18,7 +17,7 @@ _EXACT = Normaliser(strip_parameters=())
 
 class RobotsMiddleware(NodeMiddleware):
     def process_response(self, request: Request, response: Response) -> Response:
-        turn = self.node.turn_of(request)
+        turn = self.node.fetch_of(request)
         if turn and turn.is_for_robots:
             turn.robots_reply = (*read_reply(response), turn.network)
         return response

@@ -12,7 +12,7 @@ from scrapy.exceptions import DropItem
 from scrapy.http import HtmlResponse
 from scrapy.utils.request import RequestFingerprinter
 
-from distcrawl.frontier.turn import Turn
+from distcrawl.frontier.turn import Fetch
 from distcrawl.node.origin import Origin, current_origin
 from distcrawl.node.record import PageRecord
 from distcrawl.store.results.journal import AFTER_ITEMS
@@ -32,7 +32,7 @@ class GuestNearDuplicatePipeline(NearDuplicatePipeline):
     async def process_item(self, item: Any) -> Any:
         origin = current_origin.get()
         if not (
-            self._node.kit.crawl.policy.neardup_enabled
+            self._node.kit.crawl.config.neardup_enabled
             and origin
             and isinstance(origin.response, HtmlResponse)
         ):
@@ -75,7 +75,7 @@ class GuestJournalPipeline(JournalPipeline):
             return f"{origin.name_item(None)} failed"
         return origin.name_item(self._own_url(turn))
 
-    def _own_url(self, turn: Turn | None) -> str | None:
+    def _own_url(self, turn: Fetch | None) -> str | None:
         """The page's URL, if no other request of the crawl can have it."""
         node = self._node
         if not (turn and turn.entry) or turn.request.method != "GET" or turn.request.body:

@@ -11,17 +11,17 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem
 
-from distcrawl.cluster.config import Policy
+from distcrawl.cluster.config import CrawlConfig
 from distcrawl.core.errors import CrawlError
-from distcrawl.frontier.revisit import revisit_of
+from distcrawl.frontier.recrawl import revisit_of
+from distcrawl.node.loopthrottle import MOST, LoopThrottle
 from distcrawl.node.node import Node
-from distcrawl.node.ration import MOST, Ration
 from distcrawl.node.record import PageRecord
 from distcrawl.store.base import StoreUnavailable
-from distcrawl.store.duplicates import Case, sift
+from distcrawl.store.duplicates import Query, sift
 from distcrawl.store.results.journal import Kind
 from distcrawl.store.values import Outcome
-from distcrawl.web.neardup.detector import Detector, Portrait, marks
+from distcrawl.web.neardup.detector import Detector, SignedPage, marks
 
 GATHER = 0.02  # Seconds for which pages wait for others to share a call to the store.
 
@@ -30,8 +30,10 @@ class NearDuplicatePipeline:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._detector: Detector | None = None
-        self._cases: list[Case] = []
-        self._ration = Ration(MOST * 3 // 2)  # More than come in, or a backlog would never shrink.
+        self._cases: list[Query] = []
+        self._throttle = LoopThrottle(
+            MOST * 3 // 2
+        )  # More than come in, or a backlog would never shrink.
         self._sifting = asyncio.Lock()
         self._batch: asyncio.Task[None] | None = None
 
@@ -53,12 +55,12 @@ class NearDuplicatePipeline:
             raise DropItem("it will be fetched again", log_level="DEBUG") from None
 
     async def _keep_or_drop(self, item: PageRecord) -> dict[str, Any]:
-        policy, record = self._node.kit.crawl.policy, dict(item)
-        if not policy.neardup_enabled:
+        config, record = self._node.kit.crawl.config, dict(item)
+        if not config.neardup_enabled:
             return record
-        turn = self._node.turn_of(item.request)
-        portrait = await self._portray(item, policy)
-        case = Case(item.url, portrait, turn.entry if turn and policy.neardup_drop else None)
+        turn = self._node.fetch_of(item.request)
+        signed = await self._sign(item, config)
+        case = Query(item.url, signed, turn.entry if turn and config.neardup_drop else None)
         await self._sift(case)
         revisit = revisit_of(item.request)
         if revisit and not case.verdict:  # If that withdrew its old text, this files the new.
@@ -68,7 +70,7 @@ class NearDuplicatePipeline:
         if verdict:
             self._node.crawler.stats.inc_value("neardup/duplicates")
             self._node.kit.traps.saw_duplicate(item.url, item.get("referer"), verdict.original)
-        if not policy.neardup_drop:
+        if not config.neardup_drop:
             return record | marks(verdict)
         if not verdict:
             return record
@@ -78,46 +80,46 @@ class NearDuplicatePipeline:
             turn.conclude(Outcome.DUPLICATE)
         raise DropItem(f"near-duplicate of {verdict.original}", log_level="DEBUG")
 
-    async def _portray(self, item: PageRecord, policy: Policy) -> Portrait:
+    async def _sign(self, item: PageRecord, config: CrawlConfig) -> SignedPage:
         """By yielding, the pages of a pass take each step together, while its code is cached."""
         await asyncio.sleep(0)
-        portrait = self._detector_for(policy).portray(item.url, item.page)
-        if not portrait.exemption:
+        signed = self._detector_for(config).sign(item.url, item.page)
+        if not signed.exemption:
             await asyncio.sleep(0)
-            _ = portrait.record  # Made here, or a large batch would make all of its in one call.
-        return portrait
+            _ = signed.record  # Made here, or a large batch would make all of its in one call.
+        return signed
 
     async def item_lost(self, item: Any) -> None:
         """A later pipeline did not keep the page. Scrapy waits for this, so its settling does."""
         if not (isinstance(item, PageRecord) and item.was_offered):
             return
         try:
-            await self._sift(Case(item.url, None))
+            await self._sift(Query(item.url, None))
         except CrawlError as error:
             self._leave_unsettled(item, error)
 
     def _leave_unsettled(self, item: PageRecord, error: CrawlError) -> None:
         """The page stays leased, and the next term takes it up."""
         node = self._node
-        if turn := node.turn_of(item.request):
+        if turn := node.fetch_of(item.request):
             turn.missed = True
         if isinstance(error, StoreUnavailable) and node.tenure:
             node.tenure.term.interrupt(error)
         else:
             node.fail(error)
 
-    def _detector_for(self, policy: Policy) -> Detector:
-        choice = policy.neardup_algorithm, policy.neardup_threshold
+    def _detector_for(self, config: CrawlConfig) -> Detector:
+        choice = config.neardup_algorithm, config.neardup_threshold
         if self._detector is None or self._detector.choice != choice:
             self._detector = Detector(*choice)
         return self._detector
 
-    async def _sift(self, case: Case) -> None:
+    async def _sift(self, case: Query) -> None:
         self._cases.append(case)
         if self._batch is None:
             self._batch = asyncio.create_task(self._sift_batch())
         await asyncio.shield(self._batch)
-        await self._ration.wait()  # Or the whole batch would reach the later pipelines at once.
+        await self._throttle.wait()  # Or the whole batch would reach the later pipelines at once.
 
     async def _sift_batch(self) -> None:
         await asyncio.sleep(GATHER)

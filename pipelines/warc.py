@@ -27,7 +27,7 @@ class WarcPipeline:
 
     def open_spider(self) -> None:
         self._node.crawler.signals.connect(self._add, signals.response_downloaded)
-        if self._node.kit.crawl.policy.warc:
+        if self._node.kit.crawl.config.warc:
             self._open()
 
     def _open(self) -> None:
@@ -39,8 +39,8 @@ class WarcPipeline:
         info = {
             "software": f"distcrawl/{__version__}",
             "isPartOf": kit.plan.name,
-            "robots": "obey" if kit.crawl.policy.obey_robots else "ignore",
-            "http-header-user-agent": kit.crawl.policy.user_agent or "",
+            "robots": "obey" if kit.crawl.config.obey_robots else "ignore",
+            "http-header-user-agent": kit.crawl.config.user_agent or "",
         }
         self._exchange = Exchange.of
         self._archive = Archive(
@@ -50,7 +50,7 @@ class WarcPipeline:
         node.crawler.signals.connect(self._finish, signals.engine_stopped)
 
     def _add(self, request: Request, response: Response) -> None:
-        if self._node.kit.crawl.policy.warc and request.url.startswith("http"):
+        if self._node.kit.crawl.config.warc and request.url.startswith("http"):
             try:
                 if not self._is_open:  # `distcrawl set` has turned it on.
                     self._open()

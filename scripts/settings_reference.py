@@ -7,7 +7,7 @@ from pathlib import Path
 
 from scrapy.settings import Settings
 
-from distcrawl.cluster.config import ARGUMENTS, GNUTELLA_ARGUMENTS, SETTINGS, Policy
+from distcrawl.cluster.config import ARGUMENTS, GNUTELLA_ARGUMENTS, SETTINGS, CrawlConfig
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "settings.md"
 
@@ -92,7 +92,7 @@ def table(rows: dict[str, tuple[object, str]]) -> str:
 
 
 def reference() -> str:
-    settings, defaults = project_settings(), Policy().values()
+    settings, defaults = project_settings(), CrawlConfig().values()
     names = ["seeds", "crawl", *ARGUMENTS, *GNUTELLA_ARGUMENTS]
     arguments = {name: (defaults.get(name), ARGUMENT_MEANINGS[name]) for name in names}
     of_crawl = {name: (settings[name], MEANINGS[name]) for name in SETTINGS}

@@ -3,7 +3,7 @@ import re
 import pytest
 from scrapy.settings import Settings
 
-from distcrawl.cluster.config import SETTINGS, Policy
+from distcrawl.cluster.config import SETTINGS, CrawlConfig
 from scripts.settings_reference import MEANINGS, PAGE, project_settings, reference
 from tests.nodes import ROOT
 
@@ -13,7 +13,7 @@ def test_the_settings_reference_is_true_and_whole():
     assert PAGE.read_text(encoding="utf-8") == reference(), "python -m scripts.settings_reference"
     assert set(settings) - set(Settings()) - set(MEANINGS) == set()
     assert set(MEANINGS) <= set(settings)
-    assert Policy().changed_by({name: settings[name] for name in SETTINGS}) == {}
+    assert CrawlConfig().changed_by({name: settings[name] for name in SETTINGS}) == {}
 
 
 @pytest.mark.parametrize(

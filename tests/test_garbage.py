@@ -22,7 +22,7 @@ def parsed_response():
 def collector():
     gc.collect()
     thresholds = gc.get_threshold()
-    yield garbage.Collector()
+    yield garbage.GcTuner()
     gc.set_threshold(*thresholds)
     gc.unfreeze()
 

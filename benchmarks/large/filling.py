@@ -16,17 +16,17 @@ from xxhash import xxh3_64_digest
 
 from benchmarks.large.web import LargeWeb, large_web
 from benchmarks.meter import private_redis
-from distcrawl.cluster.config import Policy
+from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.hashing import BUCKETS
-from distcrawl.cluster.seedlist import pack_seeds
+from distcrawl.cluster.seeds import pack_seeds
 from distcrawl.frontier.codec import Codec, Fingerprinter, link_request
-from distcrawl.frontier.robotsfiles import Hop, Reply, RobotsFiles
 from distcrawl.store.base import Store
-from distcrawl.store.notes import ROBOTS, STATE, bucket_of, by_bucket, note_name
+from distcrawl.store.buckets import ROBOTS, STATE, bucket_of, by_bucket, note_name
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.sqlite import SqliteStore
 from distcrawl.store.values import BucketDump, Counts, CrawlRecord, Entry
+from distcrawl.web.robots import Hop, Reply, RobotsCache
 from distcrawl.web.urls import host_of
 
 VISITED, WAITING, UNDISCOVERED = 50, 50, 10  # Pages of each host.
@@ -69,7 +69,7 @@ async def fill(folder: Path, hosts: int) -> None:
 
 async def _create(stores: list[Store], web: LargeWeb, buckets: dict[int, list[int]]) -> None:
     seeds = await pack_seeds(web.url(host, 0) for host in range(web.hosts))
-    definition = Crawl.define(seeds.digest, Policy())
+    definition = Crawl.define(seeds.digest, CrawlConfig())
     record = CrawlRecord(secrets.token_hex(8), BUCKETS, len(seeds.chunks), definition)
     for store in stores:
         await store.create(record, seeds.chunks)
@@ -91,7 +91,7 @@ async def _note(stores: list[Store], web: LargeWeb, buckets: dict[int, list[int]
     for bucket, hosts in sorted(buckets.items()):
         notes = []
         for host in hosts:
-            name, robots = host_of(web.url(host, 0)), RobotsFiles()
+            name, robots = host_of(web.url(host, 0)), RobotsCache()
             robots.learn(f"{web.origins[host]}/robots.txt", hop)
             notes.append((note_name(name, ROBOTS), robots.pack()))
             notes.append((note_name(name, STATE), msgpack.packb(state | {"pages": VISITED})))

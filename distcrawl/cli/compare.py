@@ -25,7 +25,7 @@ def compare(a: str, b: str, algorithm: str, threshold: float | None) -> None:
     portraits = []
     for document in (document_at(a), document_at(b)):
         try:
-            portraits.append(detector.portray(document.url, reader.read(document)))
+            portraits.append(detector.sign(document.url, reader.read(document)))
         except PageRefused as refusal:
             raise CrawlError(f"{document.url} has {refusal}. Give a plainer page.") from None
     for line in explain(*portraits):

@@ -51,7 +51,7 @@ def _print_json(value: object) -> None:
 
 
 def _status_lines(status: dict[str, Any]) -> Iterator[str]:
-    from distcrawl.cluster.config import Policy, show_values
+    from distcrawl.cluster.config import CrawlConfig, show_values
     from distcrawl.core.notices import duration
 
     rate = f"{status['unit']}s/s"
@@ -62,7 +62,7 @@ def _status_lines(status: dict[str, Any]) -> Iterator[str]:
     yield headline + " (degraded: Redis has no replica)" * status["degraded"]
     counts = ("fetched", "queued", "failed", "duplicates", "skipped")
     yield ", ".join(f"{name} {status[name]:,}" for name in counts)
-    if chosen := Policy().changed_by(status["values"]):
+    if chosen := CrawlConfig().changed_by(status["values"]):
         yield f"Values: {show_values(chosen)}"
     for host, values in status["host_values"].items():
         yield f"For {host}: {show_values(values)}"

@@ -15,7 +15,7 @@ from distcrawl.ops import target as places
 from distcrawl.ops.target import Place, target_options
 
 if TYPE_CHECKING:
-    from distcrawl.core.jobdir import Job
+    from distcrawl.core.jobdir import JobDir
     from distcrawl.store.base import Store
     from distcrawl.store.values import Counts, CrawlRecord
 
@@ -68,9 +68,9 @@ def move(
 
 
 async def _choose_way(folder: Path, url: str, name: str | None) -> str:
-    from distcrawl.core.jobdir import Job
+    from distcrawl.core.jobdir import JobDir
 
-    job = Job(folder)
+    job = JobDir(folder)
     job.read_state()
     name = places.crawl_name(job, name)
     async with places.open_store(url, name) as store:
@@ -87,11 +87,11 @@ async def _choose_way(folder: Path, url: str, name: str | None) -> str:
 
 async def _move(source: Place, target: Place, name: str | None, *, force: bool) -> list[str]:
     from distcrawl.cluster.crawl import Crawl
-    from distcrawl.core.jobdir import Job
+    from distcrawl.core.jobdir import JobDir
     from distcrawl.store.move import copy_crawl
 
     from_job = places.existing_job(source) if isinstance(source, Path) else None
-    to_job = Job(target) if isinstance(target, Path) else None
+    to_job = JobDir(target) if isinstance(target, Path) else None
     if to_job:
         to_job.read_state()
     name = places.crawl_name(from_job or to_job, name)
@@ -132,7 +132,7 @@ async def _move(source: Place, target: Place, name: str | None, *, force: bool) 
     ]
 
 
-def _hold(job: "Job", stack: AsyncExitStack) -> None:
+def _hold(job: "JobDir", stack: AsyncExitStack) -> None:
     job.acquire()
     stack.callback(job.release)
 
@@ -214,8 +214,8 @@ async def _copy_to_file(source: "Store", path: Path, record: "CrawlRecord", name
 
 
 def _next_steps(
-    from_job: "Job | None",
-    to_job: "Job | None",
+    from_job: "JobDir | None",
+    to_job: "JobDir | None",
     source: "Store",
     target: "Store",
     name: str,

@@ -74,6 +74,6 @@ def refetch(lost: str, **target: Any) -> None:
     distcrawl refetch 10.0.0.1:7000 --job job
     """
     from distcrawl.ops.launch.mesh.refetch import refetch_pages
-    from distcrawl.store.redis.fetchlog import ReceiptStore
+    from distcrawl.store.redis.fetchlog import FetchLogStore
 
-    click.echo(printable(on_crawl(target, partial(refetch_pages, lost=lost), ReceiptStore)))
+    click.echo(printable(on_crawl(target, partial(refetch_pages, lost=lost), FetchLogStore)))

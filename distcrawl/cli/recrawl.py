@@ -27,7 +27,7 @@ from distcrawl.ops.target import (
 )
 
 if TYPE_CHECKING:
-    from distcrawl.core.jobdir import Job
+    from distcrawl.core.jobdir import JobDir
     from distcrawl.ops.recrawl import Choice
     from distcrawl.ops.visits import History
 
@@ -128,7 +128,7 @@ def _choice(older_than: str | None, match: str | None) -> "Choice":
     return Choice(pattern, time.time() - float(age[1]) * SECONDS[age[2]])
 
 
-def _crawl_arguments(place: Place, job: "Job", name: str | None) -> list[str]:
+def _crawl_arguments(place: Place, job: "JobDir", name: str | None) -> list[str]:
     """Empty for a folder of `distcrawl up`, which is no node's own."""
     if not job.journal.exists() or (
         isinstance(place, Path) and has_private_redis(existing_job(place))
@@ -139,7 +139,7 @@ def _crawl_arguments(place: Place, job: "Job", name: str | None) -> list[str]:
 
 
 async def _queue(
-    place: Place, name: str | None, nodes: list["Job"], history: "History", choice: "Choice"
+    place: Place, name: str | None, nodes: list["JobDir"], history: "History", choice: "Choice"
 ) -> bool:
     """Says whether there is work that no node is running for."""
     from distcrawl.cluster.ending import total
@@ -171,7 +171,7 @@ async def _queue(
 
 
 def _report(history: "History", *, listing: bool) -> None:
-    from distcrawl.frontier.changes import show_changes
+    from distcrawl.frontier.recrawl import show_changes
     from distcrawl.store.results.formats import write_lines
 
     if not history.last_round:

@@ -50,7 +50,7 @@ async def _retry(place: Place, name: str | None, pattern: re.Pattern[str]) -> st
             f"Queued 0 of {tally.failed:,} failed URLs: no reason matches. "
             "`distcrawl export JOBDIR --failures` lists the reasons."
         )
-    if crawl.policy.max_pages is not None and tally.fetched >= crawl.policy.max_pages:
+    if crawl.config.max_pages is not None and tally.fetched >= crawl.config.max_pages:
         advice = "The crawl has reached max_pages, so resume it with a larger one."
     elif is_running:
         advice = "The running nodes will fetch them; if they stop first, resume the crawl."

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 
 def _order(target: dict[str, Any], name: str, *arguments: Any) -> None:
-    """Runs the function of that name in control.orders, and says who has confirmed it."""
-    from distcrawl.ops.control import orders
+    """Runs the function of that name in control.control, and says who has confirmed it."""
+    from distcrawl.ops.control import steering
 
-    give: Callable[..., Awaitable[orders.Receipt]] = getattr(orders, name)
+    give: Callable[..., Awaitable[steering.Receipt]] = getattr(steering, name)
     receipt = on_crawl(target, lambda crawl: give(crawl, *arguments))
     click.echo(printable(receipt.summary))
     if receipt.confirmed:

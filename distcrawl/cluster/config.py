@@ -1,5 +1,8 @@
 """The values that belong to a crawl and not to a node: scope, limits, politeness, and whatever
-decides a record. They are stored, so none may be a secret."""
+decides a record. They are stored, so none may be a secret.
+
+One node's settings, checked before anything starts.
+"""
 
 import json
 import math
@@ -9,6 +12,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from ipaddress import ip_address
 from typing import Any, Self
+
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from distcrawl import settings
 from distcrawl.core.errors import CrawlError
@@ -152,7 +157,7 @@ def show_values(values: Values) -> str:
 
 
 @dataclass(frozen=True)
-class Policy:
+class CrawlConfig:
     scope: str = "host"
     max_pages: int | None = None
     max_pages_per_host: int | None = None
@@ -197,7 +202,7 @@ class Policy:
         return {name: value for name, value in values.items() if own[name] != value}
 
     @cached_property
-    def address_gap(self) -> float:
+    def address_delay(self) -> float:
         return self.delay / 4 if self.ip_delay is None else self.ip_delay
 
     @cached_property
@@ -217,3 +222,46 @@ class Policy:
 
     def patterns_allow(self, url: str) -> bool:
         return not self.denies(url) and bool(not self.allow or re.search(self.allow, url))
+
+
+@dataclass(frozen=True)
+class NodeConfig:
+    concurrency: int
+    lease: float
+    weight: float
+    buckets: int
+    retries: int
+    jitter: float
+    stop_grace: float
+    render_tabs: int
+    politeness: dict[str, Any]  # Those of the crawl's settings that the user chose.
+    values: dict[str, Any]  # All of them, for a crawl that has none yet.
+
+    @classmethod
+    def from_settings(cls, settings: BaseSettings) -> Self:
+        def read(name: str, parse: Parser) -> Any:
+            return checked(name, settings[name], parse)
+
+        read("DOWNLOAD_TIMEOUT", number(float, 0.001))
+        values = parse_values({name: settings[name] for name in SETTINGS})
+        changed = CrawlConfig().changed_by(
+            values
+        )  # Scrapy's defaults differ too, and are no choice.
+        chosen = {
+            name: value
+            for name, value in values.items()
+            if (settings.getpriority(name) or 0)
+            > SETTINGS_PRIORITIES["default" if name in changed else "project"]
+        }
+        return cls(
+            concurrency=read("CONCURRENT_REQUESTS", number(int, 1)),
+            lease=read("CLUSTER_LEASE", number(float, 1)),
+            weight=read("CLUSTER_WEIGHT", number(float, 0.01)),
+            buckets=read("CLUSTER_BUCKETS", number(int, 1, 65536)),
+            retries=read("RETRY_TIMES", number(int, 0)) * settings.getbool("RETRY_ENABLED"),
+            jitter=read("DOWNLOAD_DELAY_JITTER", number(float, 0)),
+            stop_grace=read("STOP_GRACE", number(float, 0)),
+            render_tabs=read("RENDER_TABS", number(int, 1)),
+            politeness=chosen,
+            values=values,
+        )

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from distcrawl.cluster.config import WEB, Policy
-from distcrawl.cluster.messages import EVERY_NODE, Orders, message
-from distcrawl.cluster.seedlist import stored_seeds
-from distcrawl.cluster.seedscope import SeedScope
+from distcrawl.cluster.config import WEB, CrawlConfig
+from distcrawl.cluster.control import EVERY_NODE, ControlState, message
+from distcrawl.cluster.seeds import SeedScope, stored_seeds
 from distcrawl.store.base import Store
-from distcrawl.store.notes import bucket_of
+from distcrawl.store.buckets import bucket_of
 from distcrawl.store.values import CrawlRecord
 from distcrawl.web.scope import same_site
 from distcrawl.web.urls import host_of
@@ -33,13 +32,13 @@ class Crawl:
         self.protocol: str = definition.get("protocol", WEB)
         self.unit = "page" if self.protocol == WEB else "peer"  # What a record is of.
         self._definition = definition["policy"], definition.get("arguments")
-        self.orders = Orders(*self._definition)
-        self.policy = self.first_policy = self.orders.policy
-        self.on_policy: Callable[[Policy], None] = lambda _: None
+        self.control = ControlState(*self._definition)
+        self.config = self.first_config = self.control.config
+        self.on_config: Callable[[CrawlConfig], None] = lambda _: None
         self.position = 0
         self.full_at: int | None = None  # The max_pages that a recrawl was seen to have reached.
         self.opened_networks: set[str] = set()  # Kinds of private address that seeds name.
-        self._host_policies: dict[str, Policy] = {}
+        self._host_configs: dict[str, CrawlConfig] = {}
         self._past_stops: set[str] | None = None
         self._follows_scope = False
         self._scope_copy: Path | None = None
@@ -48,24 +47,26 @@ class Crawl:
         self._reading = asyncio.Lock()
 
     @staticmethod
-    def define(seed_digest: str, policy: Policy, protocol: str = WEB, arguments: str = "") -> bytes:
+    def define(
+        seed_digest: str, config: CrawlConfig, protocol: str = WEB, arguments: str = ""
+    ) -> bytes:
         fixed = {"seeds": seed_digest, "protocol": protocol, "arguments": arguments}
-        return orjson.dumps(fixed | {"policy": policy.values()})
+        return orjson.dumps(fixed | {"policy": config.values()})
 
     @property
     def is_full(self) -> bool:
         """A recrawl goes on past max_pages, so it parks the URLs that would be further pages."""
-        return self.full_at is not None and self.full_at == self.policy.max_pages
+        return self.full_at is not None and self.full_at == self.config.max_pages
 
     def bucket_of(self, host: str) -> int:
         return bucket_of(host, self.record.buckets)
 
-    def policy_for(self, host: str) -> Policy:
-        return self._host_policies.get(host, self.policy)
+    def config_for(self, host: str) -> CrawlConfig:
+        return self._host_configs.get(host, self.config)
 
     def tells_to_stop(self, node: str) -> bool:
         """Only a stop that was sent after this process first read the log."""
-        stops = self.orders.stops
+        stops = self.control.stops
         return any(
             stops[id_] in (EVERY_NODE, node) for id_ in stops.keys() - (self._past_stops or ())
         )
@@ -74,15 +75,15 @@ class Crawl:
         return url in self._scope
 
     def admits(self, url: str) -> bool:
-        policy = self.policy_for(host_of(url)) if self._host_policies else self.policy
-        return url in self._scope and policy.patterns_allow(url)
+        config = self.config_for(host_of(url)) if self._host_configs else self.config
+        return url in self._scope and config.patterns_allow(url)
 
     def wants(self, request: "Request") -> bool:
         """A sitemap is only a means, so it may lie outside the scope's folder and `allow`."""
         if "sitemap" not in request.meta:
             return self.admits(request.url)
         is_near = request.url in self._scope or same_site(request.url, request.meta["referer"])
-        return is_near and not self.policy_for(host_of(request.url)).denies(request.url)
+        return is_near and not self.config_for(host_of(request.url)).denies(request.url)
 
     def is_seed_host(self, host: str) -> bool:
         return ":" not in host and self._scope.has_root_of(f"http://{host}/")
@@ -98,7 +99,7 @@ class Crawl:
         """The first ones and the added ones, in batches."""
         async for batch in stored_seeds(self.store, self.record):
             yield batch
-        yield self.orders.added_seeds
+        yield self.control.added_seeds
 
     async def follow_scope(self, copy: Path | None = None) -> None:
         """Reads the log, and with it the scope from now on. That may mean millions of seeds."""
@@ -116,22 +117,22 @@ class Crawl:
             news = await self._messages(position)
             if from_start:
                 present = set(news)
-                for text in [text for text in self.orders.lasting if text not in present]:
+                for text in [text for text in self.control.lasting if text not in present]:
                     await self.store.send(text)
                 news += await self._messages(len(news))
-                self.orders = Orders(*self._definition)
+                self.control = ControlState(*self._definition)
                 self._moved_in_scope = self._added_in_scope = 0
             for text in news:
-                self.orders.apply(text)
+                self.control.apply(text)
             if self._past_stops is None:
-                self._past_stops = set(self.orders.stops)
+                self._past_stops = set(self.control.stops)
             if self._follows_scope:
-                await self._load_scope(self.orders.policy.scope)
+                await self._load_scope(self.control.config.scope)
             if news or from_start:
-                self.policy = self.orders.policy
-                host_values = self.orders.host_values.items()
-                self._host_policies = {h: self.policy.with_values(v) for h, v in host_values if v}
-                self.on_policy(self.policy)
+                self.config = self.control.config
+                host_values = self.control.host_values.items()
+                self._host_configs = {h: self.config.with_values(v) for h, v in host_values if v}
+                self.on_config(self.config)
             self.position = position + len(news)
 
     async def _messages(self, after: int) -> list[bytes]:
@@ -145,9 +146,9 @@ class Crawl:
         if kind != self._scope_kind:
             self._scope = await SeedScope.of(self.store, self.record, kind, self._scope_copy)
             self._scope_kind, self._moved_in_scope, self._added_in_scope = kind, 0, 0
-        self._scope.add_seeds(self.orders.added_seeds[self._added_in_scope :])
+        self._scope.add_seeds(self.control.added_seeds[self._added_in_scope :])
         self.opened_networks |= self._scope.networks
-        for url in self.orders.moved_seeds[self._moved_in_scope :]:
+        for url in self.control.moved_seeds[self._moved_in_scope :]:
             self._scope.add(url)  # A redirect opens no network.
-        self._moved_in_scope = len(self.orders.moved_seeds)
-        self._added_in_scope = len(self.orders.added_seeds)
+        self._moved_in_scope = len(self.control.moved_seeds)
+        self._added_in_scope = len(self.control.added_seeds)

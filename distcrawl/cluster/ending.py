@@ -10,24 +10,24 @@ from distcrawl.store.base import CrawlGone
 from distcrawl.store.values import Counts
 
 
-async def final_tally(crawl: Crawl) -> tuple[Counts | None, list[int]]:
+async def final_counts(crawl: Crawl) -> tuple[Counts | None, list[int]]:
     """The crawl's counts if it is finished; else None, and the buckets that have work."""
     store, record = crawl.store, crawl.record
     seeded = await store.seeded() >= record.seed_chunks
-    tallies = await store.counts(range(record.buckets))
-    first = Counts.total(list(tallies.values()))
-    over_budget = crawl.policy.max_pages is not None and first.fetched >= crawl.policy.max_pages
-    if over_budget and crawl.orders.recrawls:
-        crawl.full_at, over_budget = crawl.policy.max_pages, False
-    if not over_budget and (
+    by_bucket = await store.counts(range(record.buckets))
+    first = Counts.total(list(by_bucket.values()))
+    is_over_quota = crawl.config.max_pages is not None and first.fetched >= crawl.config.max_pages
+    if is_over_quota and crawl.control.recrawls:
+        crawl.full_at, is_over_quota = crawl.config.max_pages, False
+    if not is_over_quota and (
         first.queued or not seeded or (await total(crawl)).added != first.settled
     ):
-        return None, [bucket for bucket, tally in tallies.items() if tally.queued]
+        return None, [bucket for bucket, counts in by_bucket.items() if counts.queued]
     if await store.describe() != record:  # An emptied store has nothing queued either.
         raise CrawlGone
     return first, []
 
 
 async def total(crawl: Crawl) -> Counts:
-    tallies = await crawl.store.counts(range(crawl.record.buckets))
-    return Counts.total(list(tallies.values()))
+    by_bucket = await crawl.store.counts(range(crawl.record.buckets))
+    return Counts.total(list(by_bucket.values()))

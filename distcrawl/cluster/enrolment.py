@@ -6,14 +6,13 @@ import secrets
 import time
 from typing import Any, Protocol
 
-from distcrawl.cluster.config import Policy, Values, show_values
+from distcrawl.cluster.config import CrawlConfig, Values, show_values
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
 from distcrawl.cluster.retry import release_parked
-from distcrawl.cluster.seedlist import SeedDigest, SeedList, pack_seeds
+from distcrawl.cluster.seeds import SeedDigest, SeedList, pack_seeds
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.folder import is_supervised
-from distcrawl.core.jobdir import Job
+from distcrawl.core.jobdir import JobDir, is_supervised
 from distcrawl.core.notices import notices
 from distcrawl.store.base import CrawlGone, Store
 from distcrawl.store.values import CrawlRecord
@@ -39,7 +38,7 @@ class Applicant(Protocol):
 
 
 async def enrol(
-    store: Store, job: Job, plan: Applicant, seeds: SeedList | None, values: Values, buckets: int
+    store: Store, job: JobDir, plan: Applicant, seeds: SeedList | None, values: Values, buckets: int
 ) -> Crawl:
     name = plan.name
     if job.state.crawl_id and (error := elsewhere(job, name, shared=store.shared)):
@@ -55,7 +54,7 @@ async def enrol(
             f"{store.location} holds part of a crawl {name}, from an unfinished `distcrawl move`. "
             "Run the move again, or choose another name with -a crawl=NAME."
         )
-    own = Policy().with_values({**plan.defaults, **values})
+    own = CrawlConfig().with_values({**plan.defaults, **values})
     if record is None and seeds:
         id_ = secrets.token_hex(8)
         definition = Crawl.define(seeds.digest, own, plan.protocol, _digest(plan.arguments, id_))
@@ -80,10 +79,10 @@ async def enrol(
             "-a crawl=NAME and its own JOBDIR, or extend this one with `distcrawl add`."
         )
     arguments = _digest(plan.arguments, record.id) or None
-    lacks_arguments = arguments and crawl.orders.arguments is None
-    if lacks_arguments or own.values().keys() - crawl.orders.named:
+    lacks_arguments = arguments and crawl.control.arguments is None
+    if lacks_arguments or own.values().keys() - crawl.control.named:
         await crawl.announce("adopt", [own.values(), arguments])
-    if arguments and arguments != crawl.orders.arguments:
+    if arguments and arguments != crawl.control.arguments:
         raise CrawlError(
             f"The crawl {name} in {store.location} was started with other spider arguments. "
             "Start another with -a crawl=NAME and its own JOBDIR, or replace this one with "
@@ -107,8 +106,8 @@ async def _has_seeds(crawl: Crawl, plan: Applicant, seeds: SeedList) -> bool:
     known = (crawl.seed_digest, await _digest_now(crawl))
     if seeds.digest in known:
         return True
-    for policy in (crawl.first_policy, crawl.policy):
-        if plan.seeds_under and (await pack_seeds(plan.seeds_under(policy))).digest in known:
+    for config in (crawl.first_config, crawl.config):
+        if plan.seeds_under and (await pack_seeds(plan.seeds_under(config))).digest in known:
             return True
     return False
 
@@ -122,7 +121,7 @@ async def _digest_now(crawl: Crawl) -> str:
     return str(digest)
 
 
-def elsewhere(job: Job, name: str, *, shared: bool) -> CrawlError | None:
+def elsewhere(job: JobDir, name: str, *, shared: bool) -> CrawlError | None:
     """Why the folder's crawl is not the one of this name in this kind of store, if it is not."""
     if job.state.crawl != name:
         return CrawlError(
@@ -138,7 +137,7 @@ def elsewhere(job: Job, name: str, *, shared: bool) -> CrawlError | None:
     return None
 
 
-def crawl_gone(store: Store, job: Job) -> CrawlGone:
+def crawl_gone(store: Store, job: JobDir) -> CrawlGone:
     return CrawlGone(
         f"{store.location} has lost this crawl: it is empty or holds another, so the crawl is "
         f"incomplete. The results so far are in {job.folder}. Restore the store's data, "
@@ -146,26 +145,26 @@ def crawl_gone(store: Store, job: Job) -> CrawlGone:
     )
 
 
-async def settle_new_values(crawl: Crawl, job: Job, values: Values, *, resumed: bool) -> None:
+async def apply_new_values(crawl: Crawl, job: JobDir, values: Values, *, resumed: bool) -> None:
     """A value that this folder's command already had is not new, or a restart would undo `set`."""
     old = {
         name: value for name, value in values.items() if (name, value) in job.state.values.items()
     }
-    if kept := {name: crawl.policy.values()[name] for name in crawl.policy.changed_by(old)}:
+    if kept := {name: crawl.config.values()[name] for name in crawl.config.changed_by(old)}:
         notices.info(f"The crawl keeps {show_values(kept)}, as set since this command last ran.")
-    await settle_values(crawl, {n: v for n, v in values.items() if n not in old}, resumed=resumed)
-    refused = crawl.policy.changed_by(values).keys() - old.keys()
+    await apply_values(crawl, {n: v for n, v in values.items() if n not in old}, resumed=resumed)
+    refused = crawl.config.changed_by(values).keys() - old.keys()
     job.state.values = {name: value for name, value in values.items() if name not in refused}
     job.save_state()
 
 
-async def settle_values(crawl: Crawl, values: Values, *, resumed: bool) -> None:
+async def apply_values(crawl: Crawl, values: Values, *, resumed: bool) -> None:
     """A stopped crawl takes the node's values; a running one keeps its own."""
-    if crawl.orders.paused:
+    if crawl.control.paused:
         notices.warning("The crawl is paused. `distcrawl resume` lets it go on.")
-    if not (changes := crawl.policy.changed_by(values)):
+    if not (changes := crawl.config.changed_by(values)):
         return
-    before = show_values({name: crawl.policy.values()[name] for name in changes})
+    before = show_values({name: crawl.config.values()[name] for name in changes})
     if not resumed:
         notices.warning(
             f"The running crawl has {before}, which this node follows in place of its own "

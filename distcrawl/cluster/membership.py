@@ -27,7 +27,7 @@ else:
     lease_clock = partial(time.monotonic)
 
 
-class StoreClock:
+class Clock:
     """The time of day as the store has it, so that all nodes' records and rests compare."""
 
     def __init__(self) -> None:
@@ -41,12 +41,12 @@ class StoreClock:
 
 
 class Membership:
-    pulse: HeartbeatReply
+    reply: HeartbeatReply
 
-    def __init__(self, crawl: Crawl, clock: StoreClock, node: str, weight: float, lease: float):
+    def __init__(self, crawl: Crawl, clock: Clock, node: str, weight: float, lease: float):
         self._is_alone = not crawl.store.shared  # The lock on JOBDIR keeps other nodes out.
         self.member = Member(node, secrets.token_hex(8), weight)
-        self.roster = Members(-1, [], {}, {})
+        self.members = Members(-1, [], {}, {})
         self.owners: list[str] = []  # The node that should own each bucket.
         self._usual = Rendezvous(crawl.record.buckets)
         self._crawl = crawl
@@ -74,30 +74,30 @@ class Membership:
         sent = lease_clock()
         beat = partial(self._crawl.store.heartbeat, self._crawl.record.id, self.member, self._lease)
         try:
-            pulse = await beat(busy=busy, status=status)
+            reply = await beat(busy=busy, status=status)
         except LeaseLost:
             if not self._is_alone:
                 raise
             await self.join()  # After a suspend, say. Nobody can have taken its buckets.
-            pulse = await beat(busy=busy, status=status)
+            reply = await beat(busy=busy, status=status)
         self._trusted_until = sent + self._lease * TRUSTED_SHARE
-        self._clock.set(pulse.now)
-        self.pulse = pulse
-        if pulse.epoch != self.roster.epoch:
+        self._clock.set(reply.now)
+        self.reply = reply
+        if reply.epoch != self.members.epoch:
             await self.read_roster()
-        return pulse
+        return reply
 
     async def read_roster(self) -> Members:
-        roster = await self._crawl.store.list_members()
-        if roster.epoch > self.roster.epoch and roster.members:
-            self.owners = owners_in(roster, self._crawl.record.buckets, self._usual)
-        if roster.epoch >= self.roster.epoch:
-            self.roster = roster
-        return roster
+        members = await self._crawl.store.list_members()
+        if members.epoch > self.members.epoch and members.members:
+            self.owners = owners_in(members, self._crawl.record.buckets, self._usual)
+        if members.epoch >= self.members.epoch:
+            self.members = members
+        return members
 
 
-def owners_in(roster: Members, buckets: int, usual: Rendezvous | None = None) -> list[str]:
-    weights = {member.node: member.weight for member in roster.members if member.weight}
+def owners_in(members: Members, buckets: int, usual: Rendezvous | None = None) -> list[str]:
+    weights = {member.node: member.weight for member in members.members if member.weight}
     if not weights:
         return [NOBODY] * buckets
-    return (usual or Rendezvous(buckets)).assign(weights, roster.moves)
+    return (usual or Rendezvous(buckets)).assign(weights, members.moves)

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Protocol
 
 from distcrawl.cluster.membership import Membership
-from distcrawl.cluster.portion import Portion
+from distcrawl.cluster.scanner import BatchSizer
 from distcrawl.store.base import Store
 from distcrawl.store.values import Claim
 
@@ -64,23 +64,23 @@ class Ownership:
             self._holder.let_go(quiet)
             await self._store.release(member.token, sorted(quiet))
             self._closing -= quiet
-        if (missing := self._missing - self._closing) and not self._membership.pulse.frozen:
+        if (missing := self._missing - self._closing) and not self._membership.reply.frozen:
             refused = await self._claim(dict.fromkeys(missing, ""))
             if refused:
-                # Read after the tokens: one that is missing from an earlier roster may be new.
+                # Read after the tokens: one that is missing from an earlier members may be new.
                 live = {other.token for other in (await self._membership.read_roster()).members}
                 await self._claim({b: token for b, token in refused.items() if token not in live})
 
     async def _claim(self, buckets: Mapping[int, str]) -> dict[int, str]:
         """Gives the tokens that hold the buckets which were refused."""
         refused: dict[int, str] = {}
-        portion, left = Portion(), list(buckets.items())
-        while asked := dict(left[: portion.buckets]):
+        sizer, left = BatchSizer(), list(buckets.items())
+        while asked := dict(left[: sizer.buckets]):
             del left[: len(asked)]
             claims = await self._claim_at_once(asked)
             refused |= {bucket: claims[bucket].owner for bucket in asked.keys() - self.held}
             hosts = sum(len(claim.hosts) + len(claim.leased) for claim in claims.values())
-            portion.learn(buckets=len(asked), hosts=hosts)
+            sizer.learn(buckets=len(asked), hosts=hosts)
             if left:
                 await asyncio.sleep(0)
         return refused

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Callable, Iterable
 
+from distcrawl.cluster.control import message
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
-from distcrawl.cluster.mail import NEW_WORK, letter, post
+from distcrawl.cluster.inbox import NEW_WORK, hint, post
 from distcrawl.cluster.membership import owners_in
-from distcrawl.cluster.messages import message
-from distcrawl.core.jobdir import Job
+from distcrawl.core.jobdir import JobDir
 from distcrawl.core.notices import notices
 from distcrawl.store.values import Counts, Failure
 
@@ -26,7 +26,7 @@ async def release_parked(crawl: Crawl, host: str | None = None) -> int:
     """After a change of scope or limits. Those that still break one are parked again."""
 
     def wanted(parked: Failure) -> bool:
-        return host in (None, parked.entry.host) and parked.entry.host not in crawl.orders.blocked
+        return host in (None, parked.entry.host) and parked.entry.host not in crawl.control.blocked
 
     return await _requeue(crawl, wanted, parked=True)
 
@@ -34,13 +34,13 @@ async def release_parked(crawl: Crawl, host: str | None = None) -> int:
 async def wake_owners(crawl: Crawl, hosts: Iterable[str]) -> None:
     """For work that was queued from outside the cluster."""
     owners = owners_in(await crawl.store.list_members(), crawl.record.buckets)
-    await post(crawl, [(owners[crawl.bucket_of(host)], letter(NEW_WORK, host)) for host in hosts])
+    await post(crawl, [(owners[crawl.bucket_of(host)], hint(NEW_WORK, host)) for host in hosts])
 
 
 async def _requeue(crawl: Crawl, wanted: Callable[[Failure], bool], *, parked: bool) -> int:
     store, count, hosts = crawl.store, 0, set[str]()
-    for bucket, tally in (await store.counts(range(crawl.record.buckets))).items():
-        if not (tally.skipped if parked else tally.failed):
+    for bucket, counts in (await store.counts(range(crawl.record.buckets))).items():
+        if not (counts.skipped if parked else counts.failed):
             continue
         entries = []  # Gathered first, or a running node could keep the same ones again meanwhile.
         async for failures in store.failures(bucket):
@@ -54,10 +54,10 @@ async def _requeue(crawl: Crawl, wanted: Callable[[Failure], bool], *, parked: b
     return count
 
 
-async def retry_on_resume(crawl: Crawl, job: Job, *, resumed: bool) -> None:
+async def retry_on_resume(crawl: Crawl, job: JobDir, *, resumed: bool) -> None:
     """A node that exits with "mend that, and run the same command" must then try again."""
-    tally = await total(crawl) if resumed else Counts()
-    if tally.failed and not (tally.fetched or tally.queued):
+    counts = await total(crawl) if resumed else Counts()
+    if counts.failed and not (counts.fetched or counts.queued):
         count = await retry_failures(crawl, lambda _: True)
     elif job.state.has_unkept_pages:
         count = await retry_failures(crawl, lambda failure: failure.reason.startswith(NOT_KEPT))

@@ -15,19 +15,19 @@ STORED = (
 
 
 class Status(NamedTuple):
-    tally: Sequence[int] = Counts()  # Of the node's buckets.
+    counts: Sequence[int] = Counts()  # Of the node's buckets.
     fetched: int = 0  # By this process.
     hosts: int = 0  # With work.
     in_flight: int = 0
     behind: bool = False  # Hosts are due, and the node has no room for them.
     settled_in: bool = False  # It holds just the buckets that it should.
-    counted: bool = False  # And its tally covers them all.
+    counted: bool = False  # And its counts covers them all.
     position: int = 0  # In the message log.
     unsettled: bool = False  # Pages are in flight or not yet committed.
     rate: float = 0.0  # Pages a second, of late.
     degraded: bool = False
     offers: Sequence[tuple[int, int]] = ()  # Buckets that it could give, each with its hosts.
-    epoch: int = -1  # Of the roster that it had settled into when it chose them.
+    epoch: int = -1  # Of the members that it had settled into when it chose them.
 
     def pack(self) -> bytes:
         return orjson.dumps(dict(zip(STORED, (list(self[0]), *self[1:]), strict=True)))

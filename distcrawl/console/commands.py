@@ -8,8 +8,8 @@ from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.retry import retry_failures
 from distcrawl.console.lists import reason_of
 from distcrawl.core.errors import CrawlError
-from distcrawl.ops.control import orders
-from distcrawl.ops.control.orders import Receipt
+from distcrawl.ops.control import steering
+from distcrawl.ops.control.steering import Receipt
 from distcrawl.ops.control.urls import typed_url
 
 
@@ -17,11 +17,11 @@ async def _set(crawl: Crawl, values: dict[str, Any], host: str | None = None) ->
     for name, value in values.items():
         if isinstance(value, list | dict):  # As text, a list would pass for a regular expression.
             raise CrawlError(f"{name} must be one value. Join patterns with |.")
-    return await orders.set_values(crawl, {name: str(v) for name, v in values.items()}, host)
+    return await steering.set_values(crawl, {name: str(v) for name, v in values.items()}, host)
 
 
 async def _add(crawl: Crawl, urls: list[Any]) -> Receipt:
-    return await orders.add_seeds(crawl, [typed_url(str(url), crawl) for url in urls])
+    return await steering.add_seeds(crawl, [typed_url(str(url), crawl) for url in urls])
 
 
 async def _retry(crawl: Crawl, reason: str | None = None) -> Receipt:
@@ -30,15 +30,15 @@ async def _retry(crawl: Crawl, reason: str | None = None) -> Receipt:
 
 
 COMMANDS: dict[str, Callable[..., Awaitable[Receipt]]] = {
-    "pause": orders.pause,
-    "resume": orders.resume,
-    "stop": orders.stop,
+    "pause": steering.pause,
+    "resume": steering.resume,
+    "stop": steering.stop,
     "set": _set,
-    "block": orders.block,
-    "unblock": orders.unblock,
-    "drain": orders.drain,
+    "block": steering.block,
+    "unblock": steering.unblock,
+    "drain": steering.drain,
     "add": _add,
-    "forget": orders.forget,
+    "forget": steering.forget,
     "retry": _retry,
 }
 _SHAPES = {"values": (dict, "an object"), "urls": (list, "a list")}  # All other fields are text.

@@ -20,12 +20,12 @@ MOST_RECENT = 30
 
 async def hosts_blocked_first(crawl: Crawl) -> list[HostRow]:
     """A blocked host's queue empties, so by length alone it would be hard to find again."""
-    return sorted(await list_hosts(crawl), key=lambda row: row.name not in crawl.orders.blocked)
+    return sorted(await list_hosts(crawl), key=lambda row: row.name not in crawl.control.blocked)
 
 
 async def explained(crawl: Crawl, rows: list[HostRow]) -> list[dict[str, Any]]:
     return [
-        row._asdict() | {"why": reason, "blocked": row.name in crawl.orders.blocked}
+        row._asdict() | {"why": reason, "blocked": row.name in crawl.control.blocked}
         for row, reason in zip(rows, await explain_hosts(crawl, rows), strict=True)
     ]
 
@@ -37,8 +37,8 @@ def reason_of(failure: Failure) -> str:
 async def failures_by_reason(crawl: Crawl) -> list[dict[str, Any]]:
     counts: Counter[str] = Counter()
     examples: defaultdict[str, list[str]] = defaultdict(list)
-    tallies = await crawl.store.counts(range(crawl.record.buckets))
-    for bucket in (bucket for bucket, tally in tallies.items() if tally.failed):
+    bucket_counts = await crawl.store.counts(range(crawl.record.buckets))
+    for bucket in (bucket for bucket, tally in bucket_counts.items() if tally.failed):
         async for failures in crawl.store.failures(bucket):
             for failure in failures:
                 if not failure.reason.startswith(HELD_BACK):

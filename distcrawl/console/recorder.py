@@ -19,10 +19,9 @@ from scrapy.crawler import Crawler
 from distcrawl.cluster.ending import total
 from distcrawl.cluster.status import Status
 from distcrawl.core.errors import CrawlError
-from distcrawl.node.hostlinks import HostLinks
 from distcrawl.node.node import Node
-from distcrawl.node.session import Term
-from distcrawl.node.sidefiles import HISTORY, HOST_LINKS, append
+from distcrawl.node.session import Session
+from distcrawl.node.sidefiles import HISTORY, HOST_LINKS, HostLinks, append
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.results.journal import Kind
 from distcrawl.store.values import Counts
@@ -85,27 +84,27 @@ class Recorder:
         assert self._task
         self._task.cancel()
         self._save(HOST_LINKS, self._links.take())
-        if self._node.tally:  # So the store answers.
-            self._sample(self._node.tally)
+        if self._node.counts:  # So the store answers.
+            self._sample(self._node.counts)
             await self._pin()
 
     def _tally_by_heartbeats(self) -> Counts | None:
         """Costs no call to the store. None while buckets change hands, and counts are missing."""
         term = self._term
-        packed = term.membership.roster.statuses
+        packed = term.membership.members.statuses
         statuses = {node: Status.unpack(status) for node, status in packed.items()}
         statuses[self._node.kit.name] = term.status()
-        tally = Counts.total([status.tally for status in statuses.values()])
-        is_whole = tally.added and all(
+        counts = Counts.total([status.counts for status in statuses.values()])
+        is_whole = counts.added and all(
             status.counted and status.settled_in for status in statuses.values()
         )
-        return tally if is_whole else None
+        return counts if is_whole else None
 
-    def _sample(self, tally: Counts | None) -> None:
-        if tally is not None:
+    def _sample(self, counts: Counts | None) -> None:
+        if counts is not None:
             now = time.monotonic()
             self._next_sample = now + min((now - self._node.started_at) * GAP_SHARE, LONGEST_GAP)
-            self._save(HISTORY, [(round(self._node.kit.clock(), 3), tally.fetched, tally.queued)])
+            self._save(HISTORY, [(round(self._node.kit.clock(), 3), counts.fetched, counts.queued)])
 
     def _save(self, name: str, rows: Iterable[Any]) -> None:
         path = self._node.job.folder / name
@@ -134,7 +133,7 @@ class Recorder:
         return None
 
     @property
-    def _term(self) -> Term:
+    def _term(self) -> Session:
         assert self._node.tenure
         return self._node.tenure.term
 

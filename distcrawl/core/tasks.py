@@ -8,7 +8,7 @@ Question = TypeVar("Question")
 Answer = TypeVar("Answer")
 
 
-class Crew:
+class TaskScope:
     """Tasks whose first error ends them all.
 
     Unlike a TaskGroup, it takes work from callbacks at any time, and drops it once disbanded.
@@ -51,12 +51,12 @@ class Crew:
 
 
 class Batcher(Generic[Question, Answer]):
-    """Turns many tasks' single questions into few calls, one at a time."""
+    """InFlight many tasks' single questions into few calls, one at a time."""
 
     def __init__(
-        self, crew: Crew, call: Callable[[list[Question]], Awaitable[Sequence[Answer]]]
+        self, tasks: TaskScope, call: Callable[[list[Question]], Awaitable[Sequence[Answer]]]
     ) -> None:
-        self._crew = crew
+        self._tasks = tasks
         self._call = call
         self._asked: list[tuple[Question, asyncio.Future[Answer]]] = []
         self._calling = False
@@ -66,7 +66,7 @@ class Batcher(Generic[Question, Answer]):
         self._asked.append((question, future))
         if not self._calling:
             self._calling = True
-            self._crew.spawn(self._answer())
+            self._tasks.spawn(self._answer())
         return future
 
     async def _answer(self) -> None:

@@ -1,4 +1,4 @@
-"""Turns at an IP address, for names that share a server.
+"""InFlight at an IP address, for names that share a server.
 
 Invariant: a request is sent only while its ticket holds the address's lock in the store, with at
 least one gap of the lock left. The lock then ends one gap after the request really left.
@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from distcrawl.core.tasks import Batcher, Crew
+from distcrawl.core.tasks import Batcher, TaskScope
 from distcrawl.store.base import Store
 
 TIME_TO_SEND = 3.0  # For connecting. A turn that takes longer is missed; its connection is kept.
@@ -29,13 +29,13 @@ class _Line:
 
 
 class Addresses:
-    def __init__(self, store: Store, crew: Crew) -> None:
+    def __init__(self, store: Store, tasks: TaskScope) -> None:
         self._store = store
-        self._crew = crew
+        self._tasks = tasks
         self._lines: dict[str, _Line] = {}
         self._sent_away: dict[str, deque[Callable[[], None]]] = {}
-        self.takes = Batcher(crew, self._take)
-        self.frees = Batcher(crew, self._free)
+        self.takes = Batcher(tasks, self._take)
+        self.frees = Batcher(tasks, self._free)
 
     def has_line(self, address: str) -> bool:
         return address in self._lines
@@ -46,7 +46,7 @@ class Addresses:
     def when_room(self, address: str, come_back: Callable[[], None]) -> None:
         if address not in self._sent_away:
             self._sent_away[address] = deque()
-            self._crew.spawn(self._recall(address))
+            self._tasks.spawn(self._recall(address))
         self._sent_away[address].append(come_back)
 
     async def _recall(self, address: str) -> None:

@@ -6,13 +6,12 @@ disk. Each step is safe to repeat, so a crash anywhere costs a second fetch and 
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.mail import NEW_WORK, Mail
-from distcrawl.frontier.budget import Budget
-from distcrawl.frontier.links import Outbox
-from distcrawl.store.notes import by_bucket, note_name
+from distcrawl.cluster.inbox import NEW_WORK, Inbox
+from distcrawl.frontier.quota import PageQuota
+from distcrawl.store.buckets import by_bucket, note_name
 from distcrawl.store.results.keeper import Results
 from distcrawl.store.values import Ack, Entry
 
@@ -28,8 +27,8 @@ class Checkpoint:
         token: str,
         outbox: Outbox,
         results: Results,
-        budget: Budget,
-        mail: Mail,
+        budget: PageQuota,
+        inbox: Inbox,
         on_change: Callable[[Collection[int]], None],
     ) -> None:
         self.owned: set[int] = set()  # Buckets that the token may write to.
@@ -38,7 +37,7 @@ class Checkpoint:
         self._outbox = outbox
         self._results = results
         self._budget = budget
-        self._mail = mail
+        self._inbox = inbox
         self._on_change = on_change
         self._finished: list[tuple[int, Ack, Callable[[], None] | None]] = []
         self._committing = asyncio.Lock()
@@ -83,8 +82,8 @@ class Checkpoint:
     async def add(self, entries: Sequence[Entry]) -> None:
         crawl = self._crawl
         groups = by_bucket((crawl.bucket_of(entry.host), entry) for entry in entries)
-        for host in await crawl.store.add(groups, revisit=crawl.policy.max_depth is not None):
-            self._mail.send(NEW_WORK, host)
+        for host in await crawl.store.add(groups, revisit=crawl.config.max_depth is not None):
+            self._inbox.send(NEW_WORK, host)
         self._on_change(groups.keys())
 
     async def _store_outbox(self) -> None:
@@ -113,7 +112,7 @@ class Checkpoint:
         for (host, subject), note in self._outbox.notes.items():
             if (bucket := self._crawl.bucket_of(host)) in self.owned:
                 groups.setdefault(bucket, {})[note_name(host, subject)] = note
-            elif self._mail.comes_here(host):  # Left from before trouble; keep it for the claim.
+            elif self._inbox.comes_here(host):  # Left from before trouble; keep it for the claim.
                 del notes[host, subject]
         if groups:
             await self._crawl.store.write_host_state(self._token, groups)
@@ -128,3 +127,20 @@ class Checkpoint:
         await self._crawl.store.ack(self._token, groups)
         await self._budget.spend(acks)
         self._on_change(groups.keys())
+
+
+class Outbox:
+    """What must reach the store before the pages that found it are settled.
+
+    It outlives trouble with the store: an item leaves only once the store has taken it.
+    """
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.entries_stored = 0
+        self.messages: list[bytes] = []
+        self.errands: list[Callable[[], Awaitable[None]]] = []  # Each is safe to repeat.
+        self.notes: dict[tuple[str, str], bytes] = {}  # By host and subject.
+
+    def __bool__(self) -> bool:
+        return bool(self.entries or self.errands or self.messages or self.notes)

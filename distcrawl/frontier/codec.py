@@ -1,8 +1,14 @@
 """Requests as store entries, and back. No pickle: a payload can name only a spider's own method
-and a Request class that is already imported."""
+and a Request class that is already imported.
 
+URL text at six bits a character. It is base64 read backwards, so C does all the work.
+"""
+
+import binascii
 import inspect
+import re
 import secrets
+import string
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +16,6 @@ import xxhash
 from scrapy import Request, Spider
 
 from distcrawl.frontier.packing import pack, unpack
-from distcrawl.frontier.sixbits import squeeze, unsqueeze
 from distcrawl.store.values import MAX_DEPTH, MAX_PAYLOAD, MAX_PRIORITY, Entry
 from distcrawl.web.networks import NETWORK, NETWORKS
 from distcrawl.web.targets import network_of_host, queue_of, spelt_network
@@ -27,6 +32,20 @@ _LINK_META = ({"verbatim_url", "depth", "referer", NETWORK}, {"verbatim_url", "d
 _ATTEMPT_META = ("download_latency", "found_again", "playwright_page")
 _HISTORY_META = ("retry_times", "refused_at", "redirect_urls", "redirect_times", "redirect_ttl")
 _NODE_PROXY_META = ("proxy", "_scheme_proxy", "_auth_proxy")
+
+_SHIFT = b"\1"  # Before a capital that has no digit of its own, and takes its small hint's.
+_SHIFTED = string.ascii_uppercase[6:].encode()
+# Stored payloads depend on this order. The first is the padding.
+_ALPHABET = b"\0\1abcdefghijklmnopqrstuvwxyz0123456789ABCDEF\n/-._:?=&%+,~;@()*!'"
+_DIGITS = f"{string.ascii_uppercase}{string.ascii_lowercase}{string.digits}+/".encode()
+
+_FROM_DIGITS = bytes.maketrans(_DIGITS, _ALPHABET)
+_TO_DIGITS = bytes.maketrans(
+    _ALPHABET + _SHIFTED, _DIGITS + bytes(_DIGITS[_ALPHABET.index(c)] for c in _SHIFTED.lower())
+)
+_SPELLABLE = _ALPHABET[2:] + _SHIFTED
+_BEFORE_SHIFTED = re.compile(rb"(?=[G-Z])")
+_AFTER_SHIFT = re.compile(rb"\x01(.)")
 
 
 class UnstorableRequest(ValueError):
@@ -247,3 +266,19 @@ def _request_class(name: str | None) -> type[Request]:
             return candidate
         classes += candidate.__subclasses__()
     raise UnstorableRequest(f"no Request class {name} is imported")
+
+
+def squeeze(text: bytes) -> bytes | None:
+    """None if the text has a rare character, or would be no shorter."""
+    if text.translate(None, _SPELLABLE):
+        return None
+    spelt = text if text.islower() else _BEFORE_SHIFTED.sub(_SHIFT, text)
+    digits = (spelt + bytes(-len(spelt) % 4)).translate(_TO_DIGITS)
+    squeezed = binascii.a2b_base64(digits).rstrip(b"\0")
+    return squeezed if len(squeezed) < len(text) else None
+
+
+def unsqueeze(squeezed: bytes) -> bytes:
+    digits = binascii.b2a_base64(squeezed + bytes(-len(squeezed) % 3), newline=False)
+    spelt = digits.translate(_FROM_DIGITS).rstrip(b"\0")
+    return _AFTER_SHIFT.sub(lambda shifted: shifted[1].upper(), spelt)

@@ -10,7 +10,7 @@ from collections.abc import Collection
 MOST_NAMES = 300_000  # About 35 MB.
 
 
-class Dormant:
+class InactiveHosts:
     """Buckets take turns, and within one the name that has waited longest goes first."""
 
     def __init__(self, room: int = MOST_NAMES) -> None:

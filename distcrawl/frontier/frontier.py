@@ -4,21 +4,21 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 
-from distcrawl.cluster.mail import NEW_WORK, Mail
+from distcrawl.cluster.inbox import NEW_WORK, Inbox
 from distcrawl.cluster.membership import Membership
-from distcrawl.core.tasks import Crew
-from distcrawl.frontier.budget import Budget
+from distcrawl.core.tasks import TaskScope
 from distcrawl.frontier.checkpoint import Checkpoint
 from distcrawl.frontier.dispatcher import Dispatcher
 from distcrawl.frontier.equipment import Equipment
+from distcrawl.frontier.filter import RequestFilter
 from distcrawl.frontier.hosts import HostTable
-from distcrawl.frontier.ledger import Ledger
 from distcrawl.frontier.lender import Lender
 from distcrawl.frontier.loans import Loans
-from distcrawl.frontier.robotsdesk import RobotsDesk
-from distcrawl.frontier.supply import Supply
+from distcrawl.frontier.outcomes import OutcomeRecorder
+from distcrawl.frontier.prefetch import Prefetcher
+from distcrawl.frontier.quota import PageQuota
+from distcrawl.frontier.robots import RobotsFetcher
 from distcrawl.frontier.umpire import Umpire
-from distcrawl.frontier.vetting import Vetting
 from distcrawl.store.values import Claim
 
 
@@ -27,59 +27,59 @@ class Frontier:
         self,
         kit: Equipment,
         membership: Membership,
-        mail: Mail,
-        crew: Crew,
+        inbox: Inbox,
+        tasks: TaskScope,
         on_change: Callable[[Collection[int]], None],
     ) -> None:
         self._kit = kit
         crawl, token = kit.crawl, membership.member.token
-        self.budget = Budget(crawl, membership.member, crew)
-        self.hosts = HostTable(crawl, crew, kit.outbox, kit.clock)
+        self.budget = PageQuota(crawl, membership.member, tasks)
+        self.hosts = HostTable(crawl, tasks, kit.outbox, kit.clock)
         self.checkpoint = Checkpoint(
             crawl=crawl,
             token=token,
             outbox=kit.outbox,
             results=kit.results,
             budget=self.budget,
-            mail=mail,
+            inbox=inbox,
             on_change=on_change,
         )
-        ledger = Ledger(
+        outcomes = OutcomeRecorder(
             self.checkpoint,
             kit.results.journal,
             kit.codec,
-            kit.account,
+            kit.stats,
             kit.visits,
             kit.plan.dead_end,
         )
         self.dispatcher = Dispatcher(
             crawl=crawl,
-            crew=crew,
+            tasks=tasks,
             hosts=self.hosts,
             budget=self.budget,
             resolver=kit.resolver,
             concurrency=kit.options.concurrency,
         )
-        robots = RobotsDesk(
+        robots = RobotsFetcher(
             hosts=self.hosts,
-            mail=mail,
-            crew=crew,
+            inbox=inbox,
+            tasks=tasks,
             clock=kit.clock,
             schedule=self.dispatcher.schedule,
             on_sitemaps=self._queue_sitemaps,
             agent=kit.agent,
             retries=kit.options.retries,
         )
-        self.dispatcher.supply = Supply(
+        self.dispatcher.supply = Prefetcher(
             crawl=crawl,
             token=token,
-            crew=crew,
+            tasks=tasks,
             hosts=self.hosts,
             robots=robots,
             budget=self.budget,
-            ledger=ledger,
+            outcomes=outcomes,
             codec=kit.codec,
-            vetting=Vetting(kit),
+            request_filter=RequestFilter(kit),
             is_guest=kit.plan.is_guest,
         )
         self.dispatcher.offer = Umpire(
@@ -89,7 +89,7 @@ class Frontier:
             hosts=self.hosts,
             dispatcher=self.dispatcher,
             robots=robots,
-            ledger=ledger,
+            outcomes=outcomes,
             checkpoint=self.checkpoint,
             codec=kit.codec,
             lease_left=membership.time_left,
@@ -97,22 +97,22 @@ class Frontier:
         lender = Lender(
             kit=kit,
             membership=membership,
-            crew=crew,
+            tasks=tasks,
             hosts=self.hosts,
             dispatcher=self.dispatcher,
             robots=robots,
         )
-        self.loans = Loans(kit, membership, mail, crew, lender)
-        mail.readers[NEW_WORK] = self.dispatcher.wake
+        self.loans = Loans(kit, membership, inbox, tasks, lender)
+        inbox.readers[NEW_WORK] = self.dispatcher.wake
 
     @property
     def is_idle(self) -> bool:
-        has_work = self.hosts.active or self.dispatcher.dormant or self._kit.turns.by_request
+        has_work = self.hosts.active or self.dispatcher.inactive or self._kit.turns.by_request
         return not has_work and self.checkpoint.is_clean
 
     def hosts_by_bucket(self) -> Counter[int]:
         active = Counter(host.bucket for host in self.hosts.active.values())
-        return active + self.hosts.dormant.by_bucket()
+        return active + self.hosts.inactive.by_bucket()
 
     def stop(self) -> None:
         self.dispatcher.stop()
@@ -128,7 +128,7 @@ class Frontier:
                 assert host
                 host.leases.append(entry)
                 if rest := self._kit.plan.inherit(entry):
-                    host.pace.rest(time.monotonic(), rest)
+                    host.throttle.rest(time.monotonic(), rest)
             self.dispatcher.wake_all(bucket, {*claim.hosts, *(each.host for each in claim.leased)})
 
     def close_buckets(self, buckets: Collection[int]) -> None:

@@ -14,8 +14,8 @@ from scrapy.http import Response
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.frontier.resolver import Resolver
-from distcrawl.frontier.robotsfiles import REFUSED
 from distcrawl.web.networks import NETWORK, PUBLIC, kind_of_address
+from distcrawl.web.robots import REFUSED
 from distcrawl.web.targets import network_of_host, queue_of, spelt_network
 
 REMEDY = "ALLOW_PRIVATE_ADDRESSES=True allows it"
@@ -32,7 +32,7 @@ class Guard:
 
     def is_open(self, host: str) -> bool:
         """To any page."""
-        return self._crawl.policy.allow_private or self._resolver.is_overridden(host)
+        return self._crawl.config.allow_private or self._resolver.is_overridden(host)
 
     def allows(self, host: str, address: str, network: str) -> bool:
         return kind_of_address(address) in (None, network) or self.is_open(host)

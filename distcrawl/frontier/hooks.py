@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from scrapy import Request
 
-from distcrawl.cluster.config import WEB, Policy, Values
+from distcrawl.cluster.config import WEB, CrawlConfig, Values
 from distcrawl.store.values import Entry
 
 
 @dataclass(frozen=True)
-class Plan:
+class SpiderHooks:
     name: str
     values: Values  # The scope and limits that the user gave.
     seeds: Callable[[], Iterable[str]] | None
@@ -25,7 +25,7 @@ class Plan:
     may_end: Callable[[], Awaitable[bool]] | None = None
     is_guest: bool = False  # The spider was written for plain Scrapy.
     seeds_source: str | None = None  # What `seeds` reads, if that may be a file.
-    seeds_under: Callable[[Policy], Iterable[str]] | None = None  # As those values spell them.
+    seeds_under: Callable[[CrawlConfig], Iterable[str]] | None = None  # As those values spell them.
     arguments: str = ""  # A guest's, as one text. It may hold secrets.
     protocol: str = WEB
     defaults: Values = field(default_factory=dict)  # For a new crawl, where the user gave none.

@@ -1,6 +1,8 @@
 """The hosts of the buckets that a node holds, and the notes that outlive its ownership.
 
 Invariant: a host is forgotten only when its gap is over, and all else about it is in its notes.
+
+When a host may next be asked. Times are time.monotonic()'s, and the caller gives them.
 """
 
 import asyncio
@@ -13,20 +15,73 @@ from math import inf
 
 import msgpack
 
-from distcrawl.cluster.config import Policy
+from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.core.tasks import Batcher, Crew
-from distcrawl.frontier.dormant import Dormant
-from distcrawl.frontier.links import Outbox
-from distcrawl.frontier.pace import Pace
-from distcrawl.frontier.robotsfiles import RobotsFiles
-from distcrawl.store.notes import ROBOTS, STATE, by_bucket, note_name
+from distcrawl.core.tasks import Batcher, TaskScope
+from distcrawl.frontier.checkpoint import Outbox
+from distcrawl.frontier.dormant import InactiveHosts
+from distcrawl.store.buckets import ROBOTS, STATE, by_bucket, note_name
 from distcrawl.store.values import Entry
+from distcrawl.web.robots import RobotsCache
+
+FIRST_BACKOFF = 5.0
+LONGEST_BACKOFF = 600.0
+LONGEST_HOLD_OFF = 86_400.0
+NOTABLE_WAIT = 60.0  # The operator is told when a host asks for this much.
+STRIKES_AT_ITS_WORD = 3
+STRIKES_TO_SHED = 10  # About half an hour of nothing but refusals and time-outs.
 
 IDLE_HOSTS_KEPT = 2_000
 ROBOTS_BYTES_KEPT = 32 << 20
 SMALL_ROBOTS = 256  # Bytes. Such a note costs less than its host, and is not counted.
-LONGEST_STINT = 32
+LONGEST_QUANTUM = 32
+
+
+@dataclass(slots=True)
+class HostThrottle:
+    last_contact: float = -inf
+    crawl_delay: float = 0.0
+    jitter: float = 0.0  # A share of the gap, added to it.
+    backoff_until: float = -inf
+    strikes: int = 0
+    to_shed: int = 0
+    answered_at: float = -inf  # By the store's clock, so that a request can carry it.
+    _struck_at: float = -inf
+
+    def gap(self, delay: float) -> float:
+        return max(delay, self.crawl_delay)
+
+    def due(self, delay: float) -> float:
+        return max(self.last_contact + self.gap(delay) * (1 + self.jitter), self.backoff_until)
+
+    def rest(self, now: float, seconds: float) -> None:
+        self.backoff_until = max(self.backoff_until, now + min(seconds, LONGEST_HOLD_OFF))
+
+    def back_off(self, now: float, sent_at: float, *, is_timed: bool = False) -> None:
+        """Requests that were in flight together count as one strike.
+
+        A host that has said how long to rest is taken at its word, the first few times.
+        """
+        if sent_at > self._struck_at:
+            self._struck_at = now
+            if not is_timed or self.strikes >= STRIKES_AT_ITS_WORD:
+                self.rest(now, min(FIRST_BACKOFF * 2 ** min(self.strikes, 20), LONGEST_BACKOFF))
+            self.strikes += 1
+            if self.strikes > STRIKES_TO_SHED:
+                self.to_shed = 4 ** min(self.strikes - STRIKES_TO_SHED, 20)
+
+    def recover(self, sent_at: float) -> bool:
+        """True if that ended a run of strikes."""
+        if recovered := self.strikes > 0 and sent_at > self._struck_at:
+            self.strikes = self.to_shed = 0
+        return recovered
+
+    def shed(self) -> bool:
+        """Whether the next URL fails unasked. Ever more do after each further strike, or a dead
+        host with a long queue would take weeks; yet a host that comes back loses few."""
+        if shed := self.to_shed > 0:
+            self.to_shed -= 1
+        return shed
 
 
 class Place(Enum):
@@ -39,8 +94,8 @@ class Place(Enum):
 class Host:
     name: str
     bucket: int
-    pace: Pace
-    robots: RobotsFiles = field(default_factory=RobotsFiles)
+    throttle: HostThrottle
+    robots: RobotsCache = field(default_factory=RobotsCache)
     leases: list[Entry] = field(default_factory=list)  # Taken, and not yet handed out.
     more: bool = False  # The store may hold more.
     outranked: bool = False  # And some of that should come before the leases.
@@ -48,7 +103,7 @@ class Host:
     closed: bool = False  # Its bucket is leaving.
     scheduled: bool = False  # In the heap, being prepared, or waiting for a permit.
     preparing: asyncio.Task[None] | None = None
-    unfinished: int = 0  # Turns that were handed out.
+    unfinished: int = 0  # InFlight that were handed out.
     in_flight: int = 0  # Of those: still in the downloader.
     unsent: int = 0  # Of those: not on the wire yet.
     holds: int = 0  # Reasons to hand out nothing just now.
@@ -58,18 +113,18 @@ class Host:
     place: Place | None = None  # For the scope `server`, once it has been looked up.
 
     def has_next(self) -> bool:
-        if self.robots.errands and self.robots.next_errand():
+        if self.robots.errands and self.robots.next_url():
             return True
         return not self.robots.awaited and bool(self.leases or self.more)
 
-    def has_room(self, policy: Policy) -> bool:
-        gap_has_not_begun = self.unsent and self.pace.gap(policy.delay)
-        return self.in_flight < policy.concurrency and not gap_has_not_begun
+    def has_room(self, config: CrawlConfig) -> bool:
+        gap_has_not_begun = self.unsent and self.throttle.gap(config.delay)
+        return self.in_flight < config.concurrency and not gap_has_not_begun
 
-    def stint_left(self) -> int:
-        """Leases until it gives way to dormant hosts. A new one gets one page, so that all seeds
+    def quantum_left(self) -> int:
+        """Leases until it gives way to inactive hosts. A new one gets one page, so that all seeds
         come early; later stints are longer, to gain from its connection and its cached links."""
-        return min(self.pages // 2 + 1, LONGEST_STINT) - self.taken
+        return min(self.pages // 2 + 1, LONGEST_QUANTUM) - self.taken
 
     def is_in_use(self) -> bool:
         robots = self.robots
@@ -83,9 +138,9 @@ class Host:
 
 
 class HostTable:
-    def __init__(self, crawl: Crawl, crew: Crew, outbox: Outbox, clock: Callable[[], float]):
+    def __init__(self, crawl: Crawl, tasks: TaskScope, outbox: Outbox, clock: Callable[[], float]):
         self.active: dict[str, Host] = {}
-        self.dormant = Dormant()
+        self.inactive = InactiveHosts()
         self._idle: OrderedDict[str, Host] = OrderedDict()
         self._robots_sizes: OrderedDict[str, int] = OrderedDict()  # The oldest loaded comes first.
         self._robots_bytes = 0
@@ -93,7 +148,7 @@ class HostTable:
         self._crawl = crawl
         self._outbox = outbox
         self._clock = clock
-        self._notes = Batcher(crew, self._read_notes)
+        self._notes = Batcher(tasks, self._read_notes)
 
     def open_bucket(self, bucket: int, *, owned_before: bool) -> None:
         """Nobody knows when the last owner last sent, so it counts as now."""
@@ -105,7 +160,7 @@ class HostTable:
     def close_buckets(self, buckets: Collection[int]) -> None:
         if not buckets:
             return
-        self.dormant.drop(buckets)
+        self.inactive.drop(buckets)
         for bucket in buckets:
             del self._last_contact[bucket]
         for hosts in (self.active, self._idle):
@@ -123,7 +178,7 @@ class HostTable:
             bucket = self._crawl.bucket_of(name)
             if bucket not in self._last_contact:
                 return None
-            host = Host(name, bucket, Pace(self._last_contact[bucket]))
+            host = Host(name, bucket, HostThrottle(self._last_contact[bucket]))
         self.active[name] = host
         host.taken = 0
         return host
@@ -134,7 +189,7 @@ class HostTable:
         self._idle[host.name] = self.active.pop(host.name)
         for _ in range(min(len(self._idle) - IDLE_HOSTS_KEPT, 2)):
             _, oldest = self._idle.popitem(last=False)
-            if oldest.pace.due(self._crawl.policy_for(oldest.name).delay) > time.monotonic():
+            if oldest.throttle.due(self._crawl.config_for(oldest.name).delay) > time.monotonic():
                 self._idle[oldest.name] = oldest  # Forgetting it would cut its gap short.
             else:
                 self._robots_bytes -= self._robots_sizes.pop(oldest.name, 0)
@@ -152,8 +207,8 @@ class HostTable:
             self._count_robots(host, len(robots))
         if state := self._outbox.notes.get((host.name, STATE), state):
             note = msgpack.unpackb(state)
-            host.pace.crawl_delay, host.pace.strikes = note["crawl_delay"], note["strikes"]
-            host.pace.rest(time.monotonic(), note["rest_until"] - self._clock())
+            host.throttle.crawl_delay, host.throttle.strikes = note["crawl_delay"], note["strikes"]
+            host.throttle.rest(time.monotonic(), note["rest_until"] - self._clock())
             host.pages, host.cookie_gate = note["pages"], note["cookie_gate"]
         host.loaded = True
 
@@ -162,11 +217,11 @@ class HostTable:
         self._count_robots(host, len(note))
 
     def save_state(self, host: Host) -> None:
-        pace = host.pace
+        throttle = host.throttle
         note = {
-            "crawl_delay": pace.crawl_delay,
-            "strikes": pace.strikes,
-            "rest_until": self._clock() + max(pace.rest_until - time.monotonic(), 0),
+            "crawl_delay": throttle.crawl_delay,
+            "strikes": throttle.strikes,
+            "rest_until": self._clock() + max(throttle.backoff_until - time.monotonic(), 0),
             "pages": host.pages,
             "cookie_gate": host.cookie_gate,
         }

@@ -1,4 +1,4 @@
-"""Turns for downloads that no queue holds: a pipeline's files, a login, a rendered page's scripts.
+"""InFlight for downloads that no queue holds: a pipeline's files, a login, a rendered page's scripts.
 
 Invariant: such a download keeps its host's gap, room and robots.txt like any page, yet waits for
 nothing that a page in hand can hold. The page that asked for it is waiting, with its share of the
@@ -15,17 +15,16 @@ from scrapy import Request
 from scrapy.exceptions import DownloadFailedError, IgnoreRequest
 
 from distcrawl.cluster.membership import Membership
-from distcrawl.core.tasks import Crew
+from distcrawl.core.reasons import describe
+from distcrawl.core.tasks import TaskScope
 from distcrawl.frontier.addresses import Addresses, AddressTurn
 from distcrawl.frontier.dispatcher import Dispatcher
 from distcrawl.frontier.equipment import Equipment
-from distcrawl.frontier.hosts import Host, HostTable
-from distcrawl.frontier.ledger import describe
-from distcrawl.frontier.pace import Pace
-from distcrawl.frontier.robotsdesk import RobotsDesk, robots_request, url_for_robots
-from distcrawl.frontier.robotsfiles import Reply, Unreachable
-from distcrawl.frontier.turn import Turn, TurnMissed
+from distcrawl.frontier.hosts import Host, HostTable, HostThrottle
+from distcrawl.frontier.robots import RobotsFetcher, robots_request, url_for_robots
+from distcrawl.frontier.turn import Fetch, FetchDeferred
 from distcrawl.frontier.umpire import travel_time
+from distcrawl.web.robots import Reply, Unreachable
 
 POLL = 0.005
 LONGEST_POLL = 0.25
@@ -38,17 +37,17 @@ class Lender:
         *,
         kit: Equipment,
         membership: Membership,
-        crew: Crew,
+        tasks: TaskScope,
         hosts: HostTable,
         dispatcher: Dispatcher,
-        robots: RobotsDesk,
+        robots: RobotsFetcher,
     ) -> None:
         self._kit = kit
         self._membership = membership
         self._hosts = hosts
         self._dispatcher = dispatcher
         self._robots = robots
-        self._addresses = Addresses(kit.crawl.store, crew)
+        self._addresses = Addresses(kit.crawl.store, tasks)
         self._lines: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._leaving: dict[int, dict[str, Host]] = {}  # Buckets that are closed, but still held.
 
@@ -70,22 +69,24 @@ class Lender:
             return self._hosts.activate(name)
         if not self._has_work_in(bucket):
             return None
-        return self._leaving[bucket].setdefault(name, Host(name, bucket, Pace(time.monotonic())))
+        return self._leaving[bucket].setdefault(
+            name, Host(name, bucket, HostThrottle(time.monotonic()))
+        )
 
     @asynccontextmanager
-    async def turn(self, host: Host, request: Request) -> AsyncIterator[Turn]:
-        """Raises TurnMissed, or the reason why the request may not be sent."""
+    async def turn(self, host: Host, request: Request) -> AsyncIterator[Fetch]:
+        """Raises FetchDeferred, or the reason why the request may not be sent."""
         host.holds += 1
         try:
             async with self._lines.setdefault(host.name, asyncio.Lock()):
                 if not host.loaded:
                     await self._hosts.load(host)
                 crawl = self._kit.crawl
-                while crawl.orders.paused:
+                while crawl.control.paused:
                     await asyncio.sleep(LONGEST_POLL)
-                if host.name in crawl.orders.blocked:
+                if host.name in crawl.control.blocked:
                     raise IgnoreRequest("the host is blocked")
-                if url := url_for_robots(request, crawl.policy_for(host.name)):
+                if url := url_for_robots(request, crawl.config_for(host.name)):
                     await self._check_robots(host, url)
                 turn = await self._begin(host, request)
             try:
@@ -97,7 +98,7 @@ class Lender:
             self._dispatcher.schedule(host)
 
     @asynccontextmanager
-    async def stand_aside(self, turn: Turn) -> AsyncIterator[None]:
+    async def stand_aside(self, turn: Fetch) -> AsyncIterator[None]:
         """For a request whose middleware awaits a loan, and would else be in that loan's way."""
         host, is_unsent = turn.host, not turn.is_sent
         has_gone = turn.is_sent or turn.passed_gate_at is not None
@@ -120,10 +121,10 @@ class Lender:
 
     def owns(self, host: Host) -> bool:
         is_held = not host.closed or host.bucket in self._leaving
-        may_send = is_held and not self._kit.crawl.orders.hold_back(host.name)
+        may_send = is_held and not self._kit.crawl.control.hold_back(host.name)
         return may_send and self._membership.time_left() > 0
 
-    def sent(self, turn: Turn) -> None:
+    def sent(self, turn: Fetch) -> None:
         turn.host.unsent -= 1
         self._contacted(turn.host)
         if turn.address:
@@ -133,8 +134,8 @@ class Lender:
         self._hosts.save_state(host)
 
     def _contacted(self, host: Host) -> None:
-        travel = travel_time(host.pace.gap(self._kit.crawl.policy_for(host.name).delay))
-        host.pace.last_contact = max(host.pace.last_contact, time.monotonic() + travel)
+        travel = travel_time(host.throttle.gap(self._kit.crawl.config_for(host.name).delay))
+        host.throttle.last_contact = max(host.throttle.last_contact, time.monotonic() + travel)
 
     def _has_work_in(self, bucket: int) -> bool:
         return any(turn.host.bucket == bucket for turn in self._kit.turns.by_request.values())
@@ -143,13 +144,13 @@ class Lender:
         deadline = time.monotonic() + ROBOTS_PATIENCE
         while host.robots.awaited or (rules := self._robots.rules_for(host, url)) is None:
             self._kit.turns.withdraw_ready(host)
-            if errand := self._robots.next_errand(host):
+            if errand := self._robots.next_url(host):
                 await self._fetch_robots(host, errand)
                 deadline = time.monotonic() + ROBOTS_PATIENCE
             elif host.closed and not any(e.under_way for e in host.robots.errands.values()):
-                raise TurnMissed  # Another host's answer would go to the next owner.
-            elif self._kit.crawl.orders.paused:
-                raise TurnMissed
+                raise FetchDeferred  # Another host's answer would go to the next owner.
+            elif self._kit.crawl.control.paused:
+                raise FetchDeferred
             elif time.monotonic() > deadline:
                 raise DownloadFailedError("robots.txt: no answer in time")
             else:
@@ -175,14 +176,14 @@ class Lender:
             reply = turn.robots_reply or (Reply.UNREACHABLE, problem.encode(errors="replace"))
             self._robots.fetched(host, url, *reply)
 
-    async def _begin(self, host: Host, request: Request) -> Turn:
+    async def _begin(self, host: Host, request: Request) -> Fetch:
         address = await self._wait_until_clear(host)
         host.in_flight += 1
         host.unsent += 1
-        turn = self._kit.turns.by_request[request] = Turn(self, host, request, None, address)
+        turn = self._kit.turns.by_request[request] = Fetch(self, host, request, None, address)
         return turn
 
-    def _end(self, turn: Turn) -> None:
+    def _end(self, turn: Fetch) -> None:
         host = turn.host
         del self._kit.turns.by_request[turn.request]
         host.in_flight -= 1
@@ -200,9 +201,9 @@ class Lender:
         try:
             await self._wait_until_due(host)
             if not self.owns(host) or (host.closed and not self._has_work_in(host.bucket)):
-                raise TurnMissed
+                raise FetchDeferred
             if address and not address.is_valid():
-                raise TurnMissed
+                raise FetchDeferred
         except BaseException:
             if address:
                 address.end(used=False)
@@ -212,14 +213,14 @@ class Lender:
     async def _wait_until_due(self, host: Host) -> None:
         while True:
             self._kit.turns.withdraw_ready(host)  # The engine may be too full to start them.
-            policy = self._kit.crawl.policy_for(host.name)
-            wait = host.pace.due(policy.delay) - time.monotonic()
-            if wait <= 0 and host.has_room(policy):
+            config = self._kit.crawl.config_for(host.name)
+            wait = host.throttle.due(config.delay) - time.monotonic()
+            if wait <= 0 and host.has_room(config):
                 return
             await asyncio.sleep(min(max(wait, POLL), LONGEST_POLL))
 
     async def _take_address(self, host: Host) -> AddressTurn | None:
-        gap = self._kit.crawl.policy_for(host.name).address_gap
+        gap = self._kit.crawl.config_for(host.name).address_delay
         if not (gap and (address := await self._kit.resolver.main_address(host.name))):
             return None
         turn = await self._addresses.line_up(address, gap)

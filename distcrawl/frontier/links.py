@@ -1,14 +1,12 @@
 """Links on their way to the store, and a bounded memory of those that went before."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from math import inf
-
-from distcrawl.store.values import Entry
 
 GENERATION = 100_000
 
 
-class KnownLinks:
+class SeenCache:
     """Two generations: a link stays known as long as pages keep naming it."""
 
     def __init__(self, generation: int = GENERATION) -> None:
@@ -28,20 +26,3 @@ class KnownLinks:
         if len(young) >= self._generation:
             self._young, self._old = {}, young
         return fresh
-
-
-class Outbox:
-    """What must reach the store before the pages that found it are settled.
-
-    It outlives trouble with the store: an item leaves only once the store has taken it.
-    """
-
-    def __init__(self) -> None:
-        self.entries: list[Entry] = []
-        self.entries_stored = 0
-        self.messages: list[bytes] = []
-        self.errands: list[Callable[[], Awaitable[None]]] = []  # Each is safe to repeat.
-        self.notes: dict[tuple[str, str], bytes] = {}  # By host and subject.
-
-    def __bool__(self) -> bool:
-        return bool(self.entries or self.errands or self.messages or self.notes)

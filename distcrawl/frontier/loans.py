@@ -2,7 +2,7 @@
 
 Invariant: a borrower on another node sends only before the deadline that came with its turn, and
 the owner holds the host from before it lends until the turn comes back, its borrower has left the
-cluster, or the download must have timed out. So a lost letter costs time, and never politeness.
+cluster, or the download must have timed out. So a lost hint costs time, and never politeness.
 """
 
 import asyncio
@@ -16,16 +16,15 @@ from weakref import WeakValueDictionary
 from scrapy import Request
 from scrapy.exceptions import DownloadFailedError, IgnoreRequest
 
-from distcrawl.cluster.mail import Mail, letter, post
+from distcrawl.cluster.inbox import Inbox, hint, post
 from distcrawl.cluster.membership import Membership
-from distcrawl.core.tasks import Crew
+from distcrawl.core.tasks import TaskScope
 from distcrawl.frontier.addresses import TIME_TO_SEND
 from distcrawl.frontier.equipment import Equipment
-from distcrawl.frontier.hosts import Host
+from distcrawl.frontier.hosts import Host, HostThrottle
 from distcrawl.frontier.lender import Lender
-from distcrawl.frontier.pace import Pace
-from distcrawl.frontier.robotsdesk import EXEMPT
-from distcrawl.frontier.turn import Result, Turn, TurnMissed
+from distcrawl.frontier.robots import EXEMPT
+from distcrawl.frontier.turn import Fetch, FetchDeferred, Result
 from distcrawl.web.targets import queue_of
 
 ASK, GRANT, RETURN = "turn?", "turn!", "turn back"
@@ -40,30 +39,30 @@ class Grant(NamedTuple):
 
 class Loans:
     def __init__(
-        self, kit: Equipment, membership: Membership, mail: Mail, crew: Crew, lender: Lender
+        self, kit: Equipment, membership: Membership, inbox: Inbox, tasks: TaskScope, lender: Lender
     ) -> None:
         self.lender = lender
         self._kit = kit
         self._membership = membership
-        self._mail = mail
-        self._crew = crew
+        self._inbox = inbox
+        self._tasks = tasks
         self._lines: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._asked_for: dict[str, asyncio.Future[Grant]] = {}  # By ticket.
         self._lent: dict[str, asyncio.Future[float]] = {}  # Each gives the rest that was asked for.
-        mail.readers |= {ASK: self._asked, GRANT: self._granted, RETURN: self._returned}
+        inbox.readers |= {ASK: self._asked, GRANT: self._granted, RETURN: self._returned}
 
     async def download(self, request: Request, timeout: float) -> Result:
-        """One attempt. Gives TurnMissed if it came to nothing, as when the term ends meanwhile."""
+        """One attempt. Gives FetchDeferred if it came to nothing."""
         results: list[Result] = []
-        attempt = self._crew.spawn(self._attempt(request, timeout, results))
+        attempt = self._tasks.spawn(self._attempt(request, timeout, results))
         try:
             await asyncio.wait([attempt])
         finally:
             attempt.cancel()
-        return results[0] if results else TurnMissed()
+        return results[0] if results else FetchDeferred()
 
     @contextlib.asynccontextmanager
-    async def stand_aside(self, turn: Turn) -> AsyncIterator[None]:
+    async def stand_aside(self, turn: Fetch) -> AsyncIterator[None]:
         """A borrowed turn goes back meanwhile, or its owner could lend no other."""
         if isinstance(owner := turn.issuer, _AbsentOwner):
             self._give_back(turn, owner)
@@ -87,7 +86,9 @@ class Loans:
 
     async def _borrow(self, name: str, request: Request, timeout: float) -> Result:
         owner = _AbsentOwner(self._kit, self._membership, timeout)
-        turn = Turn(owner, Host(name, self._kit.crawl.bucket_of(name), Pace()), request, None)
+        turn = Fetch(
+            owner, Host(name, self._kit.crawl.bucket_of(name), HostThrottle()), request, None
+        )
         await self._get_grant(turn, owner)
         self._kit.turns.by_request[request] = turn
         try:
@@ -96,7 +97,7 @@ class Loans:
             del self._kit.turns.by_request[request]
             self._give_back(turn, owner)
 
-    async def _get_grant(self, turn: Turn, owner: "_AbsentOwner") -> None:
+    async def _get_grant(self, turn: Fetch, owner: "_AbsentOwner") -> None:
         name, ticket = turn.host.name, secrets.token_hex(8)
         async with self._lines.setdefault(name, asyncio.Lock()):  # An inbox is bounded.
             grant = await self._ask(name, turn.request, owner.timeout, ticket)
@@ -104,23 +105,23 @@ class Loans:
             raise IgnoreRequest(grant.refusal)
         owner.grant, owner.ticket = grant, ticket
 
-    def _give_back(self, turn: Turn, owner: "_AbsentOwner") -> None:
+    def _give_back(self, turn: Fetch, owner: "_AbsentOwner") -> None:
         grant, owner.grant = owner.grant, None
         if grant:
-            rest = max(turn.host.pace.rest_until - time.monotonic(), 0)
+            rest = max(turn.host.throttle.backoff_until - time.monotonic(), 0)
             self._tell(grant.lender, RETURN, turn.host.name, owner.ticket, rest)
 
     def _tell(self, node: str, kind: str, host: str, *content: Any) -> None:
-        self._crew.spawn(post(self._kit.crawl, [(node, letter(kind, host, *content))]))
+        self._tasks.spawn(post(self._kit.crawl, [(node, hint(kind, host, *content))]))
 
     async def _ask(self, name: str, request: Request, timeout: float, ticket: str) -> Grant:
         node, is_exempt = self._membership.member.node, bool(request.meta.get(EXEMPT))
         grant = self._asked_for[ticket] = asyncio.Future[Grant]()
         try:
             while not grant.done():
-                if self._mail.comes_here(name):  # Its bucket is on its way to this node.
-                    raise TurnMissed
-                self._mail.send(ASK, name, request.url, is_exempt, timeout, ticket, node)
+                if self._inbox.comes_here(name):  # Its bucket is on its way to this node.
+                    raise FetchDeferred
+                self._inbox.send(ASK, name, request.url, is_exempt, timeout, ticket, node)
                 await asyncio.wait([grant], timeout=ASK_AGAIN_AFTER)
             return grant.result()
         finally:
@@ -139,7 +140,7 @@ class Loans:
         if ticket not in self._lent:
             self._lent[ticket] = asyncio.get_running_loop().create_future()
             request = Request(url, meta={EXEMPT: is_exempt})
-            self._crew.spawn(self._lend(name, request, timeout, ticket, node))
+            self._tasks.spawn(self._lend(name, request, timeout, ticket, node))
 
     def _returned(self, name: str, ticket: str, rest: float) -> None:
         if (lent := self._lent.get(ticket)) and not lent.done():
@@ -156,7 +157,7 @@ class Loans:
                     deadline = self._kit.clock() + TIME_TO_SEND
                     self._tell(node, GRANT, name, ticket, *Grant(own_name, deadline))
                     await self._wait_for_return(turn, self._lent[ticket], node, timeout)
-        except TurnMissed:
+        except FetchDeferred:
             pass  # The borrower asks again.
         except (IgnoreRequest, DownloadFailedError) as refusal:
             self._tell(node, GRANT, name, ticket, *Grant(own_name, 0, str(refusal)))
@@ -164,18 +165,18 @@ class Loans:
             del self._lent[ticket]
 
     async def _wait_for_return(
-        self, turn: Turn, returned: asyncio.Future[float], node: str, timeout: float
+        self, turn: Fetch, returned: asyncio.Future[float], node: str, timeout: float
     ) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(TIME_TO_SEND + timeout):
                 while not returned.done() and self._is_member(node):
                     await asyncio.wait([returned], timeout=ASK_AGAIN_AFTER)
         if returned.done() and returned.result():
-            turn.host.pace.rest(time.monotonic(), returned.result())
+            turn.host.throttle.rest(time.monotonic(), returned.result())
             self.lender.state_changed(turn.host)
 
     def _is_member(self, node: str) -> bool:
-        return any(member.node == node for member in self._membership.roster.members)
+        return any(member.node == node for member in self._membership.members.members)
 
 
 class _AbsentOwner:
@@ -189,11 +190,11 @@ class _AbsentOwner:
         self._membership = membership
 
     def owns(self, host: Host) -> bool:
-        if self.grant is None or self._kit.crawl.orders.hold_back(host.name):
+        if self.grant is None or self._kit.crawl.control.hold_back(host.name):
             return False
         return self._kit.clock() < self.grant.deadline and self._membership.time_left() > 0
 
-    def sent(self, turn: Turn) -> None:
+    def sent(self, turn: Fetch) -> None:
         """The owner counts the gap from the turn's return."""
 
     def state_changed(self, host: Host) -> None:

@@ -2,39 +2,115 @@
 
 Invariant: a version is noted only after its page's record. So a later recrawl never takes for
 unchanged a version that the results do not hold.
+
+What a recrawl can find of a page.
+
+A request for a page that the crawl already has.
+
+It is queued as an `again` entry under a fingerprint of its own. So the store takes it though the
+URL is seen, and it counts towards neither `fetched` nor a budget.
 """
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from typing import Any, TypedDict
 from weakref import WeakSet
 
+import orjson
 from scrapy import Request
+from scrapy.http import Headers, Response
+from xxhash import xxh3_64
 
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.frontier.changes import Change
+from distcrawl.frontier.checkpoint import Outbox
 from distcrawl.frontier.codec import Codec, link_request
-from distcrawl.frontier.links import Outbox
-from distcrawl.frontier.revisit import (
-    FETCHED_VERSION,
-    REVISIT,
-    SITEMAP,
-    Revisit,
-    Version,
-    is_unchanged,
-    revisit_of,
-)
-from distcrawl.frontier.robotsfiles import REFUSED
 from distcrawl.store.duplicates import page_key
 from distcrawl.store.results.journal import Journal, Kind
 from distcrawl.store.values import FETCHED, Entry, Outcome
 from distcrawl.web.networks import NETWORK
+from distcrawl.web.robots import REFUSED
 from distcrawl.web.targets import spelt_network
+
+REVISIT = "distcrawl_revisit"  # In meta: a Revisit.
+FETCHED_VERSION = "distcrawl_version"  # In meta: the URL and Version that the spider has read.
+
+LONGEST_VALIDATOR = 1024
+_VALIDATORS = (
+    ("etag", b"Etag", b"If-None-Match"),
+    ("modified", b"Last-Modified", b"If-Modified-Since"),
+)
+_OF_THE_FETCH = ("fetched_at", "node", "depth", "referer")
 
 WITHDRAWN_AT_ONCE = 200
 
 
-class Visits:
+class Change(StrEnum):
+    NEW = "new"
+    CHANGED = "changed"
+    UNCHANGED = "unchanged"
+    GONE = "gone"
+    UNCHECKED = "unchecked"  # A failure that may pass. The page keeps its last version.
+
+
+def show_changes(counts: Mapping[Change, int]) -> str:
+    shown = [change for change in Change if change != Change.UNCHECKED or counts.get(change)]
+    return ", ".join(f"{counts.get(change, 0):,} {change}" for change in shown)
+
+
+# A page has `digest`, and `etag` and `modified` if its server gave them. Else `no_page` says why.
+Version = dict[str, str]
+SITEMAP: Version = {"no_page": "sitemap"}  # Read again for the sake of the pages that it lists.
+
+
+class Revisit(TypedDict):
+    url: str
+    round: int
+    version: Version | None  # None for a duplicate that must be judged anew, changed or not.
+
+
+def revisit_of(request: Request | None) -> Revisit | None:
+    """A redirect's target inherits meta, but is a revisit only if it leads back to the page."""
+    if request is None or REVISIT not in request.meta:
+        return None
+    revisit: Revisit = request.meta[REVISIT]
+    return revisit if revisit["url"] == request.url else None
+
+
+def version_of(response: Response, record: Mapping[str, Any], links: Sequence[str]) -> Version:
+    """The digest is of what the crawl takes from a page, so a new nonce in it is no change."""
+    content = [value for name, value in record.items() if name not in _OF_THE_FETCH]
+    digest = xxh3_64(orjson.dumps((content, links), default=str, option=orjson.OPT_NON_STR_KEYS))
+    # A server's validators say nothing of what a page's scripts will load.
+    validators = {} if "playwright" in response.flags else validators_in(response.headers)
+    return {"digest": digest.hexdigest(), **validators}
+
+
+def validators_in(headers: Headers) -> Version:
+    validators = {}
+    for name, header, _ in _VALIDATORS:
+        if (value := headers.get(header)) and len(value) <= LONGEST_VALIDATOR:
+            validators[name] = value.decode("latin-1").replace("\r", "").replace("\n", "")
+    return validators
+
+
+def is_unchanged(revisit: Revisit, version: Version) -> bool:
+    return (revisit["version"] or {}).get("digest") == version["digest"]
+
+
+def ask_only_if_changed(request: Request, version: Version) -> None:
+    for name, _, header in _VALIDATORS:
+        if name in version:
+            request.headers[header] = version[name].encode("latin-1")
+
+
+def drop_conditions(request: Request) -> bool:
+    """Says whether it had any."""
+    conditions = [request.headers.pop(header, None) for _, _, header in _VALIDATORS]
+    return any(conditions)
+
+
+class Recrawl:
     def __init__(self, crawl: Crawl, journal: Journal, outbox: Outbox, codec: Codec) -> None:
         self.changes: Counter[Change] = Counter()  # In this process.
         self._crawl = crawl
@@ -57,10 +133,10 @@ class Visits:
         elif entry.again:
             self._journal.record(Kind.NEARER, {"url": url, "depth": entry.depth})
         elif version:
-            number = self._crawl.orders.recrawls
+            number = self._crawl.control.recrawls
             is_new = number and version != SITEMAP
             self._note(request, url, version, Change.NEW if is_new else None, number)
-        elif outcome not in (*FETCHED, Outcome.REQUEUED) and self._crawl.policy.neardup_enabled:
+        elif outcome not in (*FETCHED, Outcome.REQUEUED) and self._crawl.config.neardup_enabled:
             # A link from another network may have fetched the same URL.
             may_have_twin = REFUSED in reason or self._codec.crosses(entry, request)
             if not may_have_twin:
@@ -84,7 +160,7 @@ class Visits:
 
     def judged_anew(self, duplicates: Iterable[Entry]) -> Iterable[Entry]:
         """For duplicates whose original has left the index. In a recrawl they are revisits."""
-        return map(self._as_revisit, duplicates) if self._crawl.orders.recrawls else duplicates
+        return map(self._as_revisit, duplicates) if self._crawl.control.recrawls else duplicates
 
     def _as_revisit(self, entry: Entry) -> Entry:
         old = self._codec.decode(entry)
@@ -92,7 +168,7 @@ class Visits:
             old.url, entry.depth, old.meta.get("referer"), network=old.meta.get(NETWORK)
         )
         request.meta[REVISIT] = Revisit(
-            url=old.url, round=self._crawl.orders.recrawls, version=None
+            url=old.url, round=self._crawl.control.recrawls, version=None
         )
         return self._codec.in_place_of(entry, request)._replace(again=True)
 

@@ -12,9 +12,9 @@ from scrapy.http import Response
 
 from distcrawl.frontier.addresses import AddressTurn
 from distcrawl.frontier.hosts import Host
-from distcrawl.frontier.robotsfiles import Reply
 from distcrawl.store.values import Entry, Outcome
 from distcrawl.web.networks import PUBLIC
+from distcrawl.web.robots import Reply
 
 Result = Response | Request | BaseException
 
@@ -22,7 +22,7 @@ Result = Response | Request | BaseException
 WAKE_UP = Request("data:,", dont_filter=True)
 
 
-class TurnMissed(IgnoreRequest):
+class FetchDeferred(IgnoreRequest):
     """The request may not be sent now. It keeps its place in the queue."""
 
 
@@ -35,7 +35,7 @@ class Issuer(Protocol):
 
     def owns(self, host: Host) -> bool: ...
 
-    def sent(self, turn: "Turn") -> None: ...
+    def sent(self, turn: "Fetch") -> None: ...
 
     def state_changed(self, host: Host) -> None: ...
 
@@ -43,13 +43,13 @@ class Issuer(Protocol):
 class Follower(Issuer, Protocol):
     """The issuer of a turn that goes through the engine, who hears how it went."""
 
-    def downloaded(self, turn: "Turn", result: object) -> None: ...
+    def downloaded(self, turn: "Fetch", result: object) -> None: ...
 
-    def finished(self, turn: "Turn") -> None: ...
+    def finished(self, turn: "Fetch") -> None: ...
 
 
 @dataclass(slots=True, eq=False)
-class Turn:
+class Fetch:
     issuer: Issuer
     host: Host
     request: Request
@@ -69,13 +69,13 @@ class Turn:
         return self.entry is None and bool(self.request.meta.get("dont_redirect"))
 
     def check(self) -> None:
-        """Raises TurnMissed unless the request may go on the wire at this instant."""
+        """Raises FetchDeferred unless the request may go on the wire at this instant."""
         if (
             not self.issuer.owns(self.host)
-            or time.monotonic() < self.host.pace.rest_until
+            or time.monotonic() < self.host.throttle.backoff_until
             or (self.address and not self.address.is_valid())
         ):
-            raise TurnMissed
+            raise FetchDeferred
 
     def send(self) -> None:
         """A download handler calls this just before it writes the request."""
@@ -89,27 +89,27 @@ class Turn:
             self.outcome, self.reason = outcome, reason
 
 
-class Turns:
+class InFlight:
     """The turns that Scrapy has, or is about to get.
 
     Scrapy has no signal for a finished request. It is finished once it has left the downloader
     and is no longer in the scraper's set of active ones.
     """
 
-    send: Callable[[Turn], Awaitable[Result]]  # For a lent turn. The node sets it.
+    send: Callable[[Fetch], Awaitable[Result]]  # For a lent turn. The node sets it.
 
     def __init__(self, wake_engine: Callable[[], None]) -> None:
-        self.by_request: dict[Request, Turn] = {}
-        self._ready: deque[Turn] = deque()
-        self._handed_out: Turn | None = None
-        self._scraping: list[Turn] = []
+        self.by_request: dict[Request, Fetch] = {}
+        self._ready: deque[Fetch] = deque()
+        self._handed_out: Fetch | None = None
+        self._scraping: list[Fetch] = []
         self._wake_engine = wake_engine
 
     @property
     def downloading(self) -> int:
         return len(self.by_request) - len(self._scraping)
 
-    def offer(self, turn: Turn) -> None:
+    def offer(self, turn: Fetch) -> None:
         self.by_request[turn.request] = turn
         self._ready.append(turn)
         if len(self._ready) == 1:
@@ -119,7 +119,7 @@ class Turns:
         self._handed_out = turn = self._ready.popleft() if self._ready else None
         return turn.request if turn else None
 
-    def claim(self, request: Request) -> Turn | None:
+    def claim(self, request: Request) -> Fetch | None:
         """The engine downloads a request as soon as it has it. Any other bypasses the scheduler."""
         turn, self._handed_out = self._handed_out, None
         return turn if turn and turn.request is request else None
@@ -127,13 +127,13 @@ class Turns:
     def withdraw_ready(self, host: Host | None = None) -> None:
         for turn in [turn for turn in self._ready if host in (None, turn.host)]:
             self._ready.remove(turn)
-            self.downloaded(turn, TurnMissed())
+            self.downloaded(turn, FetchDeferred())
 
-    def downloaded(self, turn: Turn, result: object) -> None:
+    def downloaded(self, turn: Fetch, result: object) -> None:
         self._scraping.append(turn)
         cast(Follower, turn.issuer).downloaded(turn, result)
 
-    def sweep(self, in_scraper: set[Request]) -> list[Turn]:
+    def sweep(self, in_scraper: set[Request]) -> list[Fetch]:
         finished = [turn for turn in self._scraping if turn.request not in in_scraper]
         if finished:
             self._scraping = [turn for turn in self._scraping if turn.request in in_scraper]

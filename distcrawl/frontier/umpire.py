@@ -1,4 +1,4 @@
-"""Following each turn from its offer to its end: the host's pace, and what became of the lease."""
+"""Following each turn from its offer to its end."""
 
 import random
 import time
@@ -8,19 +8,20 @@ from functools import partial
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 
+from distcrawl.cluster.config import NodeConfig
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.nodeconfig import Options
+from distcrawl.core.reasons import describe
 from distcrawl.frontier.addresses import AddressTurn
 from distcrawl.frontier.checkpoint import Checkpoint
 from distcrawl.frontier.codec import Codec, UnstorableRequest
 from distcrawl.frontier.dispatcher import Dispatcher
 from distcrawl.frontier.hosts import Host, HostTable
-from distcrawl.frontier.ledger import Ledger, describe
-from distcrawl.frontier.robotsdesk import RobotsDesk
-from distcrawl.frontier.robotsfiles import Reply
-from distcrawl.frontier.supply import Job
-from distcrawl.frontier.turn import Skipped, Turn, TurnMissed, Turns
+from distcrawl.frontier.outcomes import OutcomeRecorder
+from distcrawl.frontier.prefetch import ReadyRequest
+from distcrawl.frontier.robots import RobotsFetcher
+from distcrawl.frontier.turn import Fetch, FetchDeferred, InFlight, Skipped
 from distcrawl.store.values import FETCHED, Entry, Outcome
+from distcrawl.web.robots import Reply
 
 LONGEST_TRAVEL = 0.05
 PAGES_NOTED = 16  # With no budget, a host's count is stored only at so many pages.
@@ -36,12 +37,12 @@ class Umpire:
         self,
         *,
         crawl: Crawl,
-        options: Options,
-        turns: Turns,
+        options: NodeConfig,
+        turns: InFlight,
         hosts: HostTable,
         dispatcher: Dispatcher,
-        robots: RobotsDesk,
-        ledger: Ledger,
+        robots: RobotsFetcher,
+        outcomes: OutcomeRecorder,
         checkpoint: Checkpoint,
         codec: Codec,
         lease_left: Callable[[], float],
@@ -52,13 +53,13 @@ class Umpire:
         self._hosts = hosts
         self._dispatcher = dispatcher
         self._robots = robots
-        self._ledger = ledger
+        self._outcomes = outcomes
         self._checkpoint = checkpoint
         self._codec = codec
         self._lease_left = lease_left
-        self._followed: set[Turn] = set()  # Whose hosts wait for a redirect's target.
+        self._followed: set[Fetch] = set()  # Whose hosts wait for a redirect's target.
 
-    def offer(self, host: Host, job: Job, address: AddressTurn | None) -> None:
+    def offer(self, host: Host, job: ReadyRequest, address: AddressTurn | None) -> None:
         if job.entry:
             host.leases.remove(job.entry)
         else:
@@ -66,20 +67,20 @@ class Umpire:
         host.unfinished += 1
         host.in_flight += 1
         host.unsent += 1
-        self._turns.offer(Turn(self, host, job.request, job.entry, address))
+        self._turns.offer(Fetch(self, host, job.request, job.entry, address))
 
     def owns(self, host: Host) -> bool:
-        if host.closed or self._dispatcher.stopped or self._crawl.orders.hold_back(host.name):
+        if host.closed or self._dispatcher.stopped or self._crawl.control.hold_back(host.name):
             return False
         return self._lease_left() > 0
 
-    def sent(self, turn: Turn) -> None:
-        host, policy = turn.host, self._crawl.policy_for(turn.host.name)
+    def sent(self, turn: Fetch) -> None:
+        host, config = turn.host, self._crawl.config_for(turn.host.name)
         host.unsent -= 1
         if turn.address:
             turn.address.sent(travel_time(turn.address.gap))
-        if policy.concurrency > 1:
-            self._contacted(host, time.monotonic() + travel_time(host.pace.gap(policy.delay)))
+        if config.concurrency > 1:
+            self._contacted(host, time.monotonic() + travel_time(host.throttle.gap(config.delay)))
             self._dispatcher.schedule(host)
         else:  # Its end will count, unless the concurrency is raised before that.
             self._contacted(host, time.monotonic())
@@ -88,15 +89,15 @@ class Umpire:
         self._hosts.save_state(host)
         self._checkpoint.hurry()
 
-    def downloaded(self, turn: Turn, result: object) -> None:
+    def downloaded(self, turn: Fetch, result: object) -> None:
         host = turn.host
-        turn.missed = isinstance(result, TurnMissed)
+        turn.missed = isinstance(result, FetchDeferred)
         # Another project's download handler does not say when it sends.
         used_wire = turn.is_sent or (turn.passed_gate_at is not None and not turn.missed)
         host.in_flight -= 1
         host.unsent -= not turn.is_sent
         # robots.txt opens the connection, and a busy server may be slow to accept and read it.
-        goes_alone = turn.entry is None or self._crawl.policy_for(host.name).concurrency == 1
+        goes_alone = turn.entry is None or self._crawl.config_for(host.name).concurrency == 1
         if used_wire and (goes_alone or not turn.is_sent):
             self._contacted(host, turn.answered_at or time.monotonic())
         if turn.address:
@@ -113,7 +114,7 @@ class Umpire:
             turn.conclude(Outcome.SKIPPED if skipped else Outcome.FAILED, describe(result))
         self._dispatcher.schedule(host)
 
-    def finished(self, turn: Turn) -> None:
+    def finished(self, turn: Fetch) -> None:
         turn.host.unfinished -= 1
         if turn.entry is None or turn.missed:
             self._dispatcher.capacity.unsettled.release()
@@ -121,23 +122,23 @@ class Umpire:
             self._close(turn, turn.entry)
         self._dispatcher.schedule(turn.host)
 
-    def _close(self, turn: Turn, entry: Entry) -> None:
+    def _close(self, turn: Fetch, entry: Entry) -> None:
         host, then = turn.host, partial(self._settled, turn)
-        self._ledger.close(host, entry, turn.request, turn.outcome, turn.reason, then)
+        self._outcomes.close(host, entry, turn.request, turn.outcome, turn.reason, then)
         if turn.outcome in FETCHED and not entry.again:
             host.pages += 1
-            if self._crawl.policy_for(host.name).max_pages_per_host or not host.pages % PAGES_NOTED:
+            if self._crawl.config_for(host.name).max_pages_per_host or not host.pages % PAGES_NOTED:
                 self._hosts.save_state(host)
         starved = not (self._turns.by_request or host.has_next())
         if starved or host.holds or self._checkpoint.backlog >= self._options.concurrency:
             self._checkpoint.hurry()
 
     def _contacted(self, host: Host, at: float) -> None:
-        host.pace.last_contact = max(host.pace.last_contact, at)
+        host.throttle.last_contact = max(host.throttle.last_contact, at)
         if self._options.jitter:
-            host.pace.jitter = random.uniform(0, self._options.jitter)
+            host.throttle.jitter = random.uniform(0, self._options.jitter)
 
-    def _robots_downloaded(self, turn: Turn, result: object) -> None:
+    def _robots_downloaded(self, turn: Fetch, result: object) -> None:
         url = turn.request.url
         turn.host.robots.errands[url].under_way = False
         if not turn.missed:
@@ -145,7 +146,7 @@ class Umpire:
             reply = turn.robots_reply or (Reply.UNREACHABLE, problem.encode(errors="replace"))
             self._robots.fetched(turn.host, url, *reply)
 
-    def _continue_with(self, turn: Turn, request: Request) -> None:
+    def _continue_with(self, turn: Fetch, request: Request) -> None:
         """A retry takes its lease's place in one step, so a crash cannot leave both queued."""
         assert turn.entry
         fingerprint = self._codec.fingerprint
@@ -162,7 +163,7 @@ class Umpire:
             turn.host.holds += 1
             self._followed.add(turn)
 
-    def _settled(self, turn: Turn) -> None:
+    def _settled(self, turn: Fetch) -> None:
         self._dispatcher.capacity.unsettled.release()
         if followed := turn in self._followed:
             self._followed.remove(turn)

@@ -15,10 +15,10 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings
 from scrapy_redis.spiders import RedisMixin
 
 from distcrawl import settings as ours
-from distcrawl.cluster.nodeconfig import Options
+from distcrawl.cluster.config import NodeConfig
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
-from distcrawl.frontier.hooks import Plan
+from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.node import defaults as guests
 from distcrawl.node.exit import exit_with, hide_aftermath, is_our_project
 from distcrawl.node.quicksignals import QuickSignals
@@ -63,7 +63,7 @@ class Addon:
 
     def update_settings(self, settings: BaseSettings) -> None:
         spider, is_at_home = self._crawler.spider, is_our_project(settings)
-        if spider is None or isinstance(getattr(spider, "plan", None), Plan):
+        if spider is None or isinstance(getattr(spider, "plan", None), SpiderHooks):
             _equip_ours(settings)
         else:
             _equip_guest(settings, is_at_home=is_at_home)
@@ -164,7 +164,7 @@ def _unused(settings: BaseSettings) -> Iterator[str]:
 
 
 def _check(settings: BaseSettings) -> None:
-    Options.from_settings(settings)
+    NodeConfig.from_settings(settings)
     reactor = settings["TWISTED_REACTOR"]
     if settings.getbool("TWISTED_REACTOR_ENABLED") and reactor != default_settings.TWISTED_REACTOR:
         raise CrawlError(f"distcrawl needs asyncio. Remove the setting TWISTED_REACTOR={reactor}.")

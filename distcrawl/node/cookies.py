@@ -16,10 +16,10 @@ from scrapy.http.cookies import CookieJar
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.status import Status
-from distcrawl.core.tasks import Batcher, Crew
+from distcrawl.core.tasks import Batcher, TaskScope
 from distcrawl.frontier.packing import pack, unpack
-from distcrawl.node.session import Term
-from distcrawl.store.notes import announced, by_bucket, note_name
+from distcrawl.node.session import Session
+from distcrawl.store.buckets import announced, by_bucket, note_name
 from distcrawl.store.values import BucketDump
 
 MESSAGE = "cookies"
@@ -45,7 +45,7 @@ Changes = dict[Domain, Cookies]
 class Jars:
     """One term's copy of the notes, in Scrapy's jars."""
 
-    def __init__(self, crawl: Crawl, term: Term, *, is_guest: bool) -> None:
+    def __init__(self, crawl: Crawl, term: Session, *, is_guest: bool) -> None:
         self.term = term
         self.by_key: defaultdict[Hashable, CookieJar] = defaultdict(CookieJar)
         self._crawl = crawl
@@ -53,7 +53,7 @@ class Jars:
         self._is_announced = self._all_know = False
         self._position = 0
         self._read_in: OrderedDict[Domain, tuple[int, int]] = OrderedDict()
-        self._batcher = Batcher(Crew(), self._exchange)
+        self._batcher = Batcher(TaskScope(), self._exchange)
 
     @property
     def may_have_cookies(self) -> bool:
@@ -61,7 +61,7 @@ class Jars:
 
     def are_current(self, domains: Collection[Domain]) -> bool:
         if self._is_announced:
-            if len(self.term.membership.roster.members) > 1:
+            if len(self.term.membership.members.members) > 1:
                 return False
         elif self._position < self._crawl.position:
             return False
@@ -82,7 +82,7 @@ class Jars:
             raise error
 
     def _period(self) -> tuple[int, int]:
-        return self.term.membership.roster.epoch, self._crawl.orders.recrawls
+        return self.term.membership.members.epoch, self._crawl.control.recrawls
 
     async def _exchange(
         self, asked: list[tuple[Collection[Domain], Changes]]

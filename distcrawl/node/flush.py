@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from scrapy.settings import BaseSettings
 
-from distcrawl.core.jobdir import Job
+from distcrawl.core.jobdir import JobDir
 from distcrawl.core.notices import notices
 from distcrawl.store.base import Store
 from distcrawl.store.choose import choose_store
@@ -15,14 +15,14 @@ from distcrawl.store.choose import choose_store
 LONGEST_FLUSH = 60.0
 
 
-async def flush(store: Store, job: Job, name: str, settings: BaseSettings) -> None:
+async def flush(store: Store, job: JobDir, name: str, settings: BaseSettings) -> None:
     async with _alone(store, job, name, settings):
         job.state.crawl_id = None
         if (record := await store.describe()) is None:
             return
-        roster = await store.list_members()
+        members = await store.list_members()
         # A crawl that nobody has joined yet was made a moment ago, by a node like this one.
-        if any(member.node != job.node for member in roster.members) or not roster.epoch:
+        if any(member.node != job.node for member in members.members) or not members.epoch:
             notices.warning(f"Other nodes run the crawl {name}, so this one joins it unflushed.")
         else:
             await store.delete(record.buckets)
@@ -30,7 +30,9 @@ async def flush(store: Store, job: Job, name: str, settings: BaseSettings) -> No
 
 
 @asynccontextmanager
-async def _alone(store: Store, job: Job, name: str, settings: BaseSettings) -> AsyncIterator[None]:
+async def _alone(
+    store: Store, job: JobDir, name: str, settings: BaseSettings
+) -> AsyncIterator[None]:
     """The lock is kept under another name, since the crawl's own keys are deleted."""
     if not store.shared:
         yield

@@ -21,7 +21,7 @@ OBJECT_GROWTH = 250_000
 COUNT_INTERVAL = 29.0
 
 
-class Collector:
+class GcTuner:
     def __init__(self) -> None:
         """What exists by now is mostly code, and is never looked at again."""
         gc.freeze()

@@ -14,8 +14,8 @@ from scrapy.exceptions import (
 from scrapy.http import Response
 from twisted.internet.defer import Deferred
 
-from distcrawl.frontier.supply import VERDICT
-from distcrawl.frontier.turn import Result, Turn
+from distcrawl.frontier.prefetch import VERDICT
+from distcrawl.frontier.turn import Fetch, Result
 from distcrawl.node.arguments import arguments_of
 from distcrawl.node.download.asides import in_download
 from distcrawl.node.download.downloader import Downloader
@@ -38,7 +38,7 @@ class GuestDownloader(Downloader):
         super().__init__(crawler)
         self.arguments = arguments_of(crawler)  # The scheduler is made too late to see them.
 
-    async def _pass_through(self, turn: Turn) -> Response | Request:
+    async def _pass_through(self, turn: Fetch) -> Response | Request:
         current_origin.set(None)
         if verdict := turn.request.meta.pop(VERDICT, None):
             outcome, reason = verdict
@@ -49,7 +49,7 @@ class GuestDownloader(Downloader):
             raise next(errors, DownloadFailedError)(reason)
         return await super()._pass_through(turn)
 
-    async def _send(self, turn: Turn, request: Request) -> Response:
+    async def _send(self, turn: Fetch, request: Request) -> Response:
         """Only our own handler asks the guard, so it is asked here for FTP and a project's own."""
         scheme = request.url.partition(":")[0].lower()
         is_ours = isinstance(self.handlers._get_handler(scheme), HttpHandler)
@@ -58,7 +58,7 @@ class GuestDownloader(Downloader):
                 await self.guard.addresses(turn.host.name, self.guard.led_from(request))
         return await super()._send(turn, request)
 
-    def _asking_page(self, request: Request) -> Turn | None:
+    def _asking_page(self, request: Request) -> Fetch | None:
         origin = current_origin.get()
         outer = in_download.get()
         if outer:  # A middleware asks, on behalf of its own request.
@@ -70,7 +70,7 @@ class GuestDownloader(Downloader):
             )
         return origin.turn if origin else None
 
-    def _deliver(self, turn: Turn, result: Result, done: Deferred[Response | Request]) -> None:
+    def _deliver(self, turn: Fetch, result: Result, done: Deferred[Response | Request]) -> None:
         response = result if isinstance(result, Response) else None
         name = turn.entry.fingerprint if turn.entry else b""
         token = current_origin.set(Origin(name, turn, response))

@@ -11,7 +11,7 @@ from twisted.python.failure import Failure
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
-from distcrawl.frontier.hooks import Plan
+from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.node.guestdownloader import GuestDownloader
 from distcrawl.node.origin import current_origin
 from distcrawl.node.rediskey import Feeder
@@ -28,9 +28,9 @@ class GuestScheduler(Scheduler):
     _tasks: tuple[asyncio.Task[None], ...] = ()
     _was_seeded = False
 
-    def plan_of(self, spider: Spider) -> Plan:
+    def plan_of(self, spider: Spider) -> SpiderHooks:
         name = getattr(spider, "crawl", None)
-        return Plan(
+        return SpiderHooks(
             name=name if isinstance(name, str) else spider.name,
             values={"scope": "any"},
             seeds=lambda: [START],
@@ -47,7 +47,7 @@ class GuestScheduler(Scheduler):
         await super().open_node(spider)
         node = self._node
         assert node.tenure
-        self._was_seeded = node.tenure.term.membership.pulse.seeded > 0
+        self._was_seeded = node.tenure.term.membership.reply.seeded > 0
         if isinstance(spider, RedisMixin):
             node.awaits_seeds = True
             self._feeder = Feeder(node, spider)
@@ -58,7 +58,7 @@ class GuestScheduler(Scheduler):
             task.cancel()
         await super().close_node()
         node = self._node
-        if self._was_seeded and node.is_finished and not node.kit.account.outcomes:
+        if self._was_seeded and node.is_finished and not node.kit.stats.outcomes:
             notices.warning(
                 f"This node found nothing left to do in the crawl {node.kit.plan.name}. To crawl "
                 "afresh, add -s SCHEDULER_FLUSH_ON_START=True, or -a crawl=NAME and a new JOBDIR."
@@ -74,7 +74,7 @@ class GuestScheduler(Scheduler):
         if request.dont_filter:
             return self._store(request, fingerprint)
         # It counts as known only if it could be stored.
-        known, key = kit.known_links[request.meta[NETWORK]], fingerprint.hex()
+        known, key = kit.seen[request.meta[NETWORK]], fingerprint.hex()
         return bool(known.fresh([key], 0, lambda _: self._store(request, fingerprint)))
 
     def _store(self, request: Request, fingerprint: bytes) -> bool:

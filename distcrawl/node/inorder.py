@@ -25,7 +25,7 @@ def handle_output_in_order(spider: Spider) -> None:
         result: Iterable[Any] | AsyncIterator[Any], request: Request, response: Any
     ) -> None:
         outputs = result if isinstance(result, AsyncIterator) else as_async_generator(result)
-        count, turn = 0, node.turn_of(request)
+        count, turn = 0, node.fetch_of(request)
         try:
             async for output in outputs:
                 if turn and isinstance(output, Request):  # A subclass may make its own.

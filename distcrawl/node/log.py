@@ -38,7 +38,7 @@ def log_to_file(path: Path, settings: BaseSettings) -> Iterator[None]:
 
 
 class QuietLogFormatter(LogFormatter):
-    """Builds no line for each page unless the level is DEBUG. The ledger logs failures."""
+    """Builds no line for each page unless the level is DEBUG. The outcomes logs failures."""
 
     verbose = False
 

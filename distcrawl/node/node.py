@@ -13,32 +13,31 @@ from typing import cast
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 
-from distcrawl.cluster.config import Policy
-from distcrawl.cluster.enrolment import NO_SEEDS, crawl_gone, enrol, settle_new_values
-from distcrawl.cluster.membership import StoreClock
-from distcrawl.cluster.messages import message
-from distcrawl.cluster.nodeconfig import Options
+from distcrawl.cluster.config import CrawlConfig, NodeConfig
+from distcrawl.cluster.control import message
+from distcrawl.cluster.enrolment import NO_SEEDS, apply_new_values, crawl_gone, enrol
+from distcrawl.cluster.membership import Clock
 from distcrawl.cluster.retry import retry_on_resume
-from distcrawl.cluster.seedlist import pack_seeds, stamp_of
+from distcrawl.cluster.seeds import pack_seeds, stamp_of
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.jobdir import Job, new_folder_name
+from distcrawl.core.jobdir import JobDir, new_folder_name
 from distcrawl.core.notices import notices
 from distcrawl.core.openfiles import raise_open_file_limit
 from distcrawl.frontier.codec import Codec
 from distcrawl.frontier.equipment import Equipment
 from distcrawl.frontier.guard import Guard
-from distcrawl.frontier.hooks import Plan
+from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.frontier.loans import Loans
 from distcrawl.frontier.resolver import Resolver
-from distcrawl.frontier.suspects import Suspects
-from distcrawl.frontier.turn import Turn, Turns
+from distcrawl.frontier.turn import Fetch, InFlight
 from distcrawl.node.download.asides import Asides
 from distcrawl.node.download.downloader import Downloader
 from distcrawl.node.flush import flush
 from distcrawl.node.log import log_to_file
+from distcrawl.node.poison import PoisonPages
 from distcrawl.node.render.chromium import launch_options
-from distcrawl.node.session import Term
-from distcrawl.node.tenure import Tenure
+from distcrawl.node.session import Session
+from distcrawl.node.tenure import SessionLoop
 from distcrawl.store.base import CrawlGone
 from distcrawl.store.choose import choose_store, uses_redis
 from distcrawl.store.results.journal import Journal
@@ -55,20 +54,20 @@ WATCH_INTERVAL = 0.05
 class Node:
     """A crawler's components share one, by `Node.of`. The scheduler opens and closes it."""
 
-    job: Job
+    job: JobDir
     kit: Equipment
-    suspects: Suspects
+    poison_pages: PoisonPages
     results: Results
 
     def __init__(self, crawler: Crawler) -> None:
         self.crawler = crawler
-        self.options = Options.from_settings(crawler.settings)
+        self.options = NodeConfig.from_settings(crawler.settings)
         self.resolver = Resolver.from_settings(crawler.settings)
-        self.turns = Turns(self._wake_engine)
+        self.turns = InFlight(self._wake_engine)
         self.asides = Asides(self._loans, crawler.settings.getfloat("DOWNLOAD_TIMEOUT"))
-        self.tenure: Tenure | None = None
+        self.tenure: SessionLoop | None = None
         self.error: CrawlError | None = None
-        self.tally: Counts | None = None  # The crawl's counts, once the node has closed.
+        self.counts: Counts | None = None  # The crawl's counts, once the node has closed.
         self.is_starting = True  # The spider's start() may still give requests.
         self.awaits_seeds = False  # From a Redis key.
         self.is_ending = False
@@ -94,7 +93,7 @@ class Node:
         """With work that is yet to reach the frontier."""
         return self.is_starting or self.awaits_seeds
 
-    def turn_of(self, request: Request | None) -> Turn | None:
+    def fetch_of(self, request: Request | None) -> Fetch | None:
         return self.turns.by_request.get(request) if request else None
 
     def fail(self, error: CrawlError) -> None:
@@ -126,9 +125,9 @@ class Node:
     def sweep(self) -> None:
         slot = self.crawler.engine.scraper.slot
         for turn in self.turns.sweep(slot.active if slot else set()):
-            self.suspects.clear(turn)
+            self.poison_pages.clear(turn)
 
-    async def open(self, spider: Spider, plan: Plan) -> None:
+    async def open(self, spider: Spider, plan: SpiderHooks) -> None:
         try:
             await self._equip(spider, plan)
             await self._join()
@@ -136,14 +135,14 @@ class Node:
             self.fail(error)
             raise
 
-    async def _equip(self, spider: Spider, plan: Plan) -> None:
+    async def _equip(self, spider: Spider, plan: SpiderHooks) -> None:
         settings = self.crawler.settings
         self._downloader.turns, self._downloader.asides = self.turns, self.asides
         self.turns.send = self._downloader.send_lent
         if self.options.values["RENDER_PATTERN"]:
             launch_options(settings)
         raise_open_file_limit(self.options.concurrency)
-        self.job = job = Job(Path(settings["JOBDIR"] or new_folder_name(plan.name)))
+        self.job = job = JobDir(Path(settings["JOBDIR"] or new_folder_name(plan.name)))
         stamp, flushes = stamp_of(plan.seeds_source), settings.getbool("SCHEDULER_FLUSH_ON_START")
         are_known = stamp and not flushes and job.has_read(stamp)
         seeds = await pack_seeds(plan.seeds()) if plan.seeds and not are_known else None
@@ -154,12 +153,12 @@ class Node:
         warnings = await store.open() if store.shared else []  # Before a folder is made.
         job.acquire()
         self._cleanup.callback(job.release)
-        clock = StoreClock()
+        clock = Clock()
         try:
             self._cleanup.enter_context(log_to_file(job.log, settings))
             self.results = Results(Journal(job.journal, clock))
             self._cleanup.callback(self.results.journal.file.close)
-            self.suspects = Suspects(job.marks, 2 * self.options.concurrency)
+            self.poison_pages = PoisonPages(job.marks, 2 * self.options.concurrency)
         except OSError as error:
             raise job.unwritable(error) from None
         if not store.shared:
@@ -169,8 +168,8 @@ class Node:
         values = {**plan.values, **self.options.politeness}
         plan = replace(plan, defaults={**self.options.values, **plan.defaults})
         crawl = await enrol(store, job, plan, seeds, values, self.options.buckets)
-        crawl.on_policy = self._follow
-        self._follow(crawl.policy)
+        crawl.on_config = self._follow
+        self._follow(crawl.config)
         self._downloader.guard = guard = Guard(crawl, self.resolver)
         self.kit = Equipment(
             name=job.node,
@@ -188,10 +187,10 @@ class Node:
         for warning in warnings:
             notices.warning(warning)
 
-    def _follow(self, policy: Policy) -> None:
-        self._downloader.follow({n: policy.values()[n] for n in policy.changed_by(self._values)})
-        self.resolver.override(policy.dns_overrides)
-        self._values = policy.values()
+    def _follow(self, config: CrawlConfig) -> None:
+        self._downloader.follow({n: config.values()[n] for n in config.changed_by(self._values)})
+        self.resolver.override(config.dns_overrides)
+        self._values = config.values()
 
     async def close(self) -> None:
         self.is_ending = True
@@ -199,13 +198,13 @@ class Node:
         try:
             async with self._cleanup:
                 if self.tenure:
-                    self.tally = await self.tenure.close()
+                    self.counts = await self.tenure.close()
                     self._take_error(self.tenure)
         except CrawlError as error:
             self.fail(error)
 
     async def _join(self) -> None:
-        self.tenure = tenure = Tenure(
+        self.tenure = tenure = SessionLoop(
             self.kit, self._new_term, self._on_joined, self._downloader.abort_all
         )
         while not self._joined.is_set():
@@ -215,8 +214,8 @@ class Node:
             await asyncio.sleep(0.002)
         self._cleanup.callback(asyncio.create_task(self._watch(tenure)).cancel)
 
-    def _new_term(self) -> Term:
-        return Term(self.kit, sweep=self.sweep, is_starting=lambda: self.is_busy)
+    def _new_term(self) -> Session:
+        return Session(self.kit, sweep=self.sweep, is_starting=lambda: self.is_busy)
 
     def _loans(self) -> Loans | None:
         term = self.tenure.term if self.tenure else None
@@ -227,12 +226,12 @@ class Node:
             await self._check_start_is_kept()
             return
         crawl = self.kit.crawl
-        if in_hand := self.suspects.left_by_crash:
+        if in_hand := self.poison_pages.left_by_crash:
             await crawl.store.send(message("died holding", [mark.hex() for mark in in_hand]))
             in_hand.clear()
         await crawl.read_log()
         values = {**self.kit.plan.values, **self.options.politeness}
-        await settle_new_values(crawl, self.job, values, resumed=resumed)
+        await apply_new_values(crawl, self.job, values, resumed=resumed)
         await retry_on_resume(crawl, self.job, resumed=resumed)
         self._joined.set()
 
@@ -245,7 +244,7 @@ class Node:
                 "requests. Run the same command to queue them again."
             )
 
-    async def _watch(self, tenure: Tenure) -> None:
+    async def _watch(self, tenure: SessionLoop) -> None:
         """Scrapy waits for every download before it tells a scheduler of a stop, so look for it."""
         engine = self.crawler.engine
         told_to_stop = partial(self.kit.crawl.tells_to_stop, self.kit.name)
@@ -273,7 +272,7 @@ class Node:
         self.asides.give_up()
         self._downloader.abort_all()
 
-    def _take_error(self, tenure: Tenure) -> None:
+    def _take_error(self, tenure: SessionLoop) -> None:
         if self.error or (error := tenure.error()) is None:
             return
         if isinstance(error, CrawlGone):

@@ -14,13 +14,13 @@ from typing import Any
 import xxhash
 from scrapy.http import Response
 
-from distcrawl.frontier.turn import Turn
+from distcrawl.frontier.turn import Fetch
 
 
 @dataclass(eq=False)
 class Origin:
     name: bytes
-    turn: Turn | None = None  # None for seeds, which the user chose and no page did.
+    turn: Fetch | None = None  # None for seeds, which the user chose and no page did.
     response: Response | None = None
     judging: asyncio.Task[Any] | None = None  # Whether the response is a near-duplicate.
     _requests: Counter[bytes] = field(default_factory=Counter)

@@ -31,9 +31,9 @@ def _are_whole(statuses: Collection[Status]) -> bool:
 def _shortest_rest(hosts: HostTable) -> float:
     """0 unless every host rests, when the node would look as if it hung."""
     now, active = time.monotonic(), hosts.active.values()
-    if hosts.dormant or any(host.pace.rest_until <= now for host in active):
+    if hosts.inactive or any(host.throttle.backoff_until <= now for host in active):
         return 0.0
-    return min((host.pace.rest_until - now for host in active), default=0.0)
+    return min((host.throttle.backoff_until - now for host in active), default=0.0)
 
 
 class Display(ABC):
@@ -42,7 +42,7 @@ class Display(ABC):
     def __init__(self, *, interval: float, live: bool) -> None:
         self._interval = interval
         self._live = live
-        self._tally = Counts()
+        self._counts = Counts()
         self._samples: deque[tuple[float, int]] = deque()
 
     async def show(self) -> None:
@@ -84,16 +84,16 @@ class Display(ABC):
 
     def _figures_of(self, statuses: Collection[Status]) -> dict[str, str]:
         # While buckets change hands, or a node has left, some are in nobody's count.
-        counts = Counts.total([status.tally for status in statuses])
-        if counts.settled >= self._tally.settled or _are_whole(statuses):
-            self._tally = counts
-        tally = self._tally
+        total = Counts.total([status.counts for status in statuses])
+        if total.settled >= self._counts.settled or _are_whole(statuses):
+            self._counts = total
+        counts = self._counts
         waiting = sum(max(status.hosts - status.in_flight, 0) for status in statuses)
         return {
-            "fetched": f"{tally.fetched:,}",
-            "queued": f"{tally.queued:,}",
-            "failed": f"{tally.failed:,}",
-            "duplicates": f"{tally.duplicates:,}",
+            "fetched": f"{counts.fetched:,}",
+            "queued": f"{counts.queued:,}",
+            "failed": f"{counts.failed:,}",
+            "duplicates": f"{counts.duplicates:,}",
             f"{self.unit}s/s": f"{self._rate(sum(status.fetched for status in statuses)):,.1f}",
             "hosts waiting": f"{waiting:,}",
         }
@@ -131,10 +131,10 @@ class Progress(Display):
 
     def start(self) -> None:
         kit = self._node.kit
-        policy, self.unit = kit.crawl.policy, kit.crawl.unit
+        config, self.unit = kit.crawl.config, kit.crawl.unit
         shared = f" on {kit.crawl.store.location}" if kit.crawl.store.shared else ""
         notices.info(
-            f"Crawl {kit.plan.name}{shared}: scope {policy.scope}, {policy.delay:g} s between "
+            f"Crawl {kit.plan.name}{shared}: scope {config.scope}, {config.delay:g} s between "
             f"requests to a host. Results and log go to {self._node.job.folder}."
         )
         if self._interval:
@@ -150,13 +150,13 @@ class Progress(Display):
         assert tenure
         membership = tenure.term.membership
         statuses = {
-            node: Status.unpack(packed) for node, packed in membership.roster.statuses.items()
+            node: Status.unpack(packed) for node, packed in membership.members.statuses.items()
         }
         statuses[membership.member.node] = tenure.term.status()
         if tenure.trouble and not tenure.term.is_running:
             return self._figures_of([]) | {"state": tenure.trouble}
         figures = self._figures_of(statuses.values())
-        if self._node.kit.crawl.orders.paused:
+        if self._node.kit.crawl.control.paused:
             figures["state"] = "paused"
         elif tenure.term.is_seeding:
             figures["state"] = "queueing the seeds"
@@ -164,6 +164,6 @@ class Progress(Display):
             figures["state"] = f"this node's hosts rest for {duration(rest)} more"
         if self._node.kit.crawl.store.shared:
             figures["nodes"] = f"{len(statuses)}"
-            if tenure.term.is_running and membership.pulse.degraded:
+            if tenure.term.is_running and membership.reply.degraded:
                 figures["store"] = "degraded"
         return figures

@@ -17,7 +17,8 @@ from scrapy import Request
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
-from distcrawl.frontier.ledger import describe, shortened
+from distcrawl.core.reasons import describe
+from distcrawl.frontier.outcomes import shortened
 from distcrawl.node.node import Node
 from distcrawl.node.origin import Origin, current_origin
 from distcrawl.store.redis import RedisStore

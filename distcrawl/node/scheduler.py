@@ -10,7 +10,7 @@ from twisted.internet.defer import Deferred
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.codec import UnstorableRequest
-from distcrawl.frontier.hooks import Plan
+from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.frontier.turn import WAKE_UP
 from distcrawl.node.exit import exit_with, hide_aftermath, is_our_project
 from distcrawl.node.node import Node
@@ -40,8 +40,8 @@ class Scheduler(scrapy_redis.scheduler.Scheduler):  # type: ignore[misc]
     def close(self, reason: str) -> Deferred[None]:
         return deferred_from_coro(self.close_node())
 
-    def plan_of(self, spider: Spider) -> Plan:
-        if not isinstance(plan := getattr(spider, "plan", None), Plan):
+    def plan_of(self, spider: Spider) -> SpiderHooks:
+        if not isinstance(plan := getattr(spider, "plan", None), SpiderHooks):
             raise CrawlError(
                 f"The spider {spider.name} needs distcrawl's add-on. In place of SCHEDULER, set "
                 'ADDONS = {"distcrawl.Addon": 0}.'
@@ -63,8 +63,8 @@ class Scheduler(scrapy_redis.scheduler.Scheduler):  # type: ignore[misc]
         if self._unstored.error:
             node.fail(self._unstored.error)
         error = node.error
-        if not error and node.tenure and node.kit.account.pipeline_error:
-            error = node.kit.account.unkept_pages(node.job.log)
+        if not error and node.tenure and node.kit.stats.pipeline_error:
+            error = node.kit.stats.unkept_pages(node.job.log)
         if error and not is_our_project(node.crawler.settings):  # Else our command tells it.
             exit_with(error, node.crawler)
 
@@ -99,7 +99,7 @@ class Scheduler(scrapy_redis.scheduler.Scheduler):  # type: ignore[misc]
     def __len__(self) -> int:
         """The URLs queued in this node's buckets, as last counted."""
         tenure = self._node.tenure
-        return Counts(*tenure.term.status().tally).queued if tenure else 0
+        return Counts(*tenure.term.status().counts).queued if tenure else 0
 
     def __bool__(self) -> bool:
         return True

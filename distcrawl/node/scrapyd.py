@@ -25,7 +25,9 @@ def is_hosted() -> bool:
     return "SCRAPY_PROJECT" in os.environ and any(word.startswith("_job=") for word in sys.argv)
 
 
-def settle_in(settings: BaseSettings, spider: str, arguments: Mapping[str, str]) -> None:
+def configure_for_scrapyd(
+    settings: BaseSettings, spider: str, arguments: Mapping[str, str]
+) -> None:
     if settings["LOG_FILE"]:
         settings.set("LOG_FILE_APPEND", True, "cmdline")  # Two writers share the file.
         with Path(settings["LOG_FILE"]).open("ab") as log:

@@ -18,14 +18,14 @@ from distcrawl.cluster.balance import (
     planner,
     reading_interval,
 )
-from distcrawl.cluster.ending import final_tally
-from distcrawl.cluster.mail import Mail
+from distcrawl.cluster.ending import final_counts
+from distcrawl.cluster.inbox import Inbox
 from distcrawl.cluster.membership import Membership
 from distcrawl.cluster.ownership import Ownership
-from distcrawl.cluster.seedlist import unpack_seeds
+from distcrawl.cluster.scanner import BucketScanner
+from distcrawl.cluster.seeds import unpack_seeds
 from distcrawl.cluster.status import Status
-from distcrawl.cluster.survey import Survey
-from distcrawl.core.tasks import Crew
+from distcrawl.core.tasks import TaskScope
 from distcrawl.frontier.equipment import Equipment
 from distcrawl.frontier.frontier import Frontier
 from distcrawl.store.base import LeaseLost, StoreUnavailable
@@ -33,13 +33,13 @@ from distcrawl.store.values import Counts
 
 BEAT = 0.2
 SURVEY = 1.0
-CALM_BEFORE_MOVES = 3  # Readings of the roster that must agree before buckets move by load.
+CALM_BEFORE_MOVES = 3  # Readings of the members that must agree before buckets move by load.
 RATE_SURVEYS = 10
 SEEDS_AT_ONCE = 500
 SEEDING_BUCKET = 0  # Its owner queues the seeds, so seeding is leased like any work.
 
 
-class Term:
+class Session:
     def __init__(
         self, kit: Equipment, *, sweep: Callable[[], None], is_starting: Callable[[], bool]
     ):
@@ -52,12 +52,16 @@ class Term:
         self._crawl = kit.crawl
         self._sweep = sweep
         self._is_starting = is_starting
-        self._crew = Crew()
-        self._mail = Mail(kit.crawl, self.membership, self._crew)
-        self._survey = Survey(kit.crawl.store, lambda host: self.frontier.dispatcher.wake(host))
-        self.frontier = Frontier(kit, self.membership, self._mail, self._crew, self._survey.changed)
+        self._tasks = TaskScope()
+        self._inbox = Inbox(kit.crawl, self.membership, self._tasks)
+        self._scanner = BucketScanner(
+            kit.crawl.store, lambda host: self.frontier.dispatcher.wake(host)
+        )
+        self.frontier = Frontier(
+            kit, self.membership, self._inbox, self._tasks, self._scanner.changed
+        )
         self._ownership = Ownership(
-            kit.crawl.store, self.membership, self.frontier, self._survey.claimed
+            kit.crawl.store, self.membership, self.frontier, self._scanner.claimed
         )
         self._revision = -1
         self._fetched: deque[tuple[float, int]] = deque(maxlen=RATE_SURVEYS)
@@ -70,7 +74,7 @@ class Term:
     async def run(self, on_joined: Callable[[bool], Awaitable[None]]) -> None:
         """Returns after `leave`. `on_joined` is told whether this resumes a stopped crawl."""
         try:
-            await self._crew.run(self._serve(on_joined))
+            await self._tasks.run(self._serve(on_joined))
         finally:
             self.is_running = False
             self.frontier.stop()
@@ -82,25 +86,25 @@ class Term:
     @property
     def is_seeding(self) -> bool:
         has_seeds = self.is_running and self._kit.plan.seed_request is not None
-        return has_seeds and self.membership.pulse.seeded < self._crawl.record.seed_chunks
+        return has_seeds and self.membership.reply.seeded < self._crawl.record.seed_chunks
 
     def interrupt(self, error: StoreUnavailable) -> None:
         """For trouble that a caller outside the term met."""
-        self._crew.fail(error)
+        self._tasks.fail(error)
 
     def status(self) -> Status:
         return Status(
-            tally=self._survey.total,
-            fetched=self._kit.account.fetched,
-            hosts=len(self.frontier.hosts.active) + len(self.frontier.dispatcher.dormant),
+            counts=self._scanner.total,
+            fetched=self._kit.stats.fetched,
+            hosts=len(self.frontier.hosts.active) + len(self.frontier.dispatcher.inactive),
             in_flight=self._kit.turns.downloading,
             behind=self._is_behind(),
             settled_in=self._ownership.is_settled and not self.frontier.dispatcher.stopped,
-            counted=self._ownership.is_settled and self._survey.covers(self._ownership.held),
+            counted=self._ownership.is_settled and self._scanner.covers(self._ownership.held),
             position=self._crawl.position,
             unsettled=bool(self._kit.turns.by_request) or not self.frontier.checkpoint.is_clean,
             rate=self._rate(),
-            degraded=self.is_running and self.membership.pulse.degraded,
+            degraded=self.is_running and self.membership.reply.degraded,
             offers=self._offers,
             epoch=self._offers_epoch,
         )
@@ -115,12 +119,12 @@ class Term:
         return (after - before) / (end - start)
 
     async def _serve(self, on_joined: Callable[[bool], Awaitable[None]]) -> None:
-        self._kit.known_links.clear()
+        self._kit.seen.clear()
         await self._crawl.read_log(from_start=True)
         resumed = await self.membership.join()
         await self._beat()
-        self._crew.spawn(self._keep_beating())
-        self._crew.spawn(self._watch_lease())
+        self._tasks.spawn(self._keep_beating())
+        self._tasks.spawn(self._watch_lease())
         await on_joined(resumed)
         await self._beat()
         self.is_running = True
@@ -131,7 +135,7 @@ class Term:
             self._keep_balance(),
             self._watch_for_end(),
         ):
-            self._crew.spawn(work)
+            self._tasks.spawn(work)
         await self._leaving.wait()
         self.frontier.stop()
         self._sweep()
@@ -146,16 +150,16 @@ class Term:
         frontier, crawl = self.frontier, self._crawl
         self._behind.append(frontier.dispatcher.capacity.waiting > 0)
         busy = not (self.is_running and frontier.is_idle) or self._is_starting()
-        pulse = await self.membership.beat(busy=busy, status=self.status().pack())
-        if pulse.messages > crawl.position:
+        reply = await self.membership.beat(busy=busy, status=self.status().pack())
+        if reply.messages > crawl.position:
             await crawl.read_log()
-        if self._revision != crawl.orders.revision:
-            self._revision = crawl.orders.revision
-            self._kit.known_links.clear()
+        if self._revision != crawl.control.revision:
+            self._revision = crawl.control.revision
+            self._kit.seen.clear()
             frontier.hosts.forget_verdicts()
             frontier.dispatcher.reschedule_all()
-        self._mail.deliver(pulse.hints)
-        frontier.budget.update(pulse.quota_used)
+        self._inbox.deliver(reply.hints)
+        frontier.budget.update(reply.quota_used)
         if not frontier.budget.used_up:
             frontier.dispatcher.unpark()
             frontier.dispatcher.widen_front()
@@ -172,9 +176,9 @@ class Term:
         seeding: asyncio.Task[None] | None = None
         while not self.frontier.dispatcher.stopped:
             await self._ownership.reconcile()
-            unseeded = self.membership.pulse.seeded < self._crawl.record.seed_chunks
+            unseeded = self.membership.reply.seeded < self._crawl.record.seed_chunks
             if unseeded and (seeding is None or seeding.done()):
-                seeding = self._crew.spawn(self._seed())
+                seeding = self._tasks.spawn(self._seed())
             await self._pulsed.wait()
         if self._crawl.store.shared and self.result is None:
             await self.membership.withdraw()  # One slow request must not hold all its buckets.
@@ -198,16 +202,16 @@ class Term:
     async def _keep_surveying(self) -> None:
         await self._pulsed.wait()  # By then the first buckets are claimed.
         while True:
-            self._fetched.append((time.monotonic(), self._kit.account.fetched))
-            await self._survey.round(self._ownership.held)
-            if len(self.membership.roster.members) > 1 and self._ownership.is_settled:
+            self._fetched.append((time.monotonic(), self._kit.stats.fetched))
+            await self._scanner.round(self._ownership.held)
+            if len(self.membership.members.members) > 1 and self._ownership.is_settled:
                 self._offers = offers_among(self._bucket_loads(), behind=self._is_behind())
-                self._offers_epoch = self.membership.roster.epoch
+                self._offers_epoch = self.membership.members.epoch
             await asyncio.sleep(SURVEY)
 
     def _bucket_loads(self) -> dict[int, BucketLoad]:
         return {
-            bucket: BucketLoad(hosts, self._survey.tallies.get(bucket, Counts()).queued)
+            bucket: BucketLoad(hosts, self._scanner.by_bucket.get(bucket, Counts()).queued)
             for bucket, hosts in self.frontier.hosts_by_bucket().items()
         }
 
@@ -215,11 +219,11 @@ class Term:
         """Every node reads the statuses, since its progress line and its history add them up."""
         membership, calm = self.membership, 0
         while True:
-            await asyncio.sleep(reading_interval(len(membership.roster.members)))
-            if len(membership.roster.members) == 1:
+            await asyncio.sleep(reading_interval(len(membership.members.members)))
+            if len(membership.members.members) == 1:
                 continue
-            roster = await membership.read_roster()
-            moves = plan_moves(roster) if planner(roster) == membership.member.node else {}
+            members = await membership.read_roster()
+            moves = plan_moves(members) if planner(members) == membership.member.node else {}
             calm = calm + 1 if moves else 0
             if calm == CALM_BEFORE_MOVES:
                 await self._crawl.store.move_buckets(moves)
@@ -228,15 +232,15 @@ class Term:
     async def _watch_for_end(self) -> None:
         while self.result is None:
             await self._pulsed.wait()
-            if self.membership.pulse.all_idle or self.frontier.budget.used_up:
+            if self.membership.reply.all_idle or self.frontier.budget.used_up:
                 started = time.monotonic()
-                result, unfinished = await final_tally(self._crawl)
+                result, unfinished = await final_counts(self._crawl)
                 if result:
                     may_end = self._kit.plan.may_end
                     if result.queued or may_end is None or await may_end():  # Queued: at max_pages.
                         self.result = result
                 else:
-                    await self._survey.scan(list(self._ownership.held.intersection(unfinished)))
+                    await self._scanner.scan(list(self._ownership.held.intersection(unfinished)))
                     # Every node may be asking, so keep it a small share of the store's time.
                     await asyncio.sleep(10 * (time.monotonic() - started))
 

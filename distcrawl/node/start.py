@@ -17,8 +17,8 @@ from scrapy import Request, Spider, signals
 from scrapy.exceptions import CloseSpider
 from scrapy_redis.spiders import RedisMixin
 
+from distcrawl.cluster.control import message
 from distcrawl.cluster.enrolment import FOUNDER_WAIT
-from distcrawl.cluster.messages import message
 from distcrawl.core.errors import CrawlError
 from distcrawl.node.node import Node
 from distcrawl.node.origin import Origin, current_origin
@@ -75,13 +75,13 @@ class Starter:
         # Without the crawl's arguments, start() would give the requests of another crawl.
         spider = self._node.crawler.spider
         is_only_fed = isinstance(spider, RedisMixin) and type(spider).start is Spider.start
-        may_start = is_only_fed or kit.plan.arguments or not kit.crawl.orders.arguments
+        may_start = is_only_fed or kit.plan.arguments or not kit.crawl.control.arguments
         deadline = time.monotonic() + FOUNDER_WAIT * store.shared
         while not self._node.is_ending:
             with contextlib.suppress(StoreUnavailable):
                 starter = await self._starter()
                 live = [member.node for member in (await store.list_members()).members]
-                if await store.seeded():  # After the roster: a starter marks, and then leaves.
+                if await store.seeded():  # After the members: a starter marks, and then leaves.
                     break
                 if starter == name and may_start:
                     return True

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import duration
-from distcrawl.frontier.changes import show_changes
+from distcrawl.frontier.recrawl import show_changes
 from distcrawl.node.node import Node
 from distcrawl.node.scrapyd import is_hosted
 from distcrawl.store.values import Counts
@@ -24,12 +24,12 @@ def verdict(node: Node) -> CrawlError | None:
     """Why the node did not do its job, if it did not."""
     if node.error or node.tenure is None:
         return node.error
-    account, tally = node.kit.account, node.tally
-    if account.pipeline_error:
-        return account.unkept_pages(node.job.log)
-    if node.is_finished and tally and not tally.fetched:
-        example = f" ({account.first_problem})" if account.first_problem else ""
-        if not tally.failed:
+    stats, counts = node.kit.stats, node.counts
+    if stats.pipeline_error:
+        return stats.unkept_pages(node.job.log)
+    if node.is_finished and counts and not counts.fetched:
+        example = f" ({stats.first_problem})" if stats.first_problem else ""
+        if not counts.failed:
             return CrawlError(f"No seed gave a page{example}. Start a new crawl from other seeds.")
         remedy = "Check the seeds and the network, and try again."
         return CrawlError(f"Every seed was unreachable or refused{example}. {remedy}")
@@ -41,19 +41,19 @@ def last_lines(node: Node) -> Iterator[str]:
         yield NEVER_BEGAN
         return
     seconds, unit = time.monotonic() - node.started_at, node.kit.crawl.unit
-    line = outcome(node.tally, seconds, is_finished=node.is_finished, unit=unit)
-    account = node.kit.account
+    line = outcome(node.counts, seconds, is_finished=node.is_finished, unit=unit)
+    stats = node.kit.stats
     shared = node.kit.crawl.store.shared
-    yield line + (f" in the cluster; {account.fetched:,} fetched by this node." if shared else ".")
+    yield line + (f" in the cluster; {stats.fetched:,} fetched by this node." if shared else ".")
     if changes := node.kit.visits.changes:
         yield f"Recrawl, in this run: {show_changes(changes)}."
         yield f"Changes: distcrawl recrawl {shlex.quote(str(node.job.folder))} --list"
-    if account.skips:
-        reasons = (f"{reason} ({count:,})" for reason, count in account.skips.most_common(6))
+    if stats.skips:
+        reasons = (f"{reason} ({count:,})" for reason, count in stats.skips.most_common(6))
         yield f"Skipped in this run: {'; '.join(reasons)}."
     yield from next_steps(
         node.job.folder,
-        node.tally,
+        node.counts,
         is_finished=node.is_finished,
         command=_command(node),
         others=" (add the other nodes' folders)" if shared else "",
@@ -61,25 +61,25 @@ def last_lines(node: Node) -> Iterator[str]:
     )
 
 
-def outcome(tally: Counts | None, seconds: float, *, is_finished: bool, unit: str = "page") -> str:
-    limited = is_finished and tally and tally.queued
+def outcome(counts: Counts | None, seconds: float, *, is_finished: bool, unit: str = "page") -> str:
+    limited = is_finished and counts and counts.queued
     state = "Reached max_pages" if limited else "Finished" if is_finished else "Stopped"
     line = f"{state} after {duration(seconds)}"
-    if tally:
-        counts = {
-            unit if tally.pages == 1 else f"{unit}s": tally.pages,
-            "duplicate" if tally.duplicates == 1 else "duplicates": tally.duplicates,
-            "failed": tally.failed,
-            "skipped": tally.skipped,
-            "queued": tally.queued,
+    if counts:
+        shown = {
+            unit if counts.pages == 1 else f"{unit}s": counts.pages,
+            "duplicate" if counts.duplicates == 1 else "duplicates": counts.duplicates,
+            "failed": counts.failed,
+            "skipped": counts.skipped,
+            "queued": counts.queued,
         }
-        line += ": " + ", ".join(f"{count:,} {name}" for name, count in counts.items())
+        line += ": " + ", ".join(f"{count:,} {name}" for name, count in shown.items())
     return line
 
 
 def next_steps(
     job: Path,
-    tally: Counts | None,
+    counts: Counts | None,
     *,
     is_finished: bool,
     command: str,
@@ -88,12 +88,12 @@ def next_steps(
 ) -> Iterator[str]:
     folder = shlex.quote(str(job))
     yield f"Results: distcrawl export {folder} > {unit}s.jsonl{others}"
-    if tally and tally.failed:
+    if counts and counts.failed:
         yield f"Failures: distcrawl export {folder} --failures"
     if not is_finished:
         yield f"To resume: {command}"
-    elif tally and tally.queued:
-        larger = f"max_pages={2 * tally.fetched}"
+    elif counts and counts.queued:
+        larger = f"max_pages={2 * counts.fetched}"
         command, count = re.subn(r"\bmax_pages=\d+", larger, command)
         yield f"To go on, resume with a larger max_pages: {command}" + f" -a {larger}" * (not count)
 

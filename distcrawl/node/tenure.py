@@ -10,7 +10,7 @@ from distcrawl.cluster.ending import total
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
 from distcrawl.frontier.equipment import Equipment
-from distcrawl.node.session import Term
+from distcrawl.node.session import Session
 from distcrawl.store.base import LeaseLost, NodeReplaced, StoreUnavailable
 from distcrawl.store.values import Counts
 
@@ -21,11 +21,11 @@ HEALTHY_TERM = 2.0  # Trouble after a term of this length is new trouble.
 TIME_TO_LEAVE = 5.0
 
 
-class Tenure:
+class SessionLoop:
     def __init__(
         self,
         kit: Equipment,
-        new_term: Callable[[], Term],
+        new_term: Callable[[], Session],
         on_joined: Callable[[bool], Awaitable[None]],
         abort_downloads: Callable[[], None],
     ) -> None:
@@ -102,11 +102,11 @@ class Tenure:
             self.trouble = "joining again"
             notices.warning("This node was out of touch for longer than its lease. Joining again.")
 
-    async def _notice_recovery(self, term: Term) -> None:
+    async def _notice_recovery(self, term: Session) -> None:
         running_since = time.monotonic()
         while self.trouble:
             await asyncio.sleep(0.2)
-            if not term.is_running or term.membership.pulse.frozen:
+            if not term.is_running or term.membership.reply.frozen:
                 running_since = time.monotonic()
             elif time.monotonic() - running_since > HEALTHY_TERM:
                 self.trouble = None

@@ -9,15 +9,15 @@ from functools import partial
 
 from scrapy import Request
 
-from distcrawl.cluster.messages import message
+from distcrawl.cluster.control import message
 from distcrawl.cluster.retry import retry_failures
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
 from distcrawl.frontier.codec import UnstorableRequest
-from distcrawl.frontier.ledger import UNSTORED, shortened
+from distcrawl.frontier.outcomes import UNSTORED, shortened
 from distcrawl.node.node import Node
 from distcrawl.node.origin import current_origin
-from distcrawl.store.notes import announced
+from distcrawl.store.buckets import announced
 from distcrawl.store.results.journal import Kind
 
 MESSAGE = "unstored"
@@ -49,7 +49,7 @@ class Unstored:
         record = {"url": request.url, "reason": shortened(cause), "referer": None}
         if page and page.entry:
             record["referer"] = page.request.url
-            kit.account.incomplete.add(page.entry.lease_id)
+            kit.stats.incomplete.add(page.entry.lease_id)
         kit.results.journal.record(Kind.FAILURE, record)
         notices.error(f"{error}.")
         if (is_from_page := bool(page)) not in self._first:

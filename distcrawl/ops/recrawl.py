@@ -15,11 +15,10 @@ from xxhash import xxh3_64_digest
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
 from distcrawl.cluster.retry import wake_owners
-from distcrawl.frontier.changes import Change
 from distcrawl.frontier.codec import Codec, Fingerprinter, link_request
-from distcrawl.frontier.revisit import REVISIT, SITEMAP, Revisit
+from distcrawl.frontier.recrawl import REVISIT, SITEMAP, Change, Revisit
 from distcrawl.ops.visits import History, Visit
-from distcrawl.store.notes import by_bucket
+from distcrawl.store.buckets import by_bucket
 from distcrawl.store.values import Entry
 from distcrawl.web.sitemaps import MAX_BYTES
 
@@ -45,11 +44,11 @@ class Queued(NamedTuple):
 
 
 async def queue_again(crawl: Crawl, history: History, choice: Choice) -> Queued:
-    continues = bool(crawl.orders.recrawls and (await total(crawl)).queued)
-    number = crawl.orders.recrawls + (not continues)
+    continues = bool(crawl.control.recrawls and (await total(crawl)).queued)
+    number = crawl.control.recrawls + (not continues)
     entries, urls = _entries(history, choice, number), 0
     while batch := list(islice(entries, BATCH)):
-        if crawl.orders.recrawls < number:
+        if crawl.control.recrawls < number:
             await crawl.announce("recrawl", number)
         groups = by_bucket((crawl.bucket_of(entry.host), entry) for entry in batch)
         await wake_owners(crawl, await crawl.store.add(groups, revisit=False))

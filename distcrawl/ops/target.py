@@ -13,7 +13,7 @@ from distcrawl.core.errors import CrawlError
 
 if TYPE_CHECKING:
     from distcrawl.cluster.crawl import Crawl
-    from distcrawl.core.jobdir import Job
+    from distcrawl.core.jobdir import JobDir
     from distcrawl.store.base import Store
     from distcrawl.store.redis import RedisStore
 
@@ -56,11 +56,11 @@ def one_place(redis: str | None, job: str | None, *words: str) -> Place:
     raise CrawlError("Say where the crawl is, with --job DIR or --redis URL.")
 
 
-def existing_job(folder: Path) -> "Job":
+def existing_job(folder: Path) -> "JobDir":
     """Its state is read, and nothing is written."""
-    from distcrawl.core.jobdir import Job
+    from distcrawl.core.jobdir import JobDir
 
-    job = Job(folder)
+    job = JobDir(folder)
     try:
         job.read_state()
     except OSError as error:
@@ -71,7 +71,7 @@ def existing_job(folder: Path) -> "Job":
     return job
 
 
-def crawl_name(job: "Job | None", given: str | None) -> str:
+def crawl_name(job: "JobDir | None", given: str | None) -> str:
     own = job.state.crawl if job else None
     if job and own and given not in (None, own):
         raise CrawlError(
@@ -81,22 +81,22 @@ def crawl_name(job: "Job | None", given: str | None) -> str:
     return given or own or DEFAULT_CRAWL
 
 
-def is_on_default_redis(job: "Job") -> bool:
+def is_on_default_redis(job: "JobDir") -> bool:
     """Whether naming this node's folder means the Redis that the environment gives."""
     from distcrawl.ops.launch.mesh.folder import NodeFolder
 
     return bool(job.state.shared and os.environ.get(REDIS_VARIABLE)) and not NodeFolder(job).exists
 
 
-def has_private_redis(job: "Job") -> bool:
-    from distcrawl.core.folder import is_supervised
+def has_private_redis(job: "JobDir") -> bool:
+    from distcrawl.core.jobdir import is_supervised
 
     return is_supervised(job)
 
 
 @asynccontextmanager
 async def open_store(
-    place: "str | Job", name: str, kind: "type[RedisStore] | None" = None
+    place: "str | JobDir", name: str, kind: "type[RedisStore] | None" = None
 ) -> AsyncIterator["Store"]:
     """For a folder: its SQLite, the private Redis of `distcrawl up`, or its node's cluster."""
     from distcrawl.ops.launch.mesh.folder import NodeFolder

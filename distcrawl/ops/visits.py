@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from distcrawl.frontier.changes import Change
+from distcrawl.frontier.recrawl import Change
 from distcrawl.store.results.journal import Kind, Line, scan_all
 from distcrawl.web.targets import spelt_network
 

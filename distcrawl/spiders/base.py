@@ -13,8 +13,8 @@ from scrapy.http import Response
 from distcrawl.cluster.config import ARGUMENTS, parse_values
 from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.codec import link_request
-from distcrawl.frontier.hooks import Plan
-from distcrawl.frontier.revisit import revisit_of
+from distcrawl.frontier.hooks import SpiderHooks
+from distcrawl.frontier.recrawl import revisit_of
 from distcrawl.node.inorder import handle_output_in_order
 from distcrawl.node.node import Node
 from distcrawl.spiders.linkmemory import LinkMemory
@@ -24,7 +24,7 @@ from distcrawl.web.networks import PUBLIC
 
 class LinkSpider(Spider):
     crawl_arguments: ClassVar[Mapping[str, object]] = ARGUMENTS  # Stored with the crawl.
-    plan: Plan
+    plan: SpiderHooks
 
     def __init__(self, **arguments: Any):
         # scrapyd passes `_job`, and a subclass declares its own arguments as class attributes.
@@ -56,13 +56,13 @@ class LinkSpider(Spider):
 
     async def start(self) -> AsyncIterator[Request]:
         """The cluster queues the seeds. This goes on from where a smaller max_depth stopped."""
-        limit = self.node.kit.crawl.policy.max_depth
+        limit = self.node.kit.crawl.config.max_depth
         for page in self._memory.at_edge(MAX_DEPTH if limit is None else limit):
             for request in self._follow(*page):
                 yield request
 
     def _network_of(self, response: Response) -> str:
-        turn = self.node.turn_of(response.request)
+        turn = self.node.fetch_of(response.request)
         return turn.network if turn else PUBLIC
 
     def _provenance(self, response: Response) -> dict[str, Any]:
@@ -78,12 +78,10 @@ class LinkSpider(Spider):
         self, referer: str, depth: int, links: Sequence[str], network: str
     ) -> Iterable[Request]:
         kit = self.node.kit
-        limit = kit.crawl.policy.max_depth
+        limit = kit.crawl.config.max_depth
         if limit is not None and depth >= limit:
             return []
-        fresh = kit.known_links[network].fresh(
-            links, 0 if limit is None else depth + 1, kit.crawl.admits
-        )
+        fresh = kit.seen[network].fresh(links, 0 if limit is None else depth + 1, kit.crawl.admits)
         return (link_request(url, depth + 1, referer, network=network) for url in fresh)
 
     def _remember_dead_end(self, request: Request) -> None:
@@ -92,7 +90,7 @@ class LinkSpider(Spider):
     def _remember(
         self, url: str, depth: int, links: Sequence[str], network: str, *, overwrite: bool = True
     ) -> None:
-        if (limit := self.node.kit.crawl.policy.max_depth) is not None:
+        if (limit := self.node.kit.crawl.config.max_depth) is not None:
             try:
                 if overwrite or self._memory.links_of(url) is None:
                     self._memory.keep(url, links, network, depth if depth >= limit else None)

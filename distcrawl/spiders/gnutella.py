@@ -12,7 +12,7 @@ from distcrawl import __version__
 from distcrawl.cluster.config import ARGUMENTS, GNUTELLA_ARGUMENTS
 from distcrawl.core.notices import notices
 from distcrawl.frontier.codec import UnstorableRequest, link_request
-from distcrawl.frontier.hooks import Plan
+from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.node.download.gnutella import PeerResponse
 from distcrawl.node.revisits import Revisits
 from distcrawl.spiders.base import LinkSpider
@@ -65,7 +65,7 @@ class GnutellaSpider(LinkSpider):
     def __init__(self, seeds: str | None = None, crawl: str | None = None, **arguments: Any):
         super().__init__(**arguments)
         self._nearer: dict[str, int] = {}  # Depths found for peers whose visit is not over.
-        self.plan = Plan(
+        self.plan = SpiderHooks(
             name=crawl or self.name,
             values=self._values,
             seeds=partial(read_list, seeds, PEERS, notices.warning) if seeds else None,

@@ -10,11 +10,11 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import StopDownload
 from scrapy.http import Headers, Response
 
-from distcrawl.cluster.config import Policy, parse_values
+from distcrawl.cluster.config import CrawlConfig, parse_values
 from distcrawl.core.notices import notices
 from distcrawl.frontier.codec import link_request
-from distcrawl.frontier.hooks import Plan
-from distcrawl.frontier.revisit import (
+from distcrawl.frontier.hooks import SpiderHooks
+from distcrawl.frontier.recrawl import (
     FETCHED_VERSION,
     SITEMAP,
     is_unchanged,
@@ -42,12 +42,12 @@ class SiteSpider(LinkSpider):
     def __init__(self, seeds: str | None = None, crawl: str | None = None, **arguments: Any):
         super().__init__(**arguments)
         self.seeds = seeds
-        self.plan = Plan(
+        self.plan = SpiderHooks(
             name=crawl or self.name,
             values=self._values,
             seeds=self._read_own_seeds if seeds else None,
             seeds_source=seeds,
-            seeds_under=lambda policy: self._read_seeds(policy, lambda _: None),
+            seeds_under=lambda config: self._read_seeds(config, lambda _: None),
             seed_request=lambda url: link_request(url, 0, None),
             follow_again=self._follow_again,
             dead_end=self._remember_dead_end,
@@ -64,11 +64,11 @@ class SiteSpider(LinkSpider):
 
     @property
     def normaliser(self) -> Normaliser:
-        return self.node.kit.crawl.policy.normaliser
+        return self.node.kit.crawl.config.normaliser
 
     @property
     def _reader(self) -> PageReader:
-        stripped = self.node.kit.crawl.policy.strip_parameters
+        stripped = self.node.kit.crawl.config.strip_parameters
         if self._page_reader is None or self._page_reader[0] != stripped:
             self._page_reader = stripped, PageReader(self.normaliser)
         return self._page_reader[1]
@@ -107,7 +107,7 @@ class SiteSpider(LinkSpider):
         if refresh := self._refresh_header(response, url):
             page = replace(page, refresh=refresh, links=[*page.links, refresh])
         if page.bad_links:
-            kit.account.skip("broken link", page.bad_links)
+            kit.stats.skip("broken link", page.bad_links)
         if page.refresh and meta["depth"] == 0 and len(page.links) <= _LINKS_OF_A_SIGNPOST:
             kit.outbox.messages += kit.crawl.follow_moved_seed(page.refresh)
         if not revisit_of(response.request):  # Or a page would be a repeat of itself.
@@ -145,7 +145,7 @@ class SiteSpider(LinkSpider):
         return not noindex and (revisit is not None or "found_again" not in response.meta)
 
     def _wants_file(self, content_type: str) -> bool:
-        return is_wanted(content_type, self.node.kit.crawl.policy.file_types)
+        return is_wanted(content_type, self.node.kit.crawl.config.file_types)
 
     def record(self, response: Response, url: str, page: Page) -> dict[str, Any]:
         return {
@@ -160,12 +160,12 @@ class SiteSpider(LinkSpider):
 
     def _read_own_seeds(self) -> Iterator[str]:
         values = parse_values({"STRIP_PARAMETERS": self.settings["STRIP_PARAMETERS"]})
-        return self._read_seeds(Policy().with_values(values), notices.warning)
+        return self._read_seeds(CrawlConfig().with_values(values), notices.warning)
 
-    def _read_seeds(self, policy: Policy, warn: Callable[[str], None]) -> Iterator[str]:
+    def _read_seeds(self, config: CrawlConfig, warn: Callable[[str], None]) -> Iterator[str]:
         assert self.seeds
         warned = False
-        for url in read_seeds(self.seeds, policy.normaliser, warn):
+        for url in read_seeds(self.seeds, config.normaliser, warn):
             if "@" in url and url != (bare := origin_of(url) + target_of(url)):
                 url = bare  # Or the password would be in every record.
                 if not warned:
@@ -174,7 +174,7 @@ class SiteSpider(LinkSpider):
             yield url
 
     def _conclude(self, response: Response, outcome: Outcome, reason: str) -> None:
-        if turn := self.node.turn_of(response.request):
+        if turn := self.node.fetch_of(response.request):
             turn.conclude(outcome, reason)
 
     def _drop_unwanted(self, headers: Headers, request: Request) -> None:

@@ -40,14 +40,14 @@ class Sitemaps:
     def named_in_robots(
         self, robots_url: str, references: Iterable[str], network: str
     ) -> list[Request]:
-        if not (policy := self._kit.crawl.policy).sitemaps:
+        if not (config := self._kit.crawl.config).sitemaps:
             return []
-        urls = (policy.normaliser.normalise(reference, robots_url) for reference in references)
+        urls = (config.normaliser.normalise(reference, robots_url) for reference in references)
         return self._requests(filter(None, urls), robots_url, network, nesting=1)
 
     def read(self, response: Response, network: str) -> tuple[list[Request], list[str]]:
         """Requests for an index's sitemaps, and the pages' URLs. Raises PageRefused."""
-        sitemap = read_sitemap(response.url, response.body, self._kit.crawl.policy.normaliser)
+        sitemap = read_sitemap(response.url, response.body, self._kit.crawl.config.normaliser)
         nesting = response.meta.get("sitemap", 1)
         if sitemap.sitemaps and nesting >= MOST_NESTING:
             raise PageRefused(f"sitemap indexes nested more than {MOST_NESTING} deep")
@@ -56,12 +56,12 @@ class Sitemaps:
     def _requests(
         self, urls: Iterable[str], referer: str, network: str, nesting: int
     ) -> list[Request]:
-        requests, size = [], self._kit.crawl.policy.max_size
+        requests, size = [], self._kit.crawl.config.max_size
         for url in urls:
             request = link_request(url, 1, referer, network=network)
             request.meta.update(sitemap=nesting, download_maxsize=size and max(size, MAX_BYTES))
             if self._kit.crawl.wants(request):
                 requests.append(request)
             else:
-                self._kit.account.skip("sitemap outside scope or deny")
+                self._kit.stats.skip("sitemap outside scope or deny")
         return requests

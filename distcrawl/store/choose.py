@@ -21,7 +21,7 @@ def choose_store(settings: BaseSettings, embedded: Path, crawl: str) -> Store:
     if not uses_redis(settings):
         return SqliteStore(embedded, crawl)
     if settings.getbool(fetchlog.SETTING):
-        return fetchlog.ReceiptStore(settings["REDIS_URL"], crawl)
+        return fetchlog.FetchLogStore(settings["REDIS_URL"], crawl)
     params: dict[str, Any] = settings.getdict("REDIS_PARAMS")
     params |= {key: settings[name] for name, key in SETTINGS_PARAMS_MAP.items() if settings[name]}
     return RedisStore(params.pop("url", None), crawl, params)

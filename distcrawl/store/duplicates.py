@@ -15,13 +15,13 @@ from xxhash import xxh3_64_digest
 
 from distcrawl.store.base import IndexStore
 from distcrawl.store.values import Duplicate, Entry, IndexedPage, Offer
-from distcrawl.web.neardup.detector import Portrait, Verdict
+from distcrawl.web.neardup.detector import SignedPage, Verdict
 
 
 @dataclass(slots=True, eq=False)
-class Case:
+class Query:
     url: str
-    portrait: Portrait | None  # None for a page that is not kept after all.
+    signed: SignedPage | None  # None for a page that is not kept after all.
     entry: Entry | None = None  # How to fetch it again, if it is dropped as a duplicate.
     verdict: Verdict | None = None  # Set by `sift` if it is a duplicate.
     cleared: list[bytes] = field(default_factory=list)
@@ -31,25 +31,25 @@ def page_key(url: str) -> bytes:
     return xxh3_64_digest(url.encode())
 
 
-async def sift(store: IndexStore, cases: Sequence[Case]) -> list[Entry]:
+async def sift(store: IndexStore, cases: Sequence[Query]) -> list[Entry]:
     """Give each duplicate its verdict, and file the other pages. Gives entries to fetch again."""
-    waiting: dict[Case, Portrait] = {}
+    waiting: dict[Query, SignedPage] = {}
     stale = []  # The index may have a text of theirs that the results will not.
     for case in cases:
-        if case.portrait and not case.portrait.exemption:
-            waiting[case] = case.portrait
+        if case.signed and not case.signed.exemption:
+            waiting[case] = case.signed
         else:
             stale.append(case)
     while waiting:
-        offers = [_offer(case, portrait) for case, portrait in waiting.items()]
+        offers = [_offer(case, signed) for case, signed in waiting.items()]
         replies = await store.offer(offers)
-        copies: dict[Case, Duplicate] = {}
+        copies: dict[Query, Duplicate] = {}
         for case, offer, pages in zip(list(waiting), offers, replies, strict=True):
             if not pages:
                 del waiting[case]
             elif pages[0].key == offer.key:  # Fetched again, so kept, whatever it says now.
-                portrait = waiting.pop(case)
-                if portrait.judge(pages[0].record).similarity < portrait.detector.threshold:
+                signed = waiting.pop(case)
+                if signed.judge(pages[0].record).similarity < signed.detector.threshold:
                     stale.append(case)
             elif verdict := _best_match(waiting[case], pages):
                 case.verdict = verdict
@@ -68,13 +68,13 @@ async def sift(store: IndexStore, cases: Sequence[Case]) -> list[Entry]:
     return await store.withdraw([page_key(case.url) for case in stale]) if stale else []
 
 
-def _offer(case: Case, portrait: Portrait) -> Offer:
-    anchors, places = portrait.signature.anchors, portrait.detector.algorithm.places
-    return Offer(page_key(case.url), portrait.record, anchors, places, case.cleared)
+def _offer(case: Query, signed: SignedPage) -> Offer:
+    anchors, places = signed.signature.anchors, signed.detector.algorithm.places
+    return Offer(page_key(case.url), signed.record, anchors, places, case.cleared)
 
 
-def _best_match(portrait: Portrait, pages: Sequence[IndexedPage]) -> Verdict | None:
-    verdicts = [portrait.judge(page.record) for page in pages]
+def _best_match(signed: SignedPage, pages: Sequence[IndexedPage]) -> Verdict | None:
+    verdicts = [signed.judge(page.record) for page in pages]
     matches = [verdict for verdict in verdicts if verdict.objection is None]
     return max(matches, key=lambda verdict: verdict.similarity, default=None)
 

@@ -23,7 +23,7 @@ def unwrapped(text: str) -> str:
 
 
 def typed_url(text: str, normaliser: Normaliser) -> str | None:
-    """The normalised URL that this stands for. Names, numbers and e-mail addresses give None."""
+    """The normalised URL that this stands for. Names, numbers and e-inbox addresses give None."""
     text = unwrapped(text)
     if _UNREADABLE(text):
         return None

@@ -5,14 +5,15 @@ import pytest
 
 from distcrawl.cluster.balance import (
     MOST_OFFERS,
+    OVERLOADED,
     BucketLoad,
+    level,
     offers_among,
     plan_moves,
     planner,
     reading_interval,
 )
 from distcrawl.cluster.hashing import assign
-from distcrawl.cluster.placement import OVERLOADED, level
 from distcrawl.cluster.status import Status
 from distcrawl.store.values import Member, Members
 

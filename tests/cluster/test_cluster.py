@@ -7,8 +7,8 @@ from functools import partial
 import pytest
 
 from distcrawl.cluster.hashing import BUCKETS, assign
-from distcrawl.core.jobdir import Job
-from distcrawl.store.notes import bucket_of
+from distcrawl.core.jobdir import JobDir
+from distcrawl.store.buckets import bucket_of
 from tests.nodes import environment, export, exported_urls
 from tests.servers import wait_until
 from tests.sites import Answer, gaps, page, redirect
@@ -172,7 +172,7 @@ def test_a_node_that_dies_while_seeding_loses_no_seed(start, serve, tmp_path):
 def test_buckets_move_from_a_node_that_is_behind_to_an_idle_one(start, serve, tmp_path):
     weights = {}
     for name in ("busy", "idle"):
-        job = Job(tmp_path / name)
+        job = JobDir(tmp_path / name)
         job.acquire()
         job.save_state()
         job.release()

@@ -3,12 +3,11 @@
 import pytest
 import xxhash
 
-from distcrawl.cluster.config import Policy
+from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.portion import HOSTS_AT_ONCE
-from distcrawl.cluster.seedlist import pack_seeds, unpack_seeds
-from distcrawl.cluster.survey import Survey
-from distcrawl.store.notes import bucket_of, by_bucket
+from distcrawl.cluster.scanner import HOSTS_AT_ONCE, BucketScanner
+from distcrawl.cluster.seeds import pack_seeds, unpack_seeds
+from distcrawl.store.buckets import bucket_of, by_bucket
 from distcrawl.store.sqlite import SqliteStore, database
 from distcrawl.store.values import CrawlRecord
 from tests.store.samples import entry
@@ -27,7 +26,7 @@ async def store(tmp_path):
 
 async def created(store):
     seeds = await pack_seeds(SEEDS)
-    record = CrawlRecord("id", 4, len(seeds.chunks), Crawl.define("", Policy(scope="path")))
+    record = CrawlRecord("id", 4, len(seeds.chunks), Crawl.define("", CrawlConfig(scope="path")))
     return await store.create(record, seeds.chunks)
 
 
@@ -69,7 +68,7 @@ async def test_a_survey_names_every_waiting_host_a_portion_at_a_time(store, monk
     entries = by_bucket((bucket_of(host, 64), entry(0, host=host)) for host in HOSTS)
     assert sorted(await store.add(entries, revisit=False)) == sorted(HOSTS)
     named, rounds = [], []
-    survey = Survey(store, named.append)
+    survey = BucketScanner(store, named.append)
     for _ in range(40):
         named.clear()
         await survey.round(set(entries))

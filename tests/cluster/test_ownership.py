@@ -9,10 +9,10 @@ from unittest.mock import patch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from distcrawl.cluster.config import Policy
+from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
-from distcrawl.cluster.membership import Membership, StoreClock
+from distcrawl.cluster.membership import Clock, Membership
 from distcrawl.cluster.ownership import Ownership
 from distcrawl.store.base import LeaseLost
 from distcrawl.store.sqlite import SqliteStore
@@ -26,7 +26,7 @@ class Node:
 
     def __init__(self, crawl, name):
         self.store = crawl.store
-        self.membership = Membership(crawl, StoreClock(), name, 1.0, LEASE)
+        self.membership = Membership(crawl, Clock(), name, 1.0, LEASE)
         self.ownership = Ownership(crawl.store, self.membership, self, lambda buckets: None)
         self.open, self.leases, self.in_flight = set(), {}, {}
 
@@ -74,7 +74,7 @@ async def play(path, steps, clock):
     store = SqliteStore(path, "site")
     store.shared = True  # The same contract as Redis's, with a clock that a test can set.
     await store.open()
-    record = await store.create(CrawlRecord("id", BUCKETS, 0, Crawl.define("", Policy())), [])
+    record = await store.create(CrawlRecord("id", BUCKETS, 0, Crawl.define("", CrawlConfig())), [])
     crawl, nodes = Crawl(store, record), {}
     entries = {
         bucket: [Entry(str(bucket), bytes([n]) * 8, 0, 0, b"url") for n in range(URLS)]

@@ -10,8 +10,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from distcrawl.cli import report as cli
 from distcrawl.core.errors import CrawlError
-from distcrawl.node.hostlinks import HostLinks
-from distcrawl.node.sidefiles import HISTORY, HOST_LINKS, append
+from distcrawl.node.sidefiles import HISTORY, HOST_LINKS, HostLinks, append
 from distcrawl.ops.report.history import MOST_SAMPLES, History, Sample, columns, recorded_samples
 from distcrawl.ops.report.reasons import kind_of_reason
 from distcrawl.store.results.journal import Journal, Kind

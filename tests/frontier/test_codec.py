@@ -7,8 +7,14 @@ from hypothesis import strategies as st
 from scrapy import Request, Spider
 from scrapy.http import JsonRequest
 
-from distcrawl.frontier.codec import Codec, Fingerprinter, UnstorableRequest, link_request
-from distcrawl.frontier.sixbits import squeeze, unsqueeze
+from distcrawl.frontier.codec import (
+    Codec,
+    Fingerprinter,
+    UnstorableRequest,
+    link_request,
+    squeeze,
+    unsqueeze,
+)
 from distcrawl.web.urls import Normaliser
 
 

@@ -1,6 +1,6 @@
 """More hosts than a node holds in full."""
 
-from distcrawl.frontier.dormant import Dormant
+from distcrawl.frontier.dormant import InactiveHosts
 from tests.sites import gaps, page
 
 NAMES = {f"{name}.test": "127.0.0.1" for name in "abcde"}
@@ -33,19 +33,19 @@ def test_hosts_that_are_unloaded_or_sent_away_from_a_line_keep_their_rules(nodes
 
 
 def test_dormant_buckets_take_turns_and_a_name_keeps_its_place():
-    dormant = Dormant()
-    dormant.add(0, ["a", "b", "c"])
-    dormant.add(1, ["x"])
-    dormant.add(0, ["a"])
-    dormant.add(2, ["gone"])
-    dormant.drop([2, 3])
-    assert dormant.by_bucket() == {0: 3, 1: 1}
-    assert [dormant.pop() for _ in range(len(dormant))] == ["a", "x", "b", "c"]
-    assert not dormant
+    inactive = InactiveHosts()
+    inactive.add(0, ["a", "b", "c"])
+    inactive.add(1, ["x"])
+    inactive.add(0, ["a"])
+    inactive.add(2, ["gone"])
+    inactive.drop([2, 3])
+    assert inactive.by_bucket() == {0: 3, 1: 1}
+    assert [inactive.pop() for _ in range(len(inactive))] == ["a", "x", "b", "c"]
+    assert not inactive
 
 
 def test_dormant_names_are_bounded():
-    dormant = Dormant(room=2)
+    inactive = InactiveHosts(room=2)
     for name in "abc":
-        dormant.add(0, [name])
-    assert len(dormant) == 2
+        inactive.add(0, [name])
+    assert len(inactive) == 2

@@ -1,36 +1,36 @@
 from scrapy.http import Headers
 
-from distcrawl.frontier.links import KnownLinks
-from distcrawl.frontier.pace import STRIKES_TO_SHED, Pace
+from distcrawl.frontier.hosts import STRIKES_TO_SHED, HostThrottle
+from distcrawl.frontier.links import SeenCache
 from middlewares.politeness import retry_after
 
 
 def test_the_longer_of_delay_and_crawl_delay_wins_and_jitter_only_adds():
-    assert Pace(last_contact=10, crawl_delay=2).due(1) == 12
-    assert Pace(last_contact=10, crawl_delay=2, jitter=0.5).due(4) == 16
+    assert HostThrottle(last_contact=10, crawl_delay=2).due(1) == 12
+    assert HostThrottle(last_contact=10, crawl_delay=2, jitter=0.5).due(4) == 16
 
 
 def test_back_off_doubles_from_five_seconds_and_in_the_end_sheds_urls():
-    pace, now, rests = Pace(), 0, []
+    throttle, now, rests = HostThrottle(), 0, []
     for _ in range(STRIKES_TO_SHED):
-        assert not pace.shed()
-        now = pace.due(0) + 1 if rests else 1
-        pace.back_off(now, sent_at=now)
-        rests.append(pace.rest_until - now)
+        assert not throttle.shed()
+        now = throttle.due(0) + 1 if rests else 1
+        throttle.back_off(now, sent_at=now)
+        rests.append(throttle.backoff_until - now)
     assert rests == [5, 10, 20, 40, 80, 160, 320, 600, 600, 600]
     for shed in (4, 16):
-        pace.back_off(pace.rest_until, sent_at=pace.rest_until)
-        assert sum(pace.shed() for _ in range(100)) == shed
-    assert pace.recover(sent_at=pace.rest_until)
-    assert pace.strikes == 0
+        throttle.back_off(throttle.backoff_until, sent_at=throttle.backoff_until)
+        assert sum(throttle.shed() for _ in range(100)) == shed
+    assert throttle.recover(sent_at=throttle.backoff_until)
+    assert throttle.strikes == 0
 
 
 def test_requests_in_flight_together_are_one_strike():
-    pace = Pace()
+    throttle = HostThrottle()
     for now in (2, 3, 4):
-        pace.back_off(now, sent_at=1)
-    assert not pace.recover(sent_at=1)
-    assert (pace.strikes, pace.rest_until) == (1, 7)
+        throttle.back_off(now, sent_at=1)
+    assert not throttle.recover(sent_at=1)
+    assert (throttle.strikes, throttle.backoff_until) == (1, 7)
 
 
 def test_retry_after_counts_a_date_from_the_servers_own_clock_and_ignores_junk():
@@ -46,7 +46,7 @@ def test_retry_after_counts_a_date_from_the_servers_own_clock_and_ignores_junk()
 
 
 def test_known_links_are_bounded_and_a_smaller_depth_is_fresh():
-    known = KnownLinks(generation=2)
+    known = SeenCache(generation=2)
     assert known.fresh(["a", "out"], 2, lambda url: url != "out") == ["a"]
     assert known.fresh(["a"], 2, bool) == []
     assert known.fresh(["a", "b"], 1, bool) == ["a", "b"]

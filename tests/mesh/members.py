@@ -8,7 +8,7 @@ import signal
 import time
 from contextlib import suppress
 
-from distcrawl.core.jobdir import Job
+from distcrawl.core.jobdir import JobDir
 from distcrawl.ops.launch.mesh.connections import store_url
 from distcrawl.ops.launch.mesh.folder import NodeFolder
 from distcrawl.ops.launch.mesh.layout import plan_layout
@@ -40,7 +40,7 @@ class Members:
         self._lock_fd = os.open(folder, os.O_RDONLY)
 
     def start(self, number, join=0):
-        folder = NodeFolder(Job(self._folder / f"pc{number}"))
+        folder = NodeFolder(JobDir(self._folder / f"pc{number}"))
         folder.job.folder.mkdir(exist_ok=True)
         first = None if number == join else self.addresses[join]
         options = StartOptions(first, SECRET, "site", BUCKETS, LEASE, 1.0)

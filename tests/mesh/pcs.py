@@ -10,7 +10,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from distcrawl.core.jobdir import Job
+from distcrawl.core.jobdir import JobDir
 from distcrawl.ops.launch.mesh.connections import Address
 from distcrawl.ops.launch.mesh.folder import NodeFolder
 from distcrawl.ops.launch.mesh.layout import View
@@ -105,6 +105,6 @@ class Pcs:
         eventually(is_safe, f"a cluster of {len(numbers)}")
 
     def node_name(self, number):
-        job = NodeFolder(Job(self.folder(number))).crawler
+        job = NodeFolder(JobDir(self.folder(number))).crawler
         job.read_state()
         return job.node

@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 
-from distcrawl.core.jobdir import Job
+from distcrawl.core.jobdir import JobDir
 from distcrawl.ops.launch.mesh.connections import Address
 from distcrawl.ops.launch.mesh.folder import NodeFolder, NodeIdentity
 from distcrawl.ops.launch.mesh.registry import (
@@ -50,7 +50,7 @@ def test_the_registry_keeps_its_stored_names():
 
 
 def test_cluster_json_keeps_its_stored_names(tmp_path):
-    folder, peers = NodeFolder(Job(tmp_path)), [Address("10.0.0.2", 7000)]
+    folder, peers = NodeFolder(JobDir(tmp_path)), [Address("10.0.0.2", 7000)]
     identity = NodeIdentity(
         host="10.0.0.1",
         port=7000,

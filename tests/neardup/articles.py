@@ -31,5 +31,5 @@ def document(url, markup):
     return Document(url, markup.encode(), "text/html; charset=utf-8")
 
 
-def portray(detector, url, paragraphs, **options):
-    return detector.portray(url, DocumentReader().read(document(url, html(paragraphs, **options))))
+def sign(detector, url, paragraphs, **options):
+    return detector.sign(url, DocumentReader().read(document(url, html(paragraphs, **options))))

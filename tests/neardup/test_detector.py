@@ -4,7 +4,7 @@ import pytest
 
 from distcrawl.web.neardup import ALGORITHMS
 from distcrawl.web.neardup.detector import Detector
-from tests.neardup.articles import article, portray
+from tests.neardup.articles import article, sign
 
 
 @pytest.fixture(params=ALGORITHMS)
@@ -22,8 +22,8 @@ def objection(kept, new):
 
 
 def across_sites(detector, first, second):
-    kept = portray(detector, "http://a.test/1", first)
-    return objection(kept, portray(detector, "http://b.test/1", second, title="Another title"))
+    kept = sign(detector, "http://a.test/1", first)
+    return objection(kept, sign(detector, "http://b.test/1", second, title="Another title"))
 
 
 EDITS = {
@@ -38,8 +38,8 @@ EDITS = {
 
 @pytest.mark.parametrize("edit", EDITS)
 def test_a_reprint_on_another_site_is_a_duplicate(detector, text, edit):
-    kept = portray(detector, "http://a.test/1", text(1))
-    new = portray(detector, "http://b.test/1", EDITS[edit](text(1), text(2)), title="Retitled")
+    kept = sign(detector, "http://a.test/1", text(1))
+    new = sign(detector, "http://b.test/1", EDITS[edit](text(1), text(2)), title="Retitled")
     assert objection(kept, new) is None
     assert set(kept.signature.anchors[: detector.algorithm.places]) & set(new.signature.anchors)
 
@@ -65,29 +65,29 @@ def test_short_pages_and_listings_are_kept_even_when_identical(detector):
 
 
 def test_within_a_site_every_copy_under_the_same_title_is_a_duplicate(detector, text):
-    kept = portray(detector, "http://a.test/1", text(1))
+    kept = sign(detector, "http://a.test/1", text(1))
     for number in range(5):
-        copy = portray(detector, f"https://www.a.test/1?{number}", [*text(1), f"{number} views"])
+        copy = sign(detector, f"https://www.a.test/1?{number}", [*text(1), f"{number} views"])
         assert objection(kept, copy) is None
 
 
 def test_within_a_site_a_sibling_with_its_own_title_is_kept(detector):
-    kept = portray(detector, "http://a.test/1", article(1), title="DROP TYPE")
-    new = portray(detector, "http://a.test/2", article(1), title="DROP DOMAIN")
+    kept = sign(detector, "http://a.test/1", article(1), title="DROP TYPE")
+    new = sign(detector, "http://a.test/2", article(1), title="DROP DOMAIN")
     assert "another title" in objection(kept, new)
 
 
 def test_a_sibling_on_another_site_that_is_about_something_else_is_kept(detector):
     def manual(site, command):
         own = [f"<h1>{command}</h1>", *(f"{command} {one}" for one in article(command, 3))]
-        return portray(detector, f"http://{site}/", own + article(1), title=f"Using {command}")
+        return sign(detector, f"http://{site}/", own + article(1), title=f"Using {command}")
 
     assert "createdb" in objection(manual("a.test", "createdb"), manual("b.test", "dropdb"))
 
 
 def test_within_a_site_a_page_with_the_same_prose_and_other_rows_is_kept(detector):
     first, second = (
-        portray(detector, f"http://a.test/{n}", [*(f"Item {n}{i}" for i in range(9)), *article(1)])
+        sign(detector, f"http://a.test/{n}", [*(f"Item {n}{i}" for i in range(9)), *article(1)])
         for n in (1, 2)
     )
     assert "same site" in objection(first, second)
@@ -96,25 +96,25 @@ def test_within_a_site_a_page_with_the_same_prose_and_other_rows_is_kept(detecto
 def test_a_sites_template_is_left_out_once_two_pages_have_shown_it(detector, text):
     template = text("template", 30)
     pages = [
-        portray(detector, f"http://a.test/{n}", text(n, 3) + template, title=f"Page {n}")
+        sign(detector, f"http://a.test/{n}", text(n, 3) + template, title=f"Page {n}")
         for n in range(3)
     ]
     assert [len(page.tree.paragraphs) for page in pages] == [33, 33, 3]
-    assert objection(pages[2], portray(detector, "http://b.test/", text(2, 3))) is None
+    assert objection(pages[2], sign(detector, "http://b.test/", text(2, 3))) is None
 
 
 def test_text_that_passes_for_furniture_counts_once_the_rest_is_known_as_template():
     detector = Detector("bloom")
     for n in range(3):
         footer = f"<footer><p>{'<p>'.join(article(n))}</footer>"
-        page = portray(detector, f"http://a.test/{n}", article("ad", 2), title=n, beside=footer)
-    assert objection(page, portray(detector, "http://b.test/", article(2))) is None
+        page = sign(detector, f"http://a.test/{n}", article("ad", 2), title=n, beside=footer)
+    assert objection(page, sign(detector, "http://b.test/", article(2))) is None
 
 
 def test_a_record_of_another_algorithm_matches_nothing():
-    kept = portray(Detector("keywords"), "http://a.test/", article(1))
-    assert objection(kept, portray(Detector("bloom"), "http://b.test/", article(1)))
+    kept = sign(Detector("keywords"), "http://a.test/", article(1))
+    assert objection(kept, sign(Detector("bloom"), "http://b.test/", article(1)))
 
 
 def test_a_record_stays_small_however_long_the_page(detector, text):
-    assert len(portray(detector, "http://a.test/", text(1, 500)).record) < 500
+    assert len(sign(detector, "http://a.test/", text(1, 500)).record) < 500

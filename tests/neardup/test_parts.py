@@ -8,7 +8,7 @@ from distcrawl.web.neardup.detector import Detector
 from distcrawl.web.neardup.filters import BloomFilter, hashed
 from distcrawl.web.neardup.keywords import DocumentFrequencies
 from distcrawl.web.neardup.template import Templates
-from tests.neardup.articles import portray
+from tests.neardup.articles import sign
 
 
 def hashes(start, end):
@@ -61,5 +61,5 @@ def test_document_frequencies_are_bounded_and_still_know_common_terms():
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
 @given(st.lists(st.text(min_size=30), max_size=12), st.sampled_from(["bloom", "keywords"]))
 def test_any_text_with_a_clause_is_wholly_like_itself(paragraphs, algorithm):
-    page = portray(Detector(algorithm), "http://a.test/", paragraphs)
+    page = sign(Detector(algorithm), "http://a.test/", paragraphs)
     assert page.judge(page.record).similarity == 1 if page.tree.clauses else page.exemption

@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
-from distcrawl.store.duplicates import Case, page_key, sift
+from distcrawl.store.duplicates import Query, page_key, sift
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.sqlite import SqliteStore
 from distcrawl.web.neardup.detector import Detector
-from tests.neardup.articles import article, portray
+from tests.neardup.articles import article, sign
 from tests.store.samples import entry
 
 TEXT = article(1, 20)
@@ -26,7 +26,7 @@ async def stores(request, tmp_path):
 
 def case(site, text):
     url = f"http://{site}.test/"
-    return Case(url, portray(Detector("bloom"), url, text), entry(site))
+    return Query(url, sign(Detector("bloom"), url, text), entry(site))
 
 
 async def original_of(store, site, text):

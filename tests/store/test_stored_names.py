@@ -8,17 +8,16 @@ from types import SimpleNamespace
 
 import msgpack
 
-from distcrawl.cluster.messages import Orders, message
+from distcrawl.cluster.control import ControlState, message
 from distcrawl.cluster.status import Status
-from distcrawl.core.jobdir import Job, JobState
-from distcrawl.frontier.hosts import Host, HostTable
-from distcrawl.frontier.pace import Pace
-from distcrawl.frontier.robotsfiles import Hop, Reply, RobotsFiles
-from distcrawl.store.notes import note_name
+from distcrawl.core.jobdir import JobDir, JobState
+from distcrawl.frontier.hosts import Host, HostTable, HostThrottle
+from distcrawl.store.buckets import note_name
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.keys import key_groups
 from distcrawl.store.sqlite import SqliteStore
 from distcrawl.store.values import Duplicate, Entry, Offer, Outcome
+from distcrawl.web.robots import Hop, Reply, RobotsCache
 from tests.store.samples import ANN, LONG, add, beat, entry, settle, start, take
 
 FILLER = b"\xff"
@@ -203,7 +202,7 @@ def test_node_json(tmp_path):
         "seeds_stamp": "stamp",
         "has_unkept_pages": False,
     }
-    writer, reader = Job(tmp_path), Job(tmp_path)
+    writer, reader = JobDir(tmp_path), JobDir(tmp_path)
     writer.state = JobState(*stored.values())
     writer.save_state()
     assert json.loads((tmp_path / "node.json").read_bytes()) == stored
@@ -214,8 +213,8 @@ def test_node_json(tmp_path):
 def test_a_hosts_state_and_robots_rules():
     outbox = SimpleNamespace(notes={})
     table = HostTable(None, None, outbox, lambda: 100.0)
-    host = Host("a.test", 0, Pace(0.0), pages=3, cookie_gate="gate")
-    host.pace.crawl_delay, host.pace.strikes = 1.5, 2
+    host = Host("a.test", 0, HostThrottle(0.0), pages=3, cookie_gate="gate")
+    host.throttle.crawl_delay, host.throttle.strikes = 1.5, 2
     host.robots.learn("http://a.test/robots.txt", Hop(Reply.REDIRECT, b"http://a.test/r", 5.0))
     host.robots.learn("http://a.test/r", Hop(Reply.RULES, b"Disallow: /", 6.0))
     table.save_state(host)
@@ -236,14 +235,14 @@ def test_a_hosts_state_and_robots_rules():
 
 
 def test_robots_rules_that_were_stored_with_three_fields_are_read():
-    robots = RobotsFiles()
+    robots = RobotsCache()
     robots.unpack(msgpack.packb({"http://a.test/r": [1, b"Disallow: /", 6.0]}))
     assert robots.hops == {"http://a.test/r": Hop(Reply.RULES, b"Disallow: /", 6.0)}
 
 
 def test_the_message_log():
     assert json.loads(message("pause", True))[:2] == ["pause", True]
-    state = Orders({}, None)
+    state = ControlState({}, None)
     for number, (kind, content) in enumerate(
         [
             ("set", {"DOWNLOAD_DELAY": 7}),
@@ -263,7 +262,7 @@ def test_the_message_log():
         ]
     ):
         state.apply(json.dumps([kind, content, f"id{number}"]).encode())
-    assert (state.policy.delay, state.arguments) == (7, "digest")
+    assert (state.config.delay, state.arguments) == (7, "digest")
     assert state.host_values == {"a.test": {"DOWNLOAD_DELAY": 3}}
     assert (state.paused, state.blocked, state.recrawls) == (True, {"b.test"}, 2)
     assert (state.stops, state.forgotten) == ({"id4": "ann"}, {"bob"})

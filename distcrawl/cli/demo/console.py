@@ -17,7 +17,7 @@ from distcrawl.cli.demo.tour import DISTCRAWL, fresh_folder
 from distcrawl.console.server import serve
 from distcrawl.console.watch import Watch
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.jobdir import Job
+from distcrawl.core.jobdir import JobDir
 from distcrawl.ops.target import Place, open_crawl
 
 HOSTS, PAGES, REPRINTS, LATENCY = 60, 200, 0.06, 0.15
@@ -61,16 +61,16 @@ async def _store_and_folders(stack: AsyncExitStack, job: Path) -> tuple[Place, l
     if os.name != "posix" or not shutil.which("redis-server"):
         click.echo("With redis-server on the PATH, the demo would run two nodes and not one.")
         return job, [job]
-    from distcrawl.core.folder import node_folder
+    from distcrawl.core.jobdir import node_folder
     from distcrawl.ops.launch.supervisor.server import private_redis_url
 
-    url = await stack.enter_async_context(private_redis_url(Job(job)))
-    return url, [node_folder(Job(job), number + 1) for number in range(NODES)]
+    url = await stack.enter_async_context(private_redis_url(JobDir(job)))
+    return url, [node_folder(JobDir(job), number + 1) for number in range(NODES)]
 
 
 async def _crawl_name(folder: Path, node: Process) -> str | None:
     """Waits until the node has made the crawl, or has ended without."""
-    job = Job(folder)
+    job = JobDir(folder)
     while not job.state.crawl_id and node.returncode is None:
         await asyncio.sleep(0.1)
         job.read_state()

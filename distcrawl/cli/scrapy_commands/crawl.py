@@ -11,9 +11,9 @@ from scrapy.utils.defer import deferred_from_coro
 from twisted.python.failure import Failure
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.node.garbage import Collector
+from distcrawl.node.garbage import GcTuner
 from distcrawl.node.node import Node
-from distcrawl.node.scrapyd import is_hosted, settle_in
+from distcrawl.node.scrapyd import configure_for_scrapyd, is_hosted
 from distcrawl.node.settingscheck import check_settings, warn_of_misspelt_settings
 from distcrawl.node.summary import last_lines, verdict, without_secrets
 from distcrawl.node.terminal import terminal
@@ -29,7 +29,7 @@ class Command(crawl.Command):
                 extra = f", not {without_secrets(args)}" if args else ""
                 raise UsageError(f"Name one spider{extra}: crawl site -a seeds=seeds.txt")
             if is_hosted():
-                settle_in(self.settings, args[0], opts.spargs)
+                configure_for_scrapyd(self.settings, args[0], opts.spargs)
             check_settings(self.settings)
         except (UsageError, CrawlError) as error:
             terminal.say(f"Error: {error}")
@@ -60,7 +60,7 @@ class Command(crawl.Command):
         _hide_aftermath_of_a_false_start(crawler)
         running = self.crawler_process.crawl(crawler, **arguments)
         deferred_from_coro(running).addErrback(failures.append)
-        crawler.signals.connect(Collector().start, signals.spider_opened, weak=False)
+        crawler.signals.connect(GcTuner().start, signals.spider_opened, weak=False)
         self.crawler_process.start()
         for failure in failures:
             failure.raiseException()

@@ -15,10 +15,10 @@ from twisted.internet.defer import Deferred
 
 from distcrawl.cluster.config import Values
 from distcrawl.frontier.guard import Guard
-from distcrawl.frontier.turn import WAKE_UP, Result, Turn, TurnMissed, Turns
+from distcrawl.frontier.turn import WAKE_UP, Fetch, FetchDeferred, InFlight, Result
 from distcrawl.node.download.asides import Asides, in_download
 from distcrawl.node.download.chain import Answer, Chain
-from distcrawl.node.ration import Ration
+from distcrawl.node.loopthrottle import LoopThrottle
 from distcrawl.store.values import Outcome
 from distcrawl.web.networks import NETWORK, PUBLIC
 from distcrawl.web.targets import network_of_host, queue_of
@@ -32,14 +32,14 @@ _COPIES = {
 
 
 class Downloader(downloader.Downloader):
-    turns: Turns  # The node sets all three.
+    turns: InFlight  # The node sets all three.
     asides: Asides
     guard: Guard
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         self._tasks: set[asyncio.Task[Answer]] = set()
-        self._ration = Ration()
+        self._throttle = LoopThrottle()
         self._chain = Chain(self.middleware)
 
     def fetch(self, request: Request, spider: Spider | None = None) -> Deferred[Answer]:
@@ -47,10 +47,10 @@ class Downloader(downloader.Downloader):
             return deferred_from_coro(self._fetch_aside(request))
         done: Deferred[Answer] = Deferred()
         leave = partial(self._leave, turn, done)
-        self._enter(turn).add_done_callback(partial(self._ration.add, leave))
+        self._enter(turn).add_done_callback(partial(self._throttle.add, leave))
         return done
 
-    async def send_lent(self, turn: Turn) -> Result:
+    async def send_lent(self, turn: Fetch) -> Result:
         task = self._enter(turn)
         try:
             await asyncio.wait([task])
@@ -59,7 +59,7 @@ class Downloader(downloader.Downloader):
             self._tasks.remove(task)
             self.active.remove(turn.request)
         result = _result_of(task)
-        turn.missed = isinstance(result, TurnMissed)
+        turn.missed = isinstance(result, FetchDeferred)
         return result
 
     def follow(self, changes: Values) -> None:
@@ -84,16 +84,16 @@ class Downloader(downloader.Downloader):
             raise result
         return result
 
-    def _asking_page(self, request: Request) -> Turn | None:
+    def _asking_page(self, request: Request) -> Fetch | None:
         return None
 
-    def _enter(self, turn: Turn) -> asyncio.Task[Answer]:
+    def _enter(self, turn: Fetch) -> asyncio.Task[Answer]:
         self.active.add(turn.request)
         task = asyncio.create_task(self._pass_through(turn))
         self._tasks.add(task)
         return task
 
-    async def _pass_through(self, turn: Turn) -> Answer:
+    async def _pass_through(self, turn: Fetch) -> Answer:
         """A retry keeps its request's network, and a redirect takes its response's."""
         in_download.set(turn)
         request = turn.request
@@ -107,7 +107,7 @@ class Downloader(downloader.Downloader):
             answer.meta[NETWORK] = network if answer.url == request.url else turn.network
         return answer
 
-    async def _send(self, turn: Turn, request: Request) -> Response:
+    async def _send(self, turn: Fetch, request: Request) -> Response:
         tell = partial(self.signals.send_catch_log, request=request, spider=self.crawler.spider)
         tell(signals.request_reached_downloader)
         try:
@@ -118,7 +118,7 @@ class Downloader(downloader.Downloader):
         finally:
             tell(signals.request_left_downloader)
 
-    def _leave(self, turn: Turn, done: Deferred[Answer], task: asyncio.Task[Answer]) -> None:
+    def _leave(self, turn: Fetch, done: Deferred[Answer], task: asyncio.Task[Answer]) -> None:
         self._tasks.remove(task)
         self.active.remove(turn.request)
         in_download.set(None)  # This may run in a context that another download left.
@@ -128,7 +128,7 @@ class Downloader(downloader.Downloader):
             result = WAKE_UP  # The frontier has dealt with it, and the spider must not hear.
         self._deliver(turn, result, done)
 
-    def _deliver(self, turn: Turn, result: Result, done: Deferred[Answer]) -> None:
+    def _deliver(self, turn: Fetch, result: Result, done: Deferred[Answer]) -> None:
         if isinstance(result, BaseException):
             done.errback(result)
         else:
@@ -136,4 +136,4 @@ class Downloader(downloader.Downloader):
 
 
 def _result_of(task: asyncio.Task[Answer]) -> Result:
-    return TurnMissed() if task.cancelled() else task.exception() or task.result()
+    return FetchDeferred() if task.cancelled() else task.exception() or task.result()

@@ -53,7 +53,7 @@ class GnutellaHandler(BaseDownloadHandler):
 
     @property
     def _agent(self) -> str:
-        return self._node.kit.crawl.policy.user_agent or "distcrawl"
+        return self._node.kit.crawl.config.user_agent or "distcrawl"
 
     async def download_request(self, request: Request) -> Response:
         response = PeerResponse(request.url, protocol="GNUTELLA")
@@ -81,7 +81,7 @@ class GnutellaHandler(BaseDownloadHandler):
 
     async def _browse(self, request: Request) -> Peer:
         peer: Peer = request.meta[PEER].copy()
-        reader = BrowseReader(self._node.kit.crawl.policy.max_size or LONGEST_BODY)
+        reader = BrowseReader(self._node.kit.crawl.config.max_size or LONGEST_BODY)
         words = browse_request(peer["address"], self._agent)
         trouble = await self._exchange(request, words, reader)
         with suppress(ProtocolError):  # Only after other trouble, which is the one to tell.
@@ -97,7 +97,7 @@ class GnutellaHandler(BaseDownloadHandler):
         """Gives what the peer did wrong, if anything."""
         node, guard = self._node, self._node.kit.guard
         ip, *_ = await guard.addresses(host_of(request.url), guard.led_from(request))
-        if turn := node.turn_of(request):
+        if turn := node.fetch_of(request):
             turn.send()  # Before connecting, since servents count connections.
         exchange = Exchange(words, reader)
         try:

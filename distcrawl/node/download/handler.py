@@ -39,7 +39,7 @@ from scrapy.utils.ssl import _make_ssl_context
 
 from distcrawl.core.openfiles import OTHER_FILES, open_file_limit
 from distcrawl.frontier.guard import REMEDY, Refused
-from distcrawl.frontier.turn import Turn, TurnMissed
+from distcrawl.frontier.turn import Fetch, FetchDeferred
 from distcrawl.node.download.pool import Connection, Endpoint, Pool
 from distcrawl.node.node import Node
 from distcrawl.web.http import ResponseReader
@@ -71,7 +71,7 @@ class HttpHandler(BaseDownloadHandler):
         self._proxy_handler: ProxyHandler | None = None
 
     async def download_request(self, request: Request) -> Response:
-        turn = self._node.turn_of(request)
+        turn = self._node.fetch_of(request)
         if request.meta.get("proxy"):
             return await self._through_proxy(request, turn)
         seconds = request.meta.get("download_timeout") or self._timeout
@@ -94,7 +94,7 @@ class HttpHandler(BaseDownloadHandler):
         if self._proxy_handler:
             await self._proxy_handler.close()
 
-    async def _through_proxy(self, request: Request, turn: Turn | None) -> Response:
+    async def _through_proxy(self, request: Request, turn: Fetch | None) -> Response:
         with contextlib.suppress(CannotResolveHostError):  # Perhaps only the proxy can resolve it.
             host, guard = queue_of(request.url), self._node.kit.guard
             allowed = await guard.addresses(host, guard.led_from(request))
@@ -103,13 +103,13 @@ class HttpHandler(BaseDownloadHandler):
         if self._proxy_handler is None:  # Importing it takes a tenth of a second.
             handler = load_object("distcrawl.node.download.proxy.ProxyHandler")
             self._proxy_handler = build_from_crawler(handler, self.crawler)
-        self._proxy_handler._default_maxsize = self._node.kit.crawl.policy.max_size
+        self._proxy_handler._default_maxsize = self._node.kit.crawl.config.max_size
         if turn:
             turn.send()
         return await self._proxy_handler.download_request(request)
 
     async def _download(
-        self, request: Request, turn: Turn | None, reader: ResponseReader
+        self, request: Request, turn: Fetch | None, reader: ResponseReader
     ) -> Response:
         url = rooted(request.url) or request.url
         tls, host, port, authority = _server(origin_of(url))
@@ -120,10 +120,10 @@ class HttpHandler(BaseDownloadHandler):
         try:
             if turn:
                 turn.send()
-        except TurnMissed:
+        except FetchDeferred:
             self._pool.put(connection)
             raise
-        watcher = _Watcher(self.crawler, request, reader, self._node.kit.crawl.policy.max_size)
+        watcher = _Watcher(self.crawler, request, reader, self._node.kit.crawl.config.max_size)
         flags = []
         try:
             await connection.exchange(head + request.body, reader, watcher.wants_more)
@@ -136,7 +136,7 @@ class HttpHandler(BaseDownloadHandler):
         except DownloadFailedError:
             # A server may close a kept connection at any time, which says nothing of this URL.
             if turn and connection.idle_since and not reader.received and request.method == "GET":
-                raise TurnMissed from None
+                raise FetchDeferred from None
             raise
         finally:
             if reader.is_reusable:

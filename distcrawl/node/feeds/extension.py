@@ -26,7 +26,7 @@ from distcrawl.core.compactset import CompactSet
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import write_whole
 from distcrawl.core.notices import notices
-from distcrawl.frontier.revisit import revisit_of
+from distcrawl.frontier.recrawl import revisit_of
 from distcrawl.node.exit import is_our_project
 from distcrawl.node.feeds.files import LineFile, Progress, WholeFile, check_path, cut_unrecorded
 from distcrawl.node.feeds.items import is_accepted, item_in, lines_of, packed, recrawl_starts
@@ -79,7 +79,7 @@ class Feeds(feedexport.FeedExporter):
                     "A feed's format, storage or batches cannot be used. Check -o, -O and FEEDS; "
                     "s3:// needs boto3, and batches need %(batch_id)d in the name."
                 )
-            self._recrawl = node.kit.crawl.orders.recrawls
+            self._recrawl = node.kit.crawl.control.recrawls
             starts = await asyncio.to_thread(
                 recrawl_starts, node.job.journal, self._recrawl * bool(self.feeds)
             )
@@ -162,7 +162,7 @@ class Feeds(feedexport.FeedExporter):
 
     def _is_new(self, key: str) -> bool:
         """A running node may get a recrawl's requests before it reads that one has begun."""
-        recrawl = self._node.kit.crawl.orders.recrawls
+        recrawl = self._node.kit.crawl.control.recrawls
         if key in self._seen:
             revisits = filter(None, map(revisit_of, self._node.turns.by_request))
             recrawl = max([recrawl, *(revisit["round"] for revisit in revisits)])

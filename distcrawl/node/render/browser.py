@@ -24,7 +24,7 @@ from scrapy_playwright.handler import ScrapyPlaywrightDownloadHandler
 from scrapy_playwright.page import PageMethod
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.frontier.turn import Turn, TurnMissed
+from distcrawl.frontier.turn import Fetch, FetchDeferred
 from distcrawl.node.download.asides import in_download
 from distcrawl.node.node import Node
 from distcrawl.web.networks import NETWORK, PUBLIC
@@ -51,7 +51,7 @@ class Browser:
         )
         self._launch: asyncio.Task[None] | None = None
 
-    async def render(self, turn: Turn, response: Response, timeout: float) -> Response:
+    async def render(self, turn: Fetch, response: Response, timeout: float) -> Response:
         self._launch = self._launch or asyncio.create_task(self._start())
         await asyncio.shield(self._launch)
         request = turn.request
@@ -69,7 +69,7 @@ class Browser:
         finally:
             await tab.close()
         if tab.is_cut_short:
-            raise TurnMissed
+            raise FetchDeferred
         headers = response.headers.copy()
         headers[b"Content-Type"] = b"text/html; charset=utf-8"
         links = "".join(f'<a href="{html.escape(url)}"></a>' for url in tab.ways_out)
@@ -105,7 +105,7 @@ async def _settle(page: Page, timeout: float) -> None:
 
 
 class _Tab:
-    def __init__(self, browser: Browser, turn: Turn, response: Response) -> None:
+    def __init__(self, browser: Browser, turn: Fetch, response: Response) -> None:
         self.page: Page | None = None
         self.ways_out: list[str] = []  # Where scripts wanted to go. They are followed as links.
         self.is_cut_short = False  # By a stop or a pause, so the page is to be done again.
@@ -195,7 +195,7 @@ class _Tab:
         download = asyncio.create_task(self._browser.crawler.engine.download_async(request))
         self._downloads.add(download)
         crawl = Node.of(self._browser.crawler).kit.crawl
-        while not (download.done() or crawl.orders.paused):
+        while not (download.done() or crawl.control.paused):
             await asyncio.wait([download], timeout=LOOK_FOR_PAUSE)
         self._downloads.remove(download)
         if download.cancel():  # Else the page would time out in the pause, and be taken as it is.
@@ -204,7 +204,7 @@ class _Tab:
         if download.cancelled():
             return None
         if error := download.exception():
-            self.is_cut_short |= isinstance(error, TurnMissed)
+            self.is_cut_short |= isinstance(error, FetchDeferred)
             logger.info("%s did not get %s: %s", self._request.url, asked.url, error)
             return None
         return download.result()

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.ending import final_tally, total
+from distcrawl.cluster.ending import final_counts, total
 from distcrawl.cluster.membership import owners_in
 from distcrawl.cluster.status import Status
 from distcrawl.store.values import Counts, Member
@@ -13,16 +13,16 @@ from distcrawl.store.values import Counts, Member
 async def crawl_status(crawl: Crawl) -> dict[str, Any]:
     store = crawl.store
     await crawl.read_log()
-    roster, orders = await store.list_members(), crawl.orders
+    roster, control = await store.list_members(), crawl.control
     shares = Counter(owners_in(roster, crawl.record.buckets))
     statuses = {m: Status.unpack(roster.statuses.get(m.node, b"")) for m in roster.members}
     tally = await total(crawl)
-    limit = crawl.policy.max_pages
+    limit = crawl.config.max_pages
     could_be_over = not tally.queued or (limit is not None and tally.fetched >= limit)
-    if could_be_over and not roster.members and (await final_tally(crawl))[0]:
+    if could_be_over and not roster.members and (await final_counts(crawl))[0]:
         state = "finished"
     else:
-        state = "paused" if orders.paused else "running" if roster.members else "stopped"
+        state = "paused" if control.paused else "running" if roster.members else "stopped"
     rate = sum(status.rate for status in statuses.values()) if state == "running" else 0.0
     return {
         "crawl": crawl.name,
@@ -38,13 +38,13 @@ async def crawl_status(crawl: Crawl) -> dict[str, Any]:
         "pages_per_second": round(rate, 1),
         "seconds_left": _seconds_left(tally, limit, rate),
         "degraded": any(status.degraded for status in statuses.values()),
-        "values": crawl.policy.values(),
-        "host_values": {host: values for host, values in orders.host_values.items() if values},
-        "blocked": sorted(orders.blocked),
+        "values": crawl.config.values(),
+        "host_values": {host: values for host, values in control.host_values.items() if values},
+        "blocked": sorted(control.blocked),
         "nodes": [
             {
                 "node": member.node,
-                "state": _node_state(member, status, paused=orders.paused),
+                "state": _node_state(member, status, paused=control.paused),
                 "weight": member.weight,
                 "share": shares[member.node] / crawl.record.buckets,
                 "hosts": status.hosts,

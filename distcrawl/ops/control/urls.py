@@ -47,7 +47,7 @@ def url_in(entry: Entry) -> str | None:
 
 
 def notation_of(crawl: Crawl) -> Notation:
-    return PEERS if crawl.protocol == gnutella.PROTOCOL else web_notation(crawl.policy.normaliser)
+    return PEERS if crawl.protocol == gnutella.PROTOCOL else web_notation(crawl.config.normaliser)
 
 
 def typed_url(text: str, crawl: Crawl) -> str:

@@ -8,13 +8,12 @@ from typing import Any
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.membership import owners_in
-from distcrawl.frontier.robotsfiles import RobotsFiles
 from distcrawl.ops.control.hosts import HostRow, explain_hosts
 from distcrawl.ops.control.urls import Whereabouts, locate, url_in
-from distcrawl.store.notes import ROBOTS, note_name
+from distcrawl.store.buckets import ROBOTS, note_name
 from distcrawl.store.results.export import journals_in
 from distcrawl.store.results.journal import Kind, record_in, scan
-from distcrawl.web.robots import Rules
+from distcrawl.web.robots import RobotsCache, Rules
 from distcrawl.web.urls import host_of, origin_of
 
 MOST_EVENTS = 10
@@ -28,7 +27,7 @@ async def why(crawl: Crawl, url: str, folders: Sequence[Path]) -> AsyncIterator[
     if found.depth is None:
         if not events:
             yield f"Never queued: {await _rule_against(crawl, url)}."
-        elif url in crawl.orders.forgotten:
+        elif url in crawl.control.forgotten:
             yield "Forgotten since."
     elif found.ahead is not None:
         yield await _place_in_queue(crawl, url, found)
@@ -76,33 +75,33 @@ def _describe(kind: str, record: dict[str, Any]) -> str:
 async def _place_in_queue(crawl: Crawl, url: str, found: Whereabouts) -> str:
     host = host_of(url)
     node = owners_in(await crawl.store.list_members(), crawl.record.buckets)[found.bucket]
-    (pace,) = await explain_hosts(crawl, [HostRow(host, 0, node or None)])
+    (throttle,) = await explain_hosts(crawl, [HostRow(host, 0, node or None)])
     if not found.ahead:
-        return f"Queued, among the next few URLs of {host}: {pace}."
+        return f"Queued, among the next few URLs of {host}: {throttle}."
     example = url_in(found.first) if found.first else None
     first = f", such as {example}" if example else ""
-    return f"Queued behind {found.ahead:,} URLs of {host}{first}. That host: {pace}."
+    return f"Queued behind {found.ahead:,} URLs of {host}{first}. That host: {throttle}."
 
 
 async def _rule_against(crawl: Crawl, url: str) -> str:
     await crawl.follow_scope()
-    policy = crawl.policy_for(host_of(url))
+    config = crawl.config_for(host_of(url))
     if not crawl.in_scope(url):
-        return f"it is outside the scope ({policy.scope})"
-    if policy.denies(url):
-        return f"it matches deny={policy.deny}"
-    if not policy.patterns_allow(url):
-        return f"it does not match allow={policy.allow}"
+        return f"it is outside the scope ({config.scope})"
+    if config.denies(url):
+        return f"it matches deny={config.deny}"
+    if not config.patterns_allow(url):
+        return f"it does not match allow={config.allow}"
     if await _robots_forbid(crawl, url):
         return "robots.txt forbids it"
-    within = "" if policy.max_depth is None else f" within max_depth={policy.max_depth}"
+    within = "" if config.max_depth is None else f" within max_depth={config.max_depth}"
     return f"no link to it has been followed{within} (nofollow is obeyed); `add` queues it"
 
 
 async def _robots_forbid(crawl: Crawl, url: str) -> bool:
-    host, files = host_of(url), RobotsFiles()
+    host, files = host_of(url), RobotsCache()
     name = note_name(host, ROBOTS)
     if note := (await crawl.store.read_host_state({crawl.bucket_of(host): [name]})).get(name):
         files.unpack(note)
-    rules = files.look_up(origin_of(url), crawl.policy.robots_token, now=0)
-    return crawl.policy_for(host).obey_robots and isinstance(rules, Rules) and not rules.allows(url)
+    rules = files.look_up(origin_of(url), crawl.config.robots_token, now=0)
+    return crawl.config_for(host).obey_robots and isinstance(rules, Rules) and not rules.allows(url)

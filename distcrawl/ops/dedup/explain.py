@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from distcrawl.web.neardup.clauses import terms
-from distcrawl.web.neardup.detector import Portrait, Verdict
+from distcrawl.web.neardup.detector import SignedPage, Verdict
 from distcrawl.web.neardup.tree import TextTree
 
 EXAMPLES = 3
@@ -12,10 +12,10 @@ EXAMPLE_LENGTH = 70
 _ROW = "{:<12}{:>8}{:>8}{:>12}{:>8}"
 
 
-def explain(kept: Portrait, new: Portrait) -> Iterator[str]:
+def explain(kept: SignedPage, new: SignedPage) -> Iterator[str]:
     """The pages are called A and B."""
-    for name, portrait in (("A", kept), ("B", new)):
-        yield f"{name}: {portrait.url} ({len(portrait.tree.text):,} bytes of its own text)"
+    for name, signed in (("A", kept), ("B", new)):
+        yield f"{name}: {signed.url} ({len(signed.tree.text):,} bytes of its own text)"
     verdict = new.judge(kept.record) if kept.tree.clauses and new.tree.clauses else None
     yield ""
     yield from _table(kept, new, verdict.layers if verdict else {})
@@ -27,7 +27,7 @@ def explain(kept: Portrait, new: Portrait) -> Iterator[str]:
     yield _conclusion(kept, new, verdict)
 
 
-def _table(kept: Portrait, new: Portrait, layers: dict[str, float]) -> Iterator[str]:
+def _table(kept: SignedPage, new: SignedPage, layers: dict[str, float]) -> Iterator[str]:
     weights = new.detector.algorithm.weights
     total = sum(weights[name] for name in layers)
     yield _ROW.format("Layer", "In A", "In B", "Similarity", "Weight")
@@ -39,8 +39,8 @@ def _table(kept: Portrait, new: Portrait, layers: dict[str, float]) -> Iterator[
             yield _ROW.format(name, in_kept, in_new, "-", "-")
 
 
-def _sizes(portrait: Portrait) -> dict[str, int]:
-    tree = portrait.tree
+def _sizes(signed: SignedPage) -> dict[str, int]:
+    tree = signed.tree
     return {
         "title": len(terms(tree.title)),
         "headings": len(tree.headings),
@@ -60,7 +60,7 @@ def _examples(name: str, tree: TextTree, other: TextTree) -> Iterator[str]:
             yield f"  {clause.decode()[:EXAMPLE_LENGTH]}"
 
 
-def _conclusion(kept: Portrait, new: Portrait, verdict: Verdict | None) -> str:
+def _conclusion(kept: SignedPage, new: SignedPage, verdict: Verdict | None) -> str:
     if new.exemption:
         return f"B is kept: {new.exemption}."
     if kept.exemption or verdict is None:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Iterable
 
 from distcrawl.ops.dedup.sources import Document, DocumentReader
-from distcrawl.store.duplicates import Case, sift
+from distcrawl.store.duplicates import Query, sift
 from distcrawl.store.sqlite.index import ScratchIndex
 from distcrawl.web.neardup.detector import Detector, Verdict
 from distcrawl.web.page import PageRefused
@@ -16,9 +16,9 @@ async def find_duplicates(
     reader = DocumentReader()
     async with ScratchIndex() as index:
         for document in documents:
-            case = Case(document.url, None)
+            case = Query(document.url, None)
             try:
-                case.portrait = detector.portray(document.url, reader.read(document))
+                case.signed = detector.sign(document.url, reader.read(document))
             except PageRefused as refusal:
                 warn(f"{document.url} was not compared: {refusal}.")
             else:

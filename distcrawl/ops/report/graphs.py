@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
 from xml.sax.saxutils import escape, quoteattr
 
-from distcrawl.node.hostlinks import Row
+from distcrawl.node.sidefiles import Row
 from distcrawl.ops.report.topology import Topology
 from distcrawl.web.gnutella.handshake import ULTRAPEER
 

@@ -13,7 +13,7 @@ from typing import Any
 import msgpack
 from xxhash import xxh3_64_digest
 
-from distcrawl.store.notes import bucket_of, by_bucket
+from distcrawl.store.buckets import bucket_of, by_bucket
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.keys import bucket_slot, key_groups
 from distcrawl.store.redis.scripts import batches, guarded, script
@@ -40,7 +40,7 @@ def log_partition_of(node: str, crawl: str, buckets: int) -> int:
 _COUNTED_AS: dict[int, str] = {Outcome.PAGE: "pages", Outcome.DUPLICATE: "duplicates"}
 
 
-class ReceiptStore(RedisStore):
+class FetchLogStore(RedisStore):
     """A RedisStore that also keeps the fetch log."""
 
     async def join(self, crawl_id: str, member: Member, lease: float) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.jobdir import Job
+from distcrawl.core.jobdir import JobDir
 from distcrawl.store.results.journal import AFTER_ITEMS, Kind, Line, record_in, scan_all
 from distcrawl.store.results.loops import urls_in_loops
 
@@ -41,7 +41,7 @@ def journals_in(folders: Sequence[Path]) -> list[Path]:
     """A folder is a node's, or holds nodes' folders, as that of `distcrawl up` does."""
     journals: list[Path] = []
     for folder in folders:
-        own = Job(folder).journal
+        own = JobDir(folder).journal
         found = [own] if own.is_file() else []
         found += sorted(folder.glob(f"*/{own.name}"))
         if not found:

@@ -52,11 +52,11 @@ class Detector:
         self.threshold = threshold or self.algorithm.threshold
         self._templates = Templates()
 
-    def portray(self, url: str, page: Page) -> "Portrait":
-        return Portrait(self, url, page, build_tree(url, page, self._templates))
+    def sign(self, url: str, page: Page) -> "SignedPage":
+        return SignedPage(self, url, page, build_tree(url, page, self._templates))
 
 
-class Portrait:
+class SignedPage:
     """A page, ready to be compared with the records of kept pages."""
 
     def __init__(self, detector: Detector, url: str, page: Page, tree: TextTree) -> None:

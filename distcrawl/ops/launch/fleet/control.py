@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import click
 
+from distcrawl.cluster.control import EVERY_NODE
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.ending import final_tally, total
-from distcrawl.cluster.messages import EVERY_NODE
+from distcrawl.cluster.ending import final_counts, total
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices, printable
 from distcrawl.ops.launch.fleet.egg import build_egg
@@ -49,7 +49,7 @@ async def deploy(targets: Sequence[Scrapyd]) -> None:
 async def status(targets: Sequence[Scrapyd], redis: str | None, name: str) -> None:
     async def show(crawl: Crawl) -> None:
         members = len((await crawl.store.list_members()).members)
-        final = None if members else (await final_tally(crawl))[0]
+        final = None if members else (await final_counts(crawl))[0]
         tally = final or await total(crawl)
         state = "running" if members else "finished" if final else "stopped"
         click.echo(

@@ -9,10 +9,9 @@ from scrapy.crawler import Crawler
 from scrapy.settings import Settings
 from scrapy.spiderloader import get_spider_loader
 
-from distcrawl.cluster.config import ARGUMENTS, SETTINGS
-from distcrawl.cluster.nodeconfig import Options
+from distcrawl.cluster.config import ARGUMENTS, SETTINGS, NodeConfig
 from distcrawl.core.errors import CrawlError
-from distcrawl.frontier.hooks import Plan
+from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.node.scrapyd import FLEET_ARGUMENT
 from distcrawl.node.settingscheck import warn_of_misspelt_settings
 from distcrawl.node.summary import without_secrets
@@ -31,8 +30,8 @@ _SECRET = re.compile(
 @dataclass(frozen=True)
 class LaunchSpec:
     spider: str
-    plan: Plan
-    options: Options
+    plan: SpiderHooks
+    options: NodeConfig
     settings: Settings
     # Seeds, scope, limits and politeness reach the nodes through the store, so these lack them.
     node_arguments: Mapping[str, str]
@@ -52,7 +51,7 @@ class LaunchSpec:
             )
         crawler = Crawler(loader.load(spider), settings)
         plan = getattr(crawler.spidercls.from_crawler(crawler, **arguments), "plan", None)
-        if not isinstance(plan, Plan):
+        if not isinstance(plan, SpiderHooks):
             raise CrawlError(f"The spider {spider} is not distcrawl's. Subclass SiteSpider.")
         if not uses_redis(crawler.settings):
             raise CrawlError(
@@ -69,7 +68,7 @@ class LaunchSpec:
         return cls(
             spider=spider,
             plan=plan,
-            options=Options.from_settings(crawler.settings),
+            options=NodeConfig.from_settings(crawler.settings),
             settings=crawler.settings,
             node_arguments=own | {FLEET_ARGUMENT: "1"},
             node_settings=node_settings,

@@ -11,13 +11,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from distcrawl.cluster.config import checked, number
+from distcrawl.cluster.control import EVERY_NODE
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.ending import final_tally, total
-from distcrawl.cluster.enrolment import NO_SEEDS, enrol, settle_values
-from distcrawl.cluster.messages import EVERY_NODE
-from distcrawl.cluster.seedlist import pack_seeds
+from distcrawl.cluster.ending import final_counts, total
+from distcrawl.cluster.enrolment import NO_SEEDS, apply_values, enrol
+from distcrawl.cluster.seeds import pack_seeds
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.jobdir import Job
+from distcrawl.core.jobdir import JobDir
 from distcrawl.core.notices import notices
 from distcrawl.node import summary
 from distcrawl.node.terminal import terminal
@@ -54,8 +54,8 @@ async def start(
         crawl = await _prepare(store, spec)
         ids, egg = JobIds(spec.plan.name, crawl.record.id), build_egg() if deploy else None
         notices.info(
-            f"Crawl {ids.crawl} on {store.location}: scope {crawl.policy.scope}, "
-            f"{crawl.policy.delay:g} s between requests to a host. "
+            f"Crawl {ids.crawl} on {store.location}: scope {crawl.config.scope}, "
+            f"{crawl.config.delay:g} s between requests to a host. "
             f"Nodes: {nodes} on each of {', '.join(target.name for target in targets)}."
         )
         monitor = Monitor(crawl, [ScrapydPool(target, spec, ids, nodes, egg) for target in targets])
@@ -72,9 +72,9 @@ async def _prepare(store: Store, spec: LaunchSpec) -> Crawl:
         raise CrawlError(f"No seeds, and no crawl {plan.name} in {store.location}. {NO_SEEDS}")
     values = {**plan.values, **spec.options.politeness}
     with TemporaryDirectory() as folder:  # As a node would, but with nothing to remember.
-        job = Job(Path(folder))
+        job = JobDir(Path(folder))
         crawl = await enrol(store, job, plan, seeds, values, spec.options.buckets)
-    await settle_values(crawl, values, resumed=not (await store.list_members()).members)
+    await apply_values(crawl, values, resumed=not (await store.list_members()).members)
     return crawl
 
 
@@ -142,7 +142,7 @@ class Monitor:
         """Ask only after a node has ended: it may find work in a crawl that looks finished."""
         if any(node.ending for pool in self._pools for node in pool.nodes.values()):
             await self._crawl.read_log()
-            self._final, _unfinished = await final_tally(self._crawl)
+            self._final, _unfinished = await final_counts(self._crawl)
         is_awaited = any(pool.count("due", "pending", "running") for pool in self._pools)
         return bool(self._final) or self._is_stopping or not is_awaited
 

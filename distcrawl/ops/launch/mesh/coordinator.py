@@ -205,7 +205,7 @@ class Reconcile:
         return True
 
     async def _reset(self, replica: str) -> None:
-        """Turn a replica into an empty primary, which the next round introduces again."""
+        """Fetch a replica into an empty primary, which the next round introduces again."""
         await self._session.run(replica, [_may_fail_over(False), ("CLUSTER", "RESET", "SOFT")])
 
     def _is_dispensable(self, replica: str, layout: Layout) -> bool:

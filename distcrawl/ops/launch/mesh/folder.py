@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.jobdir import FORMAT, Job, write_whole
+from distcrawl.core.jobdir import FORMAT, JobDir, write_whole
 from distcrawl.ops.launch.mesh.connections import (
     Address,
     AdminConnections,
@@ -47,9 +47,9 @@ class NodeIdentity:
 
 
 class NodeFolder:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: JobDir) -> None:
         self.job = job
-        self.crawler = Job(job.folder / "crawler")
+        self.crawler = JobDir(job.folder / "crawler")
         self.servers = [job.folder / f"server-{number}" for number in (1, 2)]
         self.log = job.folder / "node.log"
         self._status = job.folder / "last-status.json"

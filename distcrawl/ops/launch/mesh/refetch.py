@@ -8,14 +8,14 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.ops.launch.mesh.connections import parse_address
 from distcrawl.ops.launch.mesh.registry import READ_REGISTRY, parse_registry
 from distcrawl.store.redis.fetchlog import (
-    ReceiptStore,
+    FetchLogStore,
 )
 
 
 async def refetch_pages(crawl: Crawl, lost: str) -> str:
     """`lost` is a node's address or name."""
     store = crawl.store
-    if not isinstance(store, ReceiptStore) or not (
+    if not isinstance(store, FetchLogStore) or not (
         registry := parse_registry(await store.read(*READ_REGISTRY))
     ):
         raise CrawlError(f"{store.location} is no cluster of `distcrawl node`. Give one of those.")
@@ -25,7 +25,7 @@ async def refetch_pages(crawl: Crawl, lost: str) -> str:
     if not (nodes := [name for name, at in removed.items() if lost == name or address == at]):
         known = ", ".join(f"{listen} ({name})" for name, listen in removed.items()) or "none so far"
         raise CrawlError(f"{lost} is no node that is lost or has left. Name one of those: {known}.")
-    hosts, has_quota = Counter[str](), crawl.policy.max_pages is not None
+    hosts, has_quota = Counter[str](), crawl.config.max_pages is not None
     for node in nodes:
         hosts += await store.queue_again(node, crawl.record.buckets, has_quota=has_quota)
     await wake_owners(crawl, hosts)

@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from distcrawl.cluster.config import NodeConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.enrolment import NO_SEEDS
-from distcrawl.cluster.nodeconfig import Options
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.folder import hold
-from distcrawl.core.jobdir import Job
+from distcrawl.core.jobdir import JobDir, hold
 from distcrawl.core.notices import notices
 from distcrawl.node.log import log_to_file
 from distcrawl.ops.control.status import crawl_status
@@ -50,7 +49,7 @@ class MeshRunner:
         if own := [w for w in words if w.removeprefix("-s").startswith(("JOBDIR=", "REDIS_"))]:
             name = own[0].removeprefix("-s").partition("=")[0]
             raise CrawlError(f"Leave out {name}: a node keeps its results and its store in --dir.")
-        options = Options.from_settings(arguments.settings)
+        options = NodeConfig.from_settings(arguments.settings)
         self._options = StartOptions(
             None if join in listen.servers else join,
             read_secret(),
@@ -61,7 +60,7 @@ class MeshRunner:
         )
         self._listen = listen
         self._stay = stay
-        self._folder = NodeFolder(Job(path))
+        self._folder = NodeFolder(JobDir(path))
         self._url = store_url(listen.servers, self._options.secret)
         self._pool: ProcessPool | None = None
         self._error: CrawlError | None = None

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.folder import TIME_TO_STOP
+from distcrawl.core.jobdir import TIME_TO_STOP
 from distcrawl.core.notices import notices
 from distcrawl.node.terminal import terminal
 from distcrawl.ops.launch.supervisor import node

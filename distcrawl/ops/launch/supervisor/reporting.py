@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.ending import final_tally, total
+from distcrawl.cluster.ending import final_counts, total
 from distcrawl.cluster.status import Status
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.jobdir import Job
+from distcrawl.core.jobdir import JobDir
 from distcrawl.node import summary
 from distcrawl.node.progress import Display
 from distcrawl.node.terminal import terminal
@@ -27,8 +27,10 @@ class ClusterProgress(Display):
         try:
             roster = await self._store.list_members()
             if not self._statuses and (record := await self._store.describe()):
-                tallies = await self._store.counts(range(record.buckets))  # No node has reported.
-                self._statuses = [Status(Counts.total(list(tallies.values())))]
+                bucket_counts = await self._store.counts(
+                    range(record.buckets)
+                )  # No node has reported.
+                self._statuses = [Status(Counts.total(list(bucket_counts.values())))]
         except CrawlError:
             return self._figures_of([]) | {"state": "waiting for the store"}
         if roster.statuses:  # The counts stay up when the last node has left.
@@ -48,12 +50,12 @@ class Outcome:
     async def read(self, crawl: Crawl) -> bool:
         """Read the counts from the store. Return whether the crawl is finished."""
         await crawl.read_log()
-        final, _unfinished = await final_tally(crawl)
+        final, _unfinished = await final_counts(crawl)
         self.is_finished, self.unit = final is not None, crawl.unit
         self._tally = final or await total(crawl)
         return self.is_finished
 
-    def report(self, job: Job, command: Sequence[str], *, shared: bool, note: str = "") -> None:
+    def report(self, job: JobDir, command: Sequence[str], *, shared: bool, note: str = "") -> None:
         """Print the summary. `command` resumes the crawl; `shared` says that others take part."""
         if not job.state.crawl_id:
             terminal.say(summary.NEVER_BEGAN)

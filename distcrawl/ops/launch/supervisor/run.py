@@ -9,10 +9,9 @@ from pathlib import Path
 from distcrawl.cluster.config import checked, number
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.enrolment import NO_SEEDS, crawl_gone, elsewhere
-from distcrawl.core import folder
+from distcrawl.core import jobdir as folder
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.folder import hold
-from distcrawl.core.jobdir import Job, new_folder_name
+from distcrawl.core.jobdir import JobDir, hold, new_folder_name
 from distcrawl.core.notices import notices
 from distcrawl.node import summary
 from distcrawl.node.terminal import terminal
@@ -38,7 +37,7 @@ class Supervisor:
             "PROGRESS_INTERVAL", settings["PROGRESS_INTERVAL"], number(float, 0)
         )
         self._is_private = not uses_redis(settings)
-        self._job = Job(Path(settings["JOBDIR"] or new_folder_name(arguments.crawl)))
+        self._job = JobDir(Path(settings["JOBDIR"] or new_folder_name(arguments.crawl)))
         self._server: PrivateRedis | None = None
         self._pool: ProcessPool | None = None
         self._outcome = Outcome()
@@ -149,12 +148,12 @@ class Supervisor:
     async def _show(self, pool: ProcessPool) -> None:
         await pool.joined.wait()
         with suppress(CrawlError):  # The nodes report the store's errors.
-            policy = (await self._read_crawl()).policy
+            config = (await self._read_crawl()).config
             place = "" if self._is_private else f" on {self._store.location}"
             nodes = "1 node" if self._nodes == 1 else f"{self._nodes} nodes"
             notices.info(
                 f"Crawl {self._arguments.crawl}{place} with {nodes}: "
-                f"scope {policy.scope}, {policy.delay:g} s between requests to a host. "
+                f"scope {config.scope}, {config.delay:g} s between requests to a host. "
                 f"Results and logs go to {self._job.folder}."
             )
         if self._interval:

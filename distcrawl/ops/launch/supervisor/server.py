@@ -16,8 +16,7 @@ from typing import Self
 from urllib.parse import quote
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.folder import TIME_TO_STOP, hold, redis_folder
-from distcrawl.core.jobdir import Job
+from distcrawl.core.jobdir import TIME_TO_STOP, JobDir, hold, redis_folder
 from distcrawl.ops.launch.supervisor.processes import RedisProcess, quoted
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.redis import RedisStore
@@ -28,7 +27,7 @@ LONGEST_SOCKET_FOLDER = 70  # A socket's whole path may have about 100 bytes.
 class PrivateRedis(RedisProcess):
     url: str
 
-    def __init__(self, job: Job, lock_fd: int) -> None:
+    def __init__(self, job: JobDir, lock_fd: int) -> None:
         self._job = job
         self._pipe = _, self.keepalive_fd = os.pipe()  # Nothing is ever written to it.
         super().__init__(redis_folder(job), lock_fd, keepalive=self._pipe[0])
@@ -88,7 +87,7 @@ class PrivateRedis(RedisProcess):
 
 
 @asynccontextmanager
-async def private_redis_url(job: Job) -> AsyncIterator[str]:
+async def private_redis_url(job: JobDir) -> AsyncIterator[str]:
     """Yield the URL of the running supervisor's Redis, or else start one for the block."""
     try:
         job.acquire()
@@ -101,7 +100,7 @@ async def private_redis_url(job: Job) -> AsyncIterator[str]:
         yield server.url
 
 
-def redis_answers(job: Job) -> bool:
+def redis_answers(job: JobDir) -> bool:
     """This takes no lock, so it can be polled while a supervisor starts."""
     path = _socket_link(job).resolve()
     return path.is_socket() and _answers(path)
@@ -112,7 +111,7 @@ def _answers(path: Path) -> bool:
         return probe.connect_ex(str(path)) == 0
 
 
-def _socket_link(job: Job) -> Path:
+def _socket_link(job: JobDir) -> Path:
     return redis_folder(job) / "socket"
 
 

@@ -8,31 +8,31 @@ One whose URL turns out to be no page is refunded.
 from collections.abc import Sequence
 
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.core.tasks import Batcher, Crew
+from distcrawl.core.tasks import Batcher, TaskScope
 from distcrawl.store.values import FETCHED, Ack, Entry, Member
 
 
-class Budget:
-    def __init__(self, crawl: Crawl, member: Member, crew: Crew) -> None:
+class PageQuota:
+    def __init__(self, crawl: Crawl, member: Member, tasks: TaskScope) -> None:
         self.used_up = False
         self._crawl = crawl
         self._member = member
         self._held: set[bytes] = set()
-        self._admissions = Batcher(crew, self._admit)
+        self._admissions = Batcher(tasks, self._admit)
 
     def update(self, quota_used: int) -> None:
-        limit = self._crawl.policy.max_pages
+        limit = self._crawl.config.max_pages
         self.used_up = limit is not None and quota_used >= limit and not self._crawl.is_full
 
     def covers(self, entry: Entry) -> bool:
         """Whether the entry needs no new permit."""
-        return self._crawl.policy.max_pages is None or entry.again or entry.lease_id in self._held
+        return self._crawl.config.max_pages is None or entry.again or entry.lease_id in self._held
 
     async def permit(self, entry: Entry) -> bool:
         return self.covers(entry) or (not self.used_up and await self._admissions.ask(entry))
 
     async def adopt(self, entries: Sequence[Entry]) -> None:
-        if entries and self._crawl.policy.max_pages is not None:
+        if entries and self._crawl.config.max_pages is not None:
             ids = [entry.lease_id for entry in entries]
             self._hold(ids, await self._crawl.store.quota_reserved(ids))
 
@@ -57,7 +57,7 @@ class Budget:
         self._held.update(id_ for id_, held in zip(ids, granted, strict=True) if held)
 
     async def _admit(self, entries: list[Entry]) -> Sequence[bool]:
-        if (limit := self._crawl.policy.max_pages) is None:
+        if (limit := self._crawl.config.max_pages) is None:
             return [True] * len(entries)
         ids = [entry.lease_id for entry in entries]
         granted = await self._crawl.store.reserve_quota(self._member, limit, ids)

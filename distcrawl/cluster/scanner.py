@@ -1,4 +1,4 @@
-"""Keeping up with the node's buckets: their counts, and work whose letter was lost."""
+"""Keeping up with the node's buckets: their counts, and work whose hint was lost."""
 
 import asyncio
 import itertools
@@ -7,26 +7,41 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection
 
-from distcrawl.cluster.portion import HOSTS_AT_ONCE, Portion
 from distcrawl.store.base import Store
 from distcrawl.store.values import Counts
+
+HOSTS_AT_ONCE = 2000
+FIRST_AT_ONCE, MOST_AT_ONCE = 8, 512
 
 SCANNED_EACH_ROUND = 32
 NAMED_EACH_ROUND = 500  # Hosts, on average.
 COUNTED_EACH_ROUND = 256
-ROSTER_LAG = 1.0  # For so long after a claim, letters may still go to the last owner.
+MEMBERS_LAG = 1.0  # For so long after a claim, hints may still go to the last owner.
 
 
-class Survey:
+class BatchSizer:
+    """How many buckets to read in one call, so that no answer holds up the reactor. The hash
+    spreads hosts evenly, so one answer tells the size of the next."""
+
+    def __init__(self) -> None:
+        self.buckets = FIRST_AT_ONCE
+
+    def learn(self, *, buckets: int, hosts: int) -> None:
+        self.buckets = max(
+            1, min(HOSTS_AT_ONCE * buckets // (hosts + 1), 8 * self.buckets, MOST_AT_ONCE)
+        )
+
+
+class BucketScanner:
     def __init__(self, store: Store, on_work: Callable[[str], None]) -> None:
-        self.tallies: dict[int, Counts] = {}
+        self.by_bucket: dict[int, Counts] = {}
         self.total = Counts()
         self._store = store
         self._on_work = on_work
         self._stale: dict[int, None] = {}
-        self._rota: list[int] = []
+        self._cycle: list[int] = []
         self._unscanned: dict[int, None] = {}
-        self._portion = Portion()
+        self._sizer = BatchSizer()
         self._named_ahead = 0
         self._claimed: deque[tuple[float, list[int]]] = deque()
 
@@ -34,25 +49,28 @@ class Survey:
         self._stale.update(dict.fromkeys(buckets))
 
     def claimed(self, buckets: Collection[int]) -> None:
-        self._claimed.append((time.monotonic() + ROSTER_LAG, list(buckets)))
+        self._claimed.append((time.monotonic() + MEMBERS_LAG, list(buckets)))
 
     def covers(self, held: set[int]) -> bool:
-        return self.tallies.keys() == held
+        return self.by_bucket.keys() == held
 
     async def round(self, held: set[int]) -> None:
-        self._rota = self._rota or list(held)
-        scanned = set(self._rota[-SCANNED_EACH_ROUND:])
-        del self._rota[-SCANNED_EACH_ROUND:]
+        self._cycle = self._cycle or list(held)
+        scanned = set(self._cycle[-SCANNED_EACH_ROUND:])
+        del self._cycle[-SCANNED_EACH_ROUND:]
         while self._claimed and self._claimed[0][0] <= time.monotonic():
             scanned.update(self._claimed.popleft()[1])
         stale = set(itertools.islice(self._stale, COUNTED_EACH_ROUND))
         for bucket in stale:
             del self._stale[bucket]
-        uncounted = held - self.tallies.keys()
+        uncounted = held - self.by_bucket.keys()
         counts = await self._store.counts(list((scanned | stale | uncounted) & held))
-        tallies = {b: tally for b, tally in (self.tallies | counts).items() if b in held}
-        if tallies != self.tallies:
-            self.tallies, self.total = tallies, Counts.total(list(tallies.values()))
+        by_bucket = {b: each for b, each in (self.by_bucket | counts).items() if b in held}
+        if by_bucket != self.by_bucket:
+            self.by_bucket, self.total = (
+                by_bucket,
+                Counts.total(list(by_bucket.values())),
+            )
         self._unscanned |= {b: None for b in scanned & counts.keys() if counts[b].queued}
         self._named_ahead = max(self._named_ahead - NAMED_EACH_ROUND, 0)
         if not self._named_ahead:
@@ -63,11 +81,11 @@ class Survey:
         self._unscanned.update(dict.fromkeys(buckets))
         found = 0
         while self._unscanned and found < HOSTS_AT_ONCE // 2:
-            portion = list(itertools.islice(self._unscanned, self._portion.buckets))
-            for bucket in portion:
+            batch = list(itertools.islice(self._unscanned, self._sizer.buckets))
+            for bucket in batch:
                 del self._unscanned[bucket]
-            hosts = list(await self._store.waiting_hosts(portion))
-            self._portion.learn(buckets=len(portion), hosts=len(hosts))
+            hosts = list(await self._store.waiting_hosts(batch))
+            self._sizer.learn(buckets=len(batch), hosts=len(hosts))
             found += len(hosts)
             first = random.randrange(len(hosts) + 1)  # The node may have room for only some.
             for host in hosts[first:] + hosts[:first]:

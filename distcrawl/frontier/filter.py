@@ -7,12 +7,12 @@ from typing import NamedTuple
 from scrapy import Request
 from scrapy.exceptions import CannotResolveHostError
 
-from distcrawl.cluster.messages import message
+from distcrawl.cluster.control import message
 from distcrawl.cluster.retry import HELD_BACK
 from distcrawl.core.notices import notices
 from distcrawl.frontier.equipment import Equipment
 from distcrawl.frontier.hosts import Host, Place
-from distcrawl.frontier.suspects import DEATHS_TO_SET_ASIDE
+from distcrawl.node.poison import DEATHS_TO_SET_ASIDE
 from distcrawl.store.values import Entry, Outcome
 from distcrawl.web.networks import NETWORK, PUBLIC, kind_of_address
 from distcrawl.web.targets import rooted
@@ -26,7 +26,7 @@ class Verdict(NamedTuple):
     reason: str = ""
 
 
-class Vetting:
+class RequestFilter:
     def __init__(self, kit: Equipment) -> None:
         self._kit = kit
         self._crawl = kit.crawl
@@ -41,10 +41,12 @@ class Vetting:
             host.place = Place.SEED_SERVER
             return
         async with self._finding_servers:
-            if crawl.orders.seed_servers is None:  # Stored, since DNS may tell each node otherwise.
+            if (
+                crawl.control.seed_servers is None
+            ):  # Stored, since DNS may tell each node otherwise.
                 await crawl.announce("seed servers", await self._seed_servers())
         addresses = await self._addresses(host.name)
-        is_near = addresses & (crawl.orders.seed_servers or set())
+        is_near = addresses & (crawl.control.seed_servers or set())
         host.place = (
             Place.SEED_SERVER if is_near else Place.ELSEWHERE if addresses else Place.UNKNOWN
         )
@@ -62,43 +64,43 @@ class Vetting:
         return Verdict(Outcome.PASSED_ON)
 
     def verdict(self, host: Host, entry: Entry, request: Request) -> Verdict | None:
-        kit, crawl, policy = self._kit, self._crawl, self._crawl.policy_for(host.name)
-        if host.name in crawl.orders.blocked:
+        kit, crawl, config = self._kit, self._crawl, self._crawl.config_for(host.name)
+        if host.name in crawl.control.blocked:
             return Verdict(Outcome.PARKED, f"{HELD_BACK}: the host is blocked")
         if entry.again and (links := kit.plan.follow_again(request)) is not None:
             kit.outbox.entries += map(kit.codec.encode, links)
             return Verdict(Outcome.PASSED_ON)
-        if 0 < policy.max_url_length < len(request.url):
-            reason = f"URL longer than {policy.max_url_length:,} characters (URLLENGTH_LIMIT)"
+        if 0 < config.max_url_length < len(request.url):
+            reason = f"URL longer than {config.max_url_length:,} characters (URLLENGTH_LIMIT)"
             return Verdict(Outcome.FAILED, reason)
         if entry.depth and (verdict := self._link_verdict(host, entry, request)):
             return verdict
         if crawl.is_full and not entry.again:
             return Verdict(Outcome.PARKED, f"{HELD_BACK}: over max_pages")
-        budget = policy.max_pages_per_host
+        budget = config.max_pages_per_host
         if budget and host.pages >= budget and not entry.again:
             return Verdict(Outcome.PARKED, f"{HELD_BACK}: the host is over max_pages_per_host")
-        if (deaths := crawl.orders.deaths.get(entry.fingerprint, 0)) >= DEATHS_TO_SET_ASIDE:
+        if (deaths := crawl.control.deaths.get(entry.fingerprint, 0)) >= DEATHS_TO_SET_ASIDE:
             kit.outbox.messages.append(message("set aside", entry.fingerprint.hex()))
             return Verdict(Outcome.FAILED, f"set aside: a node died {deaths} times handling it")
-        if host.pace.shed():
-            reason = f"the host refused or timed out {host.pace.strikes} times running"
+        if host.throttle.shed():
+            reason = f"the host refused or timed out {host.throttle.strikes} times running"
             return Verdict(Outcome.FAILED, reason)
         return None
 
     def _link_verdict(self, host: Host, entry: Entry, request: Request) -> Verdict | None:
-        policy = self._crawl.policy_for(host.name)
-        if policy.scope == "server" and host.place is Place.UNKNOWN:
+        config = self._crawl.config_for(host.name)
+        if config.scope == "server" and host.place is Place.UNKNOWN:
             return Verdict(Outcome.FAILED, f"cannot resolve {host.name}")
-        if policy.scope == "server" and host.place is not Place.SEED_SERVER:
+        if config.scope == "server" and host.place is not Place.SEED_SERVER:
             return Verdict(Outcome.SKIPPED, "not on a seed's server")
         # The crawl may have been narrowed since the link was queued, and may be widened again.
         if not self._is_wanted(request):
             return Verdict(Outcome.PARKED, f"{HELD_BACK}: outside scope, allow or deny")
-        if policy.max_depth is not None and entry.depth > policy.max_depth:
+        if config.max_depth is not None and entry.depth > config.max_depth:
             return Verdict(Outcome.PARKED, f"{HELD_BACK}: deeper than max_depth")
         referer = request.meta.get("referer")
-        if referer and (trap := self._kit.traps.judge(request.url, referer, policy.trap_limits)):
+        if referer and (trap := self._kit.traps.judge(request.url, referer, config.trap_limits)):
             self._tell_of(trap, request.url)
             return Verdict(Outcome.PARKED, f"{HELD_BACK}: {trap}")
         return None

@@ -14,7 +14,7 @@ _SIZE = 8
 _EMPTY = bytes(_SIZE)
 
 
-class Suspects:
+class PoisonPages:
     def __init__(self, path: Path, slots: int) -> None:
         marks = path.read_bytes() if path.exists() else b""
         self.left_by_crash = {marks[i : i + _SIZE] for i in range(0, len(marks), _SIZE)} - {_EMPTY}

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import msgpack
 
 from distcrawl.cluster.config import parse_values, show_values
+from distcrawl.cluster.control import EVERY_NODE, INHERIT
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
-from distcrawl.cluster.messages import EVERY_NODE, INHERIT
 from distcrawl.cluster.retry import HELD_BACK, release_parked, wake_owners
-from distcrawl.cluster.seedlist import SEEDS_PER_CHUNK
+from distcrawl.cluster.seeds import SEEDS_PER_CHUNK
 from distcrawl.cluster.status import Status
 from distcrawl.core.errors import CrawlError
 from distcrawl.ops.control.urls import link_entry, locate, typed_host, typed_url
-from distcrawl.store.notes import ROBOTS, STATE, by_bucket, note_name
+from distcrawl.store.buckets import ROBOTS, STATE, by_bucket, note_name
 
 TIME_TO_CONFIRM = 3.0
 TIME_TO_LEAVE = 15.0
@@ -69,8 +69,8 @@ async def block(crawl: Crawl, host: str) -> Receipt:
 
 async def unblock(crawl: Crawl, host: str) -> Receipt:
     await crawl.read_log()
-    if (host := typed_host(host)) not in crawl.orders.blocked:
-        blocked = ", ".join(sorted(crawl.orders.blocked)[:20]) or "none"
+    if (host := typed_host(host)) not in crawl.control.blocked:
+        blocked = ", ".join(sorted(crawl.control.blocked)[:20]) or "none"
         raise CrawlError(f"{host} is not blocked. The blocked hosts are: {blocked}.")
     receipt = await _order(crawl, "block", [host, False], f"Unblocked {host}.")
     return await _with_parked_released(crawl, receipt, host)
@@ -89,9 +89,9 @@ async def set_values(crawl: Crawl, typed: Mapping[str, str], host: str | None = 
         receipt = await _order(crawl, "set host", [host, values], summary)
         return await _with_parked_released(crawl, receipt, host)
     summary = f"The crawl now has {show_values(values)}."
-    if "max_depth" in values and crawl.policy.max_depth is not None:
+    if "max_depth" in values and crawl.config.max_depth is not None:
         summary += " Pages at the old max_depth are followed further when their nodes next start."
-    if crawl.policy.max_pages is None and values.get("max_pages"):
+    if crawl.config.max_pages is None and values.get("max_pages"):
         receipt = await _start_counting(crawl, values, summary)
     else:
         receipt = await _order(crawl, "set", values, summary)
@@ -111,7 +111,7 @@ async def add_seeds(crawl: Crawl, urls: Iterable[str]) -> Receipt:
         entries = [(crawl.bucket_of(entry.host), entry) for entry in map(link_entry, chunk)]
         for bucket, entry in entries if len(chunks) == 1 else ():  # Too slow for a long list.
             seen += await store.seen_depth(bucket, entry.fingerprint) is not None
-        revisit = crawl.policy.max_depth is not None
+        revisit = crawl.config.max_depth is not None
         await wake_owners(crawl, await store.add(by_bucket(entries), revisit=revisit))
     summary = f"Added {len(seeds):,} seed{'s' * (len(seeds) > 1)}."
     if seen:
@@ -133,7 +133,7 @@ async def forget(crawl: Crawl, url: str) -> Receipt:
 
 async def _start_counting(crawl: Crawl, values: Mapping[str, Any], summary: str) -> Receipt:
     """With no max_pages, nodes take no permits. So pages are counted once, in a short pause."""
-    was_paused = crawl.orders.paused
+    was_paused = crawl.control.paused
     await pause(crawl)
     try:
         await _wait_for(crawl, lambda _, status: not status.unsettled, TIME_TO_LEAVE)
@@ -145,7 +145,7 @@ async def _start_counting(crawl: Crawl, values: Mapping[str, Any], summary: str)
 
 
 def _full_name(crawl: Crawl, typed: str, *, for_host: bool) -> str:
-    names = {name.lower(): name for name in crawl.policy.values()} | _SHORT_NAMES
+    names = {name.lower(): name for name in crawl.config.values()} | _SHORT_NAMES
     if for_host:
         names["max_pages"] = "max_pages_per_host"
     if (name := names.get(typed.lower())) is None:

@@ -15,7 +15,7 @@ SLOW_PASS = 0.1
 FIRST, MOST = 4, 8
 
 
-class Ration:
+class LoopThrottle:
     def __init__(self, most: int = MOST) -> None:
         self._most = most
         self._waiting: deque[Callable[[], object]] = deque()

@@ -11,7 +11,7 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.checkpoint import Checkpoint
 from distcrawl.frontier.codec import Codec
 from distcrawl.frontier.hosts import Host
-from distcrawl.frontier.recrawl import Visits
+from distcrawl.frontier.recrawl import Recrawl
 from distcrawl.store.results.journal import Journal, Kind
 from distcrawl.store.values import Ack, Entry, Outcome
 
@@ -22,18 +22,11 @@ MOST_REASONS = 100
 UNSTORED = "a request was not stored"  # Why a page is kept to be fetched again.
 
 
-def describe(error: BaseException) -> str:
-    """Scrapy's download errors, as our handler raises them, read well without their class."""
-    if type(error).__module__.startswith(("scrapy.exceptions", "distcrawl.")) and str(error):
-        return str(error)
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
-
-
 def shortened(reason: str) -> str:
     return reason[:LONGEST_REASON].encode(errors="replace").decode()
 
 
-class Account:
+class NodeStats:
     """What this process did, for its last lines."""
 
     def __init__(self) -> None:
@@ -58,14 +51,14 @@ class Account:
         self.skips[reason if known else "other"] += count
 
 
-class Ledger:
+class OutcomeRecorder:
     def __init__(
         self,
         checkpoint: Checkpoint,
         journal: Journal,
         codec: Codec,
-        account: Account,
-        visits: Visits,
+        stats: NodeStats,
+        visits: Recrawl,
         dead_end: Callable[[Request], None],
     ) -> None:
         self._dead_end = dead_end
@@ -73,7 +66,7 @@ class Ledger:
         self._checkpoint = checkpoint
         self._journal = journal
         self._codec = codec
-        self._account = account
+        self._stats = stats
 
     def close(
         self,
@@ -89,7 +82,7 @@ class Ledger:
             self._visits.ended(entry, request, outcome, reason)
         if entry.again and outcome != Outcome.REQUEUED:  # Its first visit was counted.
             outcome = Outcome.PASSED_ON
-        self._account.outcomes[outcome] += 1
+        self._stats.outcomes[outcome] += 1
         if outcome in (Outcome.FAILED, Outcome.SKIPPED, Outcome.PARKED):
             if request:
                 self._dead_end(request)
@@ -99,15 +92,15 @@ class Ledger:
                 "reason": reason,
                 "referer": request and request.meta.get("referer"),
             }
-            self._account.first_problem = self._account.first_problem or f"{url}: {reason}"
+            self._stats.first_problem = self._stats.first_problem or f"{url}: {reason}"
             if outcome == Outcome.FAILED:
                 logger.info("Failed %s: %s", url, reason)
                 self._journal.record(Kind.FAILURE, record)
                 entry = self._codec.afresh(entry)
             else:
-                self._account.skip(reason)
+                self._stats.skip(reason)
                 self._journal.record(Kind.SKIP, record)
-        if (incomplete := self._account.incomplete) and entry.lease_id in incomplete:
+        if (incomplete := self._stats.incomplete) and entry.lease_id in incomplete:
             incomplete.remove(entry.lease_id)  # The journal lists the request in its place.
             outcome, reason = Outcome.FAILED, UNSTORED
         self._checkpoint.finish(host.bucket, Ack(entry, outcome, reason), then)

@@ -6,15 +6,15 @@ from typing import NamedTuple
 from scrapy import Request
 
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.core.tasks import Batcher, Crew
-from distcrawl.frontier.budget import Budget
+from distcrawl.core.tasks import Batcher, TaskScope
 from distcrawl.frontier.codec import Codec, UnstorableRequest
+from distcrawl.frontier.filter import RequestFilter, Verdict
 from distcrawl.frontier.hosts import Host, HostTable
-from distcrawl.frontier.ledger import Ledger
-from distcrawl.frontier.robotsdesk import RobotsDesk, robots_request, url_for_robots
-from distcrawl.frontier.robotsfiles import Unreachable
-from distcrawl.frontier.vetting import Verdict, Vetting
+from distcrawl.frontier.outcomes import OutcomeRecorder
+from distcrawl.frontier.quota import PageQuota
+from distcrawl.frontier.robots import RobotsFetcher, robots_request, url_for_robots
 from distcrawl.store.values import Entry, Outcome, Taken
+from distcrawl.web.robots import Unreachable
 
 READ_AHEAD = 8192  # Leases in memory, shared out among the hosts.
 MOST_READ_AHEAD_PER_HOST = 32
@@ -22,29 +22,29 @@ VERDICT = "_verdict"  # In meta: the request is not to be sent, and its errback 
 _ERRORS = (Outcome.FAILED, Outcome.SKIPPED)
 
 
-class Job(NamedTuple):
+class ReadyRequest(NamedTuple):
     request: Request
     entry: Entry | None  # The head of the host's leases, or None for a robots.txt.
-    revision: int  # Of the orders by which it was vetted.
+    revision: int  # Of the control by which it was vetted.
 
 
-class OverBudget(Exception):
+class OverQuota(Exception):
     """The host must wait until a permit is free."""
 
 
-class Supply:
+class Prefetcher:
     def __init__(
         self,
         *,
         crawl: Crawl,
         token: str,
-        crew: Crew,
+        tasks: TaskScope,
         hosts: HostTable,
-        robots: RobotsDesk,
-        budget: Budget,
-        ledger: Ledger,
+        robots: RobotsFetcher,
+        budget: PageQuota,
+        outcomes: OutcomeRecorder,
         codec: Codec,
-        vetting: Vetting,
+        request_filter: RequestFilter,
         is_guest: bool,
     ) -> None:
         self._crawl = crawl
@@ -52,25 +52,25 @@ class Supply:
         self._hosts = hosts
         self._robots = robots
         self._budget = budget
-        self._ledger = ledger
+        self._outcomes = outcomes
         self._codec = codec
-        self._vetting = vetting
+        self._filter = request_filter
         self._is_guest = is_guest
-        self._takes = Batcher(crew, self._take)
+        self._takes = Batcher(tasks, self._take)
 
-    async def next_job(self, host: Host) -> Job | None:
-        """Settles on the way whatever needs no request. Raises OverBudget."""
+    async def next_job(self, host: Host) -> ReadyRequest | None:
+        """Settles on the way whatever needs no request. Raises OverQuota."""
         while True:
-            if self._crawl.policy.scope == "server" and host.place is None:
-                await self._vetting.locate(host)
-            if host.robots.errands and host.name in self._crawl.orders.blocked:
+            if self._crawl.config.scope == "server" and host.place is None:
+                await self._filter.locate(host)
+            if host.robots.errands and host.name in self._crawl.control.blocked:
                 self._robots.give_up(host, f"{host.name} is blocked")
-            if host.robots.errands and (url := self._robots.next_errand(host)):
-                return Job(robots_request(url), None, self._crawl.orders.revision)
+            if host.robots.errands and (url := self._robots.next_url(host)):
+                return ReadyRequest(robots_request(url), None, self._crawl.control.revision)
             if not host.has_next():
                 return None
             if self._budget.used_up and not any(map(self._budget.covers, host.leases)):
-                raise OverBudget
+                raise OverQuota
             if host.outranked or not host.leases:
                 await self._refill(host)
                 continue
@@ -78,7 +78,7 @@ class Supply:
                 host.leases.sort(key=self._budget.covers, reverse=True)
             entry = host.leases[0]
             if request := await self._vet(host, entry):
-                return Job(request, entry, self._crawl.orders.revision)
+                return ReadyRequest(request, entry, self._crawl.control.revision)
 
     async def _vet(self, host: Host, entry: Entry) -> Request | None:
         """None if the entry was settled, or if its host now waits for robots.txt."""
@@ -87,13 +87,13 @@ class Supply:
         try:
             request = self._codec.decode(entry)
             if self._codec.crosses(entry, request):
-                verdict = await self._vetting.crossing_verdict(entry, request)
-            verdict = verdict or self._vetting.verdict(host, entry, request)
+                verdict = await self._filter.crossing_verdict(entry, request)
+            verdict = verdict or self._filter.verdict(host, entry, request)
         except UnstorableRequest as error:
             verdict = Verdict(Outcome.FAILED, f"cannot be read from the store: {error}")
-        policy = self._crawl.policy_for(host.name)
-        if request and not verdict and (url := url_for_robots(request, policy)):
-            rules = self._robots.rules_for(host, url, self._vetting.led_from(request))
+        config = self._crawl.config_for(host.name)
+        if request and not verdict and (url := url_for_robots(request, config)):
+            rules = self._robots.rules_for(host, url, self._filter.led_from(request))
             if rules is None:
                 return None
             if isinstance(rules, Unreachable):
@@ -106,7 +106,7 @@ class Supply:
             request.meta[VERDICT] = verdict
             return request
         host.leases.remove(entry)
-        self._ledger.close(host, entry, request, *verdict)
+        self._outcomes.close(host, entry, request, *verdict)
         return None
 
     async def _refill(self, host: Host) -> None:
@@ -124,9 +124,9 @@ class Supply:
         wants: dict[int, dict[str, int]] = {}
         for host, outranked in asked:
             if self._is_guest:  # Priorities matter there, and nothing overtakes a lease.
-                policy = self._crawl.policy_for(host.name)
-                share = 1 if policy.delay else min(policy.concurrency, MOST_READ_AHEAD_PER_HOST)
-            left = host.stint_left() if self._hosts.dormant else 0
+                config = self._crawl.config_for(host.name)
+                share = 1 if config.delay else min(config.concurrency, MOST_READ_AHEAD_PER_HOST)
+            left = host.quantum_left() if self._hosts.inactive else 0
             count = 1 if outranked else left if 0 < left < share else share
             wants.setdefault(host.bucket, {})[host.name] = count
         taken = await self._crawl.store.take(self._token, wants)

@@ -8,36 +8,36 @@ import msgpack
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.membership import NOBODY, Membership
-from distcrawl.core.tasks import Batcher, Crew
+from distcrawl.core.tasks import Batcher, TaskScope
 
 NEW_WORK = "work"
 
 
-def letter(kind: str, host: str, *content: Any) -> bytes:
+def hint(kind: str, host: str, *content: Any) -> bytes:
     packed: bytes = msgpack.packb((kind, host, *content))
     return packed
 
 
-async def post(crawl: Crawl, letters: Iterable[tuple[str, bytes]]) -> None:
+async def post(crawl: Crawl, hints: Iterable[tuple[str, bytes]]) -> None:
     inboxes: defaultdict[str, list[bytes]] = defaultdict(list)
-    for node, text in letters:
+    for node, text in hints:
         if node != NOBODY:
             inboxes[node].append(text)
     await crawl.store.notify(inboxes)
 
 
-class Mail:
-    def __init__(self, crawl: Crawl, membership: Membership, crew: Crew) -> None:
+class Inbox:
+    def __init__(self, crawl: Crawl, membership: Membership, tasks: TaskScope) -> None:
         self.readers: dict[str, Callable[..., None]] = {}  # By kind; given the host and content.
         self._crawl = crawl
         self._membership = membership
-        self._outbox = Batcher(crew, self._post)
+        self._outbox = Batcher(tasks, self._post)
 
     def send(self, kind: str, host: str, *content: Any) -> None:
         if self.comes_here(host):
             self.readers[kind](host, *content)
         else:
-            self._outbox.ask((self._owner_of(host), letter(kind, host, *content)))
+            self._outbox.ask((self._owner_of(host), hint(kind, host, *content)))
 
     def comes_here(self, host: str) -> bool:
         return self._owner_of(host) == self._membership.member.node
@@ -45,11 +45,11 @@ class Mail:
     def _owner_of(self, host: str) -> str:
         return self._membership.owners[self._crawl.bucket_of(host)]
 
-    def deliver(self, letters: Iterable[bytes]) -> None:
-        for text in letters:
+    def deliver(self, hints: Iterable[bytes]) -> None:
+        for text in hints:
             kind, *content = msgpack.unpackb(text)
             self.readers[kind](*content)
 
-    async def _post(self, letters: list[tuple[str, bytes]]) -> Sequence[None]:
-        await post(self._crawl, letters)
-        return [None] * len(letters)
+    async def _post(self, hints: list[tuple[str, bytes]]) -> Sequence[None]:
+        await post(self._crawl, hints)
+        return [None] * len(hints)

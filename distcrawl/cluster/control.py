@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from distcrawl.cluster.config import Policy, Values
+from distcrawl.cluster.config import CrawlConfig, Values
 
 EVERY_NODE = ""
 INHERIT = "default"  # As a host's value: the crawl's holds for it again.
@@ -33,9 +33,9 @@ def message(kind: str, content: Any) -> bytes:
     return orjson.dumps([kind, content, secrets.token_hex(6)])
 
 
-class Orders:
+class ControlState:
     def __init__(self, values: Values, arguments: str | None) -> None:
-        self.policy = Policy().with_values(values)
+        self.config = CrawlConfig().with_values(values)
         self.named = set(values)  # An earlier release stored fewer values, and no arguments.
         self.arguments = arguments  # Their digest.
         self.host_values: dict[str, dict[str, Any]] = {}
@@ -82,7 +82,7 @@ class Orders:
         self.revision += 1
         match kind:
             case "set":
-                self.policy = self.policy.with_values(content)
+                self.config = self.config.with_values(content)
                 self.named.update(content)
             case "adopt":  # Only what the crawl lacks, so the first node's stand.
                 values, arguments = content

@@ -7,22 +7,21 @@ from typing import Any
 from scrapy import Request
 from scrapy.http.request import NO_CALLBACK
 
-from distcrawl.cluster.config import Policy
-from distcrawl.cluster.mail import Mail
+from distcrawl.cluster.config import CrawlConfig
+from distcrawl.cluster.inbox import Inbox
 from distcrawl.core.notices import notices
-from distcrawl.core.tasks import Crew
-from distcrawl.frontier.hosts import Host, HostTable
-from distcrawl.frontier.pace import NOTABLE_WAIT
-from distcrawl.frontier.robotsfiles import (
+from distcrawl.core.tasks import TaskScope
+from distcrawl.frontier.hosts import NOTABLE_WAIT, Host, HostTable
+from distcrawl.web.robots import (
     LIFETIME,
     UNREACHABLE_LIFETIME,
-    Errand,
     Hop,
     Reply,
+    RobotsFetch,
+    Rules,
     Unknown,
     Unreachable,
 )
-from distcrawl.web.robots import Rules
 from distcrawl.web.targets import rooted, spelt_network
 from distcrawl.web.urls import host_of, origin_of
 
@@ -35,13 +34,13 @@ def robots_request(url: str) -> Request:
     return Request(url, NO_CALLBACK, headers={"Accept": "text/plain,*/*"}, meta=meta)
 
 
-class RobotsDesk:
+class RobotsFetcher:
     def __init__(
         self,
         *,
         hosts: HostTable,
-        mail: Mail,
-        crew: Crew,
+        inbox: Inbox,
+        tasks: TaskScope,
         clock: Callable[[], float],
         schedule: Callable[[Host], None],
         on_sitemaps: Callable[[str, list[str]], None],
@@ -49,14 +48,14 @@ class RobotsDesk:
         retries: int,
     ) -> None:
         self._hosts = hosts
-        self._mail = mail
-        self._crew = crew
+        self._inbox = inbox
+        self._tasks = tasks
         self._clock = clock
         self._schedule = schedule
         self._on_sitemaps = on_sitemaps
         self._agent = agent
         self._retries = retries
-        mail.readers |= {ASK: self._asked, ANSWER: self._answered}
+        inbox.readers |= {ASK: self._asked, ANSWER: self._answered}
 
     def rules_for(self, host: Host, url: str, network: str = "") -> Rules | Unreachable | None:
         """None if they are not here yet; the host then waits. `network` is what led to the URL."""
@@ -65,12 +64,12 @@ class RobotsDesk:
         if isinstance(found, Unknown):
             host.robots.awaited = found.url
             if host_of(found.url) == host.name:
-                host.robots.errands.setdefault(found.url, Errand(found.network))
+                host.robots.errands.setdefault(found.url, RobotsFetch(found.network))
             else:
-                self._crew.spawn(self._ask_until_answered(host, *found))
+                self._tasks.spawn(self._ask_until_answered(host, *found))
             return None
         if isinstance(found, Rules):
-            if found.crawl_delay > host.pace.crawl_delay:
+            if found.crawl_delay > host.throttle.crawl_delay:
                 self._slow_down(host, found.crawl_delay)
             # Once for each owner, not once for each fetch, so that a crash cannot lose them.
             if found.sitemaps and origin not in host.robots.mapped:
@@ -78,8 +77,8 @@ class RobotsDesk:
                 self._on_sitemaps(f"{origin}/robots.txt", found.sitemaps)
         return found
 
-    def next_errand(self, host: Host) -> str | None:
-        while url := host.robots.next_errand():
+    def next_url(self, host: Host) -> str | None:
+        while url := host.robots.next_url():
             network = host.robots.errands[url].network
             if (hop := host.robots.fresh_hop(url, self._clock(), network)) is None:
                 return url
@@ -88,7 +87,7 @@ class RobotsDesk:
 
     def give_up(self, host: Host, reason: str) -> None:
         """Answers the errands without a request."""
-        while url := host.robots.next_errand():
+        while url := host.robots.next_url():
             hop = Hop(Reply.UNREACHABLE, reason.encode(), self._clock() + UNREACHABLE_LIFETIME)
             self._finish(host, url, host.robots.learn(url, hop))
 
@@ -104,7 +103,7 @@ class RobotsDesk:
 
     def _finish(self, host: Host, url: str, hop: Hop) -> None:
         for asker in host.robots.errands.pop(url).askers:
-            self._mail.send(ANSWER, asker, url, *hop)
+            self._inbox.send(ANSWER, asker, url, *hop)
 
     def _learn(self, host: Host, url: str, hop: Hop) -> Hop:
         """Crawl-delay holds from the very next request, and may have shrunk since the last copy."""
@@ -113,27 +112,27 @@ class RobotsDesk:
         origins = {origin_of(known) for known in host.robots.hops if host_of(known) == host.name}
         found = [host.robots.look_up(origin, self._agent(), self._clock()) for origin in origins]
         delays = [rules.crawl_delay for rules in found if isinstance(rules, Rules)]
-        if delays and max(delays) != host.pace.crawl_delay:
+        if delays and max(delays) != host.throttle.crawl_delay:
             self._slow_down(host, max(delays))
         return hop
 
     def _slow_down(self, host: Host, crawl_delay: float) -> None:
-        host.pace.crawl_delay = crawl_delay
+        host.throttle.crawl_delay = crawl_delay
         self._hosts.save_state(host)
         if crawl_delay >= NOTABLE_WAIT:
             notices.warning(f"{host.name} asks for Crawl-delay: {crawl_delay:g} s, which is kept.")
 
     async def _ask_until_answered(self, host: Host, url: str, network: str) -> None:
         while host.robots.awaited == url and not host.closed:
-            self._mail.send(ASK, host_of(url), url, host.name, network)
+            self._inbox.send(ASK, host_of(url), url, host.name, network)
             await asyncio.sleep(ASK_AGAIN_AFTER)
 
     def _asked(self, name: str, url: str, asker: str, network: str) -> None:
         if host := self._hosts.activate(name):
             if hop := host.robots.fresh_hop(url, self._clock(), network):
-                self._mail.send(ANSWER, asker, url, *hop)
+                self._inbox.send(ANSWER, asker, url, *hop)
             else:
-                host.robots.errands.setdefault(url, Errand(network)).askers.add(asker)
+                host.robots.errands.setdefault(url, RobotsFetch(network)).askers.add(asker)
             self._schedule(host)
 
     def _answered(self, name: str, url: str, *hop: Any) -> None:
@@ -146,7 +145,7 @@ class RobotsDesk:
 EXEMPT = "dont_obey_robotstxt"  # Scrapy's key in meta.
 
 
-def url_for_robots(request: Request, policy: Policy) -> str | None:
+def url_for_robots(request: Request, config: CrawlConfig) -> str | None:
     """None if robots.txt has no say in the request."""
-    is_bound = policy.obey_robots and not request.meta.get(EXEMPT)
+    is_bound = config.obey_robots and not request.meta.get(EXEMPT)
     return rooted(request.url) if is_bound else None

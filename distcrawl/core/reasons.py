@@ -1,0 +1,48 @@
+"""Why a URL gave no page: a code for programs, and a detail for people.
+
+The store and the journal hold a reason as text: its code's value, and then the detail. Only
+`Reason.parse` reads such text.
+"""
+
+from enum import Enum
+from typing import NamedTuple, Self
+
+
+class Code(Enum):
+    """The values are stored, so they never change."""
+
+    HELD_BACK = "held back: "  # By a limit. The URL is queued again when the limit changes.
+    NOT_KEPT = "not kept: "  # A pipeline failed on its item.
+    SPIDER_ERROR = "spider error: "
+    POISON = "set aside: "  # Nodes died while they handled it.
+    FORBIDDEN = "forbidden by robots.txt"
+    NO_ROBOTS = "robots.txt: "  # The detail is the reason why that file could not be fetched.
+    PRIVATE_ADDRESS = "refused: "
+    DNS = "cannot resolve "
+    CONNECT = "cannot connect: "
+    TIMEOUT = "timed out "
+    HTTP = "HTTP "
+    OTHER = ""  # Last, since any text starts with it.
+
+
+class Reason(NamedTuple):
+    code: Code
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return self.code.value + self.detail
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        code = next(code for code in Code if text.startswith(code.value))
+        return cls(code, text.removeprefix(code.value))
+
+
+NO_REASON = Reason(Code.OTHER)
+
+
+def describe(error: BaseException) -> str:
+    """Scrapy's download errors, as our handler raises them, read well without their class."""
+    if type(error).__module__.startswith(("scrapy.exceptions", "distcrawl.")) and str(error):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
