@@ -19,6 +19,23 @@ INTERVAL = 0.1
 LINKS_PER_CALL = 1000
 
 
+class Outbox:
+    """What must reach the store before the pages that found it are settled.
+
+    It outlives trouble with the store: an item leaves only once the store has taken it.
+    """
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.entries_stored = 0
+        self.messages: list[bytes] = []
+        self.errands: list[Callable[[], Awaitable[None]]] = []  # Each is safe to repeat.
+        self.notes: dict[tuple[str, str], bytes] = {}  # By host and subject.
+
+    def __bool__(self) -> bool:
+        return bool(self.entries or self.errands or self.messages or self.notes)
+
+
 class Checkpoint:
     def __init__(
         self,
@@ -127,20 +144,3 @@ class Checkpoint:
         await self._crawl.store.ack(self._token, groups)
         await self._budget.spend(acks)
         self._on_change(groups.keys())
-
-
-class Outbox:
-    """What must reach the store before the pages that found it are settled.
-
-    It outlives trouble with the store: an item leaves only once the store has taken it.
-    """
-
-    def __init__(self) -> None:
-        self.entries: list[Entry] = []
-        self.entries_stored = 0
-        self.messages: list[bytes] = []
-        self.errands: list[Callable[[], Awaitable[None]]] = []  # Each is safe to repeat.
-        self.notes: dict[tuple[str, str], bytes] = {}  # By host and subject.
-
-    def __bool__(self) -> bool:
-        return bool(self.entries or self.errands or self.messages or self.notes)

@@ -1,4 +1,4 @@
-"""InFlight for downloads that no queue holds: a pipeline's files, a login, a rendered page's scripts.
+"""InFlight for downloads: a pipeline's files, a login, a rendered page's scripts.
 
 Invariant: such a download keeps its host's gap, room and robots.txt like any page, yet waits for
 nothing that a page in hand can hold. The page that asked for it is waiting, with its share of the

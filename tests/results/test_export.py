@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.jobdir import Job
+from distcrawl.core.jobdir import JobDir
 from distcrawl.store.results.appendfile import AppendFile
 from distcrawl.store.results.journal import Journal, Kind
 from distcrawl.store.results.loops import urls_in_loops
@@ -13,7 +13,7 @@ from tests.nodes import distcrawl, export
 def write(folder, *records):
     """Each record is a kind, a time, a URL and perhaps a dict of more fields."""
     times = (record[1] for record in records)
-    journal = Journal(Job(folder).journal, lambda: next(times))
+    journal = Journal(JobDir(folder).journal, lambda: next(times))
     for kind, time, url, *more in records:
         journal.record(kind, dict(*more, url=url, time=time))
     journal.file.close()
@@ -54,19 +54,19 @@ def test_a_url_is_in_a_loop_if_and_only_if_its_redirects_lead_back_to_it(targets
 
 
 def test_a_journal_torn_at_any_byte_is_read_and_then_repaired(tmp_path):
-    whole = Job(write(tmp_path, (Kind.PAGE, 1, "é"))).journal.read_bytes()
+    whole = JobDir(write(tmp_path, (Kind.PAGE, 1, "é"))).journal.read_bytes()
     for length in range(len(whole)):
-        Job(tmp_path).journal.write_bytes(whole[:length])
+        JobDir(tmp_path).journal.write_bytes(whole[:length])
         write(tmp_path, (Kind.PAGE, 2, "b"))
-        lines = Job(tmp_path).journal.read_bytes().splitlines()
+        lines = JobDir(tmp_path).journal.read_bytes().splitlines()
         assert lines[0] == whole.splitlines()[0]
         assert lines[1:-1] == (whole.splitlines()[1:] if length == len(whole) - 1 else [])
-    Job(tmp_path).journal.write_bytes(whole + b'["page",3,"torn"')
+    JobDir(tmp_path).journal.write_bytes(whole + b'["page",3,"torn"')
     assert export(tmp_path) == [{"url": "é", "time": 1}]
 
 
 def test_a_damaged_line_is_named_and_the_rest_is_given(tmp_path):
-    with Job(write(tmp_path)).journal.open("ab") as file:
+    with JobDir(write(tmp_path)).journal.open("ab") as file:
         file.write(b"\0\0\0\n")
     result = distcrawl("export", write(tmp_path, (Kind.PAGE, 1, "a")))
     assert "Line 2" in result.stderr
@@ -75,7 +75,7 @@ def test_a_damaged_line_is_named_and_the_rest_is_given(tmp_path):
 
 def test_a_newer_journal_or_a_wrong_folder_is_refused(tmp_path):
     assert "holds no journal" in distcrawl("export", tmp_path).stderr
-    Job(tmp_path).journal.write_text('{"distcrawl_journal":99}\n')
+    JobDir(tmp_path).journal.write_text('{"distcrawl_journal":99}\n')
     result = distcrawl("export", tmp_path)
     assert result.returncode == 1
     assert "Upgrade distcrawl" in result.stderr

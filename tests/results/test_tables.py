@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.jobdir import Job
+from distcrawl.core.jobdir import JobDir
 from distcrawl.store.results import tables
 from distcrawl.store.results.formats import choose_writer
 from distcrawl.store.results.journal import Journal, Kind
@@ -22,7 +22,7 @@ ITEMS = [
 
 @pytest.fixture
 def job(tmp_path):
-    journal = Journal(Job(tmp_path / "job").journal, lambda: 1)
+    journal = Journal(JobDir(tmp_path / "job").journal, lambda: 1)
     for item in ITEMS:
         journal.record(Kind.PAGE, item)
     journal.record(Kind.FAILURE, {"url": "b", "reason": "HTTP 404", "referer": None})
@@ -59,7 +59,7 @@ def test_text_that_a_spreadsheet_would_run_stays_text(text):
 
 def test_long_text_goes_on_in_further_columns_and_each_is_safe(tmp_path):
     texts = ["x" * 32_767, "😀" * 40_000, "a =1 -2 @" * 9000, "=" * 70_000, "short"]
-    journal = Journal(Job(tmp_path).journal, lambda: 1)
+    journal = Journal(JobDir(tmp_path).journal, lambda: 1)
     for text in texts:
         journal.record(Kind.PAGE, {"text": text, "text_2": "its own"})
     journal.file.close()
@@ -105,11 +105,11 @@ def test_a_missing_pyarrow_is_named_with_its_remedy(monkeypatch):
 
 
 def test_an_output_that_cannot_be_is_refused_and_no_file_is_harmed(job):
-    before = Job(job).journal.read_bytes()
+    before = JobDir(job).journal.read_bytes()
     for arguments, problem in (
         (("-o", job / "pages.xlsx"), "tells no format"),
         (("--format", "parquet"), "needs a file"),
-        (("-o", Job(job).journal), "own journal"),
+        (("-o", JobDir(job).journal), "own journal"),
         (("-o", job / "missing" / "pages.csv"), "No such file"),
     ):
         result = distcrawl("export", job, *arguments)
