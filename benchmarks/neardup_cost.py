@@ -110,17 +110,17 @@ async def compare_sizes(indexes: dict[str, Index]) -> list[dict[str, str]]:
     for name, index in indexes.items():
         await index.store.open()
         empty[name] = index.size()
-    for filed, pages in zip(range(0, max(SIZES), BATCH), source, strict=False):
-        portraits = [detector.sign(url, page) for url, page in pages.items()]
+    for indexed, pages in zip(range(0, max(SIZES), BATCH), source, strict=False):
+        signed = [detector.sign(url, page) for url, page in pages.items()]
         for index in indexes.values():
-            if filed < index.pages:
-                await sift(index.store, [Query(one.url, one) for one in portraits])
+            if indexed < index.pages:
+                await sift(index.store, [Query(one.url, one) for one in signed])
     for _ in range(TIMED // BATCH):
         for index in indexes.values():
             pages = next(source)
             index.seconds -= index.server_cpu() + time.process_time()
-            cases = [Query(url, detector.sign(url, page)) for url, page in pages.items()]
-            await sift(index.store, cases)
+            queries = [Query(url, detector.sign(url, page)) for url, page in pages.items()]
+            await sift(index.store, queries)
             index.seconds += time.process_time() + index.server_cpu()
     rows = []
     for name, index in indexes.items():

@@ -101,8 +101,8 @@ def main(folder: Path) -> None:
                 for algorithm in ALGORITHMS:
                     detector = Detector(algorithm)
                     kept, new = (detector.sign(one.url, reader.read(one)) for one in pair)
-                    filed_under = kept.signature.anchors[: detector.algorithm.places]
-                    if not new.exemption and set(filed_under) & set(new.signature.anchors):
+                    indexed_under = kept.signature.lsh_keys[: detector.algorithm.indexed_keys]
+                    if not new.exemption and set(indexed_under) & set(new.signature.lsh_keys):
                         dropped[algorithm] += new.judge(kept.record).objection is None
             row |= {f"{one} {language}": f"{n / len(texts):.0%}" for one, n in dropped.items()}
         rows.append(row)

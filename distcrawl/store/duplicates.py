@@ -1,11 +1,10 @@
-"""Pages against the store's index.
+"""Looks pages up in the store's near-duplicate index, and adds those that are kept.
 
-Invariant: only kept pages are filed, and a page is filed only once it has been compared with the
-best candidates filed before it. The store does the look-up and the filing in one step, so of two
-copies one is always shown the other, and no page is ever dropped for one that was dropped itself.
+Invariant: only kept pages are indexed, and only after a comparison with the best candidates indexed
+before them. The store looks up and adds in one step, so of two copies one is always compared with
+the other, and no page is dropped for one that was dropped itself.
 
-A filed page may still not reach the results. It is then withdrawn, and the pages that were dropped
-for it are fetched again.
+If an indexed page does not reach the results, it is withdrawn and its duplicates are fetched again.
 """
 
 from collections.abc import Sequence
@@ -24,53 +23,53 @@ class Query:
     signed: SignedPage | None  # None for a page that is not kept after all.
     entry: Entry | None = None  # How to fetch it again, if it is dropped as a duplicate.
     verdict: Verdict | None = None  # Set by `sift` if it is a duplicate.
-    cleared: list[bytes] = field(default_factory=list)
+    cleared: list[bytes] = field(default_factory=list)  # Keys of pages that it differs from.
 
 
 def page_key(url: str) -> bytes:
     return xxh3_64_digest(url.encode())
 
 
-async def sift(store: IndexStore, cases: Sequence[Query]) -> list[Entry]:
-    """Give each duplicate its verdict, and file the other pages. Gives entries to fetch again."""
+async def sift(store: IndexStore, queries: Sequence[Query]) -> list[Entry]:
+    """Set each duplicate's verdict, and index the other pages. Gives the entries to fetch again."""
     waiting: dict[Query, SignedPage] = {}
     stale = []  # The index may have a text of theirs that the results will not.
-    for case in cases:
-        if case.signed and not case.signed.exemption:
-            waiting[case] = case.signed
+    for query in queries:
+        if query.signed and not query.signed.exemption:
+            waiting[query] = query.signed
         else:
-            stale.append(case)
+            stale.append(query)
     while waiting:
-        offers = [_offer(case, signed) for case, signed in waiting.items()]
+        offers = [_offer(query, signed) for query, signed in waiting.items()]
         replies = await store.offer(offers)
-        copies: dict[Query, Duplicate] = {}
-        for case, offer, pages in zip(list(waiting), offers, replies, strict=True):
+        duplicates: dict[Query, Duplicate] = {}
+        for query, offer, pages in zip(list(waiting), offers, replies, strict=True):
             if not pages:
-                del waiting[case]
+                del waiting[query]
             elif pages[0].key == offer.key:  # Fetched again, so kept, whatever it says now.
-                signed = waiting.pop(case)
+                signed = waiting.pop(query)
                 if signed.judge(pages[0].record).similarity < signed.detector.threshold:
-                    stale.append(case)
-            elif verdict := _best_match(waiting[case], pages):
-                case.verdict = verdict
-                if case.entry:
-                    copies[case] = _as_copy(case.entry, page_key(verdict.original))
+                    stale.append(query)
+            elif verdict := _best_match(waiting[query], pages):
+                query.verdict = verdict
+                if query.entry:
+                    duplicates[query] = _as_duplicate(query.entry, page_key(verdict.original))
                 else:
-                    del waiting[case]
+                    del waiting[query]
             else:
-                case.cleared += [page.key for page in pages]
-        taken = await store.add_duplicates(list(copies.values())) if copies else []
-        for case, is_still_filed in zip(copies, taken, strict=True):
-            if is_still_filed:
-                del waiting[case]
+                query.cleared += [page.key for page in pages]
+        taken = await store.add_duplicates(list(duplicates.values())) if duplicates else []
+        for query, is_still_indexed in zip(duplicates, taken, strict=True):
+            if is_still_indexed:
+                del waiting[query]
             else:
-                case.verdict = None
-    return await store.withdraw([page_key(case.url) for case in stale]) if stale else []
+                query.verdict = None
+    return await store.withdraw([page_key(query.url) for query in stale]) if stale else []
 
 
-def _offer(case: Query, signed: SignedPage) -> Offer:
-    anchors, places = signed.signature.anchors, signed.detector.algorithm.places
-    return Offer(page_key(case.url), signed.record, anchors, places, case.cleared)
+def _offer(query: Query, signed: SignedPage) -> Offer:
+    keys, count = signed.signature.lsh_keys, signed.detector.algorithm.indexed_keys
+    return Offer(page_key(query.url), signed.record, keys, count, query.cleared)
 
 
 def _best_match(signed: SignedPage, pages: Sequence[IndexedPage]) -> Verdict | None:
@@ -79,7 +78,7 @@ def _best_match(signed: SignedPage, pages: Sequence[IndexedPage]) -> Verdict | N
     return max(matches, key=lambda verdict: verdict.similarity, default=None)
 
 
-def _as_copy(entry: Entry, original: bytes) -> Duplicate:
+def _as_duplicate(entry: Entry, original: bytes) -> Duplicate:
     """A fingerprint of its own lets it be queued once more, and only once, for this original."""
     return Duplicate(
         original, entry._replace(fingerprint=xxh3_64_digest(entry.fingerprint + original))

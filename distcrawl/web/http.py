@@ -1,19 +1,33 @@
-"""One HTTP/1 response out of a connection's bytes, as forgivingly as a browser reads it. No I/O."""
+"""Parses one HTTP/1 response, as forgivingly as a browser does, and inflates bodies. No I/O."""
 
 import re
+import zlib
+from collections.abc import Iterator
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
-from scrapy.exceptions import DownloadFailedError, ResponseDataLossError
 
 LONGEST_HEAD = 256 * 1024
 _CHUNK_FRAMING = 16
+
+GZIP_MAGIC = b"\x1f\x8b"
+_GZIP, _ZLIB, _BARE_DEFLATE = 16 + zlib.MAX_WBITS, zlib.MAX_WBITS, -zlib.MAX_WBITS
 
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _JUNK_HEADER = re.compile(rb"\n(?![\w!#$%&'*+.^`|~-]+:|[ \t]|\r?\n|$)[^\n]*")
 _LENGTH_HEADER = re.compile(rb"\ncontent-length:[ \t]*(\d+)[^\n]*", re.IGNORECASE)
 
 
+class HttpError(Exception):
+    """The bytes are not a whole HTTP response."""
+
+
+class IncompleteBody(HttpError):
+    """The connection closed before the announced end of the body."""
+
+
 class ResponseReader:
+    """The caller feeds it bytes until `is_complete`. httptools calls the `on_` methods."""
+
     def __init__(self, *, has_body: bool = True) -> None:
         self.status = 0  # Set once the final head is whole.
         self.headers: list[tuple[bytes, bytes]] = []
@@ -53,7 +67,7 @@ class ResponseReader:
             self._parser.feed_data(data)
         except (HttpParserError, HttpParserUpgrade) as error:
             if not self.is_complete:
-                raise DownloadFailedError(f"not valid HTTP: {error}") from None
+                raise HttpError(f"not valid HTTP: {error}") from None
             self.is_reusable = False  # More bytes came than were announced.
         if not self.is_complete:
             self._check_overhead()
@@ -61,15 +75,15 @@ class ResponseReader:
     def _check_overhead(self) -> None:
         """Counts all that is not body: early hints, trailers and chunk extensions too."""
         if self.received - self.size > LONGEST_HEAD + _CHUNK_FRAMING * len(self.chunks):
-            raise DownloadFailedError(f"headers longer than {LONGEST_HEAD:,} bytes")
+            raise HttpError(f"headers longer than {LONGEST_HEAD:,} bytes")
 
     def end_of_stream(self) -> None:
         if self.is_complete:
             return
         if not self.status:
-            raise DownloadFailedError("the server closed the connection without an answer")
+            raise HttpError("the server closed the connection without an answer")
         if self._is_chunked or self.length is not None:
-            raise ResponseDataLossError(f"the response was cut short after {self.size:,} bytes")
+            raise IncompleteBody(f"the response was cut short after {self.size:,} bytes")
         self.is_complete = True
 
     def close(self) -> None:
@@ -114,8 +128,36 @@ class ResponseReader:
             self.is_reusable = self._parser.should_keep_alive()
 
 
+class Inflater:
+    """Tells zlib, gzip and bare deflate apart by their first bytes, as browsers do."""
+
+    def __init__(self, *, multi_member: bool = False) -> None:
+        self._multi_member = multi_member  # Else all that follows the first stream is ignored.
+        self._start = b""
+        self._stream: zlib._Decompress | None = None
+
+    @property
+    def is_midway(self) -> bool:
+        return not self._stream.eof if self._stream else bool(self._start)
+
+    def inflate(self, data: bytes, limit: int) -> Iterator[bytes]:
+        """At most `limit` bytes in all. Raises zlib.error."""
+        if self._stream is None:
+            self._start = data = self._start + data
+            if len(data) < 2:
+                return
+            is_zlib = data[0] & 0x0F == zlib.DEFLATED and not int.from_bytes(data[:2]) % 31
+            wbits = _GZIP if data.startswith(GZIP_MAGIC) else _ZLIB if is_zlib else _BARE_DEFLATE
+            self._stream = zlib.decompressobj(wbits)
+        while data and limit > 0 and (self._multi_member or not self._stream.eof):
+            if self._stream.eof:
+                self._stream = zlib.decompressobj(_GZIP)
+            yield (plain := self._stream.decompress(data, limit))
+            data, limit = self._stream.unused_data, limit - len(plain)
+
+
 def _tidy(head: bytes) -> bytes:
-    """Drops what browsers pass over and llhttp refuses: junk lines, and a repeated length."""
+    """Drops what browsers ignore and llhttp refuses: junk lines, and a repeated length."""
     head = _JUNK_HEADER.sub(b"", head)
     lengths = _LENGTH_HEADER.findall(head)
     if len(lengths) > 1 and len(set(lengths)) == 1:

@@ -1,14 +1,173 @@
-"""The most that is read of a page. Each limit is far above what real pages need."""
+"""Limits on a page's markup, which keep the HTML parser's work in proportion to the page.
 
+The HTML standard's tree building looks through the open elements at many tags, compares each
+attribute with those before it, and reopens unclosed formatting in every later paragraph. Lexbor
+can't be interrupted, so that work is estimated from the tags before the page is parsed.
+"""
+
+import re
+from collections import defaultdict
+
+from distcrawl.web.blocks import names
+
+# Each limit is far above what real pages need.
 MAX_TAGS = 1_000_000
 MAX_DEPTH = 10_000
 MAX_TAGS_TIMES_DEPTH = 200_000_000  # A million tags may nest 200 deep, but no deeper.
 MAX_ATTRIBUTES = 2_000  # Of one element.
 MAX_NAMES = 20_000  # Distinct names of elements and attributes.
 MAX_REOPENED = 300_000  # Copies that the parser makes of unclosed formatting elements.
-MAX_LINKS = 50_000  # Distinct, fragments aside.
-MAX_LINK_CHARACTERS = 32_000_000  # Of all resolved links, which repeat the base URL.
+
+# At their worst, the attributes and the nesting of so small a page take well under a second.
+_SMALL_PAGE_CHARACTERS = 100_000
+_SMALL_PAGE_TAGS = 6_000
+_CHARACTERS_PER_COPY = 64
+
+_FORMATTING = names("b big code em font i nobr s small strike strong tt u")
+_NEVER_NESTED = names(
+    "area base body br col embed frame head hr html img input link meta param source track wbr"
+)
+_CLOSED_BY_SIBLING = names("a button dd dt li optgroup option rp rt tbody td th tr")
+_TABLE_PARTS = names("caption colgroup tbody td tfoot th thead tr")
+_CELLS = _TABLE_PARTS | names("applet marquee object table template")
+_BLOCKS = names(
+    "address article aside blockquote center dd details dialog div dl dt fieldset figure footer"
+    " h1 h2 h3 h4 h5 h6 header li main menu nav ol p pre section ul"
+)
+_CLOSING_ALL_INSIDE = _BLOCKS | _CELLS | names("button math select svg")
+# An element is not closed from inside a later one of these.
+_SCOPES = {"li": ("table", "ul", "ol"), "dd": ("table", "dl"), "dt": ("table", "dl"), "table": ()}
+_SCOPE = ("table", "object")
+
+_INITIALS = "".join({name[0] + name[0].upper() for name in _FORMATTING})  # Rule out most tags.
+_ATTRIBUTES = r"""([^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,4000}+)"""
+_FORMATTING_WITH_ATTRIBUTES = re.compile(
+    rf"<(?=[{_INITIALS}])(?i:{'|'.join(_FORMATTING)})(?=[\s/]){_ATTRIBUTES}", re.ASCII
+)
+# Most of a large page's tags are these, well nested up to three deep. They change nothing, and
+# are quick to drop.
+_INLINE = r'<(span|a|code|em)(?: (?:class|href|id|rel|style|title)="[^"<]*")*>[^<]*+'
+_INLINE_LEAF = re.compile(rf"{_INLINE}(?:{_INLINE}(?:{_INLINE}</\3>[^<]*+)*</\2>[^<]*+)*</\1>")
+_TAG = re.compile(
+    r"<(?:(?i:(script|style|textarea|title))[\s>][^<]*+(?:<(?!/(?i:\1))[^<]*+)*+(?:</)?"
+    rf"|(/?)([a-zA-Z][^\s/>]*+){_ATTRIBUTES}"
+    r"|!--.*?(?:-->|\Z))",
+    re.DOTALL | re.ASCII,
+)
+_ATTRIBUTE = re.compile(r"""([^\s/=]+)(?:\s*=\s*(?:"[^"]*"|'[^']*'|\S*))?""")
 
 
 class PageRefused(Exception):
     """A page or sitemap is past a stated limit. The message says which."""
+
+
+_Tag = tuple[str, str, str, str]  # The groups of _TAG: raw text element, slash, name, attributes.
+
+
+def check_markup(html: str) -> None:
+    """Raise PageRefused if parsing this would take time or memory out of all proportion."""
+    tags = html.count("<")
+    if tags > MAX_TAGS:
+        raise PageRefused(f"more than {MAX_TAGS:,} tags")
+    may_nest_badly = tags > _SMALL_PAGE_TAGS or (
+        tags * _copies(_FORMATTING_WITH_ATTRIBUTES.findall(html)) > MAX_REOPENED
+    )
+    if len(html) <= _SMALL_PAGE_CHARACTERS and not may_nest_badly:
+        return
+    found = _TAG.findall(_INLINE_LEAF.sub("", html))
+    _check_names(found)
+    if may_nest_badly and tags * _Nesting().deepest(found) > MAX_TAGS_TIMES_DEPTH:
+        raise PageRefused(f"tags times depth of nesting is more than {MAX_TAGS_TIMES_DEPTH:,}")
+
+
+def _copies(attributes: list[str]) -> int:
+    """What it costs to reopen elements with these attributes, which are copied too."""
+    return len(attributes) + sum(map(len, attributes)) // _CHARACTERS_PER_COPY
+
+
+def _check_names(tags: list[_Tag]) -> None:
+    seen = {name for _, _, name, _ in tags}
+    attributes = [text for _, _, _, text in tags if text]
+    # Each further <html> or <body> adds its attributes to the first.
+    roots = {name for name in seen if name.lower() in ("html", "body")}
+    merged = " ".join([text for _, _, name, text in tags if name in roots])
+    for text in [merged, *[text for text in attributes if len(text) > 2 * MAX_ATTRIBUTES]]:
+        if _ATTRIBUTE.subn("", text, MAX_ATTRIBUTES + 1)[1] > MAX_ATTRIBUTES:
+            raise PageRefused(f"an element with more than {MAX_ATTRIBUTES:,} attributes")
+    if sum(map(len, attributes)) > 10 * MAX_NAMES:  # Less than this is harmless.
+        seen.update(*map(_ATTRIBUTE.findall, set(attributes)))
+    if len(seen) > MAX_NAMES:
+        raise PageRefused(f"more than {MAX_NAMES:,} different names of elements and attributes")
+
+
+class _Nesting:
+    """The parser's stack of open elements, roughly."""
+
+    def __init__(self) -> None:
+        self._open: list[tuple[str, str]] = []  # Name and attributes.
+        self._depths: defaultdict[str, list[int]] = defaultdict(list)
+        # By name and attributes, as the parser keeps few that are identical: how many tables deep.
+        self._unclosed_formatting: dict[tuple[str, str], int] = {}
+        self._reopened = 0
+
+    def deepest(self, tags: list[_Tag]) -> int:
+        stack, depths = self._open, self._depths
+        deepest = 0
+        for _, is_end, name, attributes in tags:
+            name = name.lower()
+            if is_end:
+                is_innermost = len(stack) > 1 and stack[-1][0] == name and stack[-2][0]
+                if is_innermost and not self._unclosed_formatting:
+                    depths[stack.pop()[0]].pop()
+                else:
+                    self._close(name)
+                continue
+            if not name or name in _NEVER_NESTED or (name in _TABLE_PARTS and not depths["table"]):
+                continue
+            if name in _BLOCKS:
+                if depths["p"]:
+                    self._close("p")
+            elif attributes[-1:] == "/" and (depths["svg"] or depths["math"]):
+                continue
+            if name in _CLOSED_BY_SIBLING and depths[name]:
+                self._close(name)
+            depths[name].append(len(stack))
+            stack.append((name, attributes))
+            if len(stack) > deepest and (deepest := len(stack)) > MAX_DEPTH:
+                raise PageRefused(f"elements nested more than {MAX_DEPTH:,} deep")
+        return deepest
+
+    def _close(self, name: str) -> None:
+        stack, depths = self._open, self._depths
+        if not depths[name]:
+            unclosed = self._unclosed_formatting
+            if unclosed and (last := next(reversed(unclosed)))[0] == name:
+                del unclosed[last]
+            return
+        depth = depths[name][-1]
+        for scope in _SCOPES.get(name, _SCOPE):
+            if depths[scope] and depths[scope][-1] > depth:
+                return
+        if name in _CLOSING_ALL_INSIDE:
+            self._close_from(depth, is_cell=name in _CELLS)
+        elif name in _FORMATTING or name in ("a", "form") or depth == len(stack) - 1:
+            stack[depths[name].pop()] = ("", "")  # What is inside it stays open.
+        while stack and not stack[-1][0]:
+            stack.pop()
+
+    def _close_from(self, depth: int, *, is_cell: bool) -> None:
+        unclosed = self._unclosed_formatting
+        tables = len(self._depths["table"])
+        for name, attributes in self._open[depth:]:
+            if name:
+                self._depths[name].pop()
+            if name in _FORMATTING:
+                unclosed.setdefault((name, attributes), tables)
+        del self._open[depth:]
+        if is_cell:  # Formatting ends with its cell.
+            while unclosed and next(reversed(unclosed.values())) >= tables:
+                unclosed.popitem()
+        elif unclosed and next(reversed(unclosed.values())) == tables:
+            self._reopened += _copies([attributes for _, attributes in unclosed])
+        if self._reopened > MAX_REOPENED:
+            raise PageRefused(f"unclosed formatting is reopened more than {MAX_REOPENED:,} times")

@@ -1,14 +1,17 @@
 """A page's links, resolved once for all the pages of a host that share them."""
 
 import re
+from functools import partial
 from typing import NamedTuple
 
 from ada_url import join_url
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from distcrawl.web.limits import MAX_LINK_CHARACTERS, MAX_LINKS, PageRefused
+from distcrawl.web.limits import PageRefused
 from distcrawl.web.urls import Normaliser
 
+MAX_LINKS = 50_000  # Distinct, fragments aside.
+MAX_LINK_CHARACTERS = 32_000_000  # Of all resolved links, which repeat the base URL.
 CACHE_BYTES = 24_000_000
 _ENTRY_BYTES = 150  # Two string headers and a place in a dict.
 
@@ -17,7 +20,7 @@ _OTHER_SCHEME = "other scheme"
 _SCHEME = re.compile(r"[\x00- ]*([a-z][a-z0-9+.\t\n\r-]*):", re.IGNORECASE).match
 _SAME_DOCUMENT = re.compile(r"[\x00- ]*(?:https?:[\x00- ]*)?(?:[?#]|$)", re.IGNORECASE).match
 _FOLDER = re.compile(r"(https?://[^/]*)[^?#]*/").match
-# A way to a folder, and then a path that resolving would leave as it is.
+# A reference to a folder, and then a path that resolving would leave as it is.
 _PLAIN = re.compile(
     r"(/|https?://[\w.:-]++/|(?:\.\./)*+)((?:[\w~-][\w.~-]*+(?:/|(?=#|\Z)))++)#?", re.ASCII
 ).fullmatch
@@ -34,7 +37,7 @@ class Links(NamedTuple):
 
 
 class LinkReader:
-    """Caches each href under the least of the base URL that it depends on."""
+    """Resolves links, and caches each href by the part of the base URL that it depends on."""
 
     def __init__(self, normaliser: Normaliser) -> None:
         self._normaliser = normaliser
@@ -58,9 +61,10 @@ class LinkReader:
         return Links(list(urls), refresh, bad)
 
     def _resolve_all(self, hrefs: dict[str, None], base: str, encoding: str) -> list[str]:
+        resolve = partial(self._resolve, base, encoding)
         folder = _FOLDER(base)
         if not folder:
-            return [self._resolve(href, base, encoding) for href in hrefs]
+            return [resolve(href) for href in hrefs]
         if self._cached_bytes > CACHE_BYTES:
             self._caches.clear()
             self._cached_bytes = 0
@@ -78,13 +82,13 @@ class LinkReader:
             elif plain or not _SAME_DOCUMENT(href):
                 cache = in_folder
             else:
-                return self._resolve(href, base, encoding)
+                return resolve(href)
             if plain:
-                way = plain[1] or "./"
-                start = cache.get(way) or keep(cache, way, self._resolve(way, base, encoding))
-                if start[-1] == "/":
-                    return keep(cache, href, start + plain[2])
-            return keep(cache, href, self._resolve(href, base, encoding))
+                prefix = plain[1] or "./"
+                url = cache.get(prefix) or keep(cache, prefix, resolve(prefix))
+                if url[-1] == "/":
+                    return keep(cache, href, url + plain[2])
+            return keep(cache, href, resolve(href))
 
         def keep(cache: dict[str, str], href: str, url: str) -> str:
             cache[href] = url
@@ -103,7 +107,7 @@ class LinkReader:
             self._cached_bytes += len(prefix) + 2 * _ENTRY_BYTES
         return cache
 
-    def _resolve(self, href: str, base: str, encoding: str) -> str:
+    def _resolve(self, base: str, encoding: str, href: str) -> str:
         if url := self._normaliser.normalise(href, base, encoding):
             return url
         scheme = _SCHEME(href) or _SCHEME(base)
@@ -143,6 +147,6 @@ def _hrefs_of(tree: LexborHTMLParser) -> tuple[dict[str, None], str | None]:
 
 
 def refresh_target(content: str) -> str | None:
-    """Of a meta refresh, or of the Refresh header, as written."""
+    """The URL in a meta refresh or a Refresh header, as written."""
     target = _REFRESH(content)
     return (target[1] or target[2] or target[3] or None) if target else None

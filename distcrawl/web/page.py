@@ -8,11 +8,9 @@ from itertools import filterfalse
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 from w3lib.encoding import html_to_unicode
 
-from distcrawl.web.blocks import Block, one_line
-from distcrawl.web.limits import PageRefused
+from distcrawl.web.blocks import Block, names, one_line
+from distcrawl.web.limits import PageRefused, check_markup
 from distcrawl.web.links import LinkReader
-from distcrawl.web.markup_cost import check_markup
-from distcrawl.web.names import names
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.site_name import SiteNames, declared_name
 from distcrawl.web.text import main_blocks
@@ -40,7 +38,7 @@ class Page:
     title: str
     text: str  # The blocks, one to a line.
     blocks: list[Block]  # The main content.
-    all_blocks: list[Block]  # The same, with the furniture and whatever else lies beside it.
+    all_blocks: list[Block]  # The same, with the boilerplate and whatever else lies beside it.
     site_name: str | None
     links: list[str]  # Normalised and distinct, in document order.
     refresh: str | None  # Where a meta refresh leads. It is in `links` too.

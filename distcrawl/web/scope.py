@@ -1,4 +1,4 @@
-"""Which URLs belong to a crawl, as judged from its seeds."""
+"""Which URLs belong to a crawl, given its seeds."""
 
 from distcrawl.core.compactset import CompactSet
 from distcrawl.core.errors import CrawlError
@@ -28,7 +28,9 @@ class Scope:
             self._roots.add(_site_of(seed_url))
 
     def __contains__(self, url: str) -> bool:
-        return self.kind in ("any", "server") or self.has_root_of(url)  # DNS judges `server` later.
+        return self.kind in ("any", "server") or self.has_root_of(
+            url
+        )  # DNS decides `server` later.
 
     def has_root_of(self, url: str) -> bool:
         """Whether the URL belongs by its spelling alone."""

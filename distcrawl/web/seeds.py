@@ -1,4 +1,4 @@
-"""Seeds as people save them: a list, a table or JSON Lines, read as a stream.
+"""Reads seeds as people type and save them: arguments, a list, a table or JSON Lines.
 
 Invariant: a source with no URL in it gives one CrawlError and no warning.
 """
@@ -11,16 +11,16 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from ada_url import idna
 from w3lib.encoding import html_encoding
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.web.typed_urls import typed_url
-from distcrawl.web.urls import Normaliser
+from distcrawl.web.urls import Normaliser, host_of
 
 MAX_WARNINGS = 10
 _SAMPLE_BYTES = 1 << 20
@@ -37,13 +37,21 @@ _COMMENT = re.compile(r"(?:^|\s)#.*")
 _COMMENT_ROW = re.compile(r"\s*#(?!\d*\s*$)").match  # But `#` and `#1` number the rows.
 _CONTROL = re.compile(r"[\x00-\x08]")
 
+_PRIVATE_TLD = re.compile(r"corp|example|home|internal|invalid|lan|local|localhost|test").fullmatch
+_WRAPPING = " \t\r\n\xa0\u3000\u200b\ufeff"
+_QUOTES = frozenset({'""', "''", "<>", "“”", "‘’"})
+_HAS_SCHEME = re.compile(r"https?:/", re.IGNORECASE).match
+_BARE = re.compile(r"(?://)?(\[[0-9a-fA-F:.]+\]|[\w.。-]+)(?::(\d+))?(?:[/?#]|$)").match
+_ADDRESS = re.compile(r"\[.*|\d+\.\d+\.\d+\.\d+").fullmatch
+_UNREADABLE = re.compile(r"[\x00-\x1f\ufffd]").search
+
 
 class Notation(NamedTuple):
     """How the seeds of one kind of network are written."""
 
     read: Callable[[str], str | None]  # Gives the normalised URL.
-    is_heading: Callable[[str], object]  # Of a table's column of them.
-    keys: tuple[str, ...]  # That may hold one in a JSON object.
+    is_heading: Callable[[str], object]  # Whether a table's cell names the column of seeds.
+    keys: tuple[str, ...]  # The keys of a JSON object that may hold a seed.
     noun: str
     description: str
     example: str
@@ -53,11 +61,6 @@ class _Entry(NamedTuple):
     number: int  # Of the line.
     text: str
     url: str | None
-
-
-class _Layout(NamedTuple):
-    separator: str
-    column: int
 
 
 def web_notation(normaliser: Normaliser) -> Notation:
@@ -144,7 +147,7 @@ def _file_entries(path: Path, notation: Notation) -> Iterator[_Entry]:
             if any(line.lstrip().startswith("{") for line in sample[:5]):
                 yield from _json_entries(lines, notation)
             elif layout := _layout_of(sample, path.suffix.lower() in (".csv", ".tsv"), notation):
-                yield from _table_entries(lines, layout, notation)
+                yield from _table_entries(lines, *layout, notation)
             else:
                 yield from _list_entries(lines, notation)
     except LookupError as error:
@@ -178,16 +181,18 @@ def _json_entries(lines: Iterable[str], notation: Notation) -> Iterator[_Entry]:
         yield _Entry(number, line, notation.read(value) if isinstance(value, str) else None)
 
 
-def _table_entries(lines: Iterable[str], layout: _Layout, notation: Notation) -> Iterator[_Entry]:
+def _table_entries(
+    lines: Iterable[str], separator: str, column: int, notation: Notation
+) -> Iterator[_Entry]:
     in_heading = True  # Titles come before the first URL or the column's name.
-    for number, cells in _rows(lines, layout.separator):
-        cell = cells[layout.column] if layout.column < len(cells) else ""
+    for number, cells in _rows(lines, separator):
+        cell = cells[column] if column < len(cells) else ""
         url = notation.read(cell)
         if url is None and notation.is_heading(cell):
             in_heading = False
         elif url or not in_heading or "://" in cell:
             in_heading = False
-            yield _Entry(number, cell or layout.separator.join(cells), url)
+            yield _Entry(number, cell or separator.join(cells), url)
 
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -206,7 +211,7 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]
     raise CrawlError(f"Line {number} of the seeds opens a quote that never ends. Close it.")
 
 
-def _layout_of(sample: list[str], is_table: bool, notation: Notation) -> _Layout | None:
+def _layout_of(sample: list[str], is_table: bool, notation: Notation) -> tuple[str, int] | None:
     """The separator and column that give the most URLs, or None for a plain list."""
     listed = sum(bool(entry.url) for entry in _list_entries(sample, notation))
     best, best_score = None, (listed, 0 if is_table else 1)
@@ -231,5 +236,41 @@ def _layout_of(sample: list[str], is_table: bool, notation: Notation) -> _Layout
         column = max(counts, key=lambda c: (c in named, weights[c], -c))
         score = (counts[column], 2 if column in named or separator == "\t" else 1)
         if (is_split or column in named) and (score > best_score or (column in named and not best)):
-            best, best_score = _Layout(separator, column), score
+            best, best_score = (separator, column), score
     return best
+
+
+def unwrapped(text: str) -> str:
+    text = text.strip(_WRAPPING)
+    return text[1:-1].strip(_WRAPPING) if text[:1] + text[-1:] in _QUOTES else text
+
+
+def typed_url(text: str, normaliser: Normaliser) -> str | None:
+    """Normalises a URL that may be in quotes or lack a scheme. Other text gives None."""
+    text = unwrapped(text)
+    if _UNREADABLE(text):
+        return None
+    if _HAS_SCHEME(text):
+        return normaliser.normalise(text)
+    if not (bare := _BARE(text)):
+        return None
+    name, port = bare[1].lower(), bare[2]
+    is_local = name == "localhost" or name.endswith(".localhost") or bool(_ADDRESS(name))
+    is_secure = port == "443" if port or is_local else True
+    url = normaliser.normalise(("https://" if is_secure else "http://") + text.removeprefix("//"))
+    if url is None or is_local:
+        return url
+    domain, _, tld = host_of(url).removesuffix(".").rpartition(".")
+    if port:
+        return None if tld.isdigit() else url  # 12:30 is a time.
+    return url if domain and (_PRIVATE_TLD(tld) or tld in _public_tlds()) else None
+
+
+@cache
+def _public_tlds() -> frozenset[str]:
+    """The top-level domains, from the list that comes with tldextract."""
+    from tldextract import TLDExtract  # Slow to import, and most seeds have a scheme.
+
+    suffixes = TLDExtract(suffix_list_urls=(), cache_dir=None).tlds
+    tlds = {suffix.rpartition(".")[2] for suffix in suffixes}
+    return frozenset(idna.encode(tld).decode() for tld in tlds)

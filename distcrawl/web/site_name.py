@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import orjson
+from cachetools import LRUCache
 from selectolax.lexbor import LexborHTMLParser
 
 from distcrawl.web.blocks import one_line
@@ -77,14 +78,15 @@ class _Titles:
 
 
 class SiteNames:
-    """Learns from the first titles of each host, and forgets the hosts met longest ago."""
+    """Learns from the first titles of each host, and forgets the least recently seen."""
 
     def __init__(self) -> None:
-        self._hosts: dict[str, _Titles] = {}
+        self._hosts: LRUCache[str, _Titles] = LRUCache(MAX_HOSTS)
 
     def from_title(self, host: str, title: str) -> str | None:
         """The name that the host's titles share so far, or else a guess from this one."""
-        titles = self._titles_of(host)
+        if (titles := self._hosts.get(host)) is None:
+            titles = self._hosts[host] = _Titles()
         if titles.name:
             return titles.name
         parts = _parts_of(title[:_LONGEST_TITLE])
@@ -109,13 +111,6 @@ class SiteNames:
             return None
         is_headline = len(ends[0].encode()) > _HEADLINE_BYTES
         return min(ends, key=len) if is_headline else ends[0]
-
-    def _titles_of(self, host: str) -> _Titles:
-        titles = self._hosts.pop(host, None) or _Titles()
-        self._hosts[host] = titles
-        if len(self._hosts) > MAX_HOSTS:
-            del self._hosts[next(iter(self._hosts))]
-        return titles
 
 
 def _parts_of(title: str) -> list[str]:

@@ -8,10 +8,12 @@ import html
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from w3lib.encoding import html_to_unicode
 
+from distcrawl.web.http import GZIP_MAGIC, Inflater
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.urls import Normaliser
 
@@ -19,7 +21,6 @@ MAX_BYTES = 50 * 1024 * 1024  # After decompression, as in the sitemap protocol.
 MAX_URLS = 200_000  # The protocol allows 50,000, and sites exceed it.
 _START_BYTES = 4_096
 
-_GZIP = b"\x1f\x8b"
 _ROOT = re.compile(
     r"<!--.*?(?:-->|\Z)"
     r"|<(?:[\w.-]{1,40}:)?(urlset|sitemapindex|rss|feed|rdf|html|head|body|!doctype\shtml)[\s>]",
@@ -35,7 +36,7 @@ _ATTRIBUTE = re.compile(r"""\s(href|rel)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 # Only with its semicolon: in `?a=1&copy=2` the ampersand was left unescaped.
 _REFERENCE = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[0-9a-fA-F]{1,6});")
 _URL_LINE = re.compile(r"^[ \t]*(https?://\S+)[ \t]*$", re.IGNORECASE | re.MULTILINE)
-_REFERS = re.compile(r"https?://|/", re.IGNORECASE).match
+_IS_LINK = re.compile(r"https?://|/", re.IGNORECASE).match
 _MEDIA_PREFIXES = frozenset({"image", "video", "news", "media"})
 
 
@@ -69,25 +70,18 @@ def looks_like_sitemap(body_start: bytes) -> bool:
     return _kind_of(html_to_unicode(None, start)[1]) is not None
 
 
-def _unpacked(body: bytes, most: int) -> bytes:
-    """At most `most` bytes of what can be read. A server may gzip a .gz file again."""
+def _unpacked(body: bytes, limit: int) -> bytes:
+    """At most `limit` bytes of what can be read. A server may gzip a .gz file again."""
     for _ in range(2):
-        if not body.startswith(_GZIP):
+        if not body.startswith(GZIP_MAGIC):
             break
-        packed, unpacked = body, bytearray()
-        inflater = zlib.decompressobj(wbits=31)
-        for offset in range(0, len(packed), 1_024):  # In steps, to keep what precedes damage.
-            chunk = packed[offset : offset + 1_024]
-            try:
-                while chunk and len(unpacked) < most:
-                    unpacked += inflater.decompress(chunk, most - len(unpacked))
-                    chunk = inflater.unused_data
-                    if inflater.eof:  # Another member may follow.
-                        inflater = zlib.decompressobj(wbits=31)
-            except zlib.error:
-                break
-        body = bytes(unpacked)
-        if len(body) >= most:
+        inflater, plain = Inflater(multi_member=True), bytearray()
+        with suppress(zlib.error):
+            for start in range(0, len(body), 1_024):  # In steps, to keep what precedes damage.
+                for piece in inflater.inflate(body[start : start + 1_024], limit - len(plain)):
+                    plain += piece
+        body = bytes(plain)
+        if len(body) >= limit:
             break
     return body
 
@@ -123,7 +117,7 @@ def _references(text: str, kind: str) -> Iterator[str]:
                 yield _unescaped(values["href"])
         elif name in holders and not (name == "guid" and "false" in attributes):
             reference = verbatim.strip() or _unescaped(content.strip())
-            if _REFERS(reference):
+            if _IS_LINK(reference):
                 yield reference
 
 

@@ -1,7 +1,7 @@
 """Which of a page's blocks are its main content.
 
-Start from the element that the page calls main, or else the body. Leave out the furniture. Then
-narrow down to the element that holds most of the prose. Each step gives way when it would leave
+Start from the element that the page calls main, or else the body. Leave out the boilerplate.
+Narrow down to the element that holds most of the prose. A step is skipped if it would leave
 nothing, so a page that shows any text has some.
 """
 
@@ -11,16 +11,18 @@ from operator import mul
 from selectolax.lexbor import LexborHTMLParser
 
 from distcrawl.web.blocks import (
+    ARTICLE,
     CONTROLS,
+    HEADER,
     HEADINGS,
     UNSEEN,
     Block,
     Region,
+    is_hidden,
     linked_length,
+    names,
     split_blocks,
 )
-from distcrawl.web.names import names
-from distcrawl.web.roles import ARTICLE, HEADER, is_hidden
 
 # Lengths are in UTF-8 bytes, by which a Chinese sentence weighs about as much as an English one.
 _SENTENCE = 50
@@ -52,7 +54,7 @@ def main_blocks(tree: LexborHTMLParser) -> tuple[list[Block], list[Block]]:
 
 def _content(blocks: list[Block], regions: list[Region], *, is_main: bool) -> list[Block]:
     prose = _prose_lengths(blocks)
-    kept = _outside_furniture(blocks, regions, prose, is_main)
+    kept = _outside_boilerplate(blocks, regions, prose, is_main)
     prose = list(map(mul, prose, kept))
     is_index = sum(prose) <= linked_length(compress(blocks, kept)) / 5  # Links are its content.
     start, end = (0, len(blocks)) if is_index else _narrow(blocks, regions, prose)
@@ -82,7 +84,7 @@ def _is_links(block: Block) -> bool:
 
 
 def _without_outer_links(blocks: list[Block]) -> list[Block]:
-    """Drop the menus that no markup gives away: runs of links before and after the text."""
+    """Drop the menus that no markup identifies: runs of links before and after the text."""
     start, end = 0, len(blocks)
     while start < end and _is_links(blocks[start]) and blocks[start].tag not in _NOT_MENUS:
         start += 1
@@ -92,7 +94,7 @@ def _without_outer_links(blocks: list[Block]) -> list[Block]:
     return blocks[start:] if is_section else blocks[start:end]
 
 
-def _outside_furniture(
+def _outside_boilerplate(
     blocks: list[Block], regions: list[Region], prose: list[int], is_main: bool
 ) -> list[bool]:
     kept = [True] * len(blocks)
@@ -122,7 +124,7 @@ def _outside_furniture(
 
 
 def _narrow(blocks: list[Block], regions: list[Region], prose: list[int]) -> tuple[int, int]:
-    """The range of the innermost container with most of the prose and no like beside it."""
+    """The range of the innermost container with most of the prose and no similar sibling."""
     before = [0, *accumulate(prose)]
     start, end = 0, len(prose)
     last = len(regions)

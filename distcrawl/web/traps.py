@@ -1,13 +1,15 @@
-"""Telling a site's endless corners from its pages.
+"""Detects crawler traps: the parts of a site that make URLs without end.
 
 A URL's shape alone cannot tell `/cal?m=N` from `/item?id=N`. What can is whether the pages say
 anything new. So only two rules look at URLs, and the third looks at text.
 """
 
 import re
-from collections import Counter, OrderedDict
+from collections import Counter
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
+
+from cachetools import FIFOCache
 
 from distcrawl.web.urls import host_of, target_of
 
@@ -16,7 +18,7 @@ REMEMBERED_HOSTS = 20_000
 
 _WORD = re.compile(r"[\u3040-\u9fff]|\b[^\W\d\u3040-\u9fff]+\b")  # Words with digits are ids.
 _DIGITS = b"0123456789"
-_PAGES_IN_HAND = 20_000
+_PAGES_IN_FLIGHT = 20_000
 _MOST_TEXT = 8_000
 _SHORT_TEXT = 200
 _LONG_TEXT = 1_000
@@ -27,9 +29,6 @@ _NEW_PAGE_CREDIT = 20  # A host is in a trap while under one page in so many is 
 _SHORT_PAGE_WEIGHT = 0.2  # Short pages are alike more easily, so it takes more of them.
 _CHAIN_SHARE = 5  # A calendar is a chain: it is cut at this fraction of the limit.
 
-Key = TypeVar("Key")
-Value = TypeVar("Value")
-
 
 class TrapLimits(NamedTuple):
     """0 turns a rule off."""
@@ -39,26 +38,17 @@ class TrapLimits(NamedTuple):
     repeated_pages: int
 
 
-class _Recent(OrderedDict[Key, Value], Generic[Key, Value]):
-    def keep(self, key: Key, value: Value, most: int) -> Value:
-        self[key] = value
-        self.move_to_end(key)
-        if len(self) > most:
-            self.popitem(last=False)
-        return value
-
-
 @dataclass(slots=True)
 class _HostText:
     phrases: bytearray | None = None  # A filter of the phrases of the host's last new pages.
     bits_set: int = 0
-    unread: int = 3  # Most hosts have only a few pages, and need no filter.
+    to_skip: int = 3  # Most hosts have only a few pages, and need no filter.
     repeats: float = 0  # Pages with nothing new, less a credit for each new one.
     weight: float = 0
 
     def is_new(self, text: str) -> bool:
-        if self.unread:
-            self.unread -= 1
+        if self.to_skip:
+            self.to_skip -= 1
             return True
         words = _WORD.findall(text[:_MOST_TEXT]) + [""] * 3
         phrases = zip(words, words[1:], words[2:], words[3:], strict=False)
@@ -74,24 +64,24 @@ class _HostText:
         self.phrases = known
         self.bits_set += len(new)
         if len(text) > _LONG_TEXT and not self.repeats:
-            self.unread = _SAMPLE
+            self.to_skip = _SAMPLE
         return True
 
 
 class Traps:
-    """A host's owner sees all its pages, so this memory need not be shared. It is bounded, and a
-    restart only makes a trap last longer."""
+    """A host's owner sees all its pages, so this state is local. A restart only prolongs a trap."""
 
     def __init__(self) -> None:
-        self._hosts: _Recent[str, _HostText] = _Recent()
-        self._wholes: _Recent[int, None] = _Recent()  # Titles and texts, by host, less numbers.
-        self._credits: _Recent[int, tuple[float, float]] = _Recent()  # By URL: what it took off.
-        self._growth: _Recent[int, int] = _Recent()  # By URL: hops on which its query grew.
-        self._chains: _Recent[int, int] = _Recent()  # By URL: hops with nothing new, up to it.
+        self._hosts = FIFOCache[str, _HostText](REMEMBERED_HOSTS)
+        self._seen = FIFOCache[int, None](REMEMBERED_URLS)  # Titles and texts, without numbers.
+        # By URL: the credit that it gave, hops on which its query grew, hops with nothing new.
+        self._credits = FIFOCache[int, tuple[float, float]](_PAGES_IN_FLIGHT)
+        self._growth = FIFOCache[int, int](REMEMBERED_URLS)
+        self._chains = FIFOCache[int, int](REMEMBERED_URLS)
 
     def saw_page(self, url: str, referer: str | None, title: str, text: str) -> None:
         name = host_of(url)
-        host = self._hosts.keep(name, self._hosts.get(name) or _HostText(), REMEMBERED_HOSTS)
+        host = self._hosts[name] = self._hosts.get(name) or _HostText()
         # A catalogue's pages may differ only in their titles. A calendar soon runs out of those.
         has_new_title = self._is_first(name, *_WORD.findall(title))
         has_new_text = self._is_first(name, text.encode(errors="replace").translate(None, _DIGITS))
@@ -99,7 +89,7 @@ class Traps:
             credit = min(host.repeats, _NEW_PAGE_CREDIT), min(host.weight, _NEW_PAGE_CREDIT)
             host.repeats -= credit[0]
             host.weight -= credit[1]
-            self._credits.keep(hash(url), credit, _PAGES_IN_HAND)
+            self._credits[hash(url)] = credit
         else:
             self._repeat(host, url, referer, 1 if len(text) > _SHORT_TEXT else _SHORT_PAGE_WEIGHT)
 
@@ -114,11 +104,11 @@ class Traps:
     def _repeat(self, host: _HostText, url: str, referer: str | None, weight: float) -> None:
         host.repeats += 1
         host.weight += weight
-        self._chains.keep(hash(url), self._chains.get(hash(referer), 0) + 1, REMEMBERED_URLS)
+        self._chains[hash(url)] = self._chains.get(hash(referer), 0) + 1
 
     def _is_first(self, *parts: str | bytes) -> bool:
-        is_first = (key := hash(parts)) not in self._wholes
-        self._wholes.keep(key, None, REMEMBERED_URLS)
+        is_first = (key := hash(parts)) not in self._seen
+        self._seen[key] = None
         return is_first
 
     def judge(self, url: str, referer: str, limits: TrapLimits) -> str | None:
@@ -141,12 +131,12 @@ class Traps:
         path, mark, _ = url.partition("?")
         if not (mark and len(url) > len(referer) and path == referer.partition("?")[0]):
             return 0
-        hops = self._growth.get(hash(referer), 0) + 1
-        return self._growth.keep(hash(url), hops, REMEMBERED_URLS)
+        hops = self._growth[hash(url)] = self._growth.get(hash(referer), 0) + 1
+        return hops
 
 
 def _repeats(url: str, limit: int) -> bool:
-    """Numbers and single letters get more room: they repeat in honest paths, as in /1/0/0/0/."""
+    """Numbers and single letters get more room: they repeat in ordinary paths, as in /1/0/0/0/."""
     if url.count("/") <= limit + 2:
         return False
     segments = Counter(target_of(url).partition("?")[0].split("/")[1:])

@@ -68,7 +68,7 @@ class Normaliser:
             path = _ESCAPE.sub(_standard_escape, path)
         if ";" in path:  # Decoding may have spelt a parameter's name.
             path = self._path_parameter.sub("", path)
-        return join_url(origin, origin + path)  # Stripping may have bared a `..` segment.
+        return join_url(origin, origin + path)  # Stripping may have exposed a `..` segment.
 
     def _clean_query(self, mark: str, query: str) -> str:
         kept, stripped = self._query_parameter.subn("", "&" + query)

@@ -1,7 +1,6 @@
 import pytest
-from scrapy.exceptions import DownloadFailedError, ResponseDataLossError
 
-from distcrawl.web.http import LONGEST_HEAD, ResponseReader
+from distcrawl.web.http import LONGEST_HEAD, HttpError, IncompleteBody, ResponseReader
 
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKS = b"Transfer-Encoding: chunked\r\n\r\n2\r\nhe\r\n3;x=y\r\nllo\r\n0\r\n"
@@ -43,18 +42,19 @@ def test_a_response_that_a_browser_reads_is_read(data, step):
 @pytest.mark.parametrize(
     ("data", "error"),
     [
-        (OK + b"Content-Length: 6\r\n\r\nhello", ResponseDataLossError),
-        (OK + CHUNKS[:-4], ResponseDataLossError),
-        (OK + b"Content-Length: 5\r\nContent-Length: 6\r\n\r\nhello", DownloadFailedError),
-        (OK + b"Name: " + b"x" * 2 * LONGEST_HEAD + b"\r\n\r\n", DownloadFailedError),
-        (OK, DownloadFailedError),
-        (b"HTTP/1.1 103 Hints\r\n\r\n" * 20_000 + OK + b"\r\n", DownloadFailedError),
+        (OK + b"Content-Length: 6\r\n\r\nhello", IncompleteBody),
+        (OK + CHUNKS[:-4], IncompleteBody),
+        (OK + b"Content-Length: 5\r\nContent-Length: 6\r\n\r\nhello", HttpError),
+        (OK + b"Name: " + b"x" * 2 * LONGEST_HEAD + b"\r\n\r\n", HttpError),
+        (OK, HttpError),
+        (b"HTTP/1.1 103 Hints\r\n\r\n" * 20_000 + OK + b"\r\n", HttpError),
     ],
     ids=["short", "short chunks", "two lengths", "endless head", "no end of head", "hints"],
 )
 def test_a_response_that_cannot_be_trusted_is_an_error(data, error):
-    with pytest.raises(error):
+    with pytest.raises(HttpError) as raised:
         read(data, 10_000)
+    assert raised.type is error
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,15 @@ from hypothesis import strategies as st
 from distcrawl.cli.demo.gnutella import wire
 from distcrawl.web.gnutella import browse as browsing
 from distcrawl.web.gnutella.addresses import read_address
-from distcrawl.web.gnutella.ggep import undo_cobs
 from distcrawl.web.gnutella.handshake import LONGEST_ANSWER, HandshakeReader
-from distcrawl.web.gnutella.hits import HEADER, RESULT_START, read_hit, take_message
-from distcrawl.web.gnutella.text import file_name
+from distcrawl.web.gnutella.hits import (
+    HEADER,
+    RESULT_START,
+    file_name,
+    read_hit,
+    take_message,
+    undo_cobs,
+)
 from distcrawl.web.gnutella.visit import peer_from
 from distcrawl.web.http import ResponseReader
 from tests.gnutella import fuzz
@@ -35,7 +40,7 @@ def coded(coding, body):
 
 def result(area, name=b"a", size=5):
     hit = wire.query_hit([RESULT_START.pack(0, size) + name + b"\0" + area + b"\0"])
-    [file] = read_hit(hit[HEADER.size :]).files
+    [file] = read_hit(hit[HEADER.size :])
     return file
 
 
@@ -65,14 +70,13 @@ def test_a_recorded_listing_gives_its_expected_value(name, size):
 
 
 @pytest.mark.parametrize("name", [name for name in LISTINGS if "vendor" in LISTINGS[name][1]])
-def test_recorded_query_hits_give_their_servents_address_vendor_and_guid(name):
+def test_recorded_query_hits_give_their_messages(name):
     (data, expected), http = LISTINGS[name], ResponseReader()
     http.feed(data)
     body = b"".join(http.chunks)
     buffer = bytearray(zlib.decompress(body, 47) if expected["content_encoding"] else body)
-    hits = [read_hit(message.payload) for message in iter(lambda: take_message(buffer), None)]
-    fields = ("hit_port", "hit_ipv4", "hit_ipv6", "vendor", "servent_guid")
-    assert [hit[1:] for hit in hits] == [tuple(map(expected.get, fields))] * expected["messages"]
+    hits = [read_hit(payload) for _, payload in iter(lambda: take_message(buffer), None)]
+    assert (len(hits), sum(map(len, hits))) == (expected["messages"], len(expected["files"]))
 
 
 @pytest.mark.parametrize(
@@ -234,7 +238,7 @@ LIES = {
 
 
 @pytest.mark.parametrize("problem", LIES)
-def test_a_flaw_is_told_and_the_files_beside_it_are_kept(problem):
+def test_an_error_is_reported_and_the_files_beside_it_are_kept(problem):
     _, found, error = browse(LIES[problem], longest_body=50_000)
     assert found == [FILE]
     assert problem in error

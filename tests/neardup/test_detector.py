@@ -41,7 +41,9 @@ def test_a_reprint_on_another_site_is_a_duplicate(detector, text, edit):
     kept = sign(detector, "http://a.test/1", text(1))
     new = sign(detector, "http://b.test/1", EDITS[edit](text(1), text(2)), title="Retitled")
     assert objection(kept, new) is None
-    assert set(kept.signature.anchors[: detector.algorithm.places]) & set(new.signature.anchors)
+    assert set(kept.signature.lsh_keys[: detector.algorithm.indexed_keys]) & set(
+        new.signature.lsh_keys
+    )
 
 
 def test_the_default_sees_through_lines_that_break_within_clauses():
@@ -103,7 +105,7 @@ def test_a_sites_template_is_left_out_once_two_pages_have_shown_it(detector, tex
     assert objection(pages[2], sign(detector, "http://b.test/", text(2, 3))) is None
 
 
-def test_text_that_passes_for_furniture_counts_once_the_rest_is_known_as_template():
+def test_text_that_looks_like_boilerplate_counts_once_the_rest_is_known_as_template():
     detector = Detector("bloom")
     for n in range(3):
         footer = f"<footer><p>{'<p>'.join(article(n))}</footer>"

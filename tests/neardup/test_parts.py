@@ -2,12 +2,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from distcrawl.web.neardup.bloom import feature_strings
 from distcrawl.web.neardup.clauses import split_clauses, terms
 from distcrawl.web.neardup.detector import Detector
-from distcrawl.web.neardup.filters import BloomFilter, hashed
-from distcrawl.web.neardup.keywords import DocumentFrequencies
-from distcrawl.web.neardup.template import Templates
+from distcrawl.web.neardup.signatures import (
+    BloomFilter,
+    DocumentFrequencies,
+    feature_strings,
+    hashed,
+)
+from distcrawl.web.neardup.tree import Templates
 from tests.neardup.articles import sign
 
 
@@ -54,7 +57,7 @@ def test_document_frequencies_are_bounded_and_still_know_common_terms():
     frequencies = DocumentFrequencies(most=50)
     for number in range(500):
         weights = frequencies.weigh({b"the": 1, b"%d" % number: 1})
-        assert len(frequencies) <= 50
+        assert len(frequencies._counts) <= 50
     assert weights[b"the"] < weights[b"499"] / 10
 
 

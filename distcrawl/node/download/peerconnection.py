@@ -8,29 +8,22 @@ import asyncio
 import errno
 import os
 import time
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 from twisted.internet import protocol
 from twisted.python.failure import Failure
 
 from distcrawl.web.gnutella import ProtocolError
+from distcrawl.web.gnutella.browse import BrowseReader
+from distcrawl.web.gnutella.handshake import HandshakeReader
 
 SLICE = 1024  # Fed at a time. Compressed, it can stand for a thousand times as much.
-TIME_AT_A_STRETCH = 0.005  # Of the CPU.
-REST_PER_WORK = 3  # So a peer whose answer is costly gets a quarter of the node at most.
-TICKS = 10  # Of the time allowed. A stall of our own uses up one, and is not blamed on the peer.
-_OUR_OWN_TROUBLE = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+TIME_SLICE = 0.005  # CPU seconds, after which reading pauses.
+PAUSE_PER_WORK = 3  # So a peer whose answer is costly gets a quarter of the node at most.
+TICKS = 10  # The timeout runs in this many steps, so a stall of the node uses up only one.
+_LOCAL_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 
-
-class Reader(Protocol):
-    """Both methods raise ProtocolError."""
-
-    @property
-    def is_complete(self) -> bool: ...
-
-    def feed(self, data: bytes) -> None: ...
-
-    def end_of_stream(self) -> None: ...
+Reader = HandshakeReader | BrowseReader
 
 
 class Unreachable(Exception):
@@ -49,7 +42,7 @@ class Exchange(protocol.Protocol, protocol.ClientFactory):
         self._done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def run(self, ip: str, port: int, seconds: float, source: tuple[str, int] | None) -> None:
-        """Raises Unreachable, TimeoutError or ProtocolError. After that or not, call `close`."""
+        """Raises Unreachable, TimeoutError or ProtocolError. Call `close` in any case."""
         from twisted.internet import reactor  # Importing it earlier would install the wrong one.
 
         self._connector = cast(Any, reactor).connectTCP(ip, port, self, None, source)
@@ -59,9 +52,9 @@ class Exchange(protocol.Protocol, protocol.ClientFactory):
         finally:
             self._timer.cancel()
 
-    def close(self, last_words: bytes = b"") -> None:
+    def close(self, last_message: bytes = b"") -> None:
         if self.connected and self.transport.connected:
-            self._send(last_words)
+            self._send(last_message)
             self.transport.connectionLost(protocol.connectionDone)  # Saves a round of the reactor.
         elif not self.connected:
             self._connector.disconnect()
@@ -72,7 +65,7 @@ class Exchange(protocol.Protocol, protocol.ClientFactory):
 
     def clientConnectionFailed(self, connector: object, reason: Failure) -> None:
         number = getattr(reason.value, "osError", None)
-        if number in _OUR_OWN_TROUBLE:  # That says nothing of the peer.
+        if number in _LOCAL_ERRORS:  # That says nothing of the peer.
             self._end(OSError(number, os.strerror(number)))
         else:
             cause = os.strerror(number) if isinstance(number, int) else "cannot connect"
@@ -92,10 +85,10 @@ class Exchange(protocol.Protocol, protocol.ClientFactory):
                 self._end(error)
             if self._reader.is_complete:
                 self._end(None)
-            elif (work := time.thread_time() - began) > TIME_AT_A_STRETCH:
+            elif (work := time.thread_time() - began) > TIME_SLICE:
                 self.transport.pauseProducing()
-                rest, unread = work * REST_PER_WORK, data[start + SLICE :]
-                asyncio.get_running_loop().call_later(rest, self._go_on, unread)
+                pause, unread = work * PAUSE_PER_WORK, data[start + SLICE :]
+                asyncio.get_running_loop().call_later(pause, self._resume, unread)
                 return
 
     def connectionLost(self, reason: Failure = protocol.connectionDone) -> None:
@@ -120,7 +113,7 @@ class Exchange(protocol.Protocol, protocol.ClientFactory):
         if isinstance(sent, int):  # Else the connection is lost, as reading will tell.
             self.transport.write(data[sent:])
 
-    def _go_on(self, data: bytes) -> None:
+    def _resume(self, data: bytes) -> None:
         if not self._done.done():
             self.transport.resumeProducing()
             self.dataReceived(data)

@@ -1,4 +1,4 @@
-"""Connections, and a bounded store of the idle ones."""
+"""HTTP connections, and a bounded pool of the idle ones."""
 
 import asyncio
 import time
@@ -6,9 +6,11 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import NamedTuple, cast
 
-from distcrawl.web.http import ResponseReader
+from scrapy.exceptions import DownloadFailedError, ResponseDataLossError
 
-IDLE_LIFETIME = 60.0  # A router may have forgotten an older one without a word.
+from distcrawl.web.http import HttpError, IncompleteBody, ResponseReader
+
+IDLE_LIFETIME = 60.0  # A router may have forgotten an older connection, and sends no reset.
 
 
 class Endpoint(NamedTuple):
@@ -67,6 +69,9 @@ class Connection(asyncio.Protocol):
         done, self._exchange = self._exchange[2], None
         if done.done():
             return
+        if isinstance(error, HttpError):  # Errbacks and the retry rules know Scrapy's errors.
+            is_cut = isinstance(error, IncompleteBody)
+            error = (ResponseDataLossError if is_cut else DownloadFailedError)(*error.args)
         if error:
             done.set_exception(error)
         else:

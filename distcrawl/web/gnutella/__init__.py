@@ -1,4 +1,4 @@
-"""Gnutella. Only `connection` and `handler` touch the network; the parsers take bytes."""
+"""Gnutella's parsers. They take bytes; distcrawl.node.download makes the connections."""
 
 PROTOCOL = "gnutella"
 

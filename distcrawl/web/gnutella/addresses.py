@@ -6,8 +6,7 @@ Invariant: a peer has one spelling, `a.b.c.d:port` or `[ipv6]:port`, so it is se
 import re
 from ipaddress import IPv6Address, ip_address
 
-from distcrawl.web.seeds import Notation
-from distcrawl.web.typed_urls import unwrapped
+from distcrawl.web.seeds import Notation, unwrapped
 from distcrawl.web.urls import Normaliser, host_of
 
 SCHEME = "gnutella://"
@@ -15,7 +14,7 @@ DEFAULT_PORT = 6346
 
 _ENTRY = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([0-9.]+))(?::([0-9]{1,5}))?").fullmatch
 # Most entries, at a tenth of the cost: unicast IPv4 with no leading zero, and a port up to 64999.
-_IS_IN_OUR_SPELLING = re.compile(
+_IS_CANONICAL = re.compile(
     r"(?:[1-9]\d?|1\d\d|2[01]\d)(?:\.(?:[1-9]?\d|1\d\d|2[0-4]\d|25[0-5])){3}"
     r":(?:[1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3})",
     re.ASCII,
@@ -45,8 +44,8 @@ def _address(host: str, port: int) -> str | None:
 
 
 def read_address(entry: str) -> str | None:
-    """Of an entry in a peer's list. None if nobody could listen there."""
-    if _IS_IN_OUR_SPELLING(entry):
+    """The address in an entry of a peer's list, or None if nobody could listen there."""
+    if _IS_CANONICAL(entry):
         return entry
     parts = _ENTRY(entry) if len(entry) < 64 else None
     return parts and _address(parts[1] or parts[2], int(parts[3] or DEFAULT_PORT))
@@ -65,7 +64,7 @@ def port_of(url: str) -> int:
 
 
 def is_named(url: str) -> bool:
-    """Only a seed can be."""
+    """Whether the peer is given by a host name. Only a seed can be."""
     return not _ENTRY(address_in(url))
 
 

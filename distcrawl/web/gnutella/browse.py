@@ -1,16 +1,19 @@
-"""Browse Host: what we send, and a peer's list of files out of a connection's bytes. No I/O.
+"""Browse Host: the request, and a parser for a peer's list of files, as Query Hits or HTML.
 
 Invariant: what was listed before an error stays in `files`, and no buffer outgrows its limit.
 """
 
+import re
 import zlib
+from urllib.parse import parse_qs, unquote
 
-from scrapy.exceptions import DownloadFailedError, ResponseDataLossError
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+from w3lib.encoding import html_to_unicode
 
 from distcrawl.web.gnutella import ProtocolError
-from distcrawl.web.gnutella.hits import QUERY_HIT, File, read_hit, take_message
-from distcrawl.web.gnutella.htmllist import files_in_html
-from distcrawl.web.http import LONGEST_HEAD, ResponseReader
+from distcrawl.web.gnutella.hits import QUERY_HIT, SHA1_URN, File, file_name, read_hit, take_message
+from distcrawl.web.http import LONGEST_HEAD, HttpError, Inflater, ResponseReader
+from distcrawl.web.limits import PageRefused, check_markup
 
 PACKETS = "application/x-gnutella-packets"
 MOST_FILES = 100_000
@@ -18,7 +21,10 @@ MOST_EMPTY_MESSAGES = 10_000
 LONGEST_BODY = 32 * 1024 * 1024
 LONGEST_PAGE = 8 * 1024 * 1024  # HTML is parsed in one go.
 
-_ZLIB_OR_GZIP, _BARE_DEFLATE = 32 + zlib.MAX_WBITS, -zlib.MAX_WBITS
+_BY_INDEX = re.compile(r"(?:https?://[^/]*)?/?get/\d+/([^?#]+)").match
+_BY_URN = re.compile(r"(?:https?://[^/]*)?/?uri-res/N2R\?", re.IGNORECASE).match
+_EXACT_SIZE = re.compile(r"\s*[\[(]\s*([0-9]{1,18})\s*bytes?\s*[\])]", re.IGNORECASE).match
+_DIGITS = re.compile(r"[0-9]{1,18}").fullmatch
 
 
 def browse_request(address: str, agent: str) -> bytes:
@@ -30,7 +36,7 @@ def browse_request(address: str, agent: str) -> bytes:
 
 
 class BrowseReader:
-    """Undoes the chunks, then the compression, and then splits the messages."""
+    """Reads a Browse Host response: removes the chunking and compression, and lists the files."""
 
     def __init__(self, longest_body: int = LONGEST_BODY) -> None:
         self.files: list[File] = []
@@ -38,12 +44,12 @@ class BrowseReader:
         self.is_complete = False
         self._room = self._longest_body = longest_body
         self._http = ResponseReader()
-        self._chunks_read: int | None = None  # None until the head has been judged.
-        self._inflater: _Inflater | None = None
+        self._chunks_read: int | None = None  # None until the head has been checked.
+        self._inflater: Inflater | None = None
         self._is_html = False
         self._buffer = bytearray()
         self._empty_messages = 0
-        self._flaw: ProtocolError | None = None  # In one message; the later ones are still read.
+        self._bad_message: ProtocolError | None = None  # Raised after the later ones are read.
 
     @property
     def code(self) -> int | None:
@@ -54,7 +60,7 @@ class BrowseReader:
             return
         try:
             self._http.feed(data)
-        except (DownloadFailedError, ValueError) as error:
+        except (HttpError, ValueError) as error:
             self._read_body()
             if not self.is_complete:
                 raise ProtocolError(str(error)) from None
@@ -67,13 +73,13 @@ class BrowseReader:
             return
         try:
             self._http.end_of_stream()
-        except (DownloadFailedError, ResponseDataLossError) as error:
+        except HttpError as error:
             raise ProtocolError(str(error)) from None
         self.close()
         if self._buffer or (self._inflater and self._inflater.is_midway):
             raise ProtocolError("the list was cut short")
-        if self._flaw:
-            raise self._flaw
+        if self._bad_message:
+            raise self._bad_message
         self.is_complete = True
 
     def close(self) -> None:
@@ -81,7 +87,7 @@ class BrowseReader:
         self._http.close()
         if self._is_html and self._buffer:
             page, self._buffer = bytes(self._buffer[:LONGEST_PAGE]), bytearray()
-            self._add(files_in_html(page, self.content_type))
+            self._add(_files_in_html(page, self.content_type))
 
     def _read_body(self) -> None:
         if self.code != 200:  # The status comes first: a refusal's framing may be wrong.
@@ -95,7 +101,10 @@ class BrowseReader:
         chunks[unread] = [b""] * (unread.stop - unread.start)  # The reader counts them.
         self._chunks_read = len(chunks)
         if self._inflater:
-            data = self._inflater.inflate(data, self._room + 1)
+            try:
+                data = b"".join(self._inflater.inflate(data, self._room + 1))
+            except zlib.error:
+                raise ProtocolError("the compressed list is damaged") from None
         self._buffer += data[: self._room]
         self._room -= len(data)
         if not self._is_html:
@@ -118,16 +127,17 @@ class BrowseReader:
             raise ProtocolError("the answer is neither Query Hits nor HTML")
         coding = headers.get(b"content-encoding", "").lower()
         if coding in ("deflate", "gzip", "x-gzip"):
-            self._inflater = _Inflater()
+            self._inflater = Inflater()
         elif coding not in ("", "identity"):
             raise ProtocolError("the answer has an unknown Content-Encoding")
 
     def _read_messages(self) -> None:
         while message := take_message(self._buffer):
+            kind, payload = message
             try:
-                files = read_hit(message.payload).files if message.kind == QUERY_HIT else []
-            except ProtocolError as flaw:
-                self._flaw, files = flaw, []
+                files = read_hit(payload) if kind == QUERY_HIT else []
+            except ProtocolError as error:
+                self._bad_message, files = error, []
             self._add(files)
             self._empty_messages += not files
             if self._empty_messages > MOST_EMPTY_MESSAGES:
@@ -140,27 +150,41 @@ class BrowseReader:
             raise ProtocolError(f"the list has more than {MOST_FILES:,} files")
 
 
-class _Inflater:
-    """Tells zlib, gzip and bare deflate apart by their first bytes, as browsers do."""
+def _files_in_html(body: bytes, content_type: str) -> list[File]:
+    """The files that a servent's page links to. No standard defines the page."""
+    _, html = html_to_unicode(content_type, body)
+    try:
+        check_markup(html)
+    except PageRefused as refusal:
+        raise ProtocolError(str(refusal)) from None
+    files: dict[tuple[str, str | None], File] = {}
+    room = 2 * len(html)
+    for link in LexborHTMLParser(html).tags("a"):
+        if (room := room - len(text := link.text())) < 0:  # Each would read all the text again.
+            raise ProtocolError("the page has links inside links")
+        if file := _file_of(link, text.strip()):
+            # A file may have a magnet link too, and two folders may hold the same name.
+            key = file["name"], file["sha1"] or link.attributes["href"]
+            if key not in files or file["size"] is not None:
+                files[key] = file
+    return list(files.values())
 
-    def __init__(self) -> None:
-        self._start = b""
-        self._stream: zlib._Decompress | None = None
 
-    @property
-    def is_midway(self) -> bool:
-        return not self._stream.eof if self._stream else bool(self._start)
-
-    def inflate(self, data: bytes, most: int) -> bytes:
-        if self._stream is None:
-            self._start = data = self._start + data
-            if len(data) < 2:
-                return b""
-            is_zlib = data[0] & 0x0F == zlib.DEFLATED and not int.from_bytes(data[:2]) % 31
-            has_header = is_zlib or data.startswith(b"\x1f\x8b")
-            self._stream = zlib.decompressobj(_ZLIB_OR_GZIP if has_header else _BARE_DEFLATE)
-        try:
-            # zlib would keep all that follows the end.
-            return b"" if self._stream.eof else self._stream.decompress(data, most)
-        except zlib.error:
-            raise ProtocolError("the compressed list is damaged") from None
+def _file_of(link: LexborNode, name: str) -> File | None:
+    target = (link.attributes.get("href") or "").strip()
+    after = link.next
+    size = _EXACT_SIZE(after.text_content or "") if after else None
+    digits = size[1] if size else ""
+    if by_index := _BY_INDEX(target):
+        name = name or unquote(by_index[1])
+    elif target.startswith("magnet:?"):
+        fields = parse_qs(target.partition("?")[2])
+        name, digits = fields.get("dn", [name])[0], fields.get("xl", [digits])[0]
+    elif not _BY_URN(target):
+        return None
+    urn = None if by_index else SHA1_URN.search(unquote(target))
+    return File(
+        name=file_name(name),
+        size=int(digits) if _DIGITS(digits) else None,
+        sha1=urn[1].upper() if urn else None,
+    )

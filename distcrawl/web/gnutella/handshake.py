@@ -40,7 +40,7 @@ def greeting(agent: str) -> bytes:
 
 
 class HandshakeReader:
-    """Complete at the empty line, since a peer may then wait for us, or send messages."""
+    """Reads a peer's answer up to the empty line. The peer may then wait, or send messages."""
 
     def __init__(self) -> None:
         self.answer: Answer | None = None
@@ -128,6 +128,6 @@ def _text(value: bytes) -> str:
 
 
 def _addresses(value: bytes) -> list[str]:
-    """A bad entry is passed over, and so is a date after an address, which some servents add."""
+    """A bad entry is skipped, and so is a date after an address, which some servents add."""
     entries = value.decode("latin-1").replace(",", " ").split()
     return list(dict.fromkeys(filter(None, map(read_address, entries))))

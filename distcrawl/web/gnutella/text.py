@@ -1,9 +1,6 @@
 """Peers' text, which carries no label of its encoding."""
 
 import re
-import unicodedata
-
-LONGEST_NAME = 1024
 
 _NOT_FOR_DISPLAY = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
@@ -14,10 +11,6 @@ def decode(data: bytes) -> str:
         return data.decode()
     except UnicodeDecodeError:
         return data.decode("latin-1")
-
-
-def file_name(text: str) -> str:
-    return unicodedata.normalize("NFC", text[:LONGEST_NAME])
 
 
 def displayable(text: str) -> str:

@@ -5,7 +5,7 @@ connects more than about twice a minute.
 """
 
 from enum import StrEnum
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from distcrawl.web.gnutella.handshake import Answer
 from distcrawl.web.gnutella.hits import File
@@ -48,20 +48,8 @@ class Peer(TypedDict):
 
 
 def peer_without_answer(address: str, status: Status, detail: str | None) -> Peer:
-    return Peer(
-        address=address,
-        status=status.value,
-        code=None,
-        detail=detail,
-        role=None,
-        agent=None,
-        hostname=None,
-        peers=None,
-        leaves=None,
-        hints=[],
-        browse=None,
-        files=None,
-    )
+    known = {"address": address, "status": status.value, "detail": detail, "hints": list[str]()}
+    return cast(Peer, dict.fromkeys(Peer.__annotations__) | known)
 
 
 def peer_from(address: str, answer: Answer) -> Peer:
@@ -84,7 +72,7 @@ def may_browse(peer: Peer) -> bool:
 
 
 def was_too_soon(step: Step, peer: Peer) -> bool:
-    """Whether the peer turned this step down because it had been asked shortly before."""
+    """Whether the peer refused this step because it had been asked shortly before."""
     if step == Step.BROWSE:
         return peer["browse"] == "refused 429"
     is_too_frequent = peer["code"] == 403 and "frequent" in (peer["detail"] or "").lower()

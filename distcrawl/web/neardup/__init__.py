@@ -1,4 +1,4 @@
-"""Near-duplicate pages: text-structure trees, three ways to compare them, and their index."""
+"""Near-duplicate pages: text-structure trees, their signatures, and the rules for a match."""
 
-ALGORITHMS = ("bloom", "keywords", "minhash")  # Each is a module here, with a class of its name.
+ALGORITHMS = ("bloom", "keywords", "minhash")  # See signatures.load_algorithm.
 DEFAULT_ALGORITHM = "bloom"

@@ -1,4 +1,4 @@
-"""Text as clauses and terms, in UTF-8, with case, width and the style of punctuation levelled."""
+"""Text as clauses and terms, in UTF-8, with case, width and punctuation normalised."""
 
 import re
 import string
@@ -19,7 +19,7 @@ _TERM = re.compile(rf"(?=([{_IDEOGRAPHS}]{{1,2}}))|([^\s{_IDEOGRAPHS}]+)")
 
 def split_clauses(texts: Iterable[str], shortest: int = SHORTEST_CLAUSE) -> list[list[bytes]]:
     """Each text's clauses."""
-    joined = _NEXT_TEXT.join([text if text.isascii() else _level(text) for text in texts])
+    joined = _NEXT_TEXT.join([text if text.isascii() else _normalise(text) for text in texts])
     lines = joined.encode().lower().translate(_STOPS_TO_LINES, _MARKS)
     return [
         [clause for clause in map(bytes.strip, text.split(b"\n")) if len(clause) >= shortest]
@@ -27,7 +27,7 @@ def split_clauses(texts: Iterable[str], shortest: int = SHORTEST_CLAUSE) -> list
     ]
 
 
-def level(texts: Iterable[str]) -> list[bytes]:
+def normalise_texts(texts: Iterable[str]) -> list[bytes]:
     """Each text whole, in the form that clauses have. Those with no words are left out."""
     return [b" ".join(b" ".join(text).split()) for text in split_clauses(texts, 1) if text]
 
@@ -39,7 +39,7 @@ def terms(clause: bytes) -> list[bytes]:
     return [(pair or word).encode() for pair, word in _TERM.findall(clause.decode())]
 
 
-def _level(text: str) -> str:
+def _normalise(text: str) -> str:
     for stop in _WIDE_STOPS:  # First, since NFKC is quick on text that it leaves as it is.
         text = text.replace(stop, ",")
     return _WIDE_MARKS.sub("", unicodedata.normalize("NFKC", text)).lower()

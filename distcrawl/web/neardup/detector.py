@@ -1,5 +1,8 @@
-"""Whether one page is a near-duplicate of another: an algorithm's similarity, and the rules that
-hold whatever the algorithm. Dropping a real page is the worse error, so each rule only keeps."""
+"""Decides whether one page is a near-duplicate of another.
+
+The algorithm gives a similarity. Dropping a real page is the worse error, so the further rules
+here can only keep a page.
+"""
 
 from functools import cached_property
 from itertools import islice
@@ -8,19 +11,17 @@ from typing import NamedTuple
 import msgpack
 from xxhash import xxh3_64_digest
 
-from distcrawl.web.neardup.algorithm import Signature, load_algorithm
 from distcrawl.web.neardup.clauses import terms
-from distcrawl.web.neardup.filters import BloomFilter, hashed
-from distcrawl.web.neardup.template import Templates
-from distcrawl.web.neardup.tree import TextTree, build_tree, site_of
+from distcrawl.web.neardup.signatures import BloomFilter, Signature, hashed, load_algorithm
+from distcrawl.web.neardup.tree import Templates, TextTree, build_tree, site_of
 from distcrawl.web.page import Page
 
 WITHIN_SITE = 0.8  # Siblings and listings share far more than pages of two sites do.
-BEYOND_DOUBT = 0.85
+NEAR_IDENTICAL = 0.85  # Above this, the subject is not checked.
 MOST_LONGER = 1.5
 MOST_SHORTER = 0.5
 MOST_BLOCKS = 48  # In the filter of the main content's exact blocks.
-# A page's subject is the words in both its title and its headline that its text comes back to.
+# A page's subject is the words in both its title and its headline that its text repeats.
 SUBJECT_WORDS = 4
 SUBJECT_BYTES = range(4, 40)
 FEWEST_MENTIONS = 2
@@ -35,7 +36,7 @@ class Verdict(NamedTuple):
 
 
 def marks(verdict: Verdict | None) -> dict[str, str | float | None]:
-    """The fields that tell a duplicate in the results."""
+    """The fields that mark a duplicate in the results."""
     return {
         "duplicate_of": verdict.original if verdict else None,
         "similarity": verdict.similarity if verdict else None,
@@ -43,7 +44,7 @@ def marks(verdict: Verdict | None) -> dict[str, str | float | None]:
 
 
 class Detector:
-    """Remembers what sites repeat, so it must be shown every page."""
+    """Signs pages. It learns each site's template, so it must be given every page."""
 
     def __init__(self, algorithm: str, threshold: float | None = None) -> None:
         self.choice = algorithm, threshold
@@ -79,7 +80,7 @@ class SignedPage:
 
     @cached_property
     def _blocks(self) -> set[int]:
-        """With links, short lines and template: all that may tell two pages of a site apart."""
+        """With links, short lines and template, which may tell two pages of a site apart."""
         return hashed([block.text.encode() for block in self._page.blocks])
 
     def _subject(self) -> list[tuple[bytes, int]]:
@@ -115,7 +116,7 @@ class SignedPage:
             objection = "it is much shorter, like a teaser or an excerpt"
         elif site_of(url) == site_of(self.url):
             objection = self._objection_within_site(title, BloomFilter(*blocks), layers["clauses"])
-        elif similarity < BEYOND_DOUBT:
+        elif similarity < NEAR_IDENTICAL:
             objection = self._objection_to_subject(subject)
         return Verdict(url, similarity, layers, objection)
 

@@ -1,13 +1,19 @@
 """The text-structure tree: a page's title, headings, paragraphs and clauses, less its template."""
 
 import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import chain, compress
 
 from distcrawl.web.blocks import HEADINGS, Block, linked_length
-from distcrawl.web.neardup.clauses import level, split_clauses
-from distcrawl.web.neardup.template import Templates
+from distcrawl.web.neardup.clauses import normalise_texts, split_clauses
 from distcrawl.web.page import Page
+
+GENERATION = 100_000  # Blocks. Two generations take about 20 MB.
+PAGES_TO_LEARN = 2
+OWN_PROSE = 100  # Characters.
+
+_TEMPLATE = 0
 
 # Lengths are in UTF-8 bytes, by which a Chinese sentence weighs about as much as an English one.
 SHORTEST_PARAGRAPH = 30
@@ -16,6 +22,44 @@ FEWEST_CLAUSES = 5
 MOST_LINKED = 0.3  # Of a paragraph's characters.
 
 _SITE = re.compile(r"\w+://(?:www\.)?([^/?#]+)").match
+
+
+class Templates:
+    """Learns what each site repeats, and remembers a block as long as pages keep showing it.
+
+    A block is template once two distinct pages of its site have shown it. A page is not distinct
+    from one with the same title unless it has prose of its own, so neither a second fetch nor a
+    plain copy turns an article into template. Each node learns alone, and afresh at each start.
+    Where two have learned differently, copies look less alike than they are, and both are kept.
+    """
+
+    def __init__(self, generation: int = GENERATION) -> None:
+        self._generation = generation
+        # By block: _TEMPLATE, or the title that it came with. By site: its distinct pages.
+        self._young: dict[int, int] = {}
+        self._old: dict[int, int] = {}
+
+    def knows(self, site: str) -> bool:
+        return self._pages_of(site) >= PAGES_TO_LEARN
+
+    def learn(
+        self, site: str, title: bytes, main: Collection[str], rest: Iterable[str]
+    ) -> set[str]:
+        """Learn a page's blocks, and give those that were template already."""
+        page, site_key, young, old = hash((title,)), hash(site), self._young, self._old
+        keys = {text: site_key ^ hash(text) for text in chain(main, rest)}
+        states = {text: young.get(key, old.get(key)) for text, key in keys.items()}
+        has_own_prose = sum([len(text) for text in main if states[text] is None]) >= OWN_PROSE
+        is_distinct = has_own_prose or page not in states.values()
+        young[site_key] = self._pages_of(site) + is_distinct
+        for key, state in zip(keys.values(), states.values(), strict=True):
+            young[key] = page if state is None else _TEMPLATE if is_distinct else state
+        if len(young) >= self._generation:
+            self._young, self._old = {}, young
+        return {text for text, state in states.items() if state == _TEMPLATE}
+
+    def _pages_of(self, site: str) -> int:
+        return self._young.get(hash(site)) or self._old.get(hash(site), 0)
 
 
 Paragraph = tuple[str, list[bytes]]  # Its tag and its clauses.
@@ -42,21 +86,21 @@ def site_of(url: str) -> str:
 
 def build_tree(url: str, page: Page, templates: Templates) -> TextTree:
     """`templates` learns from the page."""
-    site, title = site_of(url), b"".join(level([page.title]))
+    site, title = site_of(url), b"".join(normalise_texts([page.title]))
     is_known = templates.knows(site)
     main = _prose(page.blocks)
     around = main if len(page.all_blocks) == len(page.blocks) else _prose(page.all_blocks)
     template = templates.learn(site, title, main, () if around is main else around)
     own = {text: tag for text, tag in main.items() if text not in template} if template else main
     if is_known and len("".join(own).encode()) < SHORTEST_TEXT:
-        # What passed for main content was template or next to nothing, so the text is beside it.
+        # The main content was template or nearly empty, so the page's text lies outside it.
         own = {text: tag for text, tag in around.items() if text not in template}
     by_paragraph = split_clauses(own)
     paragraphs = list(compress(zip(own.values(), by_paragraph, strict=False), by_paragraph))
     clauses = list(dict.fromkeys(chain.from_iterable(by_paragraph)))
     return TextTree(
         title=title,
-        headings=level([block.text for block in page.blocks if block.tag in HEADINGS]),
+        headings=normalise_texts([block.text for block in page.blocks if block.tag in HEADINGS]),
         paragraphs=paragraphs,
         clauses=clauses,
         text=b"\n".join(clauses),

@@ -1,0 +1,283 @@
+"""The signatures by which text trees are compared: `bloom`, `keywords` and `minhash`."""
+
+import heapq
+import math
+import struct
+import sys
+from array import array
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from functools import partial
+from hashlib import md5
+from itertools import chain
+from operator import eq, itemgetter
+from typing import Any, NamedTuple, Protocol, Self
+
+from xxhash import xxh3_64_intdigest, xxh32_intdigest
+
+from distcrawl.web.neardup.clauses import terms
+from distcrawl.web.neardup.tree import TextTree
+
+# A page is indexed under the first few of its LSH keys, and looked up under all of them.
+LSH_KEYS = 12
+INDEXED_KEYS = 6
+LSH_KEY_BYTES = 6
+
+BITS_PER_FEATURE = 8
+FEWEST_BITS = 128
+
+_GREATEST_HASH = 2**64 - 1
+_ONE = ord("1")
+_LOW_QUARTERS = "=HH4x" if sys.byteorder == "little" else "=4xHH"
+
+_MOST_MEMBERS = {"title": 16, "headings": 16, "paragraphs": 16, "clauses": 48, "ends": 128}
+# Nine bytes are three Chinese characters, or about two English words.
+_HEAD, _TAIL = itemgetter(slice(9)), itemgetter(slice(-9, None))
+_LONG_TAIL = itemgetter(slice(-18, None))  # Long enough that unrelated pages seldom share it.
+_IDEOGRAPH_START = frozenset(range(0xE3, 0xEA))  # The first of its three bytes.
+
+KEYWORDS = 40
+KEY_SENTENCES = 48
+MOST_TERMS = 200_000  # Whose frequencies are remembered.
+
+_TAG_WEIGHTS = {"title": 4, "heading": 3, "p": 2}  # Lists, tables, code and the rest weigh 1.
+_KEY_MASK = 0xFFFF_FFFF
+
+PERMUTATIONS = 128
+BANDS, ROWS = 16, 2  # Finds 19 in 20 pairs of similarity 0.42.
+
+
+class Signature(Protocol):
+    """What an algorithm computes from one tree."""
+
+    lsh_keys: list[bytes]  # A near-duplicate is likely to share some of them.
+
+    def sketch(self) -> Any:
+        """Small plain data for the store."""
+
+    def compare(self, sketch: Any) -> dict[str, float]:
+        """The similarity of each layer that both have. There is always one called `clauses`."""
+
+
+class Algorithm(NamedTuple):
+    sign: Callable[[TextTree], Signature]  # For a tree that has clauses.
+    threshold: float  # The default.
+    weights: Mapping[str, float]  # By layer.
+    indexed_keys: int = INDEXED_KEYS
+
+
+def load_algorithm(name: str) -> Algorithm:
+    if name == "keywords":
+        sign = partial(KeywordsSignature, frequencies=DocumentFrequencies())
+        return Algorithm(sign, 0.3, {"clauses": 1.0})
+    if name == "minhash":
+        from datasketch import MinHash  # Importing it takes a second.
+
+        empty = MinHash(PERMUTATIONS, hashfunc=xxh32_intdigest)
+        return Algorithm(partial(MinhashSignature, empty=empty), 0.4, {"clauses": 1.0}, BANDS)
+    assert name == "bloom"
+    weights = {"title": 0.05, "headings": 0.05, "paragraphs": 0.05, "clauses": 0.1, "ends": 0.75}
+    return Algorithm(BloomSignature, 0.38, weights)
+
+
+def _lsh_keys(hashes: Iterable[int]) -> list[bytes]:
+    """The low bytes, since the smallest hashes share their high bytes."""
+    return [number.to_bytes(8)[-LSH_KEY_BYTES:] for number in hashes]
+
+
+def hashed(features: Iterable[bytes]) -> set[int]:
+    return set(map(xxh3_64_intdigest, features))
+
+
+def _jaccard(shared: float, one: int, other: int) -> float:
+    """From an estimate of how many members two sets of these sizes share."""
+    shared = max(0, min(shared, one, other))
+    return shared / max(1, one + other - shared)
+
+
+class BloomFilter(NamedTuple):
+    """A filter of bounded size that estimates its Jaccard similarity to a set. Two bits a member.
+
+    Of a large set it takes only the smallest hashes. Every page hashes a feature alike, so another
+    set's hashes up to the same limit are a sample of the same kind.
+    """
+
+    members: int
+    limit: int  # The greatest hash that it would have taken.
+    bits: bytes
+
+    @classmethod
+    def of(cls, hashes: Set[int], most: int) -> Self:
+        """With about `most` members at most."""
+        limit = _GREATEST_HASH * most // max(most, len(hashes))
+        sample = _up_to(limit, hashes)
+        size = max(FEWEST_BITS, BITS_PER_FEATURE * len(sample)) // 8 * 8
+        digits = bytearray(b"0") * size  # Setting a digit is quicker than setting a bit.
+        for first, second in _positions(sample):
+            digits[first % size] = digits[second % size] = _ONE
+        return cls(len(sample), limit, int(digits, 2).to_bytes(size // 8))
+
+    def similarity(self, hashes: Set[int]) -> float:
+        sample = _up_to(self.limit, hashes)
+        size = 8 * len(self.bits)
+        digits = f"{int.from_bytes(self.bits):0{size}b}".encode()
+        hits = sum([digits[i % size] == digits[j % size] == _ONE for i, j in _positions(sample)])
+        by_chance = (digits.count(_ONE) / size) ** 2
+        shared = len(sample) - (len(sample) - hits) / (1 - by_chance)
+        return _jaccard(shared, len(sample), self.members)
+
+
+def _up_to(limit: int, hashes: Set[int]) -> Collection[int]:
+    return hashes if limit == _GREATEST_HASH else [one for one in hashes if one <= limit]
+
+
+def _positions(hashes: Collection[int]) -> Iterable[tuple[int, int]]:
+    """Two from the low half of each hash, since the high half decides who is in a sample."""
+    return struct.iter_unpack(_LOW_QUARTERS, array("Q", list(hashes)))
+
+
+def feature_strings(texts: Iterable[bytes]) -> list[bytes]:
+    """In Chinese, the first character and the last two. Elsewhere, about as many words."""
+    return [
+        text[:3] + text[-6:]
+        if len(text) > 3 and text[-3] in _IDEOGRAPH_START
+        else text[:4] + text[-10:]
+        for text in texts
+    ]
+
+
+class BloomSignature:
+    """A feature string for each node of the tree, and a Bloom filter for each layer.
+
+    The last layer holds each clause's two ends separately. An end is not affected by a changed word
+    at the other end, or by an added or removed comma or line break.
+    """
+
+    def __init__(self, tree: TextTree) -> None:
+        bare = tree.text.translate(None, b" ").split(b"\n")
+        features = dict(zip(tree.clauses, feature_strings(bare), strict=True))
+        self._layers = {
+            "title": hashed(terms(tree.title)),
+            "headings": hashed(feature_strings(tree.headings)),
+            "paragraphs": hashed(
+                [features[clauses[0]] + features[clauses[-1]] for _, clauses in tree.paragraphs]
+            ),
+            "clauses": hashed(features.values()),
+            "ends": hashed(chain(map(_HEAD, bare), map(_TAIL, bare))),
+        }
+        self.lsh_keys = _lsh_keys(sorted(hashed(map(_LONG_TAIL, bare)))[:LSH_KEYS])
+
+    def sketch(self) -> list[BloomFilter]:
+        return [BloomFilter.of(self._layers[name], most) for name, most in _MOST_MEMBERS.items()]
+
+    def compare(self, sketch: Any) -> dict[str, float]:
+        filters = map(BloomFilter._make, sketch)
+        return {
+            name: other.similarity(hashes)
+            for (name, hashes), other in zip(self._layers.items(), filters, strict=True)
+            if hashes and other.members
+        }
+
+
+class DocumentFrequencies:
+    """Counts the pages that have each term. When full, it halves all counts and drops the rare."""
+
+    def __init__(self, most: int = MOST_TERMS) -> None:
+        self._most = most
+        self._pages = 0.0
+        self._counts: Counter[bytes] = Counter()
+
+    def weigh(self, frequencies: Mapping[bytes, float]) -> dict[bytes, float]:
+        """Count a page, and give its terms' TF-IDF."""
+        self._pages += 1
+        self._counts.update(frequencies.keys())
+        pages, counts = self._pages + 1, self._counts
+        weights = {term: tf * math.log(pages / counts[term]) for term, tf in frequencies.items()}
+        while len(self._counts) > self._most:
+            self._pages /= 2
+            self._counts = Counter({t: n // 2 for t, n in self._counts.items() if n > 1})
+        return weights
+
+
+class KeywordsSignature:
+    """Prefix filtering, then the MD5 fingerprints of the page's key sentences.
+
+    Nodes learn their own document frequencies, so two may choose different key sentences from one
+    text. A kept page's key sentences are therefore looked for among all those of the new page.
+    """
+
+    def __init__(self, tree: TextTree, frequencies: DocumentFrequencies) -> None:
+        self._tree = tree
+        self._terms = {clause: terms(clause) for clause in tree.clauses}
+        weights = frequencies.weigh(self._term_frequencies())
+        best = heapq.nlargest(KEYWORDS, weights, key=weights.__getitem__)
+        self._keywords = {term: weights[term] for term in best}
+        self._fingerprints = {clause: _fingerprint(clause) for clause in tree.clauses}
+        # The prefix filter: sets that overlap well share a member near the start of one order.
+        self.lsh_keys = _lsh_keys(sorted(set(self._fingerprints.values()))[:LSH_KEYS])
+
+    def sketch(self) -> tuple[int, bytes]:
+        keys = {self._fingerprints[clause] & _KEY_MASK for clause in self._key_sentences()}
+        return len(self._fingerprints), struct.pack(f">{len(keys)}I", *sorted(keys))
+
+    def compare(self, sketch: Any) -> dict[str, float]:
+        sentences, packed = sketch
+        own = {fingerprint & _KEY_MASK for fingerprint in self._fingerprints.values()}
+        found = [key in own for (key,) in struct.iter_unpack(">I", packed)]
+        shared = sentences * sum(found) / len(found)
+        return {"clauses": _jaccard(shared, len(self._fingerprints), sentences)}
+
+    def _term_frequencies(self) -> dict[bytes, float]:
+        """Each term's share of the page, with the weights of its tags normalised to a sum of 1."""
+        tree = self._tree
+        by_tag = {"title": terms(tree.title), "heading": terms(b" ".join(tree.headings))}
+        for tag, clauses in tree.paragraphs:
+            for clause in clauses:
+                by_tag.setdefault(tag, []).extend(self._terms[clause])
+        total = sum(_TAG_WEIGHTS.get(tag, 1) * len(found) for tag, found in by_tag.items())
+        frequencies: dict[bytes, float] = {}
+        for tag, found in by_tag.items():
+            for term, count in Counter(found).items():
+                share = _TAG_WEIGHTS.get(tag, 1) * count / total
+                frequencies[term] = frequencies.get(term, 0) + share
+        return frequencies
+
+    def _key_sentences(self) -> list[bytes]:
+        """From each paragraph, in proportion to its length, those with the most keywords."""
+        lengths = [sum(map(len, clauses)) for _, clauses in self._tree.paragraphs]
+        total, so_far = sum(lengths), 0
+        chosen = []
+        for (_, clauses), length in zip(self._tree.paragraphs, lengths, strict=True):
+            quota = KEY_SENTENCES * (so_far + length) // total - KEY_SENTENCES * so_far // total
+            chosen += heapq.nlargest(quota, clauses, key=self._keyword_density)
+            so_far += length
+        return chosen
+
+    def _keyword_density(self, clause: bytes) -> float:
+        found = self._terms[clause]
+        return sum([self._keywords.get(term, 0) for term in found]) / (len(found) + 1)
+
+
+def _fingerprint(clause: bytes) -> int:
+    return int.from_bytes(md5(clause.translate(None, b" "), usedforsecurity=False).digest()[:8])
+
+
+class MinhashSignature:
+    """datasketch's MinHash of three-term shingles. Each of its bands gives an LSH key."""
+
+    def __init__(self, tree: TextTree, empty: Any) -> None:
+        words, minhash = terms(tree.text), empty.copy()
+        minhash.update_batch(set(map(b" ".join, zip(words, words[1:], words[2:], strict=False))))
+        values = minhash.hashvalues.astype("<u4")
+        self._minima = values.astype("<u2")  # The low 16 bits tell minima apart well enough.
+        self.lsh_keys = _lsh_keys(
+            xxh3_64_intdigest(values[start : start + ROWS].tobytes(), seed=start)
+            for start in range(0, BANDS * ROWS, ROWS)
+        )
+
+    def sketch(self) -> bytes:
+        return bytes(self._minima.tobytes())
+
+    def compare(self, sketch: Any) -> dict[str, float]:
+        other = struct.unpack(f"<{PERMUTATIONS}H", sketch)
+        return {"clauses": sum(map(eq, self._minima.tolist(), other)) / PERMUTATIONS}
