@@ -35,6 +35,6 @@ class KillAtFirstOriginal:
         return item
 
 
-class Duplicate:
+class Copy:
     def process_item(self, item):
         return copy.deepcopy(item)
