@@ -22,7 +22,7 @@ from redis import Redis
 from benchmarks.membership import spent
 from benchmarks.meter import BenchmarkError, private_redis
 from benchmarks.table import markdown
-from distcrawl.cli.demo.process import WebProcess
+from distcrawl.cli.demo.testweb import WebProcess
 from tests.nodes import Nodes, Process, export
 
 HOSTS, CRAWL_DELAY, FREEZE = 60, 0.5, 25

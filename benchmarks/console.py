@@ -15,7 +15,7 @@ import orjson
 import psutil
 
 from benchmarks.table import markdown
-from distcrawl.cli.demo.generated import GeneratedWeb
+from distcrawl.cli.demo.sites import GeneratedWeb
 from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.hashing import BUCKETS

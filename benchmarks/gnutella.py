@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.meter import metered, private_redis
 from benchmarks.table import markdown
-from distcrawl.cli.demo.gnutella.simulation import Simulation
+from distcrawl.cli.demo.gnutella import Simulation
 from tests.gnutella.crawls import differences, start
 from tests.nodes import Nodes
 from tests.servers import wait_until

@@ -12,8 +12,7 @@ from unittest import mock
 import trustme
 
 from benchmarks import meter
-from distcrawl.cli.demo.process import WebProcess
-from distcrawl.cli.demo.testweb import LOOPBACK, address_of
+from distcrawl.cli.demo.testweb import LOOPBACK, WebProcess, address_of
 
 REAL_SITE = "python3.11-doc"
 # Crawlers scope by host, and manuals link to ports of 127.0.0.1 that are not ours to visit.

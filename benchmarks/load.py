@@ -17,7 +17,7 @@ from benchmarks import meter
 from benchmarks.contestants import DISTCRAWL, JOBDIR
 from benchmarks.peers.task import SEEDS
 from benchmarks.table import markdown
-from distcrawl.cli.demo.process import WebProcess
+from distcrawl.cli.demo.testweb import WebProcess
 
 Row = dict[str, object]
 

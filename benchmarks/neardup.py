@@ -28,8 +28,7 @@ from selectolax.lexbor import LexborHTMLParser
 from xxhash import xxh3_64_digest
 
 from benchmarks.table import markdown
-from distcrawl.ops.dedup.offline import find_duplicates
-from distcrawl.ops.dedup.sources import Document, DocumentReader, documents_in
+from distcrawl.ops.dedup import Document, DocumentReader, documents_in, find_duplicates
 from distcrawl.web.neardup import ALGORITHMS
 from distcrawl.web.neardup.detector import Detector
 from distcrawl.web.neardup.tree import site_of

@@ -22,9 +22,9 @@ from benchmarks import meter
 from benchmarks.contestants import distcrawl
 from benchmarks.peers.task import SEEDS
 from benchmarks.table import markdown
-from distcrawl.cli.demo.generated import GeneratedWeb
-from distcrawl.cli.demo.process import WebProcess
-from distcrawl.ops.dedup.sources import Document, DocumentReader
+from distcrawl.cli.demo.sites import GeneratedWeb
+from distcrawl.cli.demo.testweb import WebProcess
+from distcrawl.ops.dedup import Document, DocumentReader
 from distcrawl.store.base import Store
 from distcrawl.store.duplicates import Query, sift
 from distcrawl.store.redis import RedisStore

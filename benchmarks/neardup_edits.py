@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.neardup import read_stream
 from benchmarks.table import markdown
-from distcrawl.ops.dedup.sources import Document, DocumentReader
+from distcrawl.ops.dedup import Document, DocumentReader
 from distcrawl.web.neardup import ALGORITHMS
 from distcrawl.web.neardup.detector import Detector
 

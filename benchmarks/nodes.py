@@ -17,9 +17,9 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.table import markdown
-from distcrawl.cli.demo.generated import GeneratedWeb, corpus
+from distcrawl.cli.demo.sites import GeneratedWeb, corpus
 from distcrawl.cluster.hashing import BUCKETS
-from distcrawl.ops.launch.mesh.connections import store_url
+from distcrawl.ops.launch.mesh.registry import store_url
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.keys import key_groups
 from distcrawl.store.values import BucketDump

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from distcrawl.cli.demo.process import WebProcess
+from distcrawl.cli.demo.testweb import WebProcess
 from tests.nodes import Nodes
 from tests.servers import RedisCluster, RedisServer
 

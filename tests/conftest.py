@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.nodes")
 
-from distcrawl.cli.demo.process import WebProcess  # noqa: E402
+from distcrawl.cli.demo.testweb import WebProcess  # noqa: E402
 from tests.nodes import Nodes  # noqa: E402
 from tests.servers import RedisServer  # noqa: E402
 from tests.sites import Site  # noqa: E402

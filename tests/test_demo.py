@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-from distcrawl.cli.demo.sample import SITES
+from distcrawl.cli.demo.sites import SITES
 
 DISTCRAWL = [sys.executable, "-m", "distcrawl"]
 

@@ -13,8 +13,8 @@ from urllib.parse import urldefrag, urljoin, urlsplit
 import pytest
 from selectolax.lexbor import LexborHTMLParser
 
-from distcrawl.cli.demo.generated import GeneratedWeb
-from distcrawl.cli.demo.process import WebProcess
+from distcrawl.cli.demo.sites import GeneratedWeb
+from distcrawl.cli.demo.testweb import WebProcess
 from distcrawl.core.errors import CrawlError
 
 TESTWEB = [sys.executable, "-m", "distcrawl.cli.demo.testweb"]
@@ -114,7 +114,7 @@ def test_with_one_address_the_hosts_differ_by_port(tmp_path):
 
 def test_the_web_ends_when_its_parent_is_killed():
     script = (
-        "import os; from distcrawl.cli.demo.process import WebProcess\n"
+        "import os; from distcrawl.cli.demo.testweb import WebProcess\n"
         "with WebProcess(hosts=1) as web: print(web.seeds[0], flush=True); os.kill(os.getpid(), 9)"
     )
     # The web shares its parent's stderr, so this returns only once both have ended.

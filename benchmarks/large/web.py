@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import cache
 from ipaddress import IPv4Address
 
-from distcrawl.cli.demo.generated import GeneratedWeb, corpus
 from distcrawl.cli.demo.server import BACKLOG, Connection, State
+from distcrawl.cli.demo.sites import GeneratedWeb, corpus
 
 PORT = 28_900  # Fixed, since it is in every stored URL.
 URL_LENGTH = 60

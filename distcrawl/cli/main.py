@@ -3,24 +3,13 @@
 import gc
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
 from distcrawl import __version__
-from distcrawl.cli import look, steer
-from distcrawl.cli.compare import compare
-from distcrawl.cli.console import console
-from distcrawl.cli.dedup import dedup
-from distcrawl.cli.demo.command import demo
-from distcrawl.cli.export import export
-from distcrawl.cli.fleet import fleet
-from distcrawl.cli.move import move
-from distcrawl.cli.node import node, refetch
-from distcrawl.cli.recrawl import recrawl
-from distcrawl.cli.report import graph, report
-from distcrawl.cli.retry import retry
-from distcrawl.cli.up import up
+from distcrawl.cli import control, launch, results, status
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import printable
 
@@ -58,22 +47,46 @@ def crawl(arguments: tuple[str, ...]) -> None:
     execute([sys.argv[0], "crawl", *arguments])
 
 
+@main.command(context_settings={"ignore_unknown_options": True})
+@click.option(
+    "--job",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Where to keep the results.  [default: a new folder under crawls/]",
+)
+@click.option("--console", is_flag=True, help="Crawl more sites, and watch it in a browser.")
+@click.argument(
+    "crawl_options", nargs=-1, type=click.UNPROCESSED, metavar="[gnutella] [CRAWL_OPTIONS]"
+)
+def demo(job: Path | None, console: bool, crawl_options: tuple[str, ...]) -> None:
+    """Crawl three sample sites, served on this PC; or, after `gnutella`, a simulated network.
+
+    CRAWL_OPTIONS, such as `-a max_pages=5` or `-O pages.csv`, go to the crawl.
+
+    \b
+    distcrawl demo
+    distcrawl demo gnutella
+    """
+    import asyncio
+
+    from distcrawl.cli.demo import crawls
+
+    if crawl_options[:1] == ("gnutella",):
+        if console:
+            raise click.UsageError("--console shows the web demo. Leave out one of the two.")
+        sys.exit(crawls.demo_gnutella(job, crawl_options[1:]))
+    if console:
+        asyncio.run(crawls.demo_console(job, crawl_options))
+    else:
+        sys.exit(crawls.demo_web(job, crawl_options))
+
+
 for command in (
-    compare,
-    console,
-    dedup,
-    demo,
-    export,
-    fleet,
-    graph,
-    move,
-    node,
-    refetch,
-    report,
-    recrawl,
-    retry,
-    up,
-    *look.COMMANDS,
-    *steer.COMMANDS,
+    *(status.status, status.hosts, status.why, status.list_, status.console),
+    *(control.pause, control.resume, control.stop, control.drain, control.add, control.set_),
+    *(control.block, control.unblock, control.forget, control.delete, control.retry),
+    *(control.refetch, control.move, control.recrawl),
+    *(results.export, results.report, results.graph, results.compare, results.dedup),
+    *(launch.up, launch.node, launch.fleet),
 ):
     main.add_command(command)

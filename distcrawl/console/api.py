@@ -1,9 +1,14 @@
 """The console's routes. docs/console.md describes each."""
 
-from collections.abc import Sequence
+import asyncio
+import inspect
+import time
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import orjson
 from aiohttp import web
@@ -12,20 +17,161 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from distcrawl.cluster.config import checked, number
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.console.cached import Cached
-from distcrawl.console.commands import COMMANDS, carry_out
-from distcrawl.console.guard import refusal
-from distcrawl.console.lists import explained, failures_by_reason, hosts_blocked_first, recent
-from distcrawl.console.metrics import CrawlMetrics
-from distcrawl.console.watch import Watch
+from distcrawl.cluster.retry import retry_failures
+from distcrawl.console.monitor import CrawlMetrics, StatusMonitor
 from distcrawl.core.errors import CrawlError
-from distcrawl.ops.control.urls import typed_url
-from distcrawl.ops.control.why import why
-from distcrawl.ops.report.document import document, static
-from distcrawl.ops.report.history import columns
+from distcrawl.core.reasons import Code, Reason
+from distcrawl.ops import control
+from distcrawl.ops.control import CommandResult
+from distcrawl.ops.report.markup import columns, document, static
+from distcrawl.ops.status import HostRow, explain_hosts, kind_of_reason, list_hosts
+from distcrawl.ops.why import typed_url, url_in, why
 from distcrawl.store.base import StoreUnavailable
+from distcrawl.store.values import Failure
+
+LEAST_AGE = 1.5
+ABANDONED = 5.0  # An answer so long overdue is too old to give: nobody has been asking.
+AGE_FACTOR = 10  # Times as long as a pass took, so passes take at most a tenth of the time.
+
+MOST_REASONS = 100
+EXAMPLES = 3
+MOST_RECENT = 30
 
 HOSTS_A_PAGE, MOST_HOSTS_A_PAGE = 50, 1000
+
+
+Value = TypeVar("Value")
+
+
+class Cached(Generic[Value]):
+    """The result of a pass over the store. During a refresh the last one is given at once."""
+
+    def __init__(self, read: Callable[[], Awaitable[Value]]) -> None:
+        self._read = read
+        self._latest: asyncio.Task[Value] | None = None
+        self._last_good: asyncio.Task[Value] | None = None
+        self._fresh_until = 0.0
+
+    async def get(self) -> Value:
+        overdue = time.monotonic() - self._fresh_until
+        if overdue > ABANDONED:
+            self._last_good = None
+        if self._latest is None or (self._latest.done() and overdue > 0):
+            self._latest = asyncio.create_task(self._timed_read())
+            self._latest.add_done_callback(self._keep)
+        return await asyncio.shield(self._last_good or self._latest)
+
+    def forget(self) -> None:
+        """The next to call waits for a new answer."""
+        self._latest = self._last_good = None
+
+    async def _timed_read(self) -> Value:
+        started = time.monotonic()
+        value = await self._read()
+        now = time.monotonic()
+        self._fresh_until = now + max(LEAST_AGE, AGE_FACTOR * (now - started))
+        return value
+
+    def _keep(self, task: asyncio.Task[Value]) -> None:
+        has_failed = task.cancelled() or task.exception()
+        if task is self._latest:
+            self._last_good = None if has_failed else task
+
+
+async def hosts_blocked_first(crawl: Crawl) -> list[HostRow]:
+    """A blocked host's queue empties, so by length alone it would be hard to find again."""
+    return sorted(await list_hosts(crawl), key=lambda row: row.name not in crawl.control.blocked)
+
+
+async def explained(crawl: Crawl, rows: list[HostRow]) -> list[dict[str, Any]]:
+    return [
+        row._asdict() | {"why": reason, "blocked": row.name in crawl.control.blocked}
+        for row, reason in zip(rows, await explain_hosts(crawl, rows), strict=True)
+    ]
+
+
+def reason_of(failure: Failure) -> str:
+    return kind_of_reason(failure.reason, failure.entry.host)
+
+
+async def failures_by_reason(crawl: Crawl) -> list[dict[str, Any]]:
+    counts: Counter[str] = Counter()
+    examples: defaultdict[str, list[str]] = defaultdict(list)
+    bucket_counts = await crawl.store.counts(range(crawl.record.buckets))
+    for bucket in (bucket for bucket, counts in bucket_counts.items() if counts.failed):
+        async for failures in crawl.store.failures(bucket):
+            for failure in failures:
+                if Reason.parse(failure.reason).code is not Code.HELD_BACK:
+                    counts[reason := reason_of(failure)] += 1
+                    if counts[reason] <= EXAMPLES:
+                        examples[reason].append(url_in(failure.entry) or failure.entry.host)
+    return [
+        {"reason": reason, "count": count, "examples": examples[reason]}
+        for reason, count in counts.most_common(MOST_REASONS)
+    ]
+
+
+async def recent_pages(crawl: Crawl) -> dict[str, list[dict[str, Any]]]:
+    """What the nodes' recorders have stored, the newest first."""
+    notes = {node: orjson.loads(note) for node, note in (await crawl.store.recent_pages()).items()}
+    return {
+        kind: sorted(
+            (each | {"node": node} for node, note in notes.items() for each in note[kind]),
+            key=itemgetter("time"),
+            reverse=True,
+        )[:MOST_RECENT]
+        for kind in ("pages", "duplicates")
+    }
+
+
+async def _set(crawl: Crawl, values: dict[str, Any], host: str | None = None) -> CommandResult:
+    for name, value in values.items():
+        if isinstance(value, list | dict):  # As text, a list would pass for a regular expression.
+            raise CrawlError(f"{name} must be one value. Join patterns with |.")
+    return await control.set_values(crawl, {name: str(v) for name, v in values.items()}, host)
+
+
+async def _add(crawl: Crawl, urls: list[Any]) -> CommandResult:
+    return await control.add_seeds(crawl, [typed_url(str(url), crawl) for url in urls])
+
+
+async def _retry(crawl: Crawl, reason: str | None = None) -> CommandResult:
+    count = await retry_failures(crawl, lambda failure: reason in (None, reason_of(failure)))
+    return CommandResult(f"Queued {count:,} failed URL{'s' * (count != 1)} again.", [], [])
+
+
+COMMANDS: dict[str, Callable[..., Awaitable[CommandResult]]] = {
+    "pause": control.pause,
+    "resume": control.resume,
+    "stop": control.stop,
+    "set": _set,
+    "block": control.block,
+    "unblock": control.unblock,
+    "drain": control.drain,
+    "add": _add,
+    "forget": control.forget,
+    "retry": _retry,
+}
+_SHAPES = {"values": (dict, "an object"), "urls": (list, "a list")}  # All other fields are text.
+
+
+async def run_command(crawl: Crawl, name: str, fields: Any) -> CommandResult:
+    command = COMMANDS[name]
+    signature = inspect.signature(command)
+    try:
+        signature.bind(crawl, **fields)
+    except TypeError:
+        wanted = ", ".join(list(signature.parameters)[1:]) or "none"
+        raise CrawlError(f"{name} takes a JSON object with these fields: {wanted}.") from None
+    for field, value in fields.items():
+        kind, description = _SHAPES.get(field, (str, "a string"))
+        if not (isinstance(value, kind) and value):
+            raise CrawlError(f"{field} must be {description} that is not empty.")
+    return await command(crawl, **fields)
+
+
+def refusal(status: int, text: str) -> web.Response:
+    return web.json_response({"error": text}, status=status)
 
 
 def _json(content: Any) -> web.Response:
@@ -45,11 +191,11 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
 
 
 class Api:
-    def __init__(self, watch: Watch, folders: Sequence[Path]) -> None:
-        self._watch = watch
+    def __init__(self, monitor: StatusMonitor, folders: Sequence[Path]) -> None:
+        self._monitor = monitor
         self._folders = folders
-        self._hosts = Cached(lambda: watch.ask(hosts_blocked_first))
-        self._failures = Cached(lambda: watch.ask(failures_by_reason))
+        self._hosts = Cached(lambda: monitor.call(hosts_blocked_first))
+        self._failures = Cached(lambda: monitor.call(failures_by_reason))
         self._page = document(
             "distcrawl",
             static("console.html", __package__).replace("<!-- charts -->", static("charts.html")),
@@ -77,15 +223,15 @@ class Api:
         return web.Response(text=self._page, content_type="text/html")
 
     async def metrics(self, _: web.Request) -> web.Response:
-        body = generate_latest(CrawlMetrics(self._watch))
+        body = generate_latest(CrawlMetrics(self._monitor))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def status(self, _: web.Request) -> web.Response:
-        return _json(self._watch.view())
+        return _json(self._monitor.view())
 
     async def history(self, _: web.Request) -> web.Response:
-        watch = self._watch
-        return _json({"all": columns(watch.history.samples), "recent": columns(watch.recent)})
+        monitor = self._monitor
+        return _json({"all": columns(monitor.history.samples), "recent": columns(monitor.recent)})
 
     async def hosts(self, request: web.Request) -> web.Response:
         query = request.query
@@ -97,21 +243,21 @@ class Api:
         rows = await self._hosts.get()
         matches = [row for row in rows if search in row.name]
         shown = matches[offset : offset + limit]
-        hosts = await self._watch.ask(lambda crawl: explained(crawl, shown))
+        hosts = await self._monitor.call(lambda crawl: explained(crawl, shown))
         return _json({"total": len(rows), "matching": len(matches), "hosts": hosts})
 
     async def failures(self, _: web.Request) -> web.Response:
         return _json({"reasons": await self._failures.get()})
 
     async def recent(self, _: web.Request) -> web.Response:
-        return _json(await self._watch.ask(recent))
+        return _json(await self._monitor.call(recent_pages))
 
     async def why(self, request: web.Request) -> web.Response:
         async def answer(crawl: Crawl) -> dict[str, object]:
             url = typed_url(request.query.get("url", ""), crawl)
             return {"url": url, "lines": [line async for line in why(crawl, url, self._folders)]}
 
-        return _json(await self._watch.ask(answer))
+        return _json(await self._monitor.call(answer))
 
     async def command(self, request: web.Request) -> web.Response:
         try:
@@ -119,9 +265,9 @@ class Api:
         except orjson.JSONDecodeError as error:
             raise CrawlError(f"The body is not JSON ({error}). Send an object.") from None
         name = request.match_info["command"]
-        receipt = await self._watch.ask(lambda crawl: carry_out(crawl, name, fields))
+        result = await self._monitor.call(lambda crawl: run_command(crawl, name, fields))
         self._hosts.forget()
         self._failures.forget()
-        with suppress(CrawlError):  # The order stands, even if the store has gone since.
-            await self._watch.look()
-        return _json(receipt._asdict())
+        with suppress(CrawlError):  # The command holds, even if the store has gone since.
+            await self._monitor.poll()
+        return _json(result._asdict())

@@ -1,23 +1,35 @@
-"""Serving the console."""
+"""Serving the console, and who may use it.
+
+Every request needs the token. One that changes the crawl must carry it in a header, which a
+browser adds for another site's page only with a consent (CORS) that is never given. There is no
+cookie, since a browser would send it along unasked, and to every port of this host.
+"""
 
 import asyncio
+import hmac
 import logging
 import os
 import re
 import secrets
 import signal
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.log import server_logger
+from aiohttp.typedefs import Handler, Middleware
 
-from distcrawl.console.api import Api, errors_as_json
-from distcrawl.console.guard import guard, is_loopback
-from distcrawl.console.watch import Watch
+from distcrawl.cluster.crawl import Crawl
+from distcrawl.console.api import Api, errors_as_json, refusal
+from distcrawl.console.monitor import StatusMonitor
 from distcrawl.core.errors import CrawlError
+from distcrawl.core.jobdir import is_supervised
+from distcrawl.ops.launch.processes import redis_answers
+from distcrawl.ops.report.markup import recorded_samples
+from distcrawl.ops.target import Place, existing_job, open_crawl
+from distcrawl.store.results.export import journals_in
 
 TOKEN_VARIABLE = "DISTCRAWL_CONSOLE_TOKEN"
 LARGEST_BODY = 16 * 1024 * 1024
@@ -26,40 +38,48 @@ TIME_TO_CLOSE = 0.5
 _HOST = r"\[[0-9a-fA-F:.]+\]|[\w-]{1,63}(?:\.[\w-]{1,63})*\.?"
 _ADDRESS = re.compile(rf"(?:({_HOST}):)?([0-9]{{1,5}})", re.ASCII).fullmatch
 
+HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
 
 async def serve(
-    watch: Watch, listen: str, folders: Sequence[Path], say: Callable[[str], None]
+    monitor: StatusMonitor, listen: str, folders: Sequence[Path], say: Callable[[str], None]
 ) -> None:
     """Until SIGINT or SIGTERM. `listen` is [HOST:]PORT, and `folders` are for `why`."""
     host, port = _host_and_port(listen)
     token, loopback_only = _token(), bool(is_loopback(host))
     app = web.Application(
-        middlewares=[guard(token, loopback_only=loopback_only), errors_as_json],
+        middlewares=[access_control(token, loopback_only=loopback_only), errors_as_json],
         client_max_size=LARGEST_BODY,
     )
-    app.add_routes(Api(watch, folders).routes())
+    app.add_routes(Api(monitor, folders).routes())
     server_logger.addFilter(_is_our_fault)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=TIME_TO_CLOSE)
     await runner.setup()
-    watching = asyncio.create_task(watch.run())
+    polling = asyncio.create_task(monitor.run())
     with suppress(NotImplementedError):  # On Windows, Ctrl-C cancels this task instead.
         for each in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(each, watching.cancel)
-    looked = asyncio.create_task(watch.has_looked.wait())
+            asyncio.get_running_loop().add_signal_handler(each, polling.cancel)
+    polled = asyncio.create_task(monitor.has_status.wait())
     try:
-        await asyncio.wait([watching, looked], return_when=asyncio.FIRST_COMPLETED)
-        if not watching.done():
+        await asyncio.wait([polling, polled], return_when=asyncio.FIRST_COMPLETED)
+        if not polling.done():
             port = await _listen(runner, host, port)
             say(f"Console: http://{host}:{port}/?token={token}")
             if not loopback_only:
                 say("Warning: other PCs can reach it, and the token travels unencrypted.")
         with suppress(asyncio.CancelledError):
-            await watching
+            await polling
     finally:
         await runner.cleanup()
-        looked.cancel()
-        watching.cancel()
-        await asyncio.wait([watching])
+        polled.cancel()
+        polling.cancel()
+        await asyncio.wait([polling])
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
@@ -89,3 +109,59 @@ def _token() -> str:
     if not re.fullmatch(r"[A-Za-z0-9_-]{16,}", token):
         raise CrawlError(f"{TOKEN_VARIABLE} is not valid: give 16 or more letters and digits.")
     return token
+
+
+is_loopback = re.compile(r"(?:localhost|127\.\d+\.\d+\.\d+|\[::1\])(?::\d+)?", re.I).fullmatch
+
+
+def access_control(token: str, *, loopback_only: bool) -> Middleware:
+    def refuse(request: web.Request) -> web.Response | None:
+        if loopback_only and not is_loopback(request.host):  # A name that was rebound to us.
+            return refusal(403, "Ask for the console as localhost or 127.0.0.1.")
+        origin = request.headers.get("Origin")
+        if origin is not None and origin.partition("://")[2] != request.host:
+            return refusal(403, "Another site's page may not use the console.")
+        given = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if request.method == "GET":
+            given = request.query.get("token", given)
+        if not (given.isascii() and hmac.compare_digest(given, token)):
+            return refusal(
+                401,
+                "The token is missing or wrong. Open the URL that the console printed, "
+                "or send the header Authorization: Bearer TOKEN.",
+            )
+        return None
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        refused = refuse(request)
+        response = await handler(request) if refused is None else refused
+        response.headers.update(HEADERS)
+        return response
+
+    return check
+
+
+async def serve_place(
+    place: Place, name: str | None, listen: str, say: Callable[[str], None]
+) -> None:
+    journals: list[Path] = []
+    if isinstance(place, Path):
+        with suppress(CrawlError):  # Opening the crawl says better what is wrong.
+            journals = journals_in([place])
+    monitor = StatusMonitor(lambda: _open_without_locking(place, name), recorded_samples(journals))
+    await serve(monitor, listen, [Path(place)] if journals else [], say)
+
+
+def _open_without_locking(place: Place, name: str | None) -> AbstractAsyncContextManager[Crawl]:
+    """Never start a folder's private Redis: the lock would keep `distcrawl up` from resuming."""
+    if (
+        isinstance(place, Path)
+        and is_supervised(job := existing_job(place))
+        and not redis_answers(job)
+    ):
+        raise CrawlError(
+            f"The Redis of {place} runs only with `distcrawl up`. Run that again, "
+            f"or see what was done with `distcrawl report {place}`."
+        )
+    return open_crawl(place, name)

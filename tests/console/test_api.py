@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from distcrawl.console.commands import COMMANDS
-from distcrawl.console.metrics import OF_CRAWL, OF_NODE
+from distcrawl.console.api import COMMANDS
+from distcrawl.console.monitor import OF_CRAWL, OF_NODE
 from distcrawl.console.server import serve as serve_console
 from distcrawl.core.errors import CrawlError
 from tests.console.consoles import DISTCRAWL, Console, endless

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
-from distcrawl.cli import report as cli
+from distcrawl.cli import results as cli
 from distcrawl.core.errors import CrawlError
 from distcrawl.node.sidefiles import HISTORY, HOST_LINKS, HostLinks, append
-from distcrawl.ops.report.history import MOST_SAMPLES, History, Sample, columns, recorded_samples
-from distcrawl.ops.report.reasons import kind_of_reason
+from distcrawl.ops.report.markup import MOST_SAMPLES, History, Sample, columns, recorded_samples
+from distcrawl.ops.status import kind_of_reason
 from distcrawl.store.results.journal import Journal, Kind
 from tests.neardup.articles import article
 from tests.nodes import Nodes, distcrawl

@@ -20,7 +20,7 @@ from pathlib import Path
 
 import psutil
 
-from distcrawl.cli.demo.process import WebProcess
+from distcrawl.cli.demo.testweb import WebProcess
 from tests.crash.cable import Cable
 from tests.crash.shard_faults import SHARD_FAULTS, ShardFaults
 from tests.crash.steps import STEPS

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import requests
 
-from distcrawl.ops.launch.fleet.egg import PACKAGES
+from distcrawl.ops.launch.fleet.scrapyd import PACKAGES
 from tests.nodes import Process, environment
 from tests.servers import free_port, wait_until
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from distcrawl.ops.launch.fleet.egg import PACKAGES
+from distcrawl.ops.launch.fleet.scrapyd import PACKAGES
 from tests.fleet.scrapyds import PLAIN, Scrapyd, isolated
 from tests.nodes import ROOT, exported_urls
 from tests.servers import wait_until

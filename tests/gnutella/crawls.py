@@ -35,7 +35,7 @@ def true_status(servent):
         "OLD": "0.4 only",
         "BUSY": "refused",
         "WEB": "not Gnutella",
-    }.get(servent.manner.name, "answered")
+    }.get(servent.behaviour.name, "answered")
 
 
 def differences(network, *jobs):

@@ -13,7 +13,7 @@ import traceback
 import msgpack
 import orjson
 
-from distcrawl.cli.demo.gnutella import wire
+from distcrawl.cli.demo import gnutella as wire
 from distcrawl.web.gnutella.addresses import read_address
 from distcrawl.web.http import ResponseReader
 from tests.gnutella.reading import browse, recordings, shake

@@ -13,9 +13,8 @@ import time
 import pyarrow.parquet
 import pytest
 
-from distcrawl.cli.demo.gnutella import wire
-from distcrawl.cli.demo.gnutella.simulation import Simulation
-from distcrawl.cli.demo.gnutella.stage import Stage
+from distcrawl.cli.demo import gnutella as wire
+from distcrawl.cli.demo.gnutella import LoopbackServers, Simulation
 from distcrawl.frontier.resolver import Resolver
 from distcrawl.web.gnutella.browse import PACKETS
 from tests.gnutella.crawls import differences, start, true_status
@@ -27,7 +26,7 @@ TIMEOUT = 3
 FILE = {"name": "a.txt", "size": 5, "sha1": None}
 
 
-class Cast(Stage):
+class Cast(LoopbackServers):
     """Peers that answer with given bytes, and note what they were sent."""
 
     def __init__(self):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from distcrawl.cli.demo.gnutella import wire
+from distcrawl.cli.demo import gnutella as wire
 from distcrawl.web.gnutella import browse as browsing
 from distcrawl.web.gnutella.addresses import read_address
 from distcrawl.web.gnutella.handshake import LONGEST_ANSWER, HandshakeReader

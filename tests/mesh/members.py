@@ -9,11 +9,10 @@ import time
 from contextlib import suppress
 
 from distcrawl.core.jobdir import JobDir
-from distcrawl.ops.launch.mesh.connections import store_url
 from distcrawl.ops.launch.mesh.folder import NodeFolder
 from distcrawl.ops.launch.mesh.layout import plan_layout
 from distcrawl.ops.launch.mesh.member import MeshMember, StartOptions
-from distcrawl.ops.launch.mesh.registry import State
+from distcrawl.ops.launch.mesh.registry import State, store_url
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.values import Entry

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from distcrawl.ops.launch.mesh.connections import Address
+from distcrawl.ops.launch.mesh.registry import Address
 
 WEB = "10.2.0.254"
 CLONE_NEWNET = 0x40000000

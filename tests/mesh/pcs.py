@@ -11,10 +11,10 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from distcrawl.core.jobdir import JobDir
-from distcrawl.ops.launch.mesh.connections import Address
 from distcrawl.ops.launch.mesh.folder import NodeFolder
 from distcrawl.ops.launch.mesh.layout import View
 from distcrawl.ops.launch.mesh.member import SAFE
+from distcrawl.ops.launch.mesh.registry import Address
 from tests.nodes import environment, flags
 
 SECRET = 'a s3cret: with/odd@"signs" é'

@@ -10,7 +10,7 @@ import pytest
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.ops.launch.mesh import member
-from distcrawl.ops.launch.mesh.connections import Address, parse_address
+from distcrawl.ops.launch.mesh.registry import Address, parse_address
 from distcrawl.ops.launch.mesh.runner import MeshRunner
 from tests.mesh.pcs import SECRET, Pcs, loopback_addresses
 from tests.sites import page

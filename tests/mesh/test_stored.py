@@ -3,9 +3,9 @@
 from hashlib import sha256
 
 from distcrawl.core.jobdir import JobDir
-from distcrawl.ops.launch.mesh.connections import Address
 from distcrawl.ops.launch.mesh.folder import NodeFolder, NodeIdentity
 from distcrawl.ops.launch.mesh.registry import (
+    Address,
     ClusterConfig,
     Machine,
     Registry,

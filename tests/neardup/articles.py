@@ -2,8 +2,8 @@
 
 import random
 
-from distcrawl.cli.demo.generated import corpus
-from distcrawl.ops.dedup.sources import Document, DocumentReader
+from distcrawl.cli.demo.sites import corpus
+from distcrawl.ops.dedup import Document, DocumentReader
 
 
 def article(seed, paragraphs=8, language="en"):

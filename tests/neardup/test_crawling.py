@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from distcrawl.cli.demo.generated import GeneratedWeb
+from distcrawl.cli.demo.sites import GeneratedWeb
 from tests.neardup.articles import article, html
 from tests.nodes import distcrawl, environment, export, exported_urls
 from tests.servers import wait_until

@@ -9,7 +9,7 @@ import pytest
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir
-from distcrawl.store.results import tables
+from distcrawl.store.results import formats
 from distcrawl.store.results.formats import choose_writer
 from distcrawl.store.results.journal import Journal, Kind
 from tests.nodes import distcrawl
@@ -37,7 +37,7 @@ def rows_in(data):
 
 def as_csv(*records):
     file, warnings = io.BytesIO(), []
-    tables.write_csv(records, file, warnings.append)
+    formats.write_csv(records, file, warnings.append)
     return rows_in(file.getvalue()), warnings
 
 
@@ -82,13 +82,13 @@ def test_parquet_keeps_types_and_gives_the_rest_as_json(job):
     assert pyarrow.parquet.read_table(job / "none.parquet").num_rows == 0
 
 
-@pytest.mark.parametrize("write", [tables.write_csv, tables.write_parquet])
+@pytest.mark.parametrize("write", [formats.write_csv, formats.write_parquet])
 def test_memory_does_not_grow_with_the_records(tmp_path, monkeypatch, write):
     class Many:
         def __iter__(self):
             return ({"text": f"{number:10000}"} for number in range(1000))
 
-    monkeypatch.setattr(tables, "BATCH_BYTES", 200_000)
+    monkeypatch.setattr(formats, "BATCH_BYTES", 200_000)
     with (tmp_path / "out").open("wb") as file:
         write(ITEMS, io.BytesIO(), print)  # For its imports.
         tracemalloc.start()

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from distcrawl.store.move import copy_crawl
+from distcrawl.ops.move import copy_crawl
 from distcrawl.store.ranking import CANDIDATES, PAGES_PER_KEY
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.values import Duplicate, IndexedPage, Offer

@@ -13,15 +13,104 @@ import contextlib
 import resource
 import socket
 import ssl
+import subprocess
 import sys
+from dataclasses import asdict, dataclass
+from http.client import HTTPConnection
 from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlsplit
 
-from distcrawl.cli.demo import sample, server
-from distcrawl.cli.demo.generated import GeneratedWeb, corpus
-from distcrawl.cli.demo.web import Web
+import orjson
+
+from distcrawl.cli.demo import server
+from distcrawl.cli.demo.server import Arrival
+from distcrawl.cli.demo.sites import SITES, GeneratedWeb, SampleWeb, Web, corpus
+from distcrawl.core.errors import CrawlError
 
 LOOPBACK = "127.0.0.1"
 MOST_FILES_ON_MACOS = 10_240  # It calls the hard limit infinite, yet refuses more than this.
+
+
+@dataclass(kw_only=True, eq=False)
+class WebProcess:
+    """The test web in a child process, on free ports. It ends with its `with` block or its parent.
+
+    The options are the flags of `main`. Each host has a port of its own.
+    """
+
+    hosts: int = 20
+    pages: int = 100
+    latency: float = 0.0
+    crawl_delay: float = 0.0
+    reprints: float = 0.0
+    sample: bool = False
+    named: bool = False
+    certificate: Path | None = None
+
+    def __enter__(self) -> Self:
+        flags = [
+            f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+            for name, value in asdict(self).items()
+            if value is not None and value is not False
+        ]
+        with contextlib.ExitStack() as stack:
+            # Our end of the stdin pipe closes however we die. A session of its own keeps Ctrl-C
+            # from the web, so that a crawler that is stopping can finish its requests.
+            child = subprocess.Popen(
+                [sys.executable, "-m", __name__, "--port=0", "--end-with-stdin", *flags],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+                start_new_session=True,
+            )
+            stack.enter_context(child)
+            stack.callback(child.kill)
+            assert child.stdout
+            if not (ready := child.stdout.readline()):
+                raise CrawlError("The test web did not start; mend the cause that it printed.")
+            self._control = urlsplit(ready.split()[-1]).netloc
+            origins = self._ask("/origins")
+            self._web: Web = (
+                SampleWeb(origins=origins)
+                if self.sample
+                else GeneratedWeb(origins=origins, pages=self.pages)
+            )
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def url(self, host: int, page: int) -> str:
+        return self._web.url(host, page)
+
+    @property
+    def seeds(self) -> list[str]:
+        """Each host's first page."""
+        return [self.url(host, 0) for host in range(self._web.hosts)]
+
+    @property
+    def urls(self) -> list[str]:
+        """Every page that robots.txt allows."""
+        web = self._web
+        return [web.url(host, page) for host in range(web.hosts) for page in range(web.pages)]
+
+    def stats(self) -> dict[str, Any]:
+        """The record so far, as `Record.summary` gives it."""
+        return dict(self._ask("/stats"))
+
+    def arrivals(self) -> list[Arrival]:
+        """Every request so far, robots.txt included, in order of arrival."""
+        return [Arrival(**fields) for fields in self._ask("/arrivals")]
+
+    def reset(self) -> None:
+        self._ask("/reset")
+
+    def _ask(self, path: str) -> Any:
+        with contextlib.closing(HTTPConnection(self._control)) as connection:
+            connection.request("GET", path)
+            return orjson.loads(connection.getresponse().read())
 
 
 def address_of(host: int) -> str:
@@ -41,12 +130,12 @@ def listen(address: str, port: int) -> socket.socket:
 
 
 def sample_web(options: argparse.Namespace) -> tuple[Web, list[socket.socket]]:
-    listeners = [listen(LOOPBACK, 0) for _ in sample.SITES]
+    listeners = [listen(LOOPBACK, 0) for _ in SITES]
     origins = [
         f"http://{site.host}:{listener.getsockname()[1]}"
-        for site, listener in zip(sample.SITES, listeners, strict=True)
+        for site, listener in zip(SITES, listeners, strict=True)
     ]
-    return sample.SampleWeb(origins=origins, crawl_delay=options.crawl_delay), listeners
+    return SampleWeb(origins=origins, crawl_delay=options.crawl_delay), listeners
 
 
 def generated_web(options: argparse.Namespace) -> tuple[Web, list[socket.socket]]:

@@ -12,14 +12,15 @@ from typing import Any
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir
-from distcrawl.store.results.journal import AFTER_ITEMS, Kind, Line, record_in, scan_all
-from distcrawl.store.results.loops import urls_in_loops
+from distcrawl.core.reasons import Code, Reason
+from distcrawl.store.results.journal import Kind, Line, record_in, scan_all
 
 # What a recrawl finds in a page's place ranks with pages, so the newest of them stands. The other
 # kinds rank alike, so a failure that a retry turned into a redirect is no longer listed.
 _RANK: dict[str, int] = {Kind.PAGE: 2, Kind.GONE: 2, Kind.NOW_DUPLICATE: 2, Kind.DUPLICATE: 1}
 _LISTED_AS: dict[str, str] = {Kind.NOW_DUPLICATE: Kind.DUPLICATE.value}
 _LOOP = "redirect loop"
+_AFTER_ITEMS = (Code.SPIDER_ERROR, Code.NOT_KEPT)  # Such a page may have given items first.
 
 _KEEP_BEST = """
     INSERT INTO best VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE
@@ -35,6 +36,9 @@ _DROP_MENDED = """
         AND (time, journal, offset) >= (failure.time, failure.journal, failure.offset)
     )
 """
+
+_STEP = "SELECT target, walk FROM hops WHERE url = ?"
+_NO_HOP = (None, -1)
 
 
 def journals_in(folders: Sequence[Path]) -> list[Path]:
@@ -105,7 +109,11 @@ def _rows(lines: Iterable[tuple[int, Line]]) -> Iterator[tuple[Any, ...]]:
             offset, kind, time, key, record, _ = line
             row = _RANK.get(kind, 0), time, _LISTED_AS.get(kind, kind), journal, offset
             yield key, *row
-            if kind == Kind.FAILURE and key and record.get("reason", "").startswith(AFTER_ITEMS):
+            if (
+                kind == Kind.FAILURE
+                and key
+                and Reason.parse(record.get("reason", "")).code in _AFTER_ITEMS
+            ):
                 yield key.encode(), *row
 
 
@@ -116,3 +124,25 @@ def best_records(
         for kind in kinds:
             for record in selection.of_kind(kind):
                 yield kind, record
+
+
+def urls_in_loops(redirects: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """Find redirect loops, on disk and in linear time. Each redirect is a URL and its target.
+
+    When URLs on two nodes redirect to each other, each node drops its target as already seen.
+    Only the journals together show the loop.
+    """
+    with closing(sqlite3.connect("")) as database:
+        run = database.execute
+        run("CREATE TABLE hops (url UNIQUE, target, walk)")
+        database.executemany("INSERT INTO hops VALUES (?, ?, NULL)", redirects)
+        run("CREATE TABLE starts AS SELECT url FROM hops WHERE target IN (SELECT url FROM hops)")
+        for walk, (url,) in enumerate(run("SELECT url FROM starts")):
+            while (hop := run(_STEP, (url,)).fetchone() or _NO_HOP)[1] is None:
+                run("UPDATE hops SET walk = ? WHERE url = ?", (walk, url))
+                url = hop[0]
+            if hop[1] == walk:  # This walk has been here before.
+                entrance = url
+                yield entrance
+                while (url := run(_STEP, (url,)).fetchone()[0]) != entrance:
+                    yield url

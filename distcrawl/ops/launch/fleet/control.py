@@ -1,90 +1,148 @@
-"""`fleet deploy`, `status` and `stop`. Each does what it can where a target is down."""
+"""`distcrawl fleet`: deploy, start, status and stop. Each does what it can where a target is down.
+
+The nodes need only the store, so `start` may end at any moment and be run again.
+"""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeVar
-
-import click
 
 from distcrawl.cluster.control import EVERY_NODE
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import final_counts, total
+from distcrawl.cluster.enrolment import NO_SEEDS, apply_values, enrol
+from distcrawl.cluster.seeds import pack_seeds
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.notices import notices, printable
-from distcrawl.ops.launch.fleet.egg import build_egg
-from distcrawl.ops.launch.fleet.pool import JobExit, JobIds, number_of
-from distcrawl.ops.launch.fleet.scrapyd import Run, Scrapyd
-from distcrawl.ops.target import open_crawl
+from distcrawl.core.jobdir import JobDir
+from distcrawl.core.notices import notices
+from distcrawl.node import summary
+from distcrawl.node.terminal import terminal
+from distcrawl.ops.launch.fleet.pool import JobExit, JobIds, LaunchSpec, ScrapydPool, number_of
+from distcrawl.ops.launch.fleet.scrapyd import Run, Scrapyd, build_egg, read_targets
+from distcrawl.ops.launch.pool import ClusterProgress, progress_interval, scope_and_delay
+from distcrawl.ops.launch.processes import on_stop_signals, race
+from distcrawl.ops.status import running_nodes
+from distcrawl.store.base import CrawlGone, Store, StoreUnavailable
+from distcrawl.store.choose import choose_store
+from distcrawl.store.values import Counts
 
-Place = TypeVar("Place")
+POLL = 0.5
+TIME_TO_JOIN = 30.0
+DETACHED = (
+    "The crawl goes on, but nodes that die are not replaced. "
+    "`distcrawl fleet start` watches it again, and `distcrawl fleet stop` stops it."
+)
+
+
+Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+Opener = AbstractAsyncContextManager[Crawl]
 
 TIME_TO_STOP = 60.0
-POLL = 0.2
+STOP_POLL = 0.2
 
 
 async def on_each(
-    places: Sequence[Place], act: Callable[[Place], Awaitable[Answer]]
+    items: Sequence[Item], act: Callable[[Item], Awaitable[Answer]]
 ) -> list[Answer | CrawlError]:
-    async def attempt(place: Place) -> Answer | CrawlError:
+    async def attempt(item: Item) -> Answer | CrawlError:
         try:
-            return await act(place)
+            return await act(item)
         except CrawlError as error:
             return error
 
-    return await asyncio.gather(*map(attempt, places))
+    return await asyncio.gather(*map(attempt, items))
 
 
-async def deploy(targets: Sequence[Scrapyd]) -> None:
-    egg = build_egg()
+class Fleet:
+    """The chosen targets of scrapy.cfg. `say` is given each line for the user."""
 
-    async def deploy_to(target: Scrapyd) -> list[str]:
-        await target.deploy(egg)
-        return [f"{target.name}: deployed {target.project}, version {egg.version}."]
+    def __init__(self, names: Sequence[str], say: Callable[[str], None]) -> None:
+        self._targets = read_targets(names)
+        self._say = say
 
-    _report(await on_each(targets, deploy_to))
+    async def deploy(self) -> None:
+        egg = build_egg()
 
+        async def deploy_to(target: Scrapyd) -> list[str]:
+            await target.deploy(egg)
+            return [f"{target.name}: deployed {target.project}, version {egg.version}."]
 
-async def status(targets: Sequence[Scrapyd], redis: str | None, name: str) -> None:
-    async def show(crawl: Crawl) -> None:
-        members = len((await crawl.store.list_members()).members)
-        final = None if members else (await final_counts(crawl))[0]
-        tally = final or await total(crawl)
-        state = "running" if members else "finished" if final else "stopped"
-        click.echo(
-            f"Crawl {printable(name)} on {crawl.store.location}: {state}, "
-            f"fetched {tally.fetched:,}, queued {tally.queued:,}, failed {tally.failed:,}, "
-            f"duplicates {tally.duplicates:,}, nodes {members}"
-        )
+        await self._report(deploy_to)
 
-    async def nodes_on(target: Scrapyd) -> list[str]:
-        runs = await ids.runs_on(target)
-        return [
-            f"{target.name} node {number_of(job)}: {await _describe(target, job, runs[job])}"
-            for job in sorted(runs, key=number_of)
-        ] or [f"{target.name}: no nodes"]
+    async def start(self, spec: LaunchSpec, *, nodes: int, deploy: bool, detach: bool) -> None:
+        interval = progress_interval(spec.settings)
+        store = choose_store(spec.settings, Path(), spec.plan.name)
+        try:
+            for warning in await store.open():
+                notices.warning(warning)
+            answers = await on_each(self._targets, Scrapyd.runs)
+            if all(isinstance(answer, CrawlError) for answer in answers):
+                raise CrawlError(" ".join(map(str, answers)))
+            crawl = await _prepare(store, spec)
+            ids, egg = JobIds(spec.plan.name, crawl.record.id), build_egg() if deploy else None
+            notices.info(
+                f"Crawl {ids.crawl} on {store.location}: {scope_and_delay(crawl)}. "
+                f"Nodes: {nodes} on each of {', '.join(target.name for target in self._targets)}."
+            )
+            monitor = Monitor(
+                crawl, [ScrapydPool(target, spec, ids, nodes, egg) for target in self._targets]
+            )
+            for line in await monitor.run(detach=detach, interval=interval):
+                terminal.say(line)
+        finally:
+            await store.close()
 
-    ids = await _with_crawl(redis, name, show, "Only the nodes are shown.")
-    _report(await on_each(targets, nodes_on))
+    async def status(self, name: str, opener: Opener | None) -> None:
+        async def show(crawl: Crawl) -> None:
+            members = len(await running_nodes(crawl))
+            final = None if members else (await final_counts(crawl))[0]
+            counts = final or await total(crawl)
+            state = "running" if members else "finished" if final else "stopped"
+            self._say(
+                f"Crawl {name} on {crawl.store.location}: {state}, "
+                f"fetched {counts.fetched:,}, queued {counts.queued:,}, failed {counts.failed:,}, "
+                f"duplicates {counts.duplicates:,}, nodes {members}"
+            )
 
+        async def nodes_on(target: Scrapyd) -> list[str]:
+            runs = await ids.runs_on(target)
+            return [
+                f"{target.name} node {number_of(job)}: {await _describe(target, job, runs[job])}"
+                for job in sorted(runs, key=number_of)
+            ] or [f"{target.name}: no nodes"]
 
-async def stop(targets: Sequence[Scrapyd], redis: str | None, name: str) -> None:
-    async def announce_stop(crawl: Crawl) -> None:
-        await crawl.announce("stop", EVERY_NODE)
+        ids = await _with_crawl(name, opener, show, "Only the nodes are shown.")
+        await self._report(nodes_on)
 
-    otherwise = "A `fleet start` that still watches may replace nodes, so end it too."
-    ids = await _with_crawl(redis, name, announce_stop, otherwise)
-    _report(await on_each(targets, lambda target: _stop_nodes(target, ids)))
+    async def stop(self, name: str, opener: Opener | None) -> None:
+        async def announce_stop(crawl: Crawl) -> None:
+            await crawl.announce("stop", EVERY_NODE)
+
+        otherwise = "A `fleet start` that still watches may replace nodes, so end it too."
+        ids = await _with_crawl(name, opener, announce_stop, otherwise)
+        await self._report(lambda target: _stop_nodes(target, ids))
+
+    async def _report(self, act: Callable[[Scrapyd], Awaitable[list[str]]]) -> None:
+        answers = await on_each(self._targets, act)
+        for answer in answers:
+            for line in [] if isinstance(answer, CrawlError) else answer:
+                self._say(line)
+        if errors := [str(answer) for answer in answers if isinstance(answer, CrawlError)]:
+            raise CrawlError(" ".join(errors))
 
 
 async def _with_crawl(
-    redis: str | None, name: str, act: Callable[[Crawl], Awaitable[None]], otherwise: str
+    name: str, opener: Opener | None, act: Callable[[Crawl], Awaitable[None]], otherwise: str
 ) -> JobIds:
     try:
-        if not redis:
+        if not opener:
             raise CrawlError("Neither --redis URL nor DISTCRAWL_REDIS_URL is given.")
-        async with open_crawl(redis, name) as crawl:
+        async with opener as crawl:
             await act(crawl)
             return JobIds(name, crawl.record.id)
     except CrawlError as error:
@@ -120,12 +178,118 @@ async def _stop_nodes(target: Scrapyd, ids: JobIds) -> list[str]:
             if job not in cancelled or runs[job].state == "pending":
                 await target.cancel(job)
                 cancelled.add(job)
-        await asyncio.sleep(POLL)
+        await asyncio.sleep(STOP_POLL)
 
 
-def _report(answers: Sequence[list[str] | CrawlError]) -> None:
-    for answer in answers:
-        for line in [] if isinstance(answer, CrawlError) else answer:
-            click.echo(printable(line))
-    if errors := [str(answer) for answer in answers if isinstance(answer, CrawlError)]:
-        raise CrawlError(" ".join(errors))
+async def _prepare(store: Store, spec: LaunchSpec) -> Crawl:
+    plan = spec.plan
+    seeds = await pack_seeds(plan.seeds()) if plan.seeds else None
+    if not (seeds or await store.describe()):
+        raise CrawlError(f"No seeds, and no crawl {plan.name} in {store.location}. {NO_SEEDS}")
+    values = {**plan.values, **spec.options.politeness}
+    with TemporaryDirectory() as folder:  # As a node would, but with nothing to remember.
+        job = JobDir(Path(folder))
+        crawl = await enrol(store, job, plan, seeds, values, spec.options.buckets)
+    await apply_values(crawl, values, resumed=not (await store.list_members()).members)
+    return crawl
+
+
+class Monitor:
+    """Reconciles each target's pool, and decides when `fleet start` is over."""
+
+    def __init__(self, crawl: Crawl, pools: Sequence[ScrapydPool]) -> None:
+        self._crawl = crawl
+        self._pools = pools
+        self._is_stopping = False
+        self._final: Counts | None = None
+        self._leaving = asyncio.Event()
+        self._started_at = time.monotonic()
+
+    async def run(self, *, detach: bool, interval: float) -> list[str]:
+        """Watch the pools until the crawl is over or the user leaves. Return the summary."""
+        on_stop_signals(self._leaving.set, self._leaving.set)
+        work = [self._follow(detach), self._leaving.wait(), *map(self._reconcile, self._pools)]
+        if interval and not detach:
+            work.append(ClusterProgress(self._crawl.store, interval, self._crawl.unit).show())
+        await race(*work)
+        if self._leaving.is_set():
+            has_nodes = any(pool.count("pending", "running") for pool in self._pools)
+            return [DETACHED if has_nodes else "No node runs. To go on, run the same command."]
+        await on_each(self._pools, _cancel_pending)
+        return list(self._last_lines(self._final or await total(self._crawl)))
+
+    async def _reconcile(self, pool: ScrapydPool) -> None:
+        while True:
+            await pool.reconcile(self._may_start)
+            await asyncio.sleep(POLL)
+
+    async def _may_start(self) -> bool:
+        """Not after `fleet stop`, nor while a node would only fail for want of the store."""
+        try:
+            await self._read_messages()
+        except CrawlError:
+            return False
+        return not (self._is_stopping or self._final)
+
+    async def _read_messages(self) -> None:
+        await self._crawl.read_log()
+        self._is_stopping = self._is_stopping or self._crawl.tells_to_stop(EVERY_NODE)
+
+    async def _follow(self, detach: bool) -> None:
+        """Return when nothing is left to watch."""
+        while True:
+            await asyncio.sleep(POLL)
+            with suppress(StoreUnavailable):  # The nodes wait for it too.
+                members = await self._count_members()
+                if not (members or self._count("running")) and await self._is_over():
+                    return
+                if detach and self._has_started(members):
+                    self._leaving.set()
+
+    async def _count_members(self) -> int:
+        store = self._crawl.store
+        if await store.describe() != self._crawl.record:
+            raise CrawlGone(
+                f"{store.location} has lost this crawl, so it is incomplete. "
+                "Restore the store's data, or start again."
+            )
+        await self._read_messages()
+        return len((await store.list_members()).members)
+
+    async def _is_over(self) -> bool:
+        """Ask only after a node has ended: it may find work in a crawl that looks finished."""
+        if any(node.ending for pool in self._pools for node in pool.nodes.values()):
+            await self._crawl.read_log()
+            self._final, _unfinished = await final_counts(self._crawl)
+        is_awaited = any(pool.count("due", "pending", "running") for pool in self._pools)
+        return bool(self._final) or self._is_stopping or not is_awaited
+
+    def _count(self, *states: str) -> int:
+        """Count nodes in these states, on the scrapyds that answer."""
+        return sum(pool.count(*states) for pool in self._pools if not pool.last_error)
+
+    def _has_started(self, members: int) -> bool:
+        """Whether each node that can has joined, so that no error can still come."""
+        if time.monotonic() - self._started_at > TIME_TO_JOIN:
+            return True
+        stuck = sum(s.count("pending") for s in self._pools if s.is_full and not s.last_error)
+        return members >= max(self._count("due", "pending", "running") - stuck, 1)
+
+    def _last_lines(self, counts: Counts) -> Iterator[str]:
+        errors = [error for pool in self._pools for error in pool.errors]
+        if errors and not (self._is_stopping or (self._final and counts.fetched)):
+            raise CrawlError(f"No node is left. {errors[-1]}")
+        seconds, unit = time.monotonic() - self._started_at, self._crawl.unit
+        yield summary.outcome(counts, seconds, is_finished=bool(self._final), unit=unit) + "."
+        yield from (pool.where_results_are() for pool in self._pools)
+        yield f"Copy those folders to one PC, then: distcrawl export FOLDER... > {unit}s.jsonl"
+        if not self._final:
+            yield "To resume, run the same command."
+        elif counts.queued:
+            yield "To go on, run the same command with a larger max_pages."
+
+
+async def _cancel_pending(pool: ScrapydPool) -> None:
+    for node in pool.nodes.values():
+        if node.state == "pending" and not pool.last_error:
+            await pool.target.cancel(node.job)

@@ -1,26 +1,74 @@
-"""The scrapyds that scrapy.cfg names, and their HTTP API.
+"""The scrapyds that scrapy.cfg names, their HTTP API, and the egg that is deployed to them.
 
 Each call has a time limit, so one hung machine cannot hold up the others.
 """
 
 import configparser
+import io
 import json
 import os
-from collections.abc import Mapping, Sequence
+import time
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote, urlsplit
 
 import aiohttp
-from scrapy.utils.conf import get_config
+from scrapy.settings import Settings
+from scrapy.utils.conf import get_config, init_env
+from scrapy.utils.project import ENVVAR, get_project_settings
 
+from distcrawl import __version__
 from distcrawl.core.errors import CrawlError
-from distcrawl.ops.launch.fleet.egg import Egg
+
+PACKAGES = ("distcrawl", "middlewares", "pipelines")
 
 CONNECT_TIMEOUT = 3.0
 READ_TIMEOUT = 10.0
 RUNNER_TIMEOUT = 60.0  # For calls in which scrapyd runs `scrapy list`.
 LOG_TAIL = 16 * 1024
 DEFAULT_PROJECT = "distcrawl"
+
+
+class Egg(NamedTuple):
+    version: str  # The time, as with scrapyd-deploy, so that scrapyd takes the newest of either.
+    content: bytes
+
+
+def project_settings() -> Settings:
+    """Load the settings that scrapy.cfg names, or else distcrawl's."""
+    init_env()
+    module = os.environ.setdefault(ENVVAR, "distcrawl.settings")
+    try:
+        return get_project_settings()
+    except ImportError as error:
+        raise CrawlError(
+            f"The settings {module} cannot be imported ({error}). Check [settings] in scrapy.cfg."
+        ) from None
+
+
+def build_egg() -> Egg:
+    """Pack the packages that this process runs, so no checkout or setuptools is needed."""
+    modules = [*project_settings().getlist("SPIDER_MODULES"), os.environ[ENVVAR], *PACKAGES]
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as egg:
+        egg.writestr("EGG-INFO/PKG-INFO", f"Name: distcrawl\nVersion: {__version__}\n")
+        egg.writestr("EGG-INFO/entry_points.txt", f"[scrapy]\nsettings = {os.environ[ENVVAR]}\n")
+        for package in sorted({module.partition(".")[0] for module in modules}):
+            for path, name in _files(package):
+                egg.write(path, name)
+    return Egg(str(int(time.time())), content.getvalue())
+
+
+def _files(name: str) -> Iterator[tuple[Path, Path]]:
+    """Yield the path of each file of a package or module, and its name in the egg."""
+    module = import_module(name)
+    for root in map(Path, getattr(module, "__path__", None) or [str(module.__file__)]):
+        for path in (root, *root.rglob("*")):
+            if "__pycache__" not in path.parts:
+                yield path, path.relative_to(root.parent)
 
 
 class Unreachable(CrawlError):

@@ -16,17 +16,24 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.ops.launch.mesh.connections import REDIS_ERRORS, Address, store_url
 from distcrawl.ops.launch.mesh.layout import Layout, View, plan_layout
 from distcrawl.ops.launch.mesh.migration import CoordinatorSession, ReconcileAborted, SlotMover
-from distcrawl.ops.launch.mesh.registry import REGISTRY_SLOT, Machine, Registry, State
+from distcrawl.ops.launch.mesh.registry import (
+    REDIS_ERRORS,
+    REGISTRY_SLOT,
+    Address,
+    Machine,
+    Registry,
+    State,
+    store_url,
+)
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.keys import key_groups
 from distcrawl.store.redis.scripts import Command
 
 logger = logging.getLogger(__name__)
 
-ROSTER_TIMEOUT = 1.0  # The roster may be behind a fence that only a round can lift.
+MEMBERS_TIMEOUT = 1.0  # The members' keys may be behind a fence that only a round can lift.
 RECHECK = 30.0
 MOVING_TIME = 2.0  # Then the next round checks whether the plan still holds.
 
@@ -85,15 +92,15 @@ class Leadership:
             await session.release()
 
     async def _read_desired_state(self) -> None:
-        self._desired = self._desired._replace(stopping=True)  # Until the roster says otherwise.
+        self._desired = self._desired._replace(stopping=True)  # Until the store says otherwise.
         with suppress(CrawlError, TimeoutError):
-            async with asyncio.timeout(ROSTER_TIMEOUT):
+            async with asyncio.timeout(MEMBERS_TIMEOUT):
                 if not self._is_store_open:
                     await self._store.open()
                     self._is_store_open = True
-                roster = await self._store.list_members()
-            stopping = not all(member.weight for member in roster.members)
-            self._desired = DesiredState(roster.moves, stopping)
+                membership = await self._store.list_members()
+            stopping = not all(member.weight for member in membership.members)
+            self._desired = DesiredState(membership.moves, stopping)
 
 
 class Reconcile:
@@ -205,7 +212,7 @@ class Reconcile:
         return True
 
     async def _reset(self, replica: str) -> None:
-        """Fetch a replica into an empty primary, which the next round introduces again."""
+        """Turn a replica into an empty primary, which the next round introduces again."""
         await self._session.run(replica, [_may_fail_over(False), ("CLUSTER", "RESET", "SOFT")])
 
     def _is_dispensable(self, replica: str, layout: Layout) -> bool:

@@ -11,14 +11,14 @@ import orjson
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import FORMAT, JobDir, write_whole
-from distcrawl.ops.launch.mesh.connections import (
+from distcrawl.ops.launch.mesh.registry import (
     Address,
     AdminConnections,
+    RegistryReader,
     read_secret,
     store_url,
     wrong_secret,
 )
-from distcrawl.ops.launch.mesh.registry import RegistryReader
 from distcrawl.store.base import StoreUnavailable
 
 FAILOVER_TIME = 12.0  # With the default lease.
@@ -116,7 +116,7 @@ class NodeFolder:
             error.last_status = orjson.loads(self._status.read_bytes())
         raise error
 
-    def note_status(self, status: dict[str, Any] | None, *, finished: bool = False) -> None:
+    def save_status(self, status: dict[str, Any] | None, *, finished: bool = False) -> None:
         """Save the status for `distcrawl status` to show when the servers are down."""
         with suppress(OSError):
             self._status.unlink(missing_ok=True)

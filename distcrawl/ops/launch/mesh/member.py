@@ -16,22 +16,20 @@ from typing import NamedTuple
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
-from distcrawl.ops.launch.mesh.connections import (
-    REDIS_ERRORS,
-    Address,
-    AdminConnections,
-    require_free,
-    wrong_secret,
-)
 from distcrawl.ops.launch.mesh.coordinator import Leadership
 from distcrawl.ops.launch.mesh.folder import NodeFolder, NodeIdentity
 from distcrawl.ops.launch.mesh.layout import READ_VIEW, View, groups_by_slot
 from distcrawl.ops.launch.mesh.registry import (
+    REDIS_ERRORS,
+    Address,
+    AdminConnections,
     ClusterConfig,
     Machine,
     Registry,
     RegistryReader,
     State,
+    require_free,
+    wrong_secret,
 )
 from distcrawl.ops.launch.mesh.servers import LocalServer
 

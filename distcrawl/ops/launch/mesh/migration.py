@@ -18,9 +18,15 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from distcrawl.ops.launch.mesh.connections import COORDINATOR, REDIS_ERRORS, connect
 from distcrawl.ops.launch.mesh.layout import READ_VIEW, View, groups_by_slot
-from distcrawl.ops.launch.mesh.registry import READ_REGISTRY, Registry, parse_registry
+from distcrawl.ops.launch.mesh.registry import (
+    COORDINATOR,
+    READ_REGISTRY,
+    REDIS_ERRORS,
+    Registry,
+    connect,
+    parse_registry,
+)
 from distcrawl.store.redis.connection import RedisConnection, paired
 from distcrawl.store.redis.keys import KeyGroup
 from distcrawl.store.redis.scripts import Command, all_finished
@@ -55,7 +61,7 @@ class CoordinatorSession:
         self.views: dict[str, View] = {}  # Of each server that was reached.
         self._secret = secret
         self._timeout = timeout
-        self._channels: dict[str, RedisConnection] = {}
+        self._connections: dict[str, RedisConnection] = {}
 
     @property
     def view(self) -> View:
@@ -70,19 +76,21 @@ class CoordinatorSession:
     async def acquire(self, view: View) -> None:
         silent = {server.id for server in view.servers.values() if server.is_silent}
         await asyncio.gather(*map(self._acquire, self.registry.addresses.keys() - silent))
-        if self.own not in self._channels:
+        if self.own not in self._connections:
             raise ReconcileAborted("its own server does not answer")
         await self.refresh()
 
     async def refresh(self) -> None:
-        texts = await all_finished(channel.run([READ_VIEW]) for channel in self._channels.values())
-        for server, (text,) in zip(self._channels, texts, strict=True):
+        texts = await all_finished(
+            connection.run([READ_VIEW]) for connection in self._connections.values()
+        )
+        for server, (text,) in zip(self._connections, texts, strict=True):
             self.views[server] = View(text)
         for server in self.views.keys() & self.view.servers.keys():
             self.view.servers[server] = self.views[server].own  # Gossip reports roles late.
 
     async def run(self, server: str, commands: Sequence[Command]) -> list[Any]:
-        return await self._channels[server].run(commands)
+        return await self._connections[server].run(commands)
 
     async def read_registry(self) -> Registry | None:
         return parse_registry(*await self.run(self.own, [READ_REGISTRY]))
@@ -99,20 +107,20 @@ class CoordinatorSession:
                 raise ReconcileAborted(f"a replica of {server} does not answer")
 
     async def release(self) -> None:
-        for channel in self._channels.values():
-            await channel.close()
+        for connection in self._connections.values():
+            await connection.close()
 
     async def _acquire(self, server: str) -> None:
         with suppress(*REDIS_ERRORS):
             address = self.registry.addresses[server]
-            channel = await connect(address, self._secret, self._timeout, COORDINATOR)
+            connection = await connect(address, self._secret, self._timeout, COORDINATOR)
             try:
-                if await channel.run([("CLUSTER", "MYID")]) == [server.encode()]:
-                    await channel.run([("CLIENT", "KILL", "USER", COORDINATOR, "SKIPME", "yes")])
-                    self._channels[server] = channel
+                if await connection.run([("CLUSTER", "MYID")]) == [server.encode()]:
+                    await connection.run([("CLIENT", "KILL", "USER", COORDINATOR, "SKIPME", "yes")])
+                    self._connections[server] = connection
             finally:
-                if server not in self._channels:
-                    await channel.close()
+                if server not in self._connections:
+                    await connection.close()
 
 
 class SlotMover:

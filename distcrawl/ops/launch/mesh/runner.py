@@ -15,8 +15,6 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir, hold
 from distcrawl.core.notices import notices
 from distcrawl.node.log import log_to_file
-from distcrawl.ops.control.status import crawl_status
-from distcrawl.ops.launch.mesh.connections import Address, not_admitted, read_secret, store_url
 from distcrawl.ops.launch.mesh.folder import NodeFolder
 from distcrawl.ops.launch.mesh.member import (
     LEASES_BEFORE_FAILOVER,
@@ -26,11 +24,10 @@ from distcrawl.ops.launch.mesh.member import (
     report_membership,
     within,
 )
-from distcrawl.ops.launch.mesh.registry import State
-from distcrawl.ops.launch.supervisor.arguments import Arguments
-from distcrawl.ops.launch.supervisor.pool import ProcessPool
-from distcrawl.ops.launch.supervisor.processes import on_stop_signals, race, redis_program
-from distcrawl.ops.launch.supervisor.reporting import Outcome
+from distcrawl.ops.launch.mesh.registry import Address, State, not_admitted, read_secret, store_url
+from distcrawl.ops.launch.pool import Arguments, Outcome, ProcessPool
+from distcrawl.ops.launch.processes import on_stop_signals, race, redis_program
+from distcrawl.ops.status import crawl_status
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.redis import RedisStore, fetchlog
 
@@ -113,7 +110,7 @@ class MeshRunner:
                 async with asyncio.timeout(self._options.lease):
                     if record := await self._store.describe():
                         finished = await self._outcome.read(crawl := Crawl(self._store, record))
-                        self._folder.note_status(await crawl_status(crawl), finished=finished)
+                        self._folder.save_status(await crawl_status(crawl), finished=finished)
                 break
         return self._outcome.is_finished
 
@@ -214,7 +211,7 @@ class MeshRunner:
         job.state.shared = True
         job.save_state()
         member.note_crawling()
-        self._folder.note_status(None)
+        self._folder.save_status(None)
         notices.info(
             f"Crawl {self._options.crawl}, as the node {crawler.node} at {self._listen}. "
             f"Results and logs go to {job.folder}. Add a PC with --join {self._listen}."

@@ -20,14 +20,14 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 
-from distcrawl.ops.launch.mesh.connections import (
+from distcrawl.ops.launch.mesh.registry import (
     BUS_OFFSET,
     COORDINATOR,
     REDIS_ERRORS,
     Address,
     connect,
 )
-from distcrawl.ops.launch.supervisor.processes import RedisProcess, quoted
+from distcrawl.ops.launch.processes import RedisProcess, quoted
 
 
 class LocalServer(RedisProcess):
@@ -52,12 +52,12 @@ class LocalServer(RedisProcess):
 
     async def _is_ready(self) -> bool:
         with suppress(*REDIS_ERRORS):
-            channel = await connect(self.address, self._secret, self._lease)
+            connection = await connect(self.address, self._secret, self._lease)
             try:
-                self.id = (await channel.run([("CLUSTER", "MYID"), ("DBSIZE",)]))[0].decode()
+                self.id = (await connection.run([("CLUSTER", "MYID"), ("DBSIZE",)]))[0].decode()
                 return True
             finally:
-                await channel.close()
+                await connection.close()
         return False
 
     def _configure(self) -> str:

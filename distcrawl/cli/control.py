@@ -1,0 +1,351 @@
+"""The commands that change a crawl."""
+
+import os
+import re
+import shlex
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from distcrawl import ops
+from distcrawl.cli.options import (
+    asynchronous,
+    file_errors,
+    on_crawl,
+    place_argument,
+    regex,
+    say,
+    target_options,
+    warn,
+)
+from distcrawl.core.errors import CrawlError
+from distcrawl.core.notices import printable
+from distcrawl.ops import REDIS_VARIABLE
+
+if TYPE_CHECKING:
+    from distcrawl.cluster.crawl import Crawl
+
+SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def _confirmation(result: "ops.control.CommandResult", *, is_lasting: bool = True) -> Iterator[str]:
+    yield result.summary
+    if result.confirmed:
+        yield f"Confirmed by {', '.join(result.confirmed)}."
+    if result.silent:
+        yield f"Not confirmed by {', '.join(result.silent)}, which will follow on reading the log."
+    if not (result.confirmed or result.silent):
+        yield "No node is running." + " It holds for the next." * is_lasting
+
+
+@click.command()
+@place_argument
+@on_crawl
+async def pause(crawl: "Crawl") -> Iterable[str]:
+    """Send no more requests, on any node, until `resume`.
+
+    \b
+    distcrawl pause --job job
+    """
+    return _confirmation(await ops.control.pause(crawl))
+
+
+@click.command()
+@place_argument
+@on_crawl
+async def resume(crawl: "Crawl") -> Iterable[str]:
+    """End a pause. A stopped crawl is resumed by its own command instead.
+
+    \b
+    distcrawl resume --redis redis://server
+    """
+    return _confirmation(await ops.control.resume(crawl))
+
+
+@click.command()
+@place_argument
+@on_crawl
+async def stop(crawl: "Crawl") -> Iterable[str]:
+    """Make every node commit and exit, as Ctrl-C would.
+
+    \b
+    distcrawl stop --redis redis://server --crawl news
+    """
+    return _confirmation(await ops.control.stop(crawl), is_lasting=False)
+
+
+@click.command()
+@click.argument("node")
+@on_crawl
+async def drain(crawl: "Crawl", node: str) -> Iterable[str]:
+    """Make one node hand its hosts over and exit. Part of its name will do.
+
+    \b
+    distcrawl drain pc7 --redis redis://server
+    """
+    return _confirmation(await ops.control.drain(crawl, node))
+
+
+@click.command()
+@click.argument("seeds", nargs=-1, required=True, metavar="URL... | FILE")
+@on_crawl
+async def add(crawl: "Crawl", seeds: tuple[str, ...]) -> Iterable[str]:
+    """Add seeds, which widen the scope too.
+
+    \b
+    distcrawl add https://a.org/ https://b.org/ --job job
+    distcrawl add more-seeds.csv --redis redis://server
+    """
+    urls = ops.why.read_seeds(seeds, crawl, lambda line: warn(f"Warning: {line}"))
+    return _confirmation(await ops.control.add_seeds(crawl, urls))
+
+
+@click.command("set")
+@click.argument("pairs", nargs=-1, required=True, metavar="NAME=VALUE...")
+@click.option("--host", help="For this host only. The value `default` ends that.")
+@on_crawl
+async def set_(crawl: "Crawl", pairs: tuple[str, ...], host: str | None) -> Iterable[str]:
+    """Change the crawl's delay, concurrency, limits, allow or deny.
+
+    \b
+    distcrawl set delay=2 max_pages=100000 --job job
+    distcrawl set deny='/cart|/login' --redis redis://server
+    distcrawl set delay=0.2 concurrency=4 --host my.site --job job
+    """
+    if wrong := [pair for pair in pairs if "=" not in pair]:
+        raise CrawlError(f"{wrong[0]} has no value. Give NAME=VALUE, such as delay=2.")
+    values = dict(pair.split("=", 1) for pair in pairs)
+    return _confirmation(await ops.control.set_values(crawl, values, host))
+
+
+@click.command()
+@click.argument("host")
+@on_crawl
+async def block(crawl: "Crawl", host: str) -> Iterable[str]:
+    """Send nothing more to a host. Its URLs are kept for `unblock`.
+
+    \b
+    distcrawl block www.a.org --job job
+    """
+    return _confirmation(await ops.control.block(crawl, host))
+
+
+@click.command()
+@click.argument("host")
+@on_crawl
+async def unblock(crawl: "Crawl", host: str) -> Iterable[str]:
+    """Crawl a blocked host again.
+
+    \b
+    distcrawl unblock www.a.org --job job
+    """
+    return _confirmation(await ops.control.unblock(crawl, host))
+
+
+@click.command()
+@click.argument("url")
+@on_crawl
+async def forget(crawl: "Crawl", url: str) -> Iterable[str]:
+    """Let a visited URL be fetched again, once it is linked to or added.
+
+    \b
+    distcrawl forget https://a.org/news --job job
+    """
+    return _confirmation(await ops.control.forget(crawl, url))
+
+
+@click.command()
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@target_options
+@asynchronous
+async def delete(yes: bool, redis: str | None, job: str | None, crawl: str | None) -> None:
+    """Remove a stopped crawl from its store. The nodes' results stay.
+
+    \b
+    distcrawl delete --redis redis://server --crawl old --yes
+    """
+    if not (yes or sys.stdin.isatty() or crawl):
+        raise CrawlError("Deleting cannot be undone. Name the crawl with --crawl, or add --yes.")
+    async with ops.target.open_crawl(ops.target.one_place(redis, job), crawl) as opened:
+        what = f"the crawl {opened.name} from {opened.store.location}"
+        if sys.stdin.isatty() and not yes:
+            click.confirm(printable(f"Delete {what}, for good?"), abort=True)
+        await ops.control.delete(opened)
+    say(f"Deleted {what}. Its results stay in the nodes' folders.")
+
+
+@click.command()
+@place_argument
+@click.option("--reason", metavar="REGEX", help="Only failures whose reason has a match.")
+@on_crawl
+async def retry(crawl: "Crawl", reason: str | None) -> Iterable[str]:
+    """Queue a crawl's failed URLs again. The crawl may be running.
+
+    \b
+    distcrawl export job --failures
+    distcrawl retry job
+    distcrawl retry --redis redis://server --reason 'HTTP 5'
+    """
+    return [await ops.control.retry(crawl, regex("--reason", reason))]
+
+
+@click.command()
+@click.argument("lost", metavar="NODE")
+@target_options
+@asynchronous
+async def refetch(lost: str, redis: str | None, job: str | None, crawl: str | None) -> None:
+    """Queue again the pages of a `distcrawl node` whose folder is gone for good.
+
+    NODE is the --listen address that it had, or its name. The other nodes must be running; once
+    the crawl is finished, start one of them with --stay.
+
+    \b
+    distcrawl refetch 10.0.0.1:7000 --job job
+    """
+    from distcrawl.store.redis.fetchlog import FetchLogStore
+
+    place = ops.target.one_place(redis, job)
+    async with ops.target.open_crawl(place, crawl, FetchLogStore) as opened:
+        say(await ops.control.refetch(opened, lost))
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="[SOURCE TARGET]")
+@target_options
+@click.option("--to", type=click.Choice(["redis", "job"]), help="With --job and --redis: the way.")
+@click.option("--force", is_flag=True, help="Overwrite a copy of the crawl that is further on.")
+@asynchronous
+async def move(
+    words: tuple[str, ...],
+    to: str | None,
+    force: bool,
+    redis: str | None,
+    job: str | None,
+    crawl: str | None,
+) -> None:
+    """Take a stopped crawl from a JOBDIR to a Redis, or back.
+
+    SOURCE and TARGET are each a JOBDIR or a Redis URL. The source keeps its copy, so this is also
+    how to make a backup. Results stay in the folders of the nodes that fetched them.
+
+    \b
+    distcrawl move job redis://server       # grow from one PC to many
+    distcrawl move redis://server backup    # a backup, or back to one PC
+    distcrawl move --job job --redis redis://server --to job
+    """
+    if len(words) == 2 and not (redis or job or to):
+        source, target = map(ops.target.place_of, words)
+    elif job and not words and (url := redis or os.environ.get(REDIS_VARIABLE)):
+        if not isinstance(folder := ops.target.place_of(job), Path):
+            raise CrawlError("--job takes a folder. Give a URL to --redis.")
+        to = to or await ops.move.choose_direction(folder, url, crawl)
+        source, target = (folder, url) if to == "redis" else (url, folder)
+    else:
+        raise CrawlError(
+            "Give SOURCE and TARGET, as in `distcrawl move job redis://server`, "
+            "or --job and --redis."
+        )
+    with file_errors("The move is incomplete"):
+        lines = await ops.move.move(source, target, crawl, warn, force=force)
+    say(*lines)
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="JOBDIR...")
+@target_options
+@click.option("--older-than", metavar="AGE", help="Only pages last checked so long ago: 12h, 7d.")
+@click.option("--match", metavar="REGEX", help="Only pages whose URL has a match.")
+@click.option("--run", is_flag=True, help="Then fetch them, as a node in the first JOBDIR.")
+@click.option("-s", "settings", multiple=True, metavar="NAME=VALUE", help="A setting for --run.")
+@click.option("--report", is_flag=True, help="Queue nothing; count what the last recrawl found.")
+@click.option("--list", "listing", is_flag=True, help="Like --report, as JSON Lines of each URL.")
+@asynchronous
+async def recrawl(
+    words: tuple[str, ...],
+    redis: str | None,
+    job: str | None,
+    crawl: str | None,
+    older_than: str | None,
+    match: str | None,
+    run: bool,
+    settings: tuple[str, ...],
+    report: bool,
+    listing: bool,
+) -> None:
+    """Queue a crawl's pages again, to find what is new, changed and gone.
+
+    The pages are read from the nodes' folders, so name all of them.
+
+    \b
+    distcrawl recrawl job --run
+    distcrawl recrawl job --older-than 7d --match /news/
+    distcrawl recrawl --redis redis://server job1 job2
+    distcrawl recrawl job --report
+    """
+    from distcrawl.store.results.export import journals_in
+
+    places = [ops.target.place_of(word) for word in words or filter(None, [job])]
+    folders = [place for place in places if isinstance(place, Path)]
+    if not folders or folders != places:
+        raise CrawlError(
+            "Name the nodes' folders, which hold the pages: distcrawl recrawl [--redis URL] JOBDIR"
+        )
+    journals = journals_in(folders)
+    if report or listing:
+        if older_than or match or run or settings:
+            raise CrawlError("--report and --list only read. Leave out the other options.")
+        _show_changes(journals, listing=listing)
+        return
+    if settings and not run:
+        raise CrawlError("-s is for the node that --run starts. Add --run.")
+    wanted = ops.recrawl.PageFilter(regex("--match", match), _time_ago(older_than))
+    first = ops.target.existing_job(folders[0])
+    is_implied = not (redis or job or ops.target.is_on_default_redis(first))
+    place = first.folder if is_implied else ops.target.one_place(redis, job)
+    name = crawl or first.state.crawl
+    arguments = ops.recrawl.crawl_arguments(place, first, name)
+    if run and not arguments:
+        raise CrawlError("`distcrawl up` runs this crawl. Leave out --run, and then start that.")
+    with closing(ops.recrawl.VisitHistory(journals, warn)) as history:
+        async with ops.target.open_crawl(place, name) as opened:
+            if not await ops.recrawl.queue_again(opened, history, wanted, say, warn):
+                return
+    if run:
+        if isinstance(place, str):
+            os.environ[REDIS_VARIABLE] = place  # Not an argument, which `ps` would show.
+        own = [word for setting in settings for word in ("-s", setting)]
+        os.execv(sys.executable, [sys.executable, "-m", "distcrawl", *arguments, *own])
+    store = " -s REDIS_URL=..." if isinstance(place, str) else ""
+    example = f", such as: distcrawl {shlex.join(arguments)}{store}" if arguments else "."
+    click.echo(f"To fetch them, run the command that started the crawl{example}")
+
+
+def _time_ago(age: str | None) -> float | None:
+    if age is None:
+        return None
+    if not (parts := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", age)):
+        raise CrawlError(
+            f"--older-than {age} is no age. Give a number with s, m, h, d or w, as in 7d."
+        )
+    return time.time() - float(parts[1]) * SECONDS[parts[2]]
+
+
+def _show_changes(journals: Sequence[Path], *, listing: bool) -> None:
+    from distcrawl.frontier.recrawl import show_changes
+    from distcrawl.store.results.formats import write_lines
+
+    with closing(ops.recrawl.VisitHistory(journals, warn)) as history:
+        if not history.last_round:
+            raise CrawlError(
+                "No recrawl has fetched a page in these folders yet. "
+                "Queue one with `distcrawl recrawl`, and then run the crawl."
+            )
+        if listing:
+            write_lines(history.changes(), sys.stdout.buffer, warn)
+        else:
+            say(f"Recrawl {history.last_round}: {show_changes(history.counts())}.")

@@ -1,1 +1,0 @@
-"""A simulated Gnutella network on loopback, for the demo, the tests and the benchmark."""

@@ -1,1 +1,0 @@
-"""Watching and steering a crawl from outside it. No node depends on any of this."""

@@ -1,0 +1,228 @@
+"""Near-duplicate detection for pages from outside a crawl: JSON Lines, a WARC, a file or a URL."""
+
+import io
+import json
+import mimetypes
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from html import escape
+from http.client import HTTPException
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+from urllib.request import Request, urlopen
+
+from w3lib.encoding import read_bom
+from warcio.archiveiterator import WARCIterator
+from xopen import xopen
+
+from distcrawl import settings
+from distcrawl.core.errors import CrawlError
+from distcrawl.store.duplicates import Query, sift
+from distcrawl.store.sqlite.index import ScratchIndex
+from distcrawl.web.neardup.clauses import terms
+from distcrawl.web.neardup.detector import Detector, SignedPage, Verdict
+from distcrawl.web.neardup.tree import TextTree
+from distcrawl.web.page import Page, PageReader, PageRefused, is_html
+from distcrawl.web.urls import Normaliser
+
+_FORMS = 'Give a WARC, or JSON Lines with one {"url": ..., "html": ...} on each line.'
+_NO_ADDRESS = "http://unknown.invalid/"  # A base for the links of a page that has only a name.
+
+EXAMPLES = 3
+EXAMPLE_LENGTH = 70
+
+_ROW = "{:<12}{:>8}{:>8}{:>12}{:>8}"
+
+
+class Document(NamedTuple):
+    url: str  # As given. It need not be a URL.
+    body: bytes
+    content_type: str
+
+
+class DocumentReader:
+    def __init__(self) -> None:
+        self._normaliser = Normaliser()
+        self._reader = PageReader(self._normaliser)
+
+    def read(self, document: Document) -> Page:
+        """Raises PageRefused past a limit."""
+        url = self._normaliser.normalise(document.url) or _NO_ADDRESS
+        return self._reader.read(url, document.body, document.content_type)
+
+
+def documents_in(file: BinaryIO, name: str) -> Iterator[Document]:
+    """The content tells the form and the compression, whatever the name says."""
+    try:
+        stream = io.BufferedReader(xopen(file, "rb", threads=0))  # type: ignore[type-var]
+        if stream.peek().startswith(b"WARC/"):
+            yield from _warc_documents(stream)
+        else:
+            encoding, _ = read_bom(stream.peek())
+            yield from _json_documents(io.TextIOWrapper(stream, encoding or "utf-8"), name)
+    except UnicodeError:
+        raise CrawlError(f"{name} is not text in UTF-8. {_FORMS}") from None
+    except CrawlError:
+        raise
+    except Exception as error:  # Each decompressor has error classes of its own.
+        raise CrawlError(f"{name} is damaged or cut short ({error}). Copy it again.") from None
+
+
+def document_at(place: str) -> Document:
+    """From a URL or a file."""
+    return _fetch(place) if place.lower().startswith(("http://", "https://")) else _read_file(place)
+
+
+def _read_file(path: str) -> Document:
+    try:
+        body = Path(path).read_bytes()
+    except OSError as error:
+        raise CrawlError(
+            f"Cannot read {path}: {error.strerror}. Give an HTML file or a URL."
+        ) from None
+    named_type = mimetypes.guess_type(path)[0] or "text/html"
+    if not (is_html(named_type, b"") or is_html("", body[:1024])):
+        raise CrawlError(f"{path} is {named_type}. Give an HTML page.")
+    return Document(path, body, "")
+
+
+def _fetch(place: str) -> Document:
+    try:
+        url = Normaliser(strip_parameters=()).normalise(place) or place
+        request = Request(url, headers={"User-Agent": settings.USER_AGENT})
+        with urlopen(request, timeout=settings.DOWNLOAD_TIMEOUT) as response:
+            body = response.read(settings.DOWNLOAD_MAXSIZE)
+            content_type = response.headers.get("Content-Type", "")
+    except (OSError, ValueError, HTTPException) as error:
+        raise CrawlError(
+            f"Cannot fetch {place}: {error}. Check the address, or save the page and give the file."
+        ) from None
+    if not is_html(content_type, body[:1024]):
+        raise CrawlError(f"{place} is {content_type or 'of no known type'}. Give an HTML page.")
+    return Document(response.url, body, content_type)
+
+
+def _json_documents(lines: io.TextIOWrapper, name: str) -> Iterator[Document]:
+    for number, line in enumerate(lines, 1):
+        if not (line := line.lstrip("\ufeff \t\r\n")):
+            continue
+        try:
+            row = json.loads(line, strict=False)
+        except (ValueError, RecursionError):
+            raise CrawlError(
+                f"Line {number} of {name} is not one whole JSON record. {_FORMS}"
+            ) from None
+        if isinstance(row, dict) and "html" not in row and isinstance(row.get("text"), str):
+            row["html"] = _as_html(str(row.get("title") or ""), row["text"])
+        for field in ("url", "html"):
+            if not (isinstance(row, dict) and isinstance(row.get(field), str)):
+                raise CrawlError(f'Line {number} of {name} has no text called "{field}". {_FORMS}')
+        url, html = row["url"].encode(errors="replace"), row["html"].encode(errors="replace")
+        yield Document(url.decode(), html, "text/html; charset=utf-8")
+
+
+def _as_html(title: str, text: str) -> str:
+    """For a record of `distcrawl export`, which has a block on each line."""
+    return f"<title>{escape(title)}</title><main><p>" + escape(text).replace("\n", "<p>")
+
+
+def _warc_documents(stream: BinaryIO) -> Iterator[Document]:
+    for record in WARCIterator(stream):
+        headers = record.http_headers or record.rec_headers
+        if record.rec_type not in ("response", "resource") or (
+            record.http_headers and not headers.get_statuscode().startswith("2")
+        ):
+            continue
+        content_type = headers.get_header("Content-Type", "")
+        body = record.content_stream().read(settings.DOWNLOAD_MAXSIZE)
+        if (
+            len(body) < settings.DOWNLOAD_MAXSIZE
+            and not record.raw_stream.read()
+            and record.raw_stream.limit
+        ):
+            raise EOFError("its last record is not whole")
+        if is_html(content_type, body[:1024]):
+            yield Document(record.rec_headers.get_header("WARC-Target-URI", ""), body, content_type)
+
+
+async def find_duplicates(
+    documents: Iterable[Document], detector: Detector, warn: Callable[[str], None]
+) -> AsyncIterator[tuple[str, Verdict | None]]:
+    """Yield each URL, with its verdict if it is a near-duplicate of an earlier page."""
+    reader = DocumentReader()
+    async with ScratchIndex() as index:
+        for document in documents:
+            query = Query(document.url, None)
+            try:
+                query.signed = detector.sign(document.url, reader.read(document))
+            except PageRefused as refusal:
+                warn(f"{document.url} was not compared: {refusal}.")
+            else:
+                await sift(index, [query])  # Singly, so that the earlier copy is the one kept.
+            yield document.url, query.verdict
+
+
+def compare(a: str, b: str, detector: Detector) -> Iterator[str]:
+    """Explain whether a crawl that had kept the page at `a` would drop the one at `b`."""
+    reader = DocumentReader()
+
+    def sign(document: Document) -> SignedPage:
+        try:
+            return detector.sign(document.url, reader.read(document))
+        except PageRefused as refusal:
+            raise CrawlError(f"{document.url} has {refusal}. Give a plainer page.") from None
+
+    kept, new = map(sign, (document_at(a), document_at(b)))
+    for name, signed in (("A", kept), ("B", new)):
+        yield f"{name}: {signed.url} ({len(signed.tree.text):,} bytes of its own text)"
+    verdict = new.judge(kept.record) if kept.tree.clauses and new.tree.clauses else None
+    yield ""
+    yield from _table(kept, new, verdict.layers if verdict else {})
+    yield from _examples("A", kept.tree, new.tree)
+    yield from _examples("B", new.tree, kept.tree)
+    yield ""
+    if verdict:
+        yield f"Similarity by {new.detector.name}: {verdict.similarity:.3f}"
+    yield _conclusion(kept, new, verdict)
+
+
+def _table(kept: SignedPage, new: SignedPage, layers: dict[str, float]) -> Iterator[str]:
+    weights = new.detector.algorithm.weights
+    total = sum(weights[name] for name in layers)
+    yield _ROW.format("Layer", "In A", "In B", "Similarity", "Weight")
+    for (name, in_kept), in_new in zip(_sizes(kept).items(), _sizes(new).values(), strict=True):
+        if name in layers:
+            share = f"{weights[name] / total:.0%}"
+            yield _ROW.format(name, in_kept, in_new, f"{layers[name]:.2f}", share)
+        elif name != "ends":
+            yield _ROW.format(name, in_kept, in_new, "-", "-")
+
+
+def _sizes(signed: SignedPage) -> dict[str, int]:
+    tree = signed.tree
+    return {
+        "title": len(terms(tree.title)),
+        "headings": len(tree.headings),
+        "paragraphs": len(tree.paragraphs),
+        "clauses": len(tree.clauses),
+        "ends": 2 * len(tree.clauses),
+    }
+
+
+def _examples(name: str, tree: TextTree, other: TextTree) -> Iterator[str]:
+    shared = {clause.translate(None, b" ") for clause in other.clauses}
+    own = [clause for clause in tree.clauses if clause.translate(None, b" ") not in shared]
+    if own:
+        yield ""
+        yield f"Clauses that only {name} has, word for word: {len(own):,}"
+        for clause in own[:EXAMPLES]:
+            yield f"  {clause.decode()[:EXAMPLE_LENGTH]}"
+
+
+def _conclusion(kept: SignedPage, new: SignedPage, verdict: Verdict | None) -> str:
+    if new.exemption:
+        return f"B is kept: {new.exemption}."
+    if kept.exemption or verdict is None:
+        return f"B is kept, since nothing is compared with A: {kept.exemption}."
+    if verdict.objection:
+        return f"B is kept: {verdict.objection}."
+    return f"B is a near-duplicate of A: the threshold is {new.detector.threshold:g}."

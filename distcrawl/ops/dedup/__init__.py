@@ -1,1 +1,0 @@
-"""Near-duplicate detection for pages from outside a crawl."""
