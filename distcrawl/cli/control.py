@@ -105,11 +105,17 @@ async def add(crawl: "Crawl", seeds: tuple[str, ...]) -> Iterable[str]:
     return _confirmation(await ops.control.add_seeds(crawl, urls))
 
 
+def _values(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
+    if wrong := [pair for pair in pairs if "=" not in pair]:
+        raise CrawlError(f"{wrong[0]} has no value. Give NAME=VALUE, such as delay=2.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
 @click.command("set")
-@click.argument("pairs", nargs=-1, required=True, metavar="NAME=VALUE...")
+@click.argument("values", nargs=-1, required=True, callback=_values, metavar="NAME=VALUE...")
 @click.option("--host", help="For this host only. The value `default` ends that.")
 @on_crawl
-async def set_(crawl: "Crawl", pairs: tuple[str, ...], host: str | None) -> Iterable[str]:
+async def set_(crawl: "Crawl", values: dict[str, str], host: str | None) -> Iterable[str]:
     """Change the crawl's delay, concurrency, limits, allow or deny.
 
     \b
@@ -117,9 +123,6 @@ async def set_(crawl: "Crawl", pairs: tuple[str, ...], host: str | None) -> Iter
     distcrawl set deny='/cart|/login' --redis redis://server
     distcrawl set delay=0.2 concurrency=4 --host my.site --job job
     """
-    if wrong := [pair for pair in pairs if "=" not in pair]:
-        raise CrawlError(f"{wrong[0]} has no value. Give NAME=VALUE, such as delay=2.")
-    values = dict(pair.split("=", 1) for pair in pairs)
     return _confirmation(await ops.control.set_values(crawl, values, host))
 
 
@@ -181,9 +184,11 @@ async def delete(yes: bool, redis: str | None, job: str | None, crawl: str | Non
 
 @click.command()
 @place_argument
-@click.option("--reason", metavar="REGEX", help="Only failures whose reason has a match.")
+@click.option(
+    "--reason", metavar="REGEX", callback=regex, help="Only failures whose reason has a match."
+)
 @on_crawl
-async def retry(crawl: "Crawl", reason: str | None) -> Iterable[str]:
+async def retry(crawl: "Crawl", reason: re.Pattern[str]) -> Iterable[str]:
     """Queue a crawl's failed URLs again. The crawl may be running.
 
     \b
@@ -191,7 +196,7 @@ async def retry(crawl: "Crawl", reason: str | None) -> Iterable[str]:
     distcrawl retry job
     distcrawl retry --redis redis://server --reason 'HTTP 5'
     """
-    return [await ops.control.retry(crawl, regex("--reason", reason))]
+    return [await ops.control.retry(crawl, reason)]
 
 
 @click.command()
@@ -259,19 +264,18 @@ async def move(
 @click.argument("words", nargs=-1, metavar="JOBDIR...")
 @target_options
 @click.option("--older-than", metavar="AGE", help="Only pages last checked so long ago: 12h, 7d.")
-@click.option("--match", metavar="REGEX", help="Only pages whose URL has a match.")
+@click.option("--match", metavar="REGEX", callback=regex, help="Only pages whose URL has a match.")
 @click.option("--run", is_flag=True, help="Then fetch them, as a node in the first JOBDIR.")
 @click.option("-s", "settings", multiple=True, metavar="NAME=VALUE", help="A setting for --run.")
 @click.option("--report", is_flag=True, help="Queue nothing; count what the last recrawl found.")
 @click.option("--list", "listing", is_flag=True, help="Like --report, as JSON Lines of each URL.")
-@asynchronous
-async def recrawl(
+def recrawl(
     words: tuple[str, ...],
     redis: str | None,
     job: str | None,
     crawl: str | None,
     older_than: str | None,
-    match: str | None,
+    match: re.Pattern[str],
     run: bool,
     settings: tuple[str, ...],
     report: bool,
@@ -287,6 +291,8 @@ async def recrawl(
     distcrawl recrawl --redis redis://server job1 job2
     distcrawl recrawl job --report
     """
+    import asyncio
+
     from distcrawl.store.results.export import journals_in
 
     places = [ops.target.place_of(word) for word in words or filter(None, [job])]
@@ -297,13 +303,13 @@ async def recrawl(
         )
     journals = journals_in(folders)
     if report or listing:
-        if older_than or match or run or settings:
+        if older_than or match.pattern or run or settings:
             raise CrawlError("--report and --list only read. Leave out the other options.")
         _show_changes(journals, listing=listing)
         return
     if settings and not run:
         raise CrawlError("-s is for the node that --run starts. Add --run.")
-    wanted = ops.recrawl.PageFilter(regex("--match", match), _time_ago(older_than))
+    wanted = ops.recrawl.PageFilter(match, _time_ago(older_than))
     first = ops.target.existing_job(folders[0])
     is_implied = not (redis or job or ops.target.is_on_default_redis(first))
     place = first.folder if is_implied else ops.target.one_place(redis, job)
@@ -312,9 +318,8 @@ async def recrawl(
     if run and not arguments:
         raise CrawlError("`distcrawl up` runs this crawl. Leave out --run, and then start that.")
     with closing(ops.recrawl.VisitHistory(journals, warn)) as history:
-        async with ops.target.open_crawl(place, name) as opened:
-            if not await ops.recrawl.queue_again(opened, history, wanted, say, warn):
-                return
+        if not asyncio.run(ops.recrawl.queue_again(place, name, history, wanted, say, warn)):
+            return
     if run:
         if isinstance(place, str):
             os.environ[REDIS_VARIABLE] = place  # Not an argument, which `ps` would show.

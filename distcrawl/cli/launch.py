@@ -2,7 +2,9 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,9 +14,20 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
 from distcrawl.ops import DEFAULT_CRAWL, REDIS_VARIABLE
 
+if TYPE_CHECKING:
+    from distcrawl.ops.launch.fleet.control import Fleet
+
+
+def _read_targets(_: click.Context, __: click.Parameter, names: Sequence[str]) -> "Fleet":
+    from distcrawl.ops.launch.fleet.control import Fleet
+
+    return Fleet(names, say)
+
+
 targets_option = click.option(
     "--target",
-    "names",
+    "targets",
+    callback=_read_targets,
     multiple=True,
     metavar="NAME",
     help="Only this target of scrapy.cfg. May be repeated.",
@@ -141,11 +154,9 @@ def fleet() -> None:
 @fleet.command()
 @targets_option
 @asynchronous
-async def deploy(names: tuple[str, ...]) -> None:
+async def deploy(targets: "Fleet") -> None:
     """Send the code to each target."""
-    from distcrawl.ops.launch.fleet.control import Fleet
-
-    await Fleet(names, say).deploy()
+    await targets.deploy()
 
 
 @fleet.command()
@@ -177,7 +188,7 @@ async def start(
     settings: tuple[str, ...],
     redis: str | None,
     crawl: str | None,
-    names: tuple[str, ...],
+    targets: "Fleet",
     no_deploy: bool,
     detach: bool,
 ) -> None:
@@ -186,10 +197,8 @@ async def start(
     The seeds are read here, and reach the nodes through Redis. Ctrl-C ends only the watching.
     The same command watches a running crawl again, or resumes a stopped one.
     """
-    from distcrawl.ops.launch.fleet.control import Fleet
     from distcrawl.ops.launch.fleet.pool import LaunchSpec
 
-    targets = Fleet(names, say)
     spec = LaunchSpec.parse(
         spider, _pairs(arguments, crawl=crawl), _pairs(settings, REDIS_URL=redis)
     )
@@ -199,21 +208,17 @@ async def start(
 @fleet.command()
 @_crawl_options
 @asynchronous
-async def status(redis: str | None, crawl: str, names: tuple[str, ...]) -> None:
+async def status(redis: str | None, crawl: str, targets: "Fleet") -> None:
     """Show the crawl's counts and each node's state."""
-    from distcrawl.ops.launch.fleet.control import Fleet
-
-    await Fleet(names, say).status(crawl, ops.target.open_crawl(redis, crawl) if redis else None)
+    await targets.status(crawl, ops.target.open_crawl(redis, crawl) if redis else None)
 
 
 @fleet.command()
 @_crawl_options
 @asynchronous
-async def stop(redis: str | None, crawl: str, names: tuple[str, ...]) -> None:
+async def stop(redis: str | None, crawl: str, targets: "Fleet") -> None:
     """Stop the crawl's nodes cleanly. `start` resumes."""
-    from distcrawl.ops.launch.fleet.control import Fleet
-
-    await Fleet(names, say).stop(crawl, ops.target.open_crawl(redis, crawl) if redis else None)
+    await targets.stop(crawl, ops.target.open_crawl(redis, crawl) if redis else None)
 
 
 def _pairs(words: tuple[str, ...], **shorthands: str | None) -> dict[str, str]:

@@ -57,11 +57,13 @@ def on_crawl(command: Callable[..., Awaitable[Iterable[str]]]) -> Command:
     return target_options(asynchronous(run))
 
 
-def regex(option: str, text: str | None) -> re.Pattern[str]:
+def regex(_: click.Context, option: click.Parameter, text: str | None) -> re.Pattern[str]:
     try:
         return re.compile(text or "")
     except (re.error, OverflowError) as error:
-        raise CrawlError(f"{option} is no regular expression ({error}). Correct it.") from None
+        raise CrawlError(
+            f"{option.opts[0]} is no regular expression ({error}). Correct it."
+        ) from None
 
 
 def say(*lines: str) -> None:

@@ -29,15 +29,15 @@ from distcrawl.ops.why import typed_url, url_in, why
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.values import Failure
 
-LEAST_AGE = 1.5
+MIN_AGE = 1.5
 ABANDONED = 5.0  # An answer so long overdue is too old to give: nobody has been asking.
 AGE_FACTOR = 10  # Times as long as a pass took, so passes take at most a tenth of the time.
 
-MOST_REASONS = 100
+MAX_REASONS = 100
 EXAMPLES = 3
-MOST_RECENT = 30
+MAX_RECENT = 30
 
-HOSTS_A_PAGE, MOST_HOSTS_A_PAGE = 50, 1000
+PAGE_SIZE, MAX_PAGE_SIZE = 50, 1000
 
 
 Value = TypeVar("Value")
@@ -62,14 +62,14 @@ class Cached(Generic[Value]):
         return await asyncio.shield(self._last_good or self._latest)
 
     def forget(self) -> None:
-        """The next to call waits for a new answer."""
+        """The next caller waits for a new result."""
         self._latest = self._last_good = None
 
     async def _timed_read(self) -> Value:
         started = time.monotonic()
         value = await self._read()
         now = time.monotonic()
-        self._fresh_until = now + max(LEAST_AGE, AGE_FACTOR * (now - started))
+        self._fresh_until = now + max(MIN_AGE, AGE_FACTOR * (now - started))
         return value
 
     def _keep(self, task: asyncio.Task[Value]) -> None:
@@ -107,7 +107,7 @@ async def failures_by_reason(crawl: Crawl) -> list[dict[str, Any]]:
                         examples[reason].append(url_in(failure.entry) or failure.entry.host)
     return [
         {"reason": reason, "count": count, "examples": examples[reason]}
-        for reason, count in counts.most_common(MOST_REASONS)
+        for reason, count in counts.most_common(MAX_REASONS)
     ]
 
 
@@ -119,7 +119,7 @@ async def recent_pages(crawl: Crawl) -> dict[str, list[dict[str, Any]]]:
             (each | {"node": node} for node, note in notes.items() for each in note[kind]),
             key=itemgetter("time"),
             reverse=True,
-        )[:MOST_RECENT]
+        )[:MAX_RECENT]
         for kind in ("pages", "duplicates")
     }
 
@@ -236,9 +236,7 @@ class Api:
     async def hosts(self, request: web.Request) -> web.Response:
         query = request.query
         offset = checked("offset", query.get("offset", 0), number(int, 0))
-        limit = checked(
-            "limit", query.get("limit", HOSTS_A_PAGE), number(int, 1, MOST_HOSTS_A_PAGE)
-        )
+        limit = checked("limit", query.get("limit", PAGE_SIZE), number(int, 1, MAX_PAGE_SIZE))
         search = query.get("search", "").strip().lower()
         rows = await self._hosts.get()
         matches = [row for row in rows if search in row.name]

@@ -32,7 +32,7 @@ from distcrawl.ops.target import Place, existing_job, open_crawl
 from distcrawl.store.results.export import journals_in
 
 TOKEN_VARIABLE = "DISTCRAWL_CONSOLE_TOKEN"
-LARGEST_BODY = 16 * 1024 * 1024
+MAX_BODY = 16 * 1024 * 1024
 TIME_TO_CLOSE = 0.5
 
 _HOST = r"\[[0-9a-fA-F:.]+\]|[\w-]{1,63}(?:\.[\w-]{1,63})*\.?"
@@ -55,7 +55,7 @@ async def serve(
     token, loopback_only = _token(), bool(is_loopback(host))
     app = web.Application(
         middlewares=[access_control(token, loopback_only=loopback_only), errors_as_json],
-        client_max_size=LARGEST_BODY,
+        client_max_size=MAX_BODY,
     )
     app.add_routes(Api(monitor, folders).routes())
     server_logger.addFilter(_is_our_fault)

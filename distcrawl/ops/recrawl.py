@@ -15,7 +15,6 @@ import orjson
 from scrapy import Spider
 from xxhash import xxh3_64_digest
 
-from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
 from distcrawl.cluster.retry import wake_owners
 from distcrawl.core.errors import CrawlError
@@ -24,7 +23,7 @@ from distcrawl.frontier.codec import Codec, Fingerprinter, link_request
 from distcrawl.frontier.recrawl import REVISIT, SITEMAP, Change, Revisit
 from distcrawl.ops import DEFAULT_CRAWL
 from distcrawl.ops.status import running_nodes
-from distcrawl.ops.target import Place, existing_job
+from distcrawl.ops.target import Place, existing_job, open_crawl
 from distcrawl.store.buckets import by_bucket
 from distcrawl.store.results.journal import Kind, Line, scan_all
 from distcrawl.store.values import Entry
@@ -53,6 +52,8 @@ _CHANGE = """
 
 BATCH = 1000
 
+Say = Callable[[str], None]
+
 
 class Visit(NamedTuple):
     url: str
@@ -68,7 +69,7 @@ class Visit(NamedTuple):
 class VisitHistory:
     """The last visit to each page, from any number of journals, in a temporary database."""
 
-    def __init__(self, journals: Sequence[Path], warn: Callable[[str], None]) -> None:
+    def __init__(self, journals: Sequence[Path], warn: Say) -> None:
         self.journals = journals
         self.last_round = 0
         self._database = sqlite3.connect("")
@@ -130,32 +131,29 @@ class PageFilter(NamedTuple):
 
 
 async def queue_again(
-    crawl: Crawl,
-    history: VisitHistory,
-    wanted: PageFilter,
-    say: Callable[[str], None],
-    warn: Callable[[str], None],
+    place: Place, name: str | None, history: VisitHistory, wanted: PageFilter, say: Say, warn: Say
 ) -> bool:
     """Queue the chosen pages. Return whether there is work that no node is running for."""
-    for journal in history.journals:
-        if existing_job(journal.parent).state.crawl_id != crawl.record.id:
-            raise CrawlError(f"{journal.parent} belongs to another crawl. Leave it out.")
-    if not (known := len(history)):
-        raise CrawlError(
-            "These folders hold no pages of the site spider, so there is nothing to recrawl. "
-            "Name all the nodes' folders."
-        )
-    before = await total(crawl)
-    continues = bool(crawl.control.recrawls and before.queued)
-    number = crawl.control.recrawls + (not continues)
-    entries, urls = _entries(history, wanted, number), 0
-    while batch := list(islice(entries, BATCH)):
-        if crawl.control.recrawls < number:
-            await crawl.announce("recrawl", number)
-        groups = by_bucket((crawl.bucket_of(entry.host), entry) for entry in batch)
-        await wake_owners(crawl, await crawl.store.add(groups, revisit=False))
-        urls += len(batch)
-    is_running = bool(await running_nodes(crawl))
+    async with open_crawl(place, name) as crawl:
+        for journal in history.journals:
+            if existing_job(journal.parent).state.crawl_id != crawl.record.id:
+                raise CrawlError(f"{journal.parent} belongs to another crawl. Leave it out.")
+        if not (known := len(history)):
+            raise CrawlError(
+                "These folders hold no pages of the site spider, so there is nothing to recrawl. "
+                "Name all the nodes' folders."
+            )
+        before = await total(crawl)
+        continues = bool(crawl.control.recrawls and before.queued)
+        number = crawl.control.recrawls + (not continues)
+        entries, urls = _entries(history, wanted, number), 0
+        while batch := list(islice(entries, BATCH)):
+            if crawl.control.recrawls < number:
+                await crawl.announce("recrawl", number)
+            groups = by_bucket((crawl.bucket_of(entry.host), entry) for entry in batch)
+            await wake_owners(crawl, await crawl.store.add(groups, revisit=False))
+            urls += len(batch)
+        is_running = bool(await running_nodes(crawl))
     if crawl.store.shared and known < before.fetched:
         warn(
             f"The crawl has {before.fetched:,} pages, and these folders only {known:,} URLs. "

@@ -34,7 +34,7 @@ from distcrawl.web.urls import Normaliser, host_of, origin_of, target_of
 _CODEC = Codec(Spider("control"), Fingerprinter().fingerprint)
 _STOCK_CODEC = Codec(Spider("control"), stock_fingerprint)
 
-MOST_EVENTS = 10
+MAX_EVENTS = 10
 
 
 class UrlState(NamedTuple):
@@ -115,7 +115,7 @@ async def locate(crawl: Crawl, url: str) -> UrlState:
 
 
 async def why(crawl: Crawl, url: str, folders: Sequence[Path]) -> AsyncIterator[str]:
-    events = (await asyncio.to_thread(lambda: sorted(_events(url, folders))))[-MOST_EVENTS:]
+    events = (await asyncio.to_thread(lambda: sorted(_events(url, folders))))[-MAX_EVENTS:]
     for time, text in events:
         yield f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC  {text}"
     found = await locate(crawl, url)

@@ -11,7 +11,7 @@ from selectolax.lexbor import LexborHTMLParser
 from distcrawl.cli import results as cli
 from distcrawl.core.errors import CrawlError
 from distcrawl.node.sidefiles import HISTORY, HOST_LINKS, HostLinks, append
-from distcrawl.ops.report.markup import MOST_SAMPLES, History, Sample, columns, recorded_samples
+from distcrawl.ops.report.markup import MAX_SAMPLES, History, Sample, columns, recorded_samples
 from distcrawl.ops.status import kind_of_reason
 from distcrawl.store.results.journal import Journal, Kind
 from tests.neardup.articles import article
@@ -128,7 +128,7 @@ def test_the_nodes_histories_merge_without_torn_lines_or_late_news(tmp_path):
 def test_a_history_stays_small_and_even_and_keeps_its_ends_and_rate(count, gap):
     samples = [Sample(n * gap, n * 30, 0) for n in range(count)]
     kept = History(samples).samples
-    assert len(kept) <= MOST_SAMPLES
+    assert len(kept) <= MAX_SAMPLES
     assert (kept[0], kept[-1]) == (samples[0], samples[-1])
     widest = max(after.time - before.time for before, after in itertools.pairwise(kept))
     assert widest <= max(gap, samples[-1].time / 100)

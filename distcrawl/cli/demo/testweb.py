@@ -29,7 +29,7 @@ from distcrawl.cli.demo.sites import SITES, GeneratedWeb, SampleWeb, Web, corpus
 from distcrawl.core.errors import CrawlError
 
 LOOPBACK = "127.0.0.1"
-MOST_FILES_ON_MACOS = 10_240  # It calls the hard limit infinite, yet refuses more than this.
+MAX_FILES_ON_MACOS = 10_240  # It calls the hard limit infinite, yet refuses more than this.
 
 
 @dataclass(kw_only=True, eq=False)
@@ -204,7 +204,7 @@ def main() -> None:
     if options.sample and options.certificate:
         parser.error("--sample serves only http; leave out --certificate")
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    soft = MOST_FILES_ON_MACOS if hard == resource.RLIM_INFINITY else hard
+    soft = MAX_FILES_ON_MACOS if hard == resource.RLIM_INFINITY else hard
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(serve(options))

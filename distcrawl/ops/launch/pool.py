@@ -41,7 +41,7 @@ from distcrawl.store.values import Counts
 DEFAULT_SPIDER = "site"
 EXAMPLE = "distcrawl up --nodes 4 -a seeds=seeds.txt -s JOBDIR=job"
 
-LONGEST_LINE = 1 << 16
+MAX_LINE = 1 << 16
 
 _FIRST_LINE = "Results and log go to"
 _FINISH_LINES = ("Finished after", "Reached max_pages after")
@@ -118,7 +118,7 @@ class NodeProcess:
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.STDOUT,
-                limit=LONGEST_LINE,
+                limit=MAX_LINE,
                 pass_fds=inherited,
                 process_group=group,
             )
@@ -290,7 +290,7 @@ class ClusterProgress(Display):
         return self._figures_of(self._statuses) | {"nodes": f"{len(membership.members)}"}
 
 
-class Outcome:
+class CrawlSummary:
     """The crawl's last known counts. The store may be down by the time that they are printed."""
 
     def __init__(self) -> None:

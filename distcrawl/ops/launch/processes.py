@@ -29,7 +29,7 @@ MAX_BACKOFF = 30.0
 
 _WATCHDOG = ("/bin/sh", "-c", 'trap "" INT TERM HUP; read line; kill -s "$0" "$1"')
 
-LONGEST_SOCKET_FOLDER = 70  # A socket's whole path may have about 100 bytes.
+MAX_SOCKET_FOLDER = 70  # A socket's whole path may have about 100 bytes.
 
 
 def on_stop_signals(stop: Callable[[], object], kill: Callable[[], object]) -> None:
@@ -234,7 +234,7 @@ class PrivateRedis(RedisProcess):
                 old.unlink()
             old.parent.rmdir()
         link.unlink(missing_ok=True)
-        is_short = len(os.fsencode(tempfile.gettempdir())) <= LONGEST_SOCKET_FOLDER
+        is_short = len(os.fsencode(tempfile.gettempdir())) <= MAX_SOCKET_FOLDER
         folder = tempfile.TemporaryDirectory(prefix="distcrawl-", dir=None if is_short else "/tmp")
         path = Path(stack.enter_context(folder), "socket")
         link.symlink_to(path)

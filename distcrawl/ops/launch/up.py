@@ -17,7 +17,7 @@ from distcrawl.node.terminal import terminal
 from distcrawl.ops.launch.pool import (
     Arguments,
     ClusterProgress,
-    Outcome,
+    CrawlSummary,
     ProcessPool,
     progress_interval,
     scope_and_delay,
@@ -41,7 +41,7 @@ class Supervisor:
         self._job = JobDir(Path(settings["JOBDIR"] or new_folder_name(arguments.crawl)))
         self._server: PrivateRedis | None = None
         self._pool: ProcessPool | None = None
-        self._outcome = Outcome()
+        self._summary = CrawlSummary()
 
     async def run(self) -> None:
         async with AsyncExitStack() as stack:
@@ -54,12 +54,12 @@ class Supervisor:
             await self._crawl(self._opening.result())
             for _ in range(2):  # After a restart of Redis, the first call only finds that out.
                 with suppress(CrawlError):
-                    await self._outcome.read(await self._read_crawl())
+                    await self._summary.read(await self._read_crawl())
                     break
         command = ["distcrawl", "up", "--nodes", str(self._nodes), *self._words]
         if not self._settings["JOBDIR"]:
             command += ["-s", f"JOBDIR={self._job.folder}"]
-        self._outcome.report(self._job, command, shared=not self._is_private)
+        self._summary.report(self._job, command, shared=not self._is_private)
 
     def _stop(self) -> None:
         self._opening.cancel()
@@ -157,7 +157,7 @@ class Supervisor:
                 f"Results and logs go to {self._job.folder}."
             )
         if self._interval:
-            await ClusterProgress(self._store, self._interval, self._outcome.unit).show()
+            await ClusterProgress(self._store, self._interval, self._summary.unit).show()
 
     async def _read_crawl(self) -> Crawl:
         """Read the crawl, and name it in node.json for other commands and the next run."""
@@ -169,6 +169,6 @@ class Supervisor:
             job.state.shared = not self._is_private
             job.save_state()
         crawl = Crawl(self._store, record)
-        self._outcome.unit = crawl.unit
+        self._summary.unit = crawl.unit
         await crawl.read_log()
         return crawl

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from distcrawl.ops.report.graphs import Topology, Vertex
 from distcrawl.ops.report.markup import (
-    MOST_ROWS,
+    MAX_ROWS,
     Columns,
     Markup,
     card,
@@ -23,7 +23,7 @@ from distcrawl.web.gnutella.visit import Status
 
 SINGLE_DEGREES = 8  # Higher ones are grouped, up to each power of two.
 
-MOST_DRAWN = 600
+MAX_DRAWN = 600
 WIDTH, HEIGHT, MARGIN = 1200, 620, 14
 STEPS = 120
 GRAVITY = 1.5  # Keeps peers with no links from flying off.
@@ -71,18 +71,18 @@ def _figures(topology: Topology, vertices: list[Vertex]) -> Markup:
 
 def _network(topology: Topology) -> Markup:
     drawn, total = drawn_peers(topology), len(topology.vertices)
-    keys = (tag("span", meaning, look=f"key {colour}") for meaning, colour in LEGEND.items())
-    parts = [picture(topology, drawn) if drawn else tag("p", "None.", look="note")]
+    keys = (tag("span", meaning, css=f"key {colour}") for meaning, colour in LEGEND.items())
+    parts = [picture(topology, drawn) if drawn else tag("p", "None.", css="note")]
     if total > len(drawn):
         note = f"The {len(drawn):,} of {total:,} peers nearest to the best connected one."
-        parts.append(tag("p", f"{note} `distcrawl graph` gives all.", look="note"))
-    return tag("section", tag("header", tag("h2", "The network"), *keys), *parts, look="card wide")
+        parts.append(tag("p", f"{note} `distcrawl graph` gives all.", css="note"))
+    return tag("section", tag("header", tag("h2", "The network"), *keys), *parts, css="card wide")
 
 
 def _shares(title: str, heading: str, counts: Counter[str]) -> Markup:
     rows = [
         [tag("span", text, title=text), f"{count:,}", f"{count / counts.total():.1%}"]
-        for text, count in counts.most_common(MOST_ROWS)
+        for text, count in counts.most_common(MAX_ROWS)
     ]
     return card(title, {heading: "fill", "Peers": "number", "Share": "number"}, rows, len(counts))
 
@@ -116,13 +116,13 @@ def _degrees(vertices: list[Vertex]) -> Markup:
 
 def _files(topology: Topology) -> Markup:
     rows = []
-    for key, sharers in topology.sharers.most_common(MOST_ROWS):
+    for key, sharers in topology.sharers.most_common(MAX_ROWS):
         file = topology.files[key]
         name, size = displayable(file["name"]), file["size"]
         bytes_, sha1 = "" if size is None else f"{size:,}", tag("code", file["sha1"] or "")
         rows.append([tag("span", name, title=name), sha1, bytes_, f"{sharers:,}"])
     headings = {"Name": "fill", "SHA-1": "roomy", "Bytes": "number", "Peers": "number"}
-    return card("Commonest files", headings, rows, len(topology.sharers), look="card wide")
+    return card("Commonest files", headings, rows, len(topology.sharers), css="card wide")
 
 
 def drawn_peers(topology: Topology) -> list[str]:
@@ -135,7 +135,7 @@ def drawn_peers(topology: Topology) -> list[str]:
     for start in sorted(topology.vertices, key=lambda address: -len(neighbours[address])):
         queue = [start]
         for address in queue:
-            if address not in chosen and len(chosen) < MOST_DRAWN:
+            if address not in chosen and len(chosen) < MAX_DRAWN:
                 chosen[address] = None
                 queue += neighbours[address]
     return list(chosen)
@@ -149,7 +149,7 @@ def picture(topology: Topology, addresses: list[str]) -> Markup:
     dots = (_dot(a, topology.vertices[a], *at) for a, at in zip(addresses, places, strict=True))
     return tag(
         "svg",
-        tag("path", d=lines, look="dim", stroke="currentColor", opacity="0.3"),
+        tag("path", d=lines, css="dim", stroke="currentColor", opacity="0.3"),
         *dots,
         viewBox=f"0 0 {WIDTH} {HEIGHT}",
         width="100%",
@@ -169,7 +169,7 @@ def _dot(address: str, vertex: Vertex, x: str, y: str) -> Markup:
         cy=y,
         r="7" if is_ultrapeer else "3.5",
         fill="currentColor",
-        look=LEGEND[kind if vertex.is_active else "no sign of life"],
+        css=LEGEND[kind if vertex.is_active else "no sign of life"],
     )
 
 

@@ -97,7 +97,7 @@ def read_topology(folders: Sequence[Path], warn: Callable[[str], None]) -> Topol
 
 Data = Mapping[str, str | int | None]
 
-MOST_FOR_NEATO = 500
+MAX_FOR_NEATO = 500
 _PEER_KEYS = dict.fromkeys(("status", "role", "agent", "hostname"), "string") | dict.fromkeys(
     ("code", "files", "degree"), "int"
 )
@@ -161,7 +161,7 @@ def peers_graphml(topology: Topology) -> Iterator[str]:
 def peers_dot(topology: Topology) -> Iterator[str]:
     """An ultrapeer is a box, and a peer that gave no sign of life is dashed."""
     yield "graph gnutella {"
-    is_large = len(topology.vertices) > MOST_FOR_NEATO
+    is_large = len(topology.vertices) > MAX_FOR_NEATO
     layout = "layout=sfdp, overlap=scale" if is_large else "layout=neato, overlap=false"
     yield f'  graph [{layout}]; node [fontname="sans"];'
     for address, vertex in sorted(topology.vertices.items()):

@@ -17,9 +17,9 @@ import orjson
 
 from distcrawl.node.sidefiles import HISTORY, rows_beside
 
-MOST_SAMPLES = 600
+MAX_SAMPLES = 600
 RATE_WINDOW = 5.0
-MOST_ROWS = 100
+MAX_ROWS = 100
 
 Columns = dict[str, list[float]]
 
@@ -44,8 +44,8 @@ class History:
         if len(samples) > 1 and samples[-1].time - samples[-2].time < self._spacing:
             samples.pop()  # It stood only for the latest.
         samples.append(sample)
-        if len(samples) > MOST_SAMPLES:
-            self._spacing = 2 * (sample.time - samples[0].time) / MOST_SAMPLES
+        if len(samples) > MAX_SAMPLES:
+            self._spacing = 2 * (sample.time - samples[0].time) / MAX_SAMPLES
             self.samples = [*samples[:-1:2], sample]
 
 
@@ -104,9 +104,9 @@ class Markup(str):
 
 
 def tag(name: str, *children: str, **attributes: str) -> Markup:
-    """`look` stands for `class`."""
+    """`css` stands for `class`."""
     pairs = "".join(
-        f' {"class" if key == "look" else key}="{escape(value)}"'
+        f' {"class" if key == "css" else key}="{escape(value)}"'
         for key, value in attributes.items()
     )
     content = "".join(each if isinstance(each, Markup) else escape(each) for each in children)
@@ -116,9 +116,9 @@ def tag(name: str, *children: str, **attributes: str) -> Markup:
 def report_page(
     name: str, chart: Columns, top: Markup, sections: Iterable[Markup], unit: str = "Pages"
 ) -> str:
-    heading = tag("h1", tag("span", "distcrawl / ", look="dim"), name)
+    heading = tag("h1", tag("span", "distcrawl / ", css="dim"), name)
     body = tag(
-        "header", tag("div", heading, tag("p", _period(chart["time"]), look="dim")), look="top"
+        "header", tag("div", heading, tag("p", _period(chart["time"]), css="dim")), css="top"
     )
     charts = Markup(static("charts.html").replace("Pages", unit)) if chart["time"] else ""
     main = tag("main", top, charts, *sections, **{"data-history": orjson.dumps(chart).decode()})
@@ -143,7 +143,7 @@ def figures(numbers: Mapping[str, tuple[str, str]]) -> Markup:
         tag("div", tag("dt", label), tag("dd", value), tag("dd", note))
         for label, (value, note) in numbers.items()
     )
-    return tag("section", tag("dl", *cells, look="figures"), look="card wide")
+    return tag("section", tag("dl", *cells, css="figures"), css="card wide")
 
 
 def card(
@@ -152,21 +152,21 @@ def card(
     rows: list[list[str]],
     total: int,
     flag: str = "",
-    look: str = "card",
+    css: str = "card",
 ) -> Markup:
     """`headings` gives each column's class. `flag` makes `export` list all `total` rows."""
 
     def row(cell_tag: str, cells: Iterable[str]) -> Markup:
         pairs = zip(cells, headings.values(), strict=True)
-        return tag("tr", *(tag(cell_tag, cell, look=kind) for cell, kind in pairs))
+        return tag("tr", *(tag(cell_tag, cell, css=kind) for cell, kind in pairs))
 
     body = tag("tbody", *(row("td", cells) for cells in rows))
     table = tag("table", tag("thead", row("th", headings)), body)
     parts = [
-        tag("div", table, look="scroll", tabindex="0") if rows else tag("p", "None.", look="note")
+        tag("div", table, css="scroll", tabindex="0") if rows else tag("p", "None.", css="note")
     ]
     if total > len(rows):
         rest = f" `distcrawl export {flag}` lists all." if flag else ""
-        parts.append(tag("p", f"{len(rows):,} of {total:,} are shown.{rest}", look="note"))
-    header = tag("header", tag("h2", f"{title} ", tag("span", f"{total:,}", look="dim")))
-    return tag("section", header, *parts, look=look)
+        parts.append(tag("p", f"{len(rows):,} of {total:,} are shown.{rest}", css="note"))
+    header = tag("header", tag("h2", f"{title} ", tag("span", f"{total:,}", css="dim")))
+    return tag("section", header, *parts, css=css)

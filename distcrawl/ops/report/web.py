@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from distcrawl.ops.report.graphs import is_of_gnutella, read_topology
 from distcrawl.ops.report.markup import (
-    MOST_ROWS,
+    MAX_ROWS,
     History,
     Markup,
     Sample,
@@ -25,9 +25,9 @@ from distcrawl.ops.status import kind_of_reason
 from distcrawl.store.results.export import best_records, journals_in
 from distcrawl.store.results.journal import Kind
 
-MOST_BROKEN_LINKS = 1000
-COPIES_A_GROUP = 10
-LONGEST_WAIT = 150.0  # Samples further apart than this lie on the two sides of a stop.
+MAX_BROKEN_LINKS = 1000
+COPIES_PER_GROUP = 10
+MAX_SAMPLE_GAP = 150.0  # Samples further apart than this lie on the two sides of a stop.
 
 _OUTCOMES: dict[str, tuple[str, str]] = {  # A name and a colour.
     Kind.PAGE: ("page", "green"),
@@ -59,13 +59,13 @@ class CrawlStats:
             self.outcomes[kind, f"HTTP {status}" if isinstance(status, int) else str(status)] += 1
         else:
             self.outcomes[kind, kind_of_reason(record.get("reason", "dropped"), host)] += 1
-        if kind == Kind.FAILURE and len(self.broken_links) < MOST_BROKEN_LINKS:
+        if kind == Kind.FAILURE and len(self.broken_links) < MAX_BROKEN_LINKS:
             self.broken_links.append(record)
         original, similarity = record.get("duplicate_of"), record.get("similarity")
         # With NEARDUP_DROP off, a page may have these. Another spider's item may have anything.
         if isinstance(original, str) and isinstance(similarity, int | float):
             self.group_sizes[original] += 1
-            if self.group_sizes[original] <= COPIES_A_GROUP:
+            if self.group_sizes[original] <= COPIES_PER_GROUP:
                 url = str(record.get("url", "(no URL)"))
                 self.copies[original].append({"url": url, "similarity": similarity})
 
@@ -74,7 +74,7 @@ class CrawlStats:
         steps = [
             (after.fetched - before.fetched, after.time - before.time)
             for before, after in itertools.pairwise(self.samples)
-            if after.time - before.time <= LONGEST_WAIT
+            if after.time - before.time <= MAX_SAMPLE_GAP
         ]
         return sum(pages for pages, _ in steps), sum(seconds for _, seconds in steps)
 
@@ -129,12 +129,12 @@ def _figures(stats: CrawlStats, peak: float) -> Markup:
 def _statuses(stats: CrawlStats) -> Markup:
     rows = [
         [
-            tag("span", _OUTCOMES[kind][0], look=_OUTCOMES[kind][1]),
+            tag("span", _OUTCOMES[kind][0], css=_OUTCOMES[kind][1]),
             tag("span", detail, title=detail),
             f"{count:,}",
             f"{count / stats.outcomes.total():.1%}",
         ]
-        for (kind, detail), count in stats.outcomes.most_common(MOST_ROWS)
+        for (kind, detail), count in stats.outcomes.most_common(MAX_ROWS)
     ]
     headings = {"Outcome": "", "Status or reason": "fill", "URLs": "number", "Share": "number"}
     return card("Statuses", headings, rows, len(stats.outcomes))
@@ -143,7 +143,7 @@ def _statuses(stats: CrawlStats) -> Markup:
 def _largest_hosts(stats: CrawlStats) -> Markup:
     kinds = (Kind.PAGE, Kind.DUPLICATE, Kind.FAILURE)
     largest = heapq.nlargest(
-        MOST_ROWS, sorted(stats.hosts), key=lambda host: [stats.hosts[host][k] for k in kinds]
+        MAX_ROWS, sorted(stats.hosts), key=lambda host: [stats.hosts[host][k] for k in kinds]
     )
     rows = [[tag("span", host), *(f"{stats.hosts[host][k]:,}" for k in kinds)] for host in largest]
     headings = {"Host": "fill", "Pages": "number", "Duplicates": "number", "Failed": "number"}
@@ -157,7 +157,7 @@ def _broken_links(stats: CrawlStats) -> Markup:
                 _link(failure["url"]),
                 _link(referer, "from ", "dim")
                 if (referer := failure.get("referer"))
-                else tag("span", "a seed", look="dim"),
+                else tag("span", "a seed", css="dim"),
             ),
             failure["reason"],
         ]
@@ -169,11 +169,11 @@ def _broken_links(stats: CrawlStats) -> Markup:
 
 def _duplicates(stats: CrawlStats) -> Markup:
     rows = []
-    for original, size in stats.group_sizes.most_common(MOST_ROWS):
+    for original, size in stats.group_sizes.most_common(MAX_ROWS):
         copies = stats.copies[original]
         lines = [_link(copy["url"], f"{copy['similarity']:.0%} ", "dim") for copy in copies]
         if size > len(copies):
-            lines.append(tag("span", f"and {size - len(copies):,} more", look="dim"))
+            lines.append(tag("span", f"and {size - len(copies):,} more", css="dim"))
         rows.append([_lines(_link(original), *lines), f"{size:,}"])
     headings = {"Kept page, and its copies with their similarity": "fill", "Copies": "number"}
     return card("Groups of duplicates", headings, rows, len(stats.group_sizes), "--duplicates")
@@ -183,6 +183,6 @@ def _lines(*lines: Markup) -> Markup:
     return Markup("".join(lines))
 
 
-def _link(url: str, prefix: str = "", look: str = "") -> Markup:
+def _link(url: str, prefix: str = "", css: str = "") -> Markup:
     target = {"href": url} if url.startswith(("http://", "https://")) else {}
-    return tag("a", prefix + url, look=look, title=url, **target)
+    return tag("a", prefix + url, css=css, title=url, **target)

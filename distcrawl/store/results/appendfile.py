@@ -27,7 +27,7 @@ class AppendFile:
             self._file = path.open("ab", buffering=0)
             if overwrite:
                 self._file.truncate(0)
-            self._mend_last_line()
+            self._repair_last_line()
         except OSError as error:
             raise cannot_write(self.path, error) from None
 
@@ -52,7 +52,7 @@ class AppendFile:
                 os.fsync(self._file.fileno())
             except OSError as error:
                 with contextlib.suppress(OSError):
-                    self._mend_last_line()
+                    self._repair_last_line()
                 self._error = cannot_write(self.path, error)
                 raise self._error from None
 
@@ -65,7 +65,7 @@ class AppendFile:
             if not self._error:
                 self.flush()
 
-    def _mend_last_line(self) -> None:
+    def _repair_last_line(self) -> None:
         if not self.path.stat().st_size:
             return
         with (

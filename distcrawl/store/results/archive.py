@@ -22,7 +22,7 @@ from distcrawl.store.results.appendfile import cannot_write
 from distcrawl.store.results.warcrecords import Exchange, pack_warcinfo
 
 SUFFIX = ".warc.gz"
-IN_A_WRITE = ".open"
+OPEN_SUFFIX = ".open"
 _BLOCK = 16 * 1024
 _MARK_BYTES = 512  # Always as many, so that the mark is written over in place.
 
@@ -42,7 +42,7 @@ class Archive:
         try:
             self._folder.mkdir(exist_ok=True)
             self._mark.touch()
-            self._serial = self._mend_newest()
+            self._serial = self._repair_newest()
         except OSError as error:
             raise cannot_write(self._folder, error) from None
 
@@ -60,7 +60,7 @@ class Archive:
                 self._write_waiting()
             except OSError as error:
                 with contextlib.suppress(OSError):
-                    self._mend_newest()
+                    self._repair_newest()
                 self._error = cannot_write(self._path, error)
                 raise self._error from None
 
@@ -84,30 +84,30 @@ class Archive:
         return pack_warcinfo(self._path.name, self._info)
 
     def _append(self, data: bytearray) -> None:
-        aside = self._path.with_name(self._path.name + IN_A_WRITE)
+        open_path = self._path.with_name(self._path.name + OPEN_SUFFIX)
         if self._size:
-            self._path.rename(aside)
-        with aside.open("ab") as file:
+            self._path.rename(open_path)
+        with open_path.open("ab") as file:
             file.write(data)
-        aside.rename(self._path)
+        open_path.rename(self._path)
         with self._path.open("ab") as file:
             os.fsync(file.fileno())
         self._size += len(data)
         with self._mark.open("r+b") as file:  # Not synced: an old mark only costs more reading.
             file.write(orjson.dumps({self._path.name: self._size}).ljust(_MARK_BYTES))
 
-    def _mend_newest(self) -> int:
+    def _repair_newest(self) -> int:
         """Gives its serial number. Each older file was synced before the next was begun."""
         files = {
             int(serial): path
-            for pattern in (f"*{SUFFIX}", f"*{SUFFIX}{IN_A_WRITE}")
+            for pattern in (f"*{SUFFIX}", f"*{SUFFIX}{OPEN_SUFFIX}")
             for path in self._folder.glob(pattern)
             if (serial := path.name.partition("-")[0]).isdecimal()
         }
         if not files:
             return 0
         path = files[max(files)]
-        name, size = path.name.removesuffix(IN_A_WRITE), path.stat().st_size
+        name, size = path.name.removesuffix(OPEN_SUFFIX), path.stat().st_size
         synced = self._synced(name)
         with path.open("rb") as file:
             whole = _end_of_whole_members(file, synced if synced <= size else 0)

@@ -30,7 +30,7 @@ _KEEP_BEST = """
 """
 # A page that failed after an item is in both lists, until it is fetched again. For that the failure
 # has a second row, whose key is the URL as bytes.
-_DROP_MENDED = """
+_DROP_RETRIED = """
     DELETE FROM best AS failure WHERE key >= x'' AND EXISTS (
         SELECT 1 FROM best WHERE key = CAST(failure.key AS TEXT)
         AND (time, journal, offset) >= (failure.time, failure.journal, failure.offset)
@@ -64,7 +64,7 @@ class Selection:
         self._index = sqlite3.connect("")
         self._index.execute("CREATE TABLE best (key UNIQUE, rank, time, kind, journal, offset)")
         self._index.executemany(_KEEP_BEST, _rows(scan_all(journals, warn)))
-        self._index.execute(_DROP_MENDED)
+        self._index.execute(_DROP_RETRIED)
         self._index.execute("CREATE INDEX place ON best (kind, journal, offset)")
 
     def __iter__(self) -> Iterator[dict[str, Any]]:

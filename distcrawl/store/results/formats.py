@@ -22,9 +22,9 @@ from distcrawl.core.errors import CrawlError
 Records = Iterable[dict[str, Any]]
 
 # A spreadsheet's limits.
-MOST_COLUMNS = 16_384
-MOST_ROWS = 1_048_576
-LONGEST_CELL = 32_767  # In UTF-16 code units.
+MAX_COLUMNS = 16_384
+MAX_ROWS = 1_048_576
+MAX_CELL = 32_767  # In UTF-16 code units.
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 BATCH_BYTES = 16 * 1024 * 1024
@@ -39,7 +39,7 @@ def write_csv(records: Records, file: BinaryIO, warn: Callable[[str], None]) -> 
     # Without the byte order mark, Excel takes the file for the PC's own code page.
     text = io.TextIOWrapper(file, "utf-8-sig", newline="")
     writer = csv.writer(text)
-    writer.writerow(map(_inert, _headings(widths)))
+    writer.writerow(map(_escape_formula, _headings(widths)))
     rows = 0
     for record in records:
         row = []
@@ -49,8 +49,8 @@ def write_csv(records: Records, file: BinaryIO, warn: Callable[[str], None]) -> 
         writer.writerow(row)
         rows += 1
     text.detach()
-    if rows >= MOST_ROWS:
-        warn(f"A spreadsheet shows only the first {MOST_ROWS:,} of these {rows:,} rows.")
+    if rows >= MAX_ROWS:
+        warn(f"A spreadsheet shows only the first {MAX_ROWS:,} of these {rows:,} rows.")
 
 
 def _headings(widths: dict[str, int]) -> Iterator[str]:
@@ -61,15 +61,15 @@ def _headings(widths: dict[str, int]) -> Iterator[str]:
 
 
 def _cells(value: Any) -> list[str]:
-    text = _inert(value) if isinstance(value, str) else _as_text(value) or ""
-    if 2 * len(text) <= LONGEST_CELL:
+    text = _escape_formula(value) if isinstance(value, str) else _as_text(value) or ""
+    if 2 * len(text) <= MAX_CELL:
         return [text]
     cells: list[str] = []
     start = 0
     while start < len(text):
-        cell = text[start : start + LONGEST_CELL]
+        cell = text[start : start + MAX_CELL]
         guard = "'" * bool(cells and _is_formula(cell))
-        units = (guard + cell).encode("utf-16-le")[: 2 * LONGEST_CELL]
+        units = (guard + cell).encode("utf-16-le")[: 2 * MAX_CELL]
         end = start + len(units.decode("utf-16-le", errors="ignore")) - len(guard)
         if end < len(text):  # A cell that starts with a letter needs no guard, and is no number.
             end = next((at for at in range(end, end - 1000, -1) if text[at].isalpha()), end)
@@ -78,7 +78,7 @@ def _cells(value: Any) -> list[str]:
     return cells
 
 
-def _inert(text: str) -> str:
+def _escape_formula(text: str) -> str:
     return f"'{text}" if _is_formula(text) else text
 
 
@@ -132,9 +132,9 @@ def _columns(records: Records, shape: Callable[[Any], Any]) -> dict[str, set[Any
             shapes = columns.setdefault(name, set())
             if value is not None:
                 shapes.add(shape(value))
-        if len(columns) > MOST_COLUMNS:
+        if len(columns) > MAX_COLUMNS:
             raise CrawlError(
-                f"The records have over {MOST_COLUMNS:,} different fields, too many for a table. "
+                f"The records have over {MAX_COLUMNS:,} different fields, too many for a table. "
                 "Use --format jsonl."
             )
     return columns or {"url": set()}

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from distcrawl.core.errors import CrawlError
 
-_SIGNS = ("node.json", "journal.jsonl", "store.sqlite", "cluster.json")  # Of a crawl's folder.
+_MARKERS = ("node.json", "journal.jsonl", "store.sqlite", "cluster.json")  # Of a crawl's folder.
 _OWN = (
-    *_SIGNS,
+    *_MARKERS,
     *("store.sqlite-*", "links.sqlite*", "in-hand", "scope.cache", "feeds.json", "*.new"),
     *("warc", "warc-synced", "history.jsonl", "hostlinks.jsonl", "crawl.log*", "pid", "lock"),
     *("children.lock", "redis", "server-[0-9]", "node.log*", "last-status.json"),
@@ -30,5 +30,5 @@ def refuse_to_overwrite(output: Path, folders: Iterable[Path]) -> None:
 
 def _is_own(path: Path) -> bool:
     return any(fnmatch(path.name.lower(), name) for name in _OWN) and any(
-        os.path.lexists(path.with_name(sign)) for sign in _SIGNS
+        os.path.lexists(path.with_name(marker)) for marker in _MARKERS
     )

@@ -25,7 +25,7 @@ from distcrawl.ops.launch.mesh.member import (
     within,
 )
 from distcrawl.ops.launch.mesh.registry import Address, State, not_admitted, read_secret, store_url
-from distcrawl.ops.launch.pool import Arguments, Outcome, ProcessPool
+from distcrawl.ops.launch.pool import Arguments, CrawlSummary, ProcessPool
 from distcrawl.ops.launch.processes import on_stop_signals, race, redis_program
 from distcrawl.ops.status import crawl_status
 from distcrawl.store.base import StoreUnavailable
@@ -61,7 +61,7 @@ class MeshRunner:
         self._url = store_url(listen.servers, self._options.secret)
         self._pool: ProcessPool | None = None
         self._error: CrawlError | None = None
-        self._outcome = Outcome()
+        self._summary = CrawlSummary()
         self._is_leaving = False
 
     async def run(self, command: Sequence[str]) -> None:
@@ -91,7 +91,7 @@ class MeshRunner:
         if self._error:
             raise self._error
         note = "This node holds no share of the store now; the others have it all."
-        self._outcome.report(job, command, shared=True, note="" if self._identity.machine else note)
+        self._summary.report(job, command, shared=True, note="" if self._identity.machine else note)
 
     def _stop(self) -> None:
         self._is_leaving = True
@@ -109,10 +109,10 @@ class MeshRunner:
             with suppress(CrawlError, TimeoutError):
                 async with asyncio.timeout(self._options.lease):
                     if record := await self._store.describe():
-                        finished = await self._outcome.read(crawl := Crawl(self._store, record))
+                        finished = await self._summary.read(crawl := Crawl(self._store, record))
                         self._folder.save_status(await crawl_status(crawl), finished=finished)
                 break
-        return self._outcome.is_finished
+        return self._summary.is_finished
 
     async def _serve(self) -> None:
         rejections = 0
@@ -135,7 +135,7 @@ class MeshRunner:
     async def _work(self, member: MeshMember) -> None:
         while await self._await_store(member):
             await self._crawl(member)
-            if self._is_leaving or not self._outcome.is_finished:
+            if self._is_leaving or not self._summary.is_finished:
                 continue
             if await self._is_finished() and not await self._await_more_work(member):
                 break
@@ -149,7 +149,7 @@ class MeshRunner:
 
     async def _await_store(self, member: MeshMember) -> bool:
         """Wait until the crawler can start. False if the node is to leave instead."""
-        started, has_told = time.monotonic(), False
+        started, has_warned = time.monotonic(), False
         while not self._is_leaving:
             if member.entry and member.registry and member.knows_every_slot:
                 with suppress(StoreUnavailable):
@@ -164,12 +164,12 @@ class MeshRunner:
             elif not self._folder.job.state.crawl_id:
                 if time.monotonic() - started > ADMISSION_TIMEOUT:
                     raise not_admitted(self._listen)
-            elif time.monotonic() - started > QUIET_WAIT and not has_told:
+            elif time.monotonic() - started > QUIET_WAIT and not has_warned:
                 notices.info(
                     f"Waiting for {member.awaited_peers()}. A majority goes on without the rest "
                     f"after about {LEASES_BEFORE_FAILOVER * self._options.lease:g} s."
                 )
-                has_told = True
+                has_warned = True
             await asyncio.sleep(TICK / 3)
         return False
 
@@ -193,7 +193,7 @@ class MeshRunner:
         finally:
             pool.stop()
             await running
-        self._outcome.is_finished = pool.saw_finish
+        self._summary.is_finished = pool.saw_finish
         if pool.errors and not has_joined:
             try:  # These connections are older than the crawler, so a lost server shows here.
                 await self._store.counts(range(buckets))
