@@ -119,7 +119,7 @@ function showHosts({ hosts, matching, total }) {
       count(queued),
       [
         action("Set", name, () => askForValues(latest, name)),
-        action(blocked ? "Unblock" : "Block", name, (button) => order(button, blocked ? "unblock" : "block", { host: name })),
+        action(blocked ? "Unblock" : "Block", name, (button) => sendCommand(button, blocked ? "unblock" : "block", { host: name })),
       ],
     ],
   ]);
@@ -137,7 +137,7 @@ function showFailures({ reasons }) {
     [
       [element("span", { title: reason }, reason), link(example, example, "dim")],
       count(urls),
-      action("Retry", reason, (button) => order(button, "retry", { reason })),
+      action("Retry", reason, (button) => sendCommand(button, "retry", { reason })),
     ],
   ]);
   tables.failures.show(rows, "Nothing has failed.");
@@ -169,7 +169,7 @@ function poll(seconds, path, show, onError) {
   async function refresh() {
     clearTimeout(timer);
     const turn = ++turns;
-    // A hidden tab keeps only its title up to date. The status reports trouble for all.
+    // A hidden tab keeps only its title up to date. The status reports errors for all.
     const answer = document.hidden && !onError ? null : await call(path()).catch((error) => onError?.(error));
     if (turn !== turns) return;
     timer = setTimeout(refresh, 1000 * seconds);
@@ -198,8 +198,8 @@ function turnPage(by) {
   refreshers.hosts();
 }
 
-$("pause").onclick = () => order($("pause"), latest.state === "paused" ? "resume" : "pause");
-$("retry").onclick = () => order($("retry"), "retry");
+$("pause").onclick = () => sendCommand($("pause"), latest.state === "paused" ? "resume" : "pause");
+$("retry").onclick = () => sendCommand($("retry"), "retry");
 $("stop").onclick = askToStop;
 $("add").onclick = askForSeeds;
 $("find").onclick = askAboutUrl;

@@ -59,7 +59,7 @@ async function send(command, fields = {}) {
   toast(summary.replaceAll("`", "") + yes + no);
 }
 
-function order(button, command, fields) {
+function sendCommand(button, command, fields) {
   return busy(button, () => send(command, fields), (text) => toast(text, "red"));
 }
 
