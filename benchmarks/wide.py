@@ -38,8 +38,8 @@ class WebInProcess(BaseDownloadHandler):
         self._web.html(0, 0)  # The first page makes the vocabulary, which is no stall of ours.
 
     async def download_request(self, request: Request) -> Response:
-        if turn := self._node.fetch_of(request):
-            turn.send()
+        if fetch := self._node.fetch_of(request):
+            fetch.send()
         url = urlsplit(request.url)
         host = self._hosts[f"{url.scheme}://{url.netloc}"]
         if url.path == "/robots.txt":

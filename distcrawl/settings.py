@@ -60,7 +60,8 @@ CLUSTER_WEIGHT = 1.0
 CLUSTER_BUCKETS = 1024
 SCHEDULER_FLUSH_ON_START = False
 
-ADDONS = {"distcrawl.node.addon.Addon": 0}
+DISTCRAWL_PROJECT = True  # Tells the add-on that these settings are loaded.
+ADDONS = {"distcrawl.Addon": 0}
 SPIDER_MODULES = ["distcrawl.spiders"]
 COMMANDS_MODULE = "distcrawl.cli.scrapy_commands"
 SCHEDULER = "distcrawl.node.scheduler.Scheduler"
@@ -81,7 +82,7 @@ DOWNLOADER_MIDDLEWARES = {
     "middlewares.redirects.RedirectMiddleware": 600,
     "middlewares.recrawl.RecrawlMiddleware": 610,
     "middlewares.cookies.CookiesMiddleware": 700,
-    "middlewares.checkpoint.SuspectMiddleware": 990,
+    "middlewares.checkpoint.PoisonMiddleware": 990,
     "middlewares.politeness.PolitenessMiddleware": 1000,
     "scrapy.downloadermiddlewares.offsite.OffsiteMiddleware": None,
     "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None,
@@ -91,6 +92,7 @@ DOWNLOADER_MIDDLEWARES = {
     "scrapy.downloadermiddlewares.cookies.CookiesMiddleware": None,
 }
 SPIDER_MIDDLEWARES = {
+    "middlewares.checkpoint.StartMiddleware": 1,
     "middlewares.checkpoint.CheckpointMiddleware": 60,
     # The spider sets depth and referer itself, at a fraction of the cost.
     "scrapy.spidermiddlewares.start.StartSpiderMiddleware": None,

@@ -2,7 +2,7 @@
 
 from scrapy import Request
 
-from distcrawl.frontier.turn import FetchDeferred
+from distcrawl.frontier.fetch import FetchDeferred
 from middlewares.base import NodeMiddleware
 
 
@@ -10,6 +10,6 @@ class AffinityMiddleware(NodeMiddleware):
     """The first downloader middleware, so that no other spends anything on a lost host."""
 
     def process_request(self, request: Request) -> None:
-        turn = self.node.fetch_of(request)
-        if turn is None or not turn.issuer.owns(turn.host):
+        fetch = self.node.fetch_of(request)
+        if fetch is None or not fetch.slot.is_valid():
             raise FetchDeferred

@@ -1,70 +1,63 @@
-"""Telling the checkpoint what became of each response, since finished is not succeeded.
+"""Reporting to each fetch what the spider and the pipelines made of it, since finished is not
+succeeded.
 
 Invariant: a page whose item a pipeline did not keep is never settled as a page.
 """
 
 import errno
 from collections.abc import AsyncIterator
-from typing import Any, Self
+from typing import Any
 
 from scrapy import Request, signals
-from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider
 from scrapy.http import Response
 from scrapy.spidermiddlewares.httperror import HttpError
 from twisted.python.failure import Failure
 
-from distcrawl.cluster.retry import NOT_KEPT
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.reasons import describe
-from distcrawl.frontier.turn import Fetch
+from distcrawl.core.reasons import NO_REASON, Code, Reason, describe
+from distcrawl.frontier.fetch import Event
 from distcrawl.node.node import Node
-from distcrawl.store.base import StoreUnavailable
-from distcrawl.store.values import Outcome
+from distcrawl.node.start import Starter
 from middlewares.base import NodeMiddleware
 
 ERRORS_TO_STOP = 20  # In a row: the pipeline is down, and crawling on would only waste requests.
 
 
-class CheckpointMiddleware(NodeMiddleware):
-    """A spider middleware."""
-
-    _errors_in_a_row = 0
-    _kept_at_last_error = 0
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        middleware = cls(Node.of(crawler))
-        crawler.signals.connect(middleware.spider_error, signals.spider_error)
-        crawler.signals.connect(middleware.item_error, signals.item_error)
-        return middleware
+class StartMiddleware(NodeMiddleware):
+    """The outermost spider middleware, so that other nodes run no part of `start()`."""
 
     async def process_start(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
         try:
-            async for output in start:
+            gives_seeds = self.node.hooks.seed_request is None
+            async for output in Starter(self.node).start(start) if gives_seeds else start:
                 yield output
         finally:
             self.node.is_starting = False
 
+
+class CheckpointMiddleware(NodeMiddleware):
+    """A spider middleware."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self._errors_in_a_row = self._kept_at_last_error = 0
+        node.crawler.signals.connect(self.spider_error, signals.spider_error)
+        node.crawler.signals.connect(self.item_error, signals.item_error)
+
     def process_spider_exception(self, response: Response, exception: Exception) -> None:
-        turn = self._turn_of(response)
-        if turn and isinstance(exception, HttpError):
-            turn.conclude(Outcome.FAILED, f"HTTP {response.status}")
-        elif turn and isinstance(exception, CloseSpider):
-            turn.missed = True
+        if isinstance(exception, HttpError):
+            self._report(response, Event.FAIL, Reason(Code.HTTP, str(response.status)))
+        elif isinstance(exception, CloseSpider):
+            self._report(response, Event.ABANDON)
 
     def spider_error(self, failure: Failure, response: Response | Failure | None) -> None:
-        if (turn := self._turn_of(response)) and failure.value:
-            turn.conclude(Outcome.FAILED, f"spider error: {describe(failure.value)}")
+        if failure.value:
+            self._report(response, Event.FAIL, Reason(Code.SPIDER_ERROR, describe(failure.value)))
 
     def item_error(self, failure: Failure, response: Response | Failure | None) -> None:
-        error, node = failure.value, self.node
+        error = failure.value
         assert error
-        turn = self._turn_of(response)
-        if isinstance(error, StoreUnavailable) and turn and node.tenure:
-            turn.missed = True  # It stays leased, and the next term takes it up.
-            node.tenure.term.interrupt(error)
-            return
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             error = CrawlError(
                 f"A pipeline cannot write: {error.strerror}. Nothing is lost: "
@@ -74,17 +67,18 @@ class CheckpointMiddleware(NodeMiddleware):
             if isinstance(error, CrawlError):
                 raise error
             self._note_unkept(error)
-        except CrawlError as fatal:
-            node.fail(fatal)
-            if turn:
-                turn.missed = True
+        except CrawlError as ours:
+            (self.node.report if response is not None else self.node.fail)(ours)
+            self._report(response, Event.ABANDON)
         else:
-            if turn:
-                turn.conclude(Outcome.FAILED, f"{NOT_KEPT}: {describe(error)}")
+            self._report(response, Event.FAIL, Reason(Code.NOT_KEPT, describe(error)))
 
     def _note_unkept(self, error: BaseException) -> None:
         node = self.node
-        node.kit.stats.pipeline_error = describe(error)
+        node.error_at_end = CrawlError(
+            f"A pipeline failed ({describe(error)}; see {node.job.log}), so some pages were not "
+            "kept. Mend it, then run the same command to fetch them again."
+        )
         if not node.job.state.has_unkept_pages:
             node.job.state.has_unkept_pages = True
             node.job.save_state()
@@ -92,19 +86,22 @@ class CheckpointMiddleware(NodeMiddleware):
         self._errors_in_a_row = 1 + self._errors_in_a_row * (kept == self._kept_at_last_error)
         self._kept_at_last_error = kept
         if self._errors_in_a_row >= ERRORS_TO_STOP:
-            raise node.kit.stats.unkept_pages(node.job.log)
+            raise node.error_at_end
 
-    def _turn_of(self, result: Response | Failure | None) -> Fetch | None:
-        return self.node.fetch_of(getattr(result, "request", None))
+    def _report(
+        self, result: Response | Failure | None, event: Event, reason: Reason = NO_REASON
+    ) -> None:
+        if fetch := self.node.fetch_of(getattr(result, "request", None)):
+            fetch.report(event, reason)
 
 
-class SuspectMiddleware(NodeMiddleware):
+class PoisonMiddleware(NodeMiddleware):
     """A downloader middleware: marks a page as in hand before anything reads its body."""
 
     async def process_response(self, request: Request, response: Response) -> Response:
-        turn = self.node.fetch_of(request)
-        if turn and turn.entry:
-            fingerprint = turn.entry.fingerprint
-            is_suspect = fingerprint in self.node.kit.crawl.control.deaths
-            await self.node.poison_pages.mark(turn, fingerprint, is_suspect=is_suspect)
+        fetch = self.node.fetch_of(request)
+        if fetch and fetch.entry:
+            fingerprint = fetch.entry.fingerprint
+            is_suspect = fingerprint in self.node.crawl.control.deaths
+            await self.node.poison_pages.mark(fetch, fingerprint, is_suspect=is_suspect)
         return response

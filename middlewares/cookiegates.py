@@ -3,17 +3,16 @@
 Such a gate is soon a URL already seen, and the pages that were sent to it would be lost.
 """
 
-from collections import OrderedDict
-
+from cachetools import FIFOCache
 from scrapy import Request
 from scrapy.http import Response
 
 from distcrawl.frontier.codec import link_request
-from distcrawl.frontier.turn import Fetch
+from distcrawl.frontier.fetch import Fetch
 from distcrawl.web.urls import host_of
 
 TEMPORARY = (302, 303, 307)
-MOST_PASSES = 2  # The cookie is lost at a restart, so once may not do.
+MOST_PASSES = 2  # The cookie may expire, so once may not do.
 REMEMBERED_TARGETS = 1000
 REMEMBERED_SOURCES = 64
 
@@ -21,29 +20,27 @@ REMEMBERED_SOURCES = 64
 class CookieGates:
     def __init__(self) -> None:
         # By target, until it is known whether that is a gate. Only one request for it is queued.
-        self._turned_away: OrderedDict[str, list[Request]] = OrderedDict()
+        self._turned_away: FIFOCache[str, list[Request]] = FIFOCache(REMEMBERED_TARGETS)
 
-    def note_redirect(self, turn: Fetch, response: Response, redirected: Request) -> None:
-        request, target = turn.request, redirected.url
+    def note_redirect(self, fetch: Fetch, response: Response, redirected: Request) -> None:
+        request, target = fetch.request, redirected.url
         redirected.meta.pop("turned_away", None)
         if (
             response.status not in TEMPORARY
             or request.meta.get("gate_passes", 0) >= MOST_PASSES
-            or host_of(target) != turn.host.name
+            or host_of(target) != fetch.host.name
         ):
             return
         had = _names(request.headers.getlist(b"Cookie"), most=None) | _names_set_by(response)
         redirected.meta["turned_away"] = [request.url, sorted(had)]
-        if target == turn.host.cookie_gate:
+        if target == fetch.host.cookie_gate:
             redirected.dont_filter = True
         elif len(sources := self._turned_away.setdefault(target, [])) < REMEMBERED_SOURCES:
             sources.append(redirected)
-            if len(self._turned_away) > REMEMBERED_TARGETS:
-                self._turned_away.popitem(last=False)
 
-    def let_through(self, turn: Fetch, response: Response, target: str) -> list[Request]:
+    def let_through(self, fetch: Fetch, response: Response, target: str) -> list[Request]:
         """For a redirect that proves to be a gate: the pages that it did not send us back to."""
-        request, host = turn.request, turn.host
+        request, host = fetch.request, fetch.host
         others = self._turned_away.pop(request.url, [])
         if "turned_away" not in request.meta:
             return []
@@ -52,10 +49,10 @@ class CookieGates:
             if not _names_set_by(response).difference(request.meta["turned_away"][1]):
                 return []
             host.cookie_gate = request.url
-            turn.issuer.state_changed(host)
+            fetch.slot.save_host()
         sources = {each.meta["turned_away"][0]: each for each in (request, *others)}
         return [
-            _second_try(url, each, turn.network) for url, each in sources.items() if url != target
+            _second_try(url, each, fetch.network) for url, each in sources.items() if url != target
         ]
 
 

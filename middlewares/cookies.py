@@ -8,18 +8,14 @@ from scrapy.downloadermiddlewares import cookies
 from scrapy.http import Response
 from scrapy.http.cookies import IPV4_RE, potential_domain_matches
 from scrapy.utils.httpobj import urlparse_cached
-from tldextract import TLDExtract
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.frontier.turn import FetchDeferred
+from distcrawl.frontier.fetch import FetchDeferred
 from distcrawl.node.cookies import Changes, Domain, Jars
+from distcrawl.node.internals import use_bundled_suffix_list
 from distcrawl.node.node import Node
-from distcrawl.store.base import StoreUnavailable
 
-# Scrapy's would fetch the public suffix list at the first cookie, blocking the reactor.
-cookies._split_domain = TLDExtract(
-    cache_dir=None, suffix_list_urls=(), include_psl_private_domains=True
-)
+use_bundled_suffix_list()
 
 
 class CookiesMiddleware(cookies.CookiesMiddleware):
@@ -52,11 +48,10 @@ class CookiesMiddleware(cookies.CookiesMiddleware):
         return Node.of(self.crawler)
 
     def _jars(self) -> Jars:
-        """They are read anew in each term, since the store may have gone back in time."""
+        """They are read anew in each session, since the store may have gone back in time."""
         node = self._node
-        assert node.tenure
-        if self._stored is None or self._stored.term is not node.tenure.term:
-            self._stored = Jars(node.kit.crawl, node.tenure.term, is_guest=node.kit.plan.is_guest)
+        if self._stored is None or self._stored.session is not node.session:
+            self._stored = Jars(node.crawl, node.session, has_old_notes=not node.hooks.seed_request)
             self.jars = self._stored.by_key
         return self._stored
 
@@ -74,10 +69,7 @@ class CookiesMiddleware(cookies.CookiesMiddleware):
         try:
             await stored.sync(domains, changes)
         except CrawlError as error:
-            if isinstance(error, StoreUnavailable):
-                stored.term.interrupt(error)
-            else:
-                self._node.fail(error)
+            self._node.report(error)
             raise FetchDeferred from None
 
 

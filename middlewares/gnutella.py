@@ -1,10 +1,9 @@
 """The steps of a visit to a Gnutella peer.
 
-Invariant: each connection has a turn of its own. A further step takes its lease's place in the
-queue, with the record so far, so it waits out the host's gap and survives a crash.
+Invariant: each connection has a slot of its own. A further step takes its lease's place in the
+queue, with the record so far, so it waits out the host's delay and survives a crash.
 """
 
-import time
 from collections.abc import Awaitable
 from typing import cast
 
@@ -30,10 +29,10 @@ class VisitMiddleware(NodeMiddleware):
     async def _at_its_address(self, request: Request) -> Request:
         """A seed's name gives way to its address, under which other peers will list it."""
         node, name = self.node, host_of(request.url)
-        ip, *_ = await node.kit.guard.addresses(name, node.kit.guard.led_from(request))
+        ip, *_ = await node.frontier.guard.addresses(name, node.frontier.guard.led_from(request))
         if (url := at_ip(request.url, ip)) is None:
             raise IgnoreRequest(f"{name} is {ip}, where no peer can be")
-        node.kit.outbox.messages += node.kit.crawl.follow_moved_seed(url)
+        node.frontier.follow_moved_seed(url)
         link = link_request(url, request.meta["depth"], request.meta["referer"])
         link.meta[NETWORK] = network_of_host(ip)
         if node.resolver.is_overridden(name):
@@ -46,14 +45,20 @@ class VisitMiddleware(NodeMiddleware):
         if not isinstance(response, PeerResponse):
             return response
         node, spider = self.node, cast(GnutellaSpider, self.node.crawler.spider)
-        step, peer, turn = request.meta.get(STEP, Step.GREET), response.peer, node.fetch_of(request)
-        if spider.revisits.take_doubt(request) and was_too_soon(step, peer) and turn:
-            turn.host.throttle.rest(time.monotonic(), spider.revisits.rest_before(request))
-            turn.issuer.state_changed(turn.host)
+        step, peer, fetch = (
+            request.meta.get(STEP, Step.GREET),
+            response.peer,
+            node.fetch_of(request),
+        )
+        if spider.revisits.take_doubt(request) and was_too_soon(step, peer) and fetch:
+            fetch.host.throttle.hold_off(
+                node.clock.monotonic(), spider.revisits.rest_before(request)
+            )
+            fetch.slot.save_host()
             return request.replace(dont_filter=True)
         if step == Step.GREET and response.was_dropped:
             return _next_step(request, Step.GREET_AS_OLD, response)
-        config = node.kit.crawl.config
+        config = node.crawl.config
         if step == Step.GREET and config.browse and may_browse(peer):
             # The listing may be an hour away. But under a limit, greetings must not run ahead.
             if config.max_pages is None:

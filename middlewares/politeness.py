@@ -1,6 +1,5 @@
-"""The last gate before the wire, and the first to hear that a server wants a rest."""
+"""The last gate before the wire, and the first to hear that a server wants a pause."""
 
-import time
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
@@ -9,8 +8,8 @@ from scrapy.exceptions import DownloadTimeoutError
 from scrapy.http import Headers, Response
 
 from distcrawl.core.notices import notices
+from distcrawl.frontier.fetch import Fetch
 from distcrawl.frontier.hosts import FIRST_BACKOFF, NOTABLE_WAIT
-from distcrawl.frontier.turn import Fetch
 from middlewares.base import NodeMiddleware
 
 OVERLOADED = (429, 503)
@@ -18,47 +17,48 @@ GONE = (404, 410)
 
 
 class PolitenessMiddleware(NodeMiddleware):
-    """Pages, robots.txt, retries and redirects all pass here, each with a turn of its own."""
+    """Pages, robots.txt, retries and redirects all pass here, each with a slot of its own."""
 
     def process_request(self, request: Request) -> None:
-        if turn := self.node.fetch_of(request):
-            turn.check()
-            turn.passed_gate_at = time.monotonic()
+        if fetch := self.node.fetch_of(request):
+            fetch.clear(self.node.clock.monotonic())
 
     def process_response(self, request: Request, response: Response) -> Response:
-        turn = self.node.fetch_of(request)
-        if turn is None or turn.passed_gate_at is None:  # Answered by a cache.
+        fetch = self.node.fetch_of(request)
+        if fetch is None or fetch.cleared_at is None:  # Answered by a cache.
             return response
-        throttle, status, now = turn.host.throttle, response.status, self.node.kit.clock()
-        if status >= 300 and status not in GONE and (rest := retry_after(response.headers, now)):
+        throttle, status, now = fetch.host.throttle, response.status, self.node.clock.store_time()
+        if status >= 300 and status not in GONE and (wait := retry_after(response.headers, now)):
             if status in OVERLOADED:
-                throttle.back_off(time.monotonic(), turn.passed_gate_at, is_timed=True)
-            self._rest(turn, rest)
-        elif status in OVERLOADED or (status >= 500 and turn.is_for_robots):
-            self._back_off(turn)
+                throttle.back_off(self.node.clock.monotonic(), fetch.cleared_at, is_timed=True)
+            self._hold_off(fetch, wait)
+        elif status in OVERLOADED or (status >= 500 and fetch.is_for_robots):
+            self._back_off(fetch)
         else:
             throttle.answered_at = now
-            if throttle.recover(turn.passed_gate_at):
-                turn.issuer.state_changed(turn.host)
+            if throttle.recover(fetch.cleared_at):
+                fetch.slot.save_host()
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> None:
-        if isinstance(exception, DownloadTimeoutError) and (turn := self.node.fetch_of(request)):
-            self._back_off(turn)
+        if isinstance(exception, DownloadTimeoutError) and (fetch := self.node.fetch_of(request)):
+            self._back_off(fetch)
 
-    def _rest(self, turn: Fetch, seconds: float) -> None:
-        turn.host.throttle.rest(time.monotonic(), seconds)
-        turn.issuer.state_changed(turn.host)
+    def _hold_off(self, fetch: Fetch, seconds: float) -> None:
+        fetch.host.throttle.hold_off(self.node.clock.monotonic(), seconds)
+        fetch.slot.save_host()
         if seconds >= NOTABLE_WAIT:
-            notices.info(f"{turn.host.name} asks for a rest of {seconds:,.0f} s (Retry-After).")
+            notices.info(f"{fetch.host.name} asks for a rest of {seconds:,.0f} s (Retry-After).")
 
-    def _back_off(self, turn: Fetch) -> None:
-        throttle, meta = turn.host.throttle, turn.request.meta
-        if throttle.answered_at > meta.setdefault("refused_at", self.node.kit.clock()):
-            self._rest(turn, FIRST_BACKOFF)  # The host has served others since: it is this URL.
-        elif turn.passed_gate_at is not None:
-            throttle.back_off(time.monotonic(), turn.passed_gate_at)
-            turn.issuer.state_changed(turn.host)
+    def _back_off(self, fetch: Fetch) -> None:
+        throttle, meta = fetch.host.throttle, fetch.request.meta
+        if throttle.answered_at > meta.setdefault("refused_at", self.node.clock.store_time()):
+            self._hold_off(
+                fetch, FIRST_BACKOFF
+            )  # The host has served others since: it is this URL.
+        elif fetch.cleared_at is not None:
+            throttle.back_off(self.node.clock.monotonic(), fetch.cleared_at)
+            fetch.slot.save_host()
 
 
 def retry_after(headers: Headers, now: float) -> float:

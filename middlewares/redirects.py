@@ -1,16 +1,17 @@
 """Redirects, read as a browser reads them, and queued for the target's owner like any link."""
 
-from collections import OrderedDict
-from typing import Any, Self
+from typing import Self
 from urllib.parse import quote
 
+from cachetools import FIFOCache
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import redirect
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
-from distcrawl.frontier.turn import Skipped
+from distcrawl.frontier.fetch import Skipped
+from distcrawl.node import internals
 from distcrawl.node.node import Node
 from distcrawl.store.results.journal import Kind
 from distcrawl.web.urls import Normaliser
@@ -30,28 +31,24 @@ def location_of(response: Response) -> str | None:
 
 
 class RedirectMiddleware(redirect.RedirectMiddleware):
-    _node: Node
-    _targets: OrderedDict[str, str]
-    _seed_hops: OrderedDict[str, None]
-    _led_out: OrderedDict[str, None]
-    _gates: CookieGates
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler.settings)
+        self.crawler = crawler
+        self._node = Node.of(crawler)
+        self._targets: FIFOCache[str, str] = FIFOCache(REMEMBERED)
+        self._seed_hops: FIFOCache[str, None] = FIFOCache(REMEMBERED)
+        self._led_out: FIFOCache[str, None] = FIFOCache(REMEMBERED)
+        self._gates = CookieGates()
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        middleware = cls(crawler.settings)
-        middleware.crawler = crawler
-        middleware._node = Node.of(crawler)
-        middleware._targets = OrderedDict()
-        middleware._seed_hops = OrderedDict()
-        middleware._led_out = OrderedDict()
-        middleware._gates = CookieGates()
-        return middleware
+        return cls(crawler)
 
     def process_response(self, request: Request, response: Response) -> Request | Response:  # type: ignore[override]
         location = location_of(response)
         if location is None or request.meta.get("dont_redirect"):
             return response
-        normaliser = self._node.kit.crawl.config.normaliser
+        normaliser = self._node.crawl.config.normaliser
         target = normaliser.normalise(location, request.url)
         if target is None:
             raise IgnoreRequest(f"redirects to {location!r}, which is no web address")
@@ -64,26 +61,20 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
             raise IgnoreRequest(
                 f"more than {self.max_redirect_times} redirects (REDIRECT_MAX_TIMES)"
             )
-        turn = self._node.fetch_of(request)
+        fetch = self._node.fetch_of(request)
         source = chain[-1]
         comes_back = target in chain or self._leads_to(target, source)
-        _keep(self._targets, source, target)
-        if is_page := bool(turn and turn.entry):  # Else a page asked for it, as for a script.
+        self._targets[source] = target
+        if is_page := bool(fetch and fetch.entry):  # Else a page asked for it, as for a script.
             comes_back |= self._check_scope(request, source, target)
         # A site that sends us back may insist on the very parameters that we strip.
         url = exact if comes_back else target
-        if (response.status == 303 and request.method != "HEAD") or (
-            response.status in (301, 302) and request.method == "POST"
-        ):
-            redirected = self._redirect_request_using_get(request, response, url)
-        else:
-            redirected = self._build_redirect_request(request, response, url=url)
-        redirected = self._redirect(redirected, request, response.status)
+        redirected = internals.redirected(self, request, response, url)
         redirected.dont_filter = comes_back
-        if turn and is_page:
-            for page in self._gates.let_through(turn, response, target):
+        if fetch and is_page:
+            for page in self._gates.let_through(fetch, response, target):
                 self.crawler.engine.crawl(page)
-            self._gates.note_redirect(turn, response, redirected)
+            self._gates.note_redirect(fetch, response, redirected)
             record = {"url": source, "target": target, "referer": request.meta.get("referer")}
             self._node.results.journal.record(Kind.REDIRECT, record)
         redirected.meta.pop("retry_times", None)
@@ -91,14 +82,13 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
 
     def _check_scope(self, request: Request, source: str, target: str) -> bool:
         """True if a seed leads to a URL that was fetched as a mere link, and must be again."""
-        kit = self._node.kit
         if request.meta.get("depth") and source not in self._seed_hops:
-            if not kit.crawl.wants(request.replace(url=target)):
-                _keep(self._led_out, source, None)
+            if not self._node.hooks.wants(self._node.crawl, request.replace(url=target)):
+                self._led_out[source] = None
                 raise Skipped("redirects outside scope, allow or deny")
             return False
-        kit.outbox.messages += kit.crawl.follow_moved_seed(target)
-        _keep(self._seed_hops, target, None)  # It may be queued as a link already.
+        self._node.frontier.follow_moved_seed(target)
+        self._seed_hops[target] = None  # It may be queued as a link already.
         return target in self._led_out
 
     def _leads_to(self, url: str | None, goal: str) -> bool:
@@ -108,9 +98,3 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
             if url == goal:
                 return True
         return False
-
-
-def _keep(recent: OrderedDict[str, Any], url: str, value: str | None) -> None:
-    recent[url] = value
-    if len(recent) > REMEMBERED:
-        recent.popitem(last=False)

@@ -10,7 +10,8 @@ from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.frontier.turn import Fetch, FetchDeferred
+from distcrawl.frontier.direct import without_slot
+from distcrawl.frontier.fetch import Fetch, FetchDeferred
 from distcrawl.node.node import Node
 from distcrawl.node.render.chromium import launch_options
 
@@ -23,7 +24,7 @@ class RenderingMiddleware:
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._tabs = asyncio.Semaphore(node.options.render_tabs)
+        self._tabs = asyncio.Semaphore(node.config.render_tabs)
         self._browser: Browser | None = None
 
     @classmethod
@@ -36,29 +37,27 @@ class RenderingMiddleware:
         self, request: Request, response: Response
     ) -> Response | Awaitable[Response]:
         pattern, is_asked = (
-            self._node.kit.crawl.config.render_pattern,
+            self._node.crawl.config.render_pattern,
             request.meta.get("playwright"),
         )
-        turn = self._node.fetch_of(request) if pattern or is_asked else None
-        if not (turn and isinstance(response, HtmlResponse)):
+        fetch = self._node.fetch_of(request) if pattern or is_asked else None
+        if not (fetch and isinstance(response, HtmlResponse)):
             return response
-        is_page = turn.entry and response.status == 200
+        is_page = fetch.entry and response.status == 200
         if is_asked or (is_page and pattern and re.search(pattern, request.url)):
-            return self._render(turn, response)
+            return self._render(fetch, response)
         return response
 
-    async def _render(self, turn: Fetch, response: Response) -> Response:
+    async def _render(self, fetch: Fetch, response: Response) -> Response:
         node = self._node
         try:
-            async with node.asides.stand_aside(turn), self._tabs:
-                return await self._open().render(
-                    turn, response, node.kit.crawl.config.render_timeout
-                )
+            async with without_slot(fetch), self._tabs:
+                return await self._open().render(fetch, response, node.crawl.config.render_timeout)
         except CrawlError as error:
             node.fail(error)
             raise FetchDeferred from None
         except Exception:
-            if node.is_ending:  # Ctrl-C has reached the browser too.
+            if node.stopping.is_set():  # Ctrl-C has reached the browser too.
                 raise FetchDeferred from None
             raise
 

@@ -1,6 +1,6 @@
 """Reading the answer to a request for robots.txt, by RFC 9309.
 
-The frontier asks for the file in its host's own turn and holds the host's queue until it is read,
+The frontier asks for the file with a slot of its host, and holds the host's queue until it is read,
 so a forbidden URL is never handed out.
 """
 
@@ -17,9 +17,9 @@ _EXACT = Normaliser(strip_parameters=())
 
 class RobotsMiddleware(NodeMiddleware):
     def process_response(self, request: Request, response: Response) -> Response:
-        turn = self.node.fetch_of(request)
-        if turn and turn.is_for_robots:
-            turn.robots_reply = (*read_reply(response), turn.network)
+        fetch = self.node.fetch_of(request)
+        if fetch and fetch.is_for_robots:
+            fetch.robots_reply = read_reply(response)
         return response
 
 

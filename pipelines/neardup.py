@@ -1,40 +1,58 @@
-"""The first pipeline: near-duplicates go no further.
+"""The first pipeline: the items of a near-duplicate page go no further.
+
+A page is judged once, by the document that is kept with its fetch, and all its items fare alike.
 
 Invariant: every item that waits for the index is given an answer or an error. With an error its
 page stays unsettled, and is fetched again.
 """
 
 import asyncio
+from dataclasses import dataclass, field
 from typing import Any, Self
 
+from itemadapter import ItemAdapter
 from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem
+from scrapy.http import HtmlResponse, Response
 
-from distcrawl.cluster.config import CrawlConfig
 from distcrawl.core.errors import CrawlError
+from distcrawl.frontier.fetch import Event, Fetch
 from distcrawl.frontier.recrawl import revisit_of
 from distcrawl.node.loopthrottle import MOST, LoopThrottle
 from distcrawl.node.node import Node
-from distcrawl.node.record import PageRecord
+from distcrawl.node.origin import current_origin
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.duplicates import Query, sift
 from distcrawl.store.results.journal import Kind
-from distcrawl.store.values import Outcome
-from distcrawl.web.neardup.detector import Detector, SignedPage, marks
+from distcrawl.web.document import Document
+from distcrawl.web.neardup.detector import Detector, SignedPage, Verdict, marks
+from distcrawl.web.page import PageReader, PageRefused
+from distcrawl.web.urls import Normaliser
 
 GATHER = 0.02  # Seconds for which pages wait for others to share a call to the store.
+
+
+@dataclass(slots=True)
+class _Check:
+    """One page against the index."""
+
+    document: Document | None
+    signed: SignedPage | None = None
+    verdict: Verdict | None = None
+    is_indexed: bool = False
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class NearDuplicatePipeline:
     def __init__(self, node: Node) -> None:
         self._node = node
+        self._normaliser = Normaliser(strip_parameters=())
+        self._reader = PageReader(self._normaliser)
         self._detector: Detector | None = None
-        self._cases: list[Query] = []
-        self._throttle = LoopThrottle(
-            MOST * 3 // 2
-        )  # More than come in, or a backlog would never shrink.
-        self._sifting = asyncio.Lock()
+        self._queries: list[Query] = []
+        self._throttle = LoopThrottle(MOST * 3 // 2)  # More than come in, so a backlog shrinks.
+        self._asking = asyncio.Lock()
         self._batch: asyncio.Task[None] | None = None
 
     @classmethod
@@ -45,86 +63,105 @@ class NearDuplicatePipeline:
         return pipeline
 
     async def process_item(self, item: Any) -> Any:
-        if not isinstance(item, PageRecord):
+        config, origin = self._node.crawl.config, current_origin.get()
+        if not (config.neardup_enabled and origin and (fetch := origin.fetch)):
+            return item
+        if origin.duplicate_check is None:
+            origin.duplicate_check = _Check(fetch.document or self._extract(origin.response))
+        check: _Check = origin.duplicate_check
+        if not (check.document and check.document.is_markup):
             return item
         try:
-            return await self._keep_or_drop(item)
+            async with check.lock:
+                if not (check.verdict or check.is_indexed):
+                    await self._judge(check, check.document, fetch)
         except StoreUnavailable as error:
-            self._leave_unsettled(item, error)
+            fetch.report(Event.ABANDON)
+            self._node.report(error)
             # Scrapy would log any other error with the whole page, for every page in hand.
             raise DropItem("it will be fetched again", log_level="DEBUG") from None
-
-    async def _keep_or_drop(self, item: PageRecord) -> dict[str, Any]:
-        config, record = self._node.kit.crawl.config, dict(item)
-        if not config.neardup_enabled:
-            return record
-        turn = self._node.fetch_of(item.request)
-        signed = await self._sign(item, config)
-        case = Query(item.url, signed, turn.entry if turn and config.neardup_drop else None)
-        await self._sift(case)
-        revisit = revisit_of(item.request)
-        if revisit and not case.verdict:  # If that withdrew its old text, this files the new.
-            await self._sift(case)
-        verdict = case.verdict
-        item.was_offered = verdict is None
-        if verdict:
-            self._node.crawler.stats.inc_value("neardup/duplicates")
-            self._node.kit.traps.saw_duplicate(item.url, item.get("referer"), verdict.original)
         if not config.neardup_drop:
-            return record | marks(verdict)
-        if not verdict:
-            return record
-        kind = Kind.NOW_DUPLICATE if revisit else Kind.DUPLICATE
-        self._node.results.journal.record(kind, {"url": item.url, **marks(verdict)})
-        if turn:
-            turn.conclude(Outcome.DUPLICATE)
-        raise DropItem(f"near-duplicate of {verdict.original}", log_level="DEBUG")
+            adapter, declared = (
+                ItemAdapter(item),
+                ItemAdapter.get_field_names_from_class(type(item)),
+            )
+            adapter.update(
+                {k: v for k, v in marks(check.verdict).items() if declared is None or k in declared}
+            )
+        elif check.verdict:
+            raise DropItem(f"near-duplicate of {check.verdict.original}", log_level="DEBUG")
+        return item
 
-    async def _sign(self, item: PageRecord, config: CrawlConfig) -> SignedPage:
+    async def item_lost(self) -> None:
+        """No page may stay dropped for one that a later pipeline did not keep. Scrapy waits for
+        this, so the page's commit does."""
+        origin = current_origin.get()
+        check: _Check | None = origin.duplicate_check if origin else None
+        if not (origin and origin.fetch and check and check.document):
+            return
+        async with check.lock:
+            if check.is_indexed and not origin.has_kept_item:
+                check.is_indexed = False
+                try:
+                    await self._ask(Query(check.document.url, None))
+                except CrawlError as error:
+                    origin.fetch.report(Event.ABANDON)
+                    self._node.report(error)
+
+    def _extract(self, response: Response | None) -> Document | None:
+        if self._node.hooks.extracts or not isinstance(response, HtmlResponse):
+            return None
+        if (url := self._normaliser.normalise(response.url)) is None:
+            return None
+        try:
+            body = response.text.encode()
+            return Document(url, self._reader.read(url, body, "text/html; charset=utf-8"))
+        except PageRefused:
+            return None
+
+    async def _judge(self, check: _Check, document: Document, fetch: Fetch) -> None:
+        node, url, drops = self._node, document.url, self._node.crawl.config.neardup_drop
+        check.signed = check.signed or await self._sign(document)
+        query = Query(url, check.signed, fetch.entry if drops else None)
+        await self._ask(query)
+        revisit = revisit_of(fetch.request)
+        if revisit and not query.verdict:  # If that withdrew its old text, this adds the new.
+            await self._ask(query)
+        verdict = check.verdict = query.verdict
+        check.is_indexed = verdict is None
+        if verdict:
+            node.crawler.stats.inc_value("neardup/duplicates")
+            referer = fetch.request.meta["referer"] if fetch.document else None
+            node.frontier.traps.saw_duplicate(url, referer, verdict.original)
+        if verdict and drops:
+            kind = Kind.NOW_DUPLICATE if revisit else Kind.DUPLICATE
+            node.results.journal.record(kind, {"url": url, **marks(verdict)})
+            fetch.report(Event.DUPLICATE)
+
+    async def _sign(self, document: Document) -> SignedPage:
         """By yielding, the pages of a pass take each step together, while its code is cached."""
         await asyncio.sleep(0)
-        signed = self._detector_for(config).sign(item.url, item.page)
+        config = self._node.crawl.config
+        choice = config.neardup_algorithm, config.neardup_threshold
+        if self._detector is None or self._detector.choice != choice:
+            self._detector = Detector(*choice)
+        signed = self._detector.sign(document.url, document.page)
         if not signed.exemption:
             await asyncio.sleep(0)
             _ = signed.record  # Made here, or a large batch would make all of its in one call.
         return signed
 
-    async def item_lost(self, item: Any) -> None:
-        """A later pipeline did not keep the page. Scrapy waits for this, so its settling does."""
-        if not (isinstance(item, PageRecord) and item.was_offered):
-            return
-        try:
-            await self._sift(Query(item.url, None))
-        except CrawlError as error:
-            self._leave_unsettled(item, error)
-
-    def _leave_unsettled(self, item: PageRecord, error: CrawlError) -> None:
-        """The page stays leased, and the next term takes it up."""
-        node = self._node
-        if turn := node.fetch_of(item.request):
-            turn.missed = True
-        if isinstance(error, StoreUnavailable) and node.tenure:
-            node.tenure.term.interrupt(error)
-        else:
-            node.fail(error)
-
-    def _detector_for(self, config: CrawlConfig) -> Detector:
-        choice = config.neardup_algorithm, config.neardup_threshold
-        if self._detector is None or self._detector.choice != choice:
-            self._detector = Detector(*choice)
-        return self._detector
-
-    async def _sift(self, case: Query) -> None:
-        self._cases.append(case)
+    async def _ask(self, query: Query) -> None:
+        self._queries.append(query)
         if self._batch is None:
-            self._batch = asyncio.create_task(self._sift_batch())
+            self._batch = asyncio.create_task(self._ask_for_batch())
         await asyncio.shield(self._batch)
         await self._throttle.wait()  # Or the whole batch would reach the later pipelines at once.
 
-    async def _sift_batch(self) -> None:
+    async def _ask_for_batch(self) -> None:
         await asyncio.sleep(GATHER)
-        kit = self._node.kit
-        async with self._sifting:  # A slow store gets larger batches, not a queue of small ones.
-            cases, self._cases, self._batch = self._cases, [], None
-            orphans = await sift(kit.crawl.store, cases)
-        kit.outbox.entries += kit.visits.judged_anew(orphans)
+        frontier = self._node.frontier
+        async with self._asking:  # A slow store gets larger batches, not a queue of small ones.
+            queries, self._queries, self._batch = self._queries, [], None
+            orphans = await sift(frontier.crawl.store, queries)
+        frontier.outbox.entries += frontier.recrawl.judged_anew(orphans)

@@ -27,7 +27,7 @@ class WarcPipeline:
 
     def open_spider(self) -> None:
         self._node.crawler.signals.connect(self._add, signals.response_downloaded)
-        if self._node.kit.crawl.config.warc:
+        if self._node.crawl.config.warc:
             self._open()
 
     def _open(self) -> None:
@@ -35,29 +35,29 @@ class WarcPipeline:
         from distcrawl.store.results.archive import Archive
         from distcrawl.store.results.warcrecords import Exchange
 
-        node, kit = self._node, self._node.kit
+        node, frontier = self._node, self._node.frontier
         info = {
             "software": f"distcrawl/{__version__}",
-            "isPartOf": kit.plan.name,
-            "robots": "obey" if kit.crawl.config.obey_robots else "ignore",
-            "http-header-user-agent": kit.crawl.config.user_agent or "",
+            "isPartOf": frontier.crawl.name,
+            "robots": "obey" if frontier.crawl.config.obey_robots else "ignore",
+            "http-header-user-agent": frontier.crawl.config.user_agent or "",
         }
         self._exchange = Exchange.of
         self._archive = Archive(
-            node.job.folder, node=kit.name, info=info, file_size=self._file_size
+            node.job.folder, node=frontier.node, info=info, file_size=self._file_size
         )
         node.results.archive, self._is_open = self._archive, True
         node.crawler.signals.connect(self._finish, signals.engine_stopped)
 
     def _add(self, request: Request, response: Response) -> None:
-        if self._node.kit.crawl.config.warc and request.url.startswith("http"):
+        if self._node.crawl.config.warc and request.url.startswith("http"):
             try:
                 if not self._is_open:  # `distcrawl set` has turned it on.
                     self._open()
             except CrawlError as error:
                 self._node.fail(error)
                 raise
-            self._archive.add(self._exchange(request, response, self._node.kit.clock()))
+            self._archive.add(self._exchange(request, response, self._node.clock.store_time()))
 
     def _finish(self) -> None:
         """For what came after the last page, such as a robots.txt."""

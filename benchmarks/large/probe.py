@@ -50,7 +50,7 @@ class Probe:
         now = time.thread_time()
         self._note("pass", now - self._pass_began, "")
         self._pass_began, self._call = now, None
-        if self._node.tenure and self._node.kit.crawl.control.paused:
+        if self._node.sessions and self._node.crawl.control.paused:
             signal.setitimer(signal.ITIMER_PROF, 0)
         else:
             asyncio.get_running_loop().call_later(INTERVAL, self._ring)

@@ -10,11 +10,14 @@ was. So under steady loads no placement can come back, and moves end. They start
 around the mean and go on to well inside it, so loads that jitter cause few.
 """
 
+import asyncio
 import heapq
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from distcrawl.cluster.membership import Membership
 from distcrawl.cluster.status import Status
+from distcrawl.store.base import MemberStore
 from distcrawl.store.values import Members
 
 # As multiples of a node's share of the whole load.
@@ -25,6 +28,7 @@ STARVED = 0.7
 LEAST_BACKLOG = 20  # URLs queued in a bucket that is worth moving, though its node keeps up.
 MOST_OFFERS = 16  # They go with every heartbeat.
 STATUSES_A_SECOND = 10
+READINGS_BEFORE_MOVES = 3  # In a row, that all call for moves.
 
 
 def level(
@@ -122,3 +126,18 @@ def plan_moves(members: Members) -> dict[int, str]:
 def reading_interval(members: int) -> float:
     """Seconds between a node's reads of the members. Its traffic is the same at any size."""
     return max(members / STATUSES_A_SECOND, 1.0)
+
+
+async def keep_balanced(store: MemberStore, membership: Membership) -> None:
+    """Every node reads the statuses, since its progress line and its history add them up."""
+    agreeing = 0
+    while True:
+        await asyncio.sleep(reading_interval(len(membership.members.members)))
+        if membership.is_only_member:
+            continue
+        members = await membership.read_members()
+        moves = plan_moves(members) if planner(members) == membership.member.node else {}
+        agreeing = agreeing + 1 if moves else 0
+        if agreeing == READINGS_BEFORE_MOVES:
+            await store.move_buckets(moves)
+            agreeing = 0

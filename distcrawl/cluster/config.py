@@ -1,7 +1,7 @@
-"""The values that belong to a crawl and not to a node: scope, limits, politeness, and whatever
-decides a record. They are stored, so none may be a secret.
+"""Settings, checked before anything starts: those of the crawl, and those of one node.
 
-One node's settings, checked before anything starts.
+Scope, limits, politeness and whatever decides a record belong to the crawl. They are stored, so
+none may be a secret.
 """
 
 import json
@@ -234,7 +234,7 @@ class NodeConfig:
     jitter: float
     stop_grace: float
     render_tabs: int
-    politeness: dict[str, Any]  # Those of the crawl's settings that the user chose.
+    chosen: dict[str, Any]  # Those of the crawl's settings that the user chose.
     values: dict[str, Any]  # All of them, for a crawl that has none yet.
 
     @classmethod
@@ -262,6 +262,6 @@ class NodeConfig:
             jitter=read("DOWNLOAD_DELAY_JITTER", number(float, 0)),
             stop_grace=read("STOP_GRACE", number(float, 0)),
             render_tabs=read("RENDER_TABS", number(int, 1)),
-            politeness=chosen,
+            chosen=chosen,
             values=values,
         )

@@ -18,6 +18,7 @@ INHERIT = "default"  # As a host's value: the crawl's holds for it again.
 # A node that has read one of these sends it again if the store has lost it.
 _LASTING = (
     "adopt",
+    "cookies",
     "recrawl",
     "set",
     "set host",
@@ -48,6 +49,9 @@ class ControlState:
         self.seed_servers: set[str] | None = None  # The seeds' addresses, for the scope `server`.
         self.deaths: Counter[bytes] = Counter()  # By fingerprint: nodes that died holding it.
         self.recrawls = 0  # The number of the last recrawl.
+        self.has_cookies = False
+        self.unstored: dict[bool, str] = {}  # A request that was lost, by whether a page gave it.
+        self.starters: list[str] = []  # The nodes that have run the spider's start(), in order.
         self.revision = 0  # Grows when what nodes have cached or scheduled may no longer hold.
         self.lasting: list[bytes] = []
         self._ids: set[str] = set()
@@ -74,6 +78,13 @@ class ControlState:
                 self.deaths.update(map(bytes.fromhex, content))
             case "set aside":
                 del self.deaths[bytes.fromhex(content)]
+            case "cookies":
+                self.has_cookies = True
+            case "unstored":
+                self.unstored[content[0]] = content[1]
+            case "starting":  # Of claims to follow the same starter, the first wins.
+                if content[0] == len(self.starters):
+                    self.starters.append(content[1])
             case _:
                 self._revise(kind, content)
 

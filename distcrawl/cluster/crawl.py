@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import orjson
 
@@ -13,11 +13,7 @@ from distcrawl.cluster.seeds import SeedScope, stored_seeds
 from distcrawl.store.base import Store
 from distcrawl.store.buckets import bucket_of
 from distcrawl.store.values import CrawlRecord
-from distcrawl.web.scope import same_site
 from distcrawl.web.urls import host_of
-
-if TYPE_CHECKING:  # Most control commands read a crawl without importing Scrapy.
-    from scrapy import Request
 
 
 class Crawl:
@@ -77,13 +73,6 @@ class Crawl:
     def admits(self, url: str) -> bool:
         config = self.config_for(host_of(url)) if self._host_configs else self.config
         return url in self._scope and config.patterns_allow(url)
-
-    def wants(self, request: "Request") -> bool:
-        """A sitemap is only a means, so it may lie outside the scope's folder and `allow`."""
-        if "sitemap" not in request.meta:
-            return self.admits(request.url)
-        is_near = request.url in self._scope or same_site(request.url, request.meta["referer"])
-        return is_near and not self.config_for(host_of(request.url)).denies(request.url)
 
     def is_seed_host(self, host: str) -> bool:
         return ":" not in host and self._scope.has_root_of(f"http://{host}/")

@@ -4,9 +4,10 @@ import asyncio
 import hashlib
 import secrets
 import time
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
-from distcrawl.cluster.config import CrawlConfig, Values, show_values
+from distcrawl.cluster.config import WEB, CrawlConfig, Values, show_values
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
 from distcrawl.cluster.retry import release_parked
@@ -22,25 +23,25 @@ SCOPE_COPY = "scope.cache"
 FOUNDER_WAIT = 10.0  # A node with no seeds may start a moment before the one that has them.
 
 
-class Applicant(Protocol):
-    """What a node's spider says of the crawl that it wants."""
+@dataclass(frozen=True)
+class CrawlSpec:
+    """The crawl that a node's spider asks for."""
 
-    @property
-    def name(self) -> str: ...
-    @property
-    def protocol(self) -> str: ...
-    @property
-    def arguments(self) -> str: ...
-    @property
-    def defaults(self) -> Values: ...
-    @property
-    def seeds_under(self) -> Any: ...
+    name: str
+    values: Values  # The scope and limits that the user gave.
+    # Given a crawl's values, it spells the seeds by them. Given None, by the node's own.
+    seeds: Callable[[CrawlConfig | None], Iterable[str]] | None
+    seeds_source: str | None = None  # What `seeds` reads, if that may be a file.
+    arguments: str = ""  # The spider's other arguments, as one text. It may hold secrets.
+    protocol: str = WEB
+    defaults: Values = field(default_factory=dict)  # For a new crawl, where the user gave none.
 
 
 async def enrol(
-    store: Store, job: JobDir, plan: Applicant, seeds: SeedList | None, values: Values, buckets: int
+    store: Store, job: JobDir, spec: CrawlSpec, seeds: SeedList | None, values: Values, buckets: int
 ) -> Crawl:
-    name = plan.name
+    """`values` are all that the node has, and stand where the crawl has none yet."""
+    name = spec.name
     if job.state.crawl_id and (error := elsewhere(job, name, shared=store.shared)):
         raise error  # Even if the store has the crawl: that is the copy that a move left behind.
     has_seeded = await store.seeded() > 0
@@ -54,10 +55,10 @@ async def enrol(
             f"{store.location} holds part of a crawl {name}, from an unfinished `distcrawl move`. "
             "Run the move again, or choose another name with -a crawl=NAME."
         )
-    own = CrawlConfig().with_values({**plan.defaults, **values})
+    own = CrawlConfig().with_values(values)
     if record is None and seeds:
         id_ = secrets.token_hex(8)
-        definition = Crawl.define(seeds.digest, own, plan.protocol, _digest(plan.arguments, id_))
+        definition = Crawl.define(seeds.digest, own, spec.protocol, _digest(spec.arguments, id_))
         draft = CrawlRecord(id_, buckets, len(seeds.chunks), definition)
         record = await store.create(draft, seeds.chunks)
     deadline = time.monotonic() + FOUNDER_WAIT * store.shared
@@ -67,18 +68,18 @@ async def enrol(
         await asyncio.sleep(0.2)
         record = await store.describe()
     crawl = Crawl(store, record)
-    if crawl.protocol != plan.protocol:
+    if crawl.protocol != spec.protocol:
         raise CrawlError(
             f"The crawl {name} in {store.location} is a {crawl.protocol} crawl. "
             "Run the spider that started it, or choose another name with -a crawl=NAME."
         )
     await crawl.follow_scope(job.folder / SCOPE_COPY)
-    if seeds and not await _has_seeds(crawl, plan, seeds):
+    if seeds and not await _has_seeds(crawl, spec, seeds):
         raise CrawlError(
             f"The crawl {name} in {store.location} has other seeds. Start another with "
             "-a crawl=NAME and its own JOBDIR, or extend this one with `distcrawl add`."
         )
-    arguments = _digest(plan.arguments, record.id) or None
+    arguments = _digest(spec.arguments, record.id) or None
     lacks_arguments = arguments and crawl.control.arguments is None
     if lacks_arguments or own.values().keys() - crawl.control.named:
         await crawl.announce("adopt", [own.values(), arguments])
@@ -99,7 +100,7 @@ def _digest(arguments: str, crawl_id: str) -> str:
     return arguments and hashlib.pbkdf2_hmac("sha256", secret, crawl_id.encode(), 100_000).hex()
 
 
-async def _has_seeds(crawl: Crawl, plan: Applicant, seeds: SeedList) -> bool:
+async def _has_seeds(crawl: Crawl, spec: CrawlSpec, seeds: SeedList) -> bool:
     """The node read them with its own STRIP_PARAMETERS, which may not be the crawl's."""
     if seeds.digest == crawl.seed_digest:
         return True
@@ -107,7 +108,7 @@ async def _has_seeds(crawl: Crawl, plan: Applicant, seeds: SeedList) -> bool:
     if seeds.digest in known:
         return True
     for config in (crawl.first_config, crawl.config):
-        if plan.seeds_under and (await pack_seeds(plan.seeds_under(config))).digest in known:
+        if spec.seeds and (await pack_seeds(spec.seeds(config))).digest in known:
             return True
     return False
 

@@ -1,4 +1,4 @@
-"""Letters to whichever node owns a host. One may be lost, so each has a fallback."""
+"""Hints for whichever node owns a host. One may be lost, so each has a fallback."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -37,7 +37,10 @@ class Inbox:
         if self.comes_here(host):
             self.readers[kind](host, *content)
         else:
-            self._outbox.ask((self._owner_of(host), hint(kind, host, *content)))
+            self.send_to(self._owner_of(host), kind, host, *content)
+
+    def send_to(self, node: str, kind: str, host: str, *content: Any) -> None:
+        self._outbox.ask((node, hint(kind, host, *content)))
 
     def comes_here(self, host: str) -> bool:
         return self._owner_of(host) == self._membership.member.node

@@ -5,39 +5,20 @@ heartbeat was sent, on its own clock; the store counts from the heartbeat's arri
 No two clocks are ever compared.
 """
 
+import asyncio
+import contextlib
 import math
 import secrets
-import time
 from functools import partial
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.hashing import Rendezvous
+from distcrawl.core.clock import Clock
 from distcrawl.store.base import LeaseLost
 from distcrawl.store.values import HeartbeatReply, Member, Members
 
 NOBODY = ""
 TRUSTED_SHARE = 0.9  # Of a lease. The rest covers clock drift and a request's way to the wire.
-
-if hasattr(time, "CLOCK_BOOTTIME"):
-    # Linux's monotonic clock stands still in suspend, and so does macOS's time.monotonic.
-    lease_clock = partial(time.clock_gettime, time.CLOCK_BOOTTIME)
-elif hasattr(time, "CLOCK_MONOTONIC"):
-    lease_clock = partial(time.clock_gettime, time.CLOCK_MONOTONIC)
-else:
-    lease_clock = partial(time.monotonic)
-
-
-class Clock:
-    """The time of day as the store has it, so that all nodes' records and rests compare."""
-
-    def __init__(self) -> None:
-        self.set(time.time())
-
-    def set(self, now: float) -> None:
-        self._offset = now - lease_clock()
-
-    def __call__(self) -> float:
-        return lease_clock() + self._offset
 
 
 class Membership:
@@ -57,7 +38,25 @@ class Membership:
     def time_left(self) -> float:
         if self._is_alone and self._trusted_until:
             return math.inf
-        return self._trusted_until - lease_clock()
+        return self._trusted_until - self._clock.lease_time()
+
+    @property
+    def is_only_member(self) -> bool:
+        return len(self.members.members) <= 1
+
+    def has_member(self, node: str) -> bool:
+        return any(member.node == node for member in self.members.members)
+
+    async def watch_lease(self) -> None:
+        """Raises LeaseLost. A heartbeat can hang for longer than the lease."""
+        while (left := self.time_left()) > 0:
+            await asyncio.sleep(min(left, 1.0) + 0.001)
+        raise LeaseLost("no heartbeat got through in time")
+
+    async def leave(self) -> None:
+        """Hands the node's hosts over at once. Nothing may be in flight."""
+        with contextlib.suppress(LeaseLost):
+            await self._crawl.store.leave(self.member)
 
     async def withdraw(self) -> None:
         """Stay a member, but ask for no buckets, so that the others take each as it is let go."""
@@ -70,24 +69,26 @@ class Membership:
                 await self._crawl.store.leave(member)
         return await self._crawl.store.join(self._crawl.record.id, self.member, self._lease)
 
-    async def beat(self, *, busy: bool, status: bytes) -> HeartbeatReply:
-        sent = lease_clock()
-        beat = partial(self._crawl.store.heartbeat, self._crawl.record.id, self.member, self._lease)
+    async def heartbeat(self, *, busy: bool, status: bytes) -> HeartbeatReply:
+        sent = self._clock.lease_time()
+        heartbeat = partial(
+            self._crawl.store.heartbeat, self._crawl.record.id, self.member, self._lease
+        )
         try:
-            reply = await beat(busy=busy, status=status)
+            reply = await heartbeat(busy=busy, status=status)
         except LeaseLost:
             if not self._is_alone:
                 raise
             await self.join()  # After a suspend, say. Nobody can have taken its buckets.
-            reply = await beat(busy=busy, status=status)
+            reply = await heartbeat(busy=busy, status=status)
         self._trusted_until = sent + self._lease * TRUSTED_SHARE
-        self._clock.set(reply.now)
+        self._clock.set_store_time(reply.now)
         self.reply = reply
         if reply.epoch != self.members.epoch:
-            await self.read_roster()
+            await self.read_members()
         return reply
 
-    async def read_roster(self) -> Members:
+    async def read_members(self) -> Members:
         members = await self._crawl.store.list_members()
         if members.epoch > self.members.epoch and members.members:
             self.owners = owners_in(members, self._crawl.record.buckets, self._usual)

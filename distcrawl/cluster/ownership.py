@@ -68,7 +68,7 @@ class Ownership:
             refused = await self._claim(dict.fromkeys(missing, ""))
             if refused:
                 # Read after the tokens: one that is missing from an earlier members may be new.
-                live = {other.token for other in (await self._membership.read_roster()).members}
+                live = {other.token for other in (await self._membership.read_members()).members}
                 await self._claim({b: token for b, token in refused.items() if token not in live})
 
     async def _claim(self, buckets: Mapping[int, str]) -> dict[int, str]:

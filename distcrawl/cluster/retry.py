@@ -10,11 +10,15 @@ from distcrawl.cluster.inbox import NEW_WORK, hint, post
 from distcrawl.cluster.membership import owners_in
 from distcrawl.core.jobdir import JobDir
 from distcrawl.core.notices import notices
+from distcrawl.core.reasons import Code, Reason
 from distcrawl.store.values import Counts, Failure
 
 BATCH = 1000
-NOT_KEPT = "not kept"  # Starts the reason of a page whose item a pipeline failed on.
 HELD_BACK = "held back"  # Starts the reason of a URL that is parked by a limit.
+
+
+def _is(failure: Failure, code: Code) -> bool:
+    return Reason.parse(failure.reason).code is code
 
 
 async def retry_failures(crawl: Crawl, wanted: Callable[[Failure], bool]) -> int:
@@ -44,7 +48,7 @@ async def _requeue(crawl: Crawl, wanted: Callable[[Failure], bool], *, parked: b
             continue
         entries = []  # Gathered first, or a running node could keep the same ones again meanwhile.
         async for failures in store.failures(bucket):
-            kept = [each for each in failures if each.reason.startswith(HELD_BACK) == parked]
+            kept = [each for each in failures if _is(each, Code.HELD_BACK) == parked]
             entries += [failure.entry for failure in kept if wanted(failure)]
         for start in range(0, len(entries), BATCH):
             count += await store.requeue({bucket: entries[start : start + BATCH]}, parked=parked)
@@ -60,7 +64,7 @@ async def retry_on_resume(crawl: Crawl, job: JobDir, *, resumed: bool) -> None:
     if counts.failed and not (counts.fetched or counts.queued):
         count = await retry_failures(crawl, lambda _: True)
     elif job.state.has_unkept_pages:
-        count = await retry_failures(crawl, lambda failure: failure.reason.startswith(NOT_KEPT))
+        count = await retry_failures(crawl, lambda failure: _is(failure, Code.NOT_KEPT))
     else:
         return
     job.state.has_unkept_pages = False

@@ -3,10 +3,10 @@
 import asyncio
 import itertools
 import random
-import time
 from collections import deque
 from collections.abc import Callable, Collection
 
+from distcrawl.core.clock import Clock
 from distcrawl.store.base import Store
 from distcrawl.store.values import Counts
 
@@ -33,10 +33,11 @@ class BatchSizer:
 
 
 class BucketScanner:
-    def __init__(self, store: Store, on_work: Callable[[str], None]) -> None:
+    def __init__(self, store: Store, clock: Clock, on_work: Callable[[str], None]) -> None:
         self.by_bucket: dict[int, Counts] = {}
         self.total = Counts()
         self._store = store
+        self._now = clock.monotonic
         self._on_work = on_work
         self._stale: dict[int, None] = {}
         self._cycle: list[int] = []
@@ -49,7 +50,7 @@ class BucketScanner:
         self._stale.update(dict.fromkeys(buckets))
 
     def claimed(self, buckets: Collection[int]) -> None:
-        self._claimed.append((time.monotonic() + MEMBERS_LAG, list(buckets)))
+        self._claimed.append((self._now() + MEMBERS_LAG, list(buckets)))
 
     def covers(self, held: set[int]) -> bool:
         return self.by_bucket.keys() == held
@@ -58,7 +59,7 @@ class BucketScanner:
         self._cycle = self._cycle or list(held)
         scanned = set(self._cycle[-SCANNED_EACH_ROUND:])
         del self._cycle[-SCANNED_EACH_ROUND:]
-        while self._claimed and self._claimed[0][0] <= time.monotonic():
+        while self._claimed and self._claimed[0][0] <= self._now():
             scanned.update(self._claimed.popleft()[1])
         stale = set(itertools.islice(self._stale, COUNTED_EACH_ROUND))
         for bucket in stale:

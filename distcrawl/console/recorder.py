@@ -17,10 +17,8 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 
 from distcrawl.cluster.ending import total
-from distcrawl.cluster.status import Status
 from distcrawl.core.errors import CrawlError
 from distcrawl.node.node import Node
-from distcrawl.node.session import Session
 from distcrawl.node.sidefiles import HISTORY, HOST_LINKS, HostLinks, append
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.results.journal import Kind
@@ -57,7 +55,7 @@ class Recorder:
     def start(self) -> None:
         node = self._node
         node.results.journal.listeners.append(self.saw_record)
-        node.kit.link_listeners.append(self._links.saw_page)
+        node.frontier.link_listeners.append(self._links.saw_page)
         node.before_closing(self._finish)
         self._task = asyncio.create_task(self._run())
 
@@ -69,14 +67,14 @@ class Recorder:
         self._news.set()
 
     async def _run(self) -> None:
-        self._sample(await self._from_store(total(self._node.kit.crawl)))
+        self._sample(await self._from_store(total(self._node.crawl)))
         while True:
             await self._news.wait()
             self._news.clear()
             self._save(HOST_LINKS, self._links.take())
-            if self._term.is_running:
+            if self._node.session.is_running:
                 if time.monotonic() >= self._next_sample:
-                    self._sample(self._tally_by_heartbeats())
+                    self._sample(self._counts_by_heartbeats())
                 await self._pin()
             await asyncio.sleep(INTERVAL)
 
@@ -88,23 +86,20 @@ class Recorder:
             self._sample(self._node.counts)
             await self._pin()
 
-    def _tally_by_heartbeats(self) -> Counts | None:
+    def _counts_by_heartbeats(self) -> Counts | None:
         """Costs no call to the store. None while buckets change hands, and counts are missing."""
-        term = self._term
-        packed = term.membership.members.statuses
-        statuses = {node: Status.unpack(status) for node, status in packed.items()}
-        statuses[self._node.kit.name] = term.status()
-        counts = Counts.total([status.counts for status in statuses.values()])
-        is_whole = counts.added and all(
-            status.counted and status.settled_in for status in statuses.values()
-        )
+        statuses = self._node.session.statuses()
+        counts = Counts.total([status.counts for status in statuses])
+        is_whole = counts.added and all(status.counted and status.settled_in for status in statuses)
         return counts if is_whole else None
 
     def _sample(self, counts: Counts | None) -> None:
         if counts is not None:
             now = time.monotonic()
             self._next_sample = now + min((now - self._node.started_at) * GAP_SHARE, LONGEST_GAP)
-            self._save(HISTORY, [(round(self._node.kit.clock(), 3), counts.fetched, counts.queued)])
+            self._save(
+                HISTORY, [(round(self._node.clock.store_time(), 3), counts.fetched, counts.queued)]
+            )
 
     def _save(self, name: str, rows: Iterable[Any]) -> None:
         path = self._node.job.folder / name
@@ -114,12 +109,14 @@ class Recorder:
             logger.info("Cannot write %s: %s", path, error.strerror)
 
     async def _pin(self) -> None:
-        kit = self._node.kit
+        frontier = self._node.frontier
         note = {
             "pages": _brief(self._pages, "url", "title", "agent", "status"),
             "duplicates": _brief(self._duplicates, "url", "duplicate_of", "similarity"),
         }
-        await self._from_store(kit.crawl.store.set_recent_pages(kit.name, orjson.dumps(note)))
+        await self._from_store(
+            frontier.crawl.store.set_recent_pages(frontier.node, orjson.dumps(note))
+        )
 
     async def _from_store(self, call: Awaitable[Answer]) -> Answer | None:
         try:
@@ -127,15 +124,10 @@ class Recorder:
                 return await call
         except StoreUnavailable as error:
             # Only one caller is told of a lost connection, and writes may have gone with it.
-            self._term.interrupt(error)
+            self._node.session.interrupt(error)
         except (CrawlError, TimeoutError) as error:
             logger.debug("The recorder goes on without the store: %r", error)
         return None
-
-    @property
-    def _term(self) -> Session:
-        assert self._node.tenure
-        return self._node.tenure.term
 
 
 def _brief(sightings: Iterable[Sighting], *fields: str) -> list[dict[str, Any]]:

@@ -1,8 +1,7 @@
-"""A node's folder. One process holds it at a time, and it remembers which crawl it serves.
+"""A JOBDIR. One process holds it at a time, and it remembers which crawl it serves.
 
-The JOBDIR of `distcrawl up`: node-1, node-2 and so on, and perhaps the private Redis's data.
-
-Its own node.json names the crawl. There, `shared` means that the crawl is on an outside Redis.
+That of `distcrawl up` holds node-1, node-2 and so on, and perhaps the data of a private Redis. In
+its own node.json, `shared` means that the crawl lives on a Redis outside the folder.
 """
 
 import asyncio

@@ -13,6 +13,7 @@ class Code(Enum):
 
     HELD_BACK = "held back: "  # By a limit. The URL is queued again when the limit changes.
     NOT_KEPT = "not kept: "  # A pipeline failed on its item.
+    UNSTORED = "a request was not stored"  # The page is fetched again by the next run.
     SPIDER_ERROR = "spider error: "
     POISON = "set aside: "  # Nodes died while they handled it.
     FORBIDDEN = "forbidden by robots.txt"
@@ -31,6 +32,11 @@ class Reason(NamedTuple):
 
     def __str__(self) -> str:
         return self.code.value + self.detail
+
+    @property
+    def root(self) -> Code:
+        """The code of what went wrong, be it with the URL or with its robots.txt."""
+        return self.parse(self.detail).code if self.code is Code.NO_ROBOTS else self.code
 
     @classmethod
     def parse(cls, text: str) -> Self:

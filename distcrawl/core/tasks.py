@@ -1,4 +1,4 @@
-"""Background work that stands or falls together."""
+"""Background tasks that fail together, and calls that are made in batches."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
@@ -11,24 +11,24 @@ Answer = TypeVar("Answer")
 class TaskScope:
     """Tasks whose first error ends them all.
 
-    Unlike a TaskGroup, it takes work from callbacks at any time, and drops it once disbanded.
+    Unlike a TaskGroup, it takes work from callbacks at any time, and drops it once closed.
     """
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
         self._error: asyncio.Future[BaseException] = self._loop.create_future()
-        self._disbanded = False
+        self.is_closed = False
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def spawn(self, work: Coroutine[Any, Any, Answer]) -> asyncio.Task[Answer]:
         task = self._loop.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._collect)
-        if self._disbanded:
+        if self.is_closed:
             task.cancel()
         return task
 
-    def _collect(self, task: asyncio.Task[None]) -> None:
+    def _collect(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             self.fail(error)
@@ -43,7 +43,7 @@ class TaskScope:
         try:
             await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            self._disbanded = True
+            self.is_closed = True
             for other in self._tasks:
                 other.cancel()
         if self._error.done():

@@ -22,29 +22,38 @@ LINKS_PER_CALL = 1000
 class Outbox:
     """What must reach the store before the pages that found it are settled.
 
-    It outlives trouble with the store: an item leaves only once the store has taken it.
+    It outlives an outage of the store: an item leaves only once the store has taken it.
     """
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self.entries_stored = 0
         self.messages: list[bytes] = []
-        self.errands: list[Callable[[], Awaitable[None]]] = []  # Each is safe to repeat.
+        self.writes: list[Callable[[], Awaitable[None]]] = []  # Each is safe to repeat.
         self.notes: dict[tuple[str, str], bytes] = {}  # By host and subject.
+        self.urgent = asyncio.Event()  # The next commit should not wait for its time.
+        self.progress = asyncio.Event()
+
+    async def flush(self) -> None:
+        """Returns once the store has all entries that were here before the call."""
+        goal = self.entries_stored + len(self.entries)
+        while self.entries_stored < goal:
+            self.urgent.set()
+            self.progress.clear()
+            await self.progress.wait()
 
     def __bool__(self) -> bool:
-        return bool(self.entries or self.errands or self.messages or self.notes)
+        return bool(self.entries or self.writes or self.messages or self.notes)
 
 
 class Checkpoint:
     def __init__(
         self,
-        *,
         crawl: Crawl,
         token: str,
         outbox: Outbox,
         results: Results,
-        budget: PageQuota,
+        quota: PageQuota,
         inbox: Inbox,
         on_change: Callable[[Collection[int]], None],
     ) -> None:
@@ -53,12 +62,11 @@ class Checkpoint:
         self._token = token
         self._outbox = outbox
         self._results = results
-        self._budget = budget
+        self._quota = quota
         self._inbox = inbox
         self._on_change = on_change
         self._finished: list[tuple[int, Ack, Callable[[], None] | None]] = []
         self._committing = asyncio.Lock()
-        self._hurry = asyncio.Event()
 
     @property
     def backlog(self) -> int:
@@ -72,16 +80,13 @@ class Checkpoint:
         """Everything that the entry gave must already be in the outbox and the journal."""
         self._finished.append((bucket, ack, then))
 
-    def hurry(self) -> None:
-        self._hurry.set()
-
     async def run(self, sweep: Callable[[], None]) -> None:
         while True:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(INTERVAL):
-                    await self._hurry.wait()
+                    await self._outbox.urgent.wait()
             sweep()
-            self._hurry.clear()
+            self._outbox.urgent.clear()
             await self.commit()
 
     async def commit(self) -> None:
@@ -91,7 +96,7 @@ class Checkpoint:
             if not finished:
                 return
             await self._results.sync()
-            await self._settle([(bucket, ack) for bucket, ack, _ in finished])
+            await self._ack([(bucket, ack) for bucket, ack, _ in finished])
             for _, _, then in finished:
                 if then:
                     then()
@@ -107,9 +112,9 @@ class Checkpoint:
         outbox = self._outbox
         if outbox.notes:
             await self._store_notes()
-        while outbox.errands:
-            await outbox.errands[0]()
-            del outbox.errands[0]
+        while outbox.writes:
+            await outbox.writes[0]()
+            del outbox.writes[0]
         entries_left = len(outbox.entries)
         while outbox.messages:  # First, so that a widened scope is there before its links.
             await self._crawl.store.send(outbox.messages[0])
@@ -119,6 +124,7 @@ class Checkpoint:
             await self.add(outbox.entries[:count])
             del outbox.entries[:count]
             outbox.entries_stored += count
+            outbox.progress.set()
             entries_left -= count
             if entries_left:
                 await asyncio.sleep(0)
@@ -129,7 +135,7 @@ class Checkpoint:
         for (host, subject), note in self._outbox.notes.items():
             if (bucket := self._crawl.bucket_of(host)) in self.owned:
                 groups.setdefault(bucket, {})[note_name(host, subject)] = note
-            elif self._inbox.comes_here(host):  # Left from before trouble; keep it for the claim.
+            elif self._inbox.comes_here(host):  # Left from before an outage; keep it for the claim.
                 del notes[host, subject]
         if groups:
             await self._crawl.store.write_host_state(self._token, groups)
@@ -137,10 +143,10 @@ class Checkpoint:
             if self._outbox.notes[key] is note:
                 del self._outbox.notes[key]
 
-    async def _settle(self, finished: list[tuple[int, Ack]]) -> None:
+    async def _ack(self, finished: list[tuple[int, Ack]]) -> None:
         acks = [ack for _, ack in finished]
         groups = by_bucket(finished)
-        await self._budget.refund(acks)
+        await self._quota.refund(acks)
         await self._crawl.store.ack(self._token, groups)
-        await self._budget.spend(acks)
+        await self._quota.spend(acks)
         self._on_change(groups.keys())

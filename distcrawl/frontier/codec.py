@@ -1,7 +1,7 @@
 """Requests as store entries, and back. No pickle: a payload can name only a spider's own method
 and a Request class that is already imported.
 
-URL text at six bits a character. It is base64 read backwards, so C does all the work.
+A link's text takes six bits a character. That is base64 read backwards, so C does the work.
 """
 
 import binascii
@@ -18,13 +18,15 @@ from scrapy import Request, Spider
 from distcrawl.frontier.packing import pack, unpack
 from distcrawl.store.values import MAX_DEPTH, MAX_PAYLOAD, MAX_PRIORITY, Entry
 from distcrawl.web.networks import NETWORK, NETWORKS
-from distcrawl.web.targets import network_of_host, queue_of, spelt_network
+from distcrawl.web.targets import FILES, network_of_host, queue_of, spelt_network
 
 # The bits of a payload's first byte. With no network, a request in full has no such byte.
 _SCHEMES, _SQUEEZED = {0: "http://", 1: "https://", 4: "gnutella://"}, 2
 _SCHEME_BITS = {scheme.removesuffix("://"): bits for bits, scheme in _SCHEMES.items()}
 _IN_FULL = 5  # In place of a scheme: MessagePack follows.
-_NETWORK_BITS = {network: place << 3 for place, network in enumerate(NETWORKS, 1)} | {None: 0}
+_NETWORK_BITS = {network: place << 3 for place, network in enumerate((*NETWORKS, FILES), 1)} | {
+    None: 0
+}
 _NETWORK_OF = {bits: network for network, bits in _NETWORK_BITS.items()}
 _LOW_BITS, _FIRST_OF_MSGPACK = 7, 0x80
 _LINK_META = ({"verbatim_url", "depth", "referer", NETWORK}, {"verbatim_url", "depth", "referer"})

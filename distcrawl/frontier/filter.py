@@ -8,29 +8,35 @@ from scrapy import Request
 from scrapy.exceptions import CannotResolveHostError
 
 from distcrawl.cluster.control import message
-from distcrawl.cluster.retry import HELD_BACK
 from distcrawl.core.notices import notices
-from distcrawl.frontier.equipment import Equipment
+from distcrawl.core.reasons import NO_REASON, Code, Reason
+from distcrawl.frontier.frontier import Frontier
 from distcrawl.frontier.hosts import Host, Place
-from distcrawl.node.poison import DEATHS_TO_SET_ASIDE
 from distcrawl.store.values import Entry, Outcome
 from distcrawl.web.networks import NETWORK, PUBLIC, kind_of_address
-from distcrawl.web.targets import rooted
 from distcrawl.web.urls import host_of
 
 MOST_TRAP_NOTICES = 10
+DEATHS_TO_SET_ASIDE = 4  # Of nodes that had the page in hand.
 
 
 class Verdict(NamedTuple):
     outcome: Outcome
-    reason: str = ""
+    reason: Reason = NO_REASON
+
+
+def _held_back(detail: str) -> Verdict:
+    return Verdict(Outcome.PARKED, Reason(Code.HELD_BACK, detail))
+
+
+def _failed(code: Code, detail: str) -> Verdict:
+    return Verdict(Outcome.FAILED, Reason(code, detail))
 
 
 class RequestFilter:
-    def __init__(self, kit: Equipment) -> None:
-        self._kit = kit
-        self._crawl = kit.crawl
-        self.led_from = kit.guard.led_from
+    def __init__(self, frontier: Frontier) -> None:
+        self._frontier = frontier
+        self._crawl = frontier.crawl
         self._finding_servers = asyncio.Lock()
         self._traps_told: set[tuple[str, str]] = set()
 
@@ -41,9 +47,8 @@ class RequestFilter:
             host.place = Place.SEED_SERVER
             return
         async with self._finding_servers:
-            if (
-                crawl.control.seed_servers is None
-            ):  # Stored, since DNS may tell each node otherwise.
+            # Stored, since DNS may tell each node otherwise.
+            if crawl.control.seed_servers is None:
                 await crawl.announce("seed servers", await self._seed_servers())
         addresses = await self._addresses(host.name)
         is_near = addresses & (crawl.control.seed_servers or set())
@@ -53,63 +58,61 @@ class RequestFilter:
 
     async def crossing_verdict(self, entry: Entry, request: Request) -> Verdict | None:
         """If any page may lead to its host, it is queued like their links, and so fetched once."""
-        kit = self._kit
-        if not kit.guard.is_open(entry.host):
+        frontier = self._frontier
+        if not frontier.guard.is_open(entry.host):
             addresses = await self._addresses(entry.host)
             if not addresses or any(map(kind_of_address, addresses)):
                 return None
             request = request.replace(meta=request.meta | {NETWORK: PUBLIC})
-        plain = kit.codec.encode(request)._replace(fingerprint=kit.codec.fingerprint(request))
-        kit.outbox.entries.append(plain)
+        plain = frontier.codec.encode(request)._replace(
+            fingerprint=frontier.codec.fingerprint(request)
+        )
+        frontier.outbox.entries.append(plain)
         return Verdict(Outcome.PASSED_ON)
 
     def verdict(self, host: Host, entry: Entry, request: Request) -> Verdict | None:
-        kit, crawl, config = self._kit, self._crawl, self._crawl.config_for(host.name)
+        frontier, crawl, config = self._frontier, self._crawl, self._crawl.config_for(host.name)
         if host.name in crawl.control.blocked:
-            return Verdict(Outcome.PARKED, f"{HELD_BACK}: the host is blocked")
-        if entry.again and (links := kit.plan.follow_again(request)) is not None:
-            kit.outbox.entries += map(kit.codec.encode, links)
+            return _held_back("the host is blocked")
+        if entry.again and (links := frontier.hooks.follow_again(request)) is not None:
+            frontier.enqueue(links)
             return Verdict(Outcome.PASSED_ON)
         if 0 < config.max_url_length < len(request.url):
             reason = f"URL longer than {config.max_url_length:,} characters (URLLENGTH_LIMIT)"
-            return Verdict(Outcome.FAILED, reason)
+            return _failed(Code.OTHER, reason)
         if entry.depth and (verdict := self._link_verdict(host, entry, request)):
             return verdict
         if crawl.is_full and not entry.again:
-            return Verdict(Outcome.PARKED, f"{HELD_BACK}: over max_pages")
-        budget = config.max_pages_per_host
-        if budget and host.pages >= budget and not entry.again:
-            return Verdict(Outcome.PARKED, f"{HELD_BACK}: the host is over max_pages_per_host")
+            return _held_back("over max_pages")
+        limit = config.max_pages_per_host
+        if limit and host.pages >= limit and not entry.again:
+            return _held_back("the host is over max_pages_per_host")
         if (deaths := crawl.control.deaths.get(entry.fingerprint, 0)) >= DEATHS_TO_SET_ASIDE:
-            kit.outbox.messages.append(message("set aside", entry.fingerprint.hex()))
-            return Verdict(Outcome.FAILED, f"set aside: a node died {deaths} times handling it")
+            frontier.outbox.messages.append(message("set aside", entry.fingerprint.hex()))
+            return _failed(Code.POISON, f"a node died {deaths} times handling it")
         if host.throttle.shed():
             reason = f"the host refused or timed out {host.throttle.strikes} times running"
-            return Verdict(Outcome.FAILED, reason)
+            return _failed(Code.OTHER, reason)
         return None
 
     def _link_verdict(self, host: Host, entry: Entry, request: Request) -> Verdict | None:
         config = self._crawl.config_for(host.name)
         if config.scope == "server" and host.place is Place.UNKNOWN:
-            return Verdict(Outcome.FAILED, f"cannot resolve {host.name}")
+            return _failed(Code.DNS, host.name)
         if config.scope == "server" and host.place is not Place.SEED_SERVER:
-            return Verdict(Outcome.SKIPPED, "not on a seed's server")
+            return Verdict(Outcome.SKIPPED, Reason(Code.OTHER, "not on a seed's server"))
         # The crawl may have been narrowed since the link was queued, and may be widened again.
-        if not self._is_wanted(request):
-            return Verdict(Outcome.PARKED, f"{HELD_BACK}: outside scope, allow or deny")
+        if not self._frontier.hooks.wants(self._crawl, request):
+            return _held_back("outside scope, allow or deny")
         if config.max_depth is not None and entry.depth > config.max_depth:
-            return Verdict(Outcome.PARKED, f"{HELD_BACK}: deeper than max_depth")
+            return _held_back("deeper than max_depth")
         referer = request.meta.get("referer")
-        if referer and (trap := self._kit.traps.judge(request.url, referer, config.trap_limits)):
+        if referer and (
+            trap := self._frontier.traps.judge(request.url, referer, config.trap_limits)
+        ):
             self._tell_of(trap, request.url)
-            return Verdict(Outcome.PARKED, f"{HELD_BACK}: {trap}")
+            return _held_back(trap)
         return None
-
-    def _is_wanted(self, request: Request) -> bool:
-        if not self._kit.plan.is_guest:
-            return self._crawl.wants(request)
-        url = rooted(request.url)  # A guest's URL may have no host, and its meta is its own.
-        return url is None or self._crawl.admits(url)
 
     def _tell_of(self, trap: str, url: str) -> None:
         key = (host_of(url), trap)
@@ -128,5 +131,5 @@ class RequestFilter:
 
     async def _addresses(self, name: str) -> set[str]:
         with contextlib.suppress(CannotResolveHostError):
-            return set(await self._kit.resolver.addresses(name))
+            return set(await self._frontier.resolver.addresses(name))
         return set()

@@ -1,149 +1,110 @@
-"""The frontier of the buckets that one token owns, put together from its parts."""
+"""A node's frontier, as its spider, middlewares and pipelines use it.
 
-import time
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+It lasts from the node's start to its end, whatever happens to the store. What one session believes
+about the store is in `OwnedBuckets`.
+"""
 
-from distcrawl.cluster.inbox import NEW_WORK, Inbox
-from distcrawl.cluster.membership import Membership
-from distcrawl.core.tasks import TaskScope
-from distcrawl.frontier.checkpoint import Checkpoint
-from distcrawl.frontier.dispatcher import Dispatcher
-from distcrawl.frontier.equipment import Equipment
-from distcrawl.frontier.filter import RequestFilter
-from distcrawl.frontier.hosts import HostTable
-from distcrawl.frontier.lender import Lender
-from distcrawl.frontier.loans import Loans
-from distcrawl.frontier.outcomes import OutcomeRecorder
-from distcrawl.frontier.prefetch import Prefetcher
-from distcrawl.frontier.quota import PageQuota
-from distcrawl.frontier.robots import RobotsFetcher
-from distcrawl.frontier.umpire import Umpire
-from distcrawl.store.values import Claim
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import inf
+
+from scrapy import Request
+
+from distcrawl.cluster.config import NodeConfig
+from distcrawl.cluster.crawl import Crawl
+from distcrawl.core.clock import Clock
+from distcrawl.frontier.checkpoint import Outbox
+from distcrawl.frontier.codec import Codec
+from distcrawl.frontier.fetch import InFlight
+from distcrawl.frontier.guard import Guard
+from distcrawl.frontier.hooks import SpiderHooks
+from distcrawl.frontier.recrawl import Recrawl
+from distcrawl.frontier.resolver import Resolver
+from distcrawl.store.results.journal import Kind
+from distcrawl.store.results.keeper import Results
+from distcrawl.store.values import Outcome
+from distcrawl.web.traps import Traps
+
+GENERATION = 100_000
+LONGEST_REASON = 500
+MOST_REASONS = 100
 
 
-class Frontier:
-    def __init__(
-        self,
-        kit: Equipment,
-        membership: Membership,
-        inbox: Inbox,
-        tasks: TaskScope,
-        on_change: Callable[[Collection[int]], None],
-    ) -> None:
-        self._kit = kit
-        crawl, token = kit.crawl, membership.member.token
-        self.budget = PageQuota(crawl, membership.member, tasks)
-        self.hosts = HostTable(crawl, tasks, kit.outbox, kit.clock)
-        self.checkpoint = Checkpoint(
-            crawl=crawl,
-            token=token,
-            outbox=kit.outbox,
-            results=kit.results,
-            budget=self.budget,
-            inbox=inbox,
-            on_change=on_change,
-        )
-        outcomes = OutcomeRecorder(
-            self.checkpoint,
-            kit.results.journal,
-            kit.codec,
-            kit.stats,
-            kit.visits,
-            kit.plan.dead_end,
-        )
-        self.dispatcher = Dispatcher(
-            crawl=crawl,
-            tasks=tasks,
-            hosts=self.hosts,
-            budget=self.budget,
-            resolver=kit.resolver,
-            concurrency=kit.options.concurrency,
-        )
-        robots = RobotsFetcher(
-            hosts=self.hosts,
-            inbox=inbox,
-            tasks=tasks,
-            clock=kit.clock,
-            schedule=self.dispatcher.schedule,
-            on_sitemaps=self._queue_sitemaps,
-            agent=kit.agent,
-            retries=kit.options.retries,
-        )
-        self.dispatcher.supply = Prefetcher(
-            crawl=crawl,
-            token=token,
-            tasks=tasks,
-            hosts=self.hosts,
-            robots=robots,
-            budget=self.budget,
-            outcomes=outcomes,
-            codec=kit.codec,
-            request_filter=RequestFilter(kit),
-            is_guest=kit.plan.is_guest,
-        )
-        self.dispatcher.offer = Umpire(
-            crawl=crawl,
-            options=kit.options,
-            turns=kit.turns,
-            hosts=self.hosts,
-            dispatcher=self.dispatcher,
-            robots=robots,
-            outcomes=outcomes,
-            checkpoint=self.checkpoint,
-            codec=kit.codec,
-            lease_left=membership.time_left,
-        ).offer
-        lender = Lender(
-            kit=kit,
-            membership=membership,
-            tasks=tasks,
-            hosts=self.hosts,
-            dispatcher=self.dispatcher,
-            robots=robots,
-        )
-        self.loans = Loans(kit, membership, inbox, tasks, lender)
-        inbox.readers[NEW_WORK] = self.dispatcher.wake
+class SeenCache:
+    """Links that the store is known to have. Of two generations, the older is dropped, so a link
+    stays known as long as pages keep naming it."""
+
+    def __init__(self, generation: int = GENERATION) -> None:
+        self._generation = generation
+        self._young: dict[str, int] = {}
+        self._old: dict[str, int] = {}
+
+    def fresh(self, urls: Iterable[str], depth: int, wanted: Callable[[str], bool]) -> list[str]:
+        """The wanted URLs that are not known at this depth or less. They are known from now on."""
+        young, fresh = self._young, []
+        for url in [url for url in urls if young.get(url, inf) > depth]:
+            if self._old.get(url, inf) <= depth:
+                young[url] = self._old[url]
+            elif wanted(url):
+                young[url] = depth
+                fresh.append(url)
+        if len(young) >= self._generation:
+            self._young, self._old = {}, young
+        return fresh
+
+
+class NodeStats:
+    """What this process did, for its last lines."""
+
+    def __init__(self) -> None:
+        self.outcomes: Counter[Outcome] = Counter()
+        self.skips: Counter[str] = Counter()
+        self.first_problem: str | None = None
 
     @property
-    def is_idle(self) -> bool:
-        has_work = self.hosts.active or self.dispatcher.inactive or self._kit.turns.by_request
-        return not has_work and self.checkpoint.is_clean
+    def fetched(self) -> int:
+        return self.outcomes[Outcome.PAGE] + self.outcomes[Outcome.DUPLICATE]
 
-    def hosts_by_bucket(self) -> Counter[int]:
-        active = Counter(host.bucket for host in self.hosts.active.values())
-        return active + self.hosts.inactive.by_bucket()
+    def skip(self, reason: str, count: int = 1) -> None:
+        known = reason in self.skips or len(self.skips) < MOST_REASONS
+        self.skips[reason if known else "other"] += count
 
-    def stop(self) -> None:
-        self.dispatcher.stop()
-        self._kit.turns.withdraw_ready()
 
-    async def open_buckets(self, claims: Mapping[int, Claim]) -> None:
-        await self.budget.adopt([entry for claim in claims.values() for entry in claim.leased])
-        self.checkpoint.owned |= claims.keys()
-        for bucket, claim in claims.items():
-            self.hosts.open_bucket(bucket, owned_before=claim.owned_before)
-            for entry in sorted(claim.leased, key=lambda entry: (-entry.priority, entry.depth)):
-                host = self.hosts.activate(entry.host)
-                assert host
-                host.leases.append(entry)
-                if rest := self._kit.plan.inherit(entry):
-                    host.throttle.rest(time.monotonic(), rest)
-            self.dispatcher.wake_all(bucket, {*claim.hosts, *(each.host for each in claim.leased)})
+@dataclass(frozen=True, kw_only=True)
+class Frontier:
+    node: str  # Its name.
+    config: NodeConfig
+    hooks: SpiderHooks
+    crawl: Crawl
+    clock: Clock
+    codec: Codec
+    resolver: Resolver
+    guard: Guard
+    results: Results
+    in_flight: InFlight
+    stats: NodeStats = field(default_factory=NodeStats)
+    outbox: Outbox = field(default_factory=Outbox)
+    # By the network of their pages: a link that one may not follow is still new to another.
+    seen: dict[str, SeenCache] = field(default_factory=lambda: defaultdict(SeenCache))
+    traps: Traps = field(default_factory=Traps)
+    # Each is told of every page's URL and links, those outside the scope too.
+    link_listeners: list[Callable[[str, Sequence[str]], None]] = field(default_factory=list)
 
-    def close_buckets(self, buckets: Collection[int]) -> None:
-        self.loans.lender.buckets_closing(buckets)
-        self.hosts.close_buckets(buckets)
+    @cached_property
+    def recrawl(self) -> Recrawl:
+        return Recrawl(self.crawl, self.results.journal, self.outbox, self.codec)
 
-    async def unsettled_buckets(self) -> set[int]:
-        under_way = {turn.host.bucket for turn in self._kit.turns.by_request.values()}
-        await self.checkpoint.commit()
-        return under_way
+    def enqueue(self, requests: Iterable[Request]) -> None:
+        """Past Scrapy's scheduler. They reach the store with the next commit."""
+        self.outbox.entries += map(self.codec.encode, requests)
 
-    def let_go(self, buckets: Collection[int]) -> None:
-        self.checkpoint.owned.difference_update(buckets)
-        self.loans.lender.let_go(buckets)
+    def follow_moved_seed(self, target: str) -> None:
+        self.outbox.messages += self.crawl.follow_moved_seed(target)
 
-    def _queue_sitemaps(self, robots_url: str, sitemaps: list[str]) -> None:
-        kit = self._kit
-        kit.outbox.entries += map(kit.codec.encode, kit.plan.sitemaps(robots_url, sitemaps))
+    def set_aside(self, kind: Kind, url: str, reason: object, referer: str | None = None) -> str:
+        """Lists a URL as a failure or a skip. Gives the reason as it was written."""
+        text = str(reason)[:LONGEST_REASON].encode(errors="replace").decode()
+        self.results.journal.record(kind, {"url": url, "reason": text, "referer": referer})
+        return text

@@ -13,16 +13,20 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
 from distcrawl.cluster.crawl import Crawl
+from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.resolver import Resolver
 from distcrawl.web.networks import NETWORK, PUBLIC, kind_of_address
-from distcrawl.web.robots import REFUSED
-from distcrawl.web.targets import network_of_host, queue_of, spelt_network
+from distcrawl.web.targets import FILES, network_of_host, queue_of, spelt_network
 
 REMEDY = "ALLOW_PRIVATE_ADDRESSES=True allows it"
 
 
 class Refused(IgnoreRequest):
     """A failure that no second attempt could mend."""
+
+
+def refusal(cause: str) -> Refused:
+    return Refused(str(Reason(Code.PRIVATE_ADDRESS, f"{cause} ({REMEDY})")))
 
 
 class Guard:
@@ -43,9 +47,16 @@ class Guard:
         if allowed := [each for each in addresses if self.allows(host, each, network)]:
             return allowed
         kind = kind_of_address(addresses[0])
-        raise Refused(f"{REFUSED} {addresses[0]} is a {kind} address ({REMEDY})")
+        raise refusal(f"{addresses[0]} is a {kind} address")
+
+    def check_file(self, request: Request) -> None:
+        """This PC's files are a network of their own. An earlier release marked no request."""
+        if request.meta.get(NETWORK, FILES) != FILES and not self._crawl.config.allow_private:
+            raise refusal("a page from the network may not lead to a file")
 
     def served_from(self, host: str, request: Request, response: Response) -> str:
+        if request.url.startswith("file:"):
+            return FILES
         if self._resolver.is_overridden(host):
             return PUBLIC
         if response.ip_address is None or request.meta.get("proxy") or self.is_open(host):

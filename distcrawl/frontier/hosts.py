@@ -1,14 +1,11 @@
-"""The hosts of the buckets that a node holds, and the notes that outlive its ownership.
+"""The hosts of the buckets that a node holds, and the stored notes that outlive its ownership.
 
-Invariant: a host is forgotten only when its gap is over, and all else about it is in its notes.
-
-When a host may next be asked. Times are time.monotonic()'s, and the caller gives them.
+Invariant: a host is forgotten only when its delay is over, and all else about it is in its notes.
 """
 
 import asyncio
-import time
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from math import inf
@@ -17,9 +14,10 @@ import msgpack
 
 from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
+from distcrawl.core.clock import Clock
 from distcrawl.core.tasks import Batcher, TaskScope
 from distcrawl.frontier.checkpoint import Outbox
-from distcrawl.frontier.dormant import InactiveHosts
+from distcrawl.frontier.queues import InactiveHosts
 from distcrawl.store.buckets import ROBOTS, STATE, by_bucket, note_name
 from distcrawl.store.values import Entry
 from distcrawl.web.robots import RobotsCache
@@ -39,33 +37,35 @@ LONGEST_QUANTUM = 32
 
 @dataclass(slots=True)
 class HostThrottle:
+    """When a host may next be asked. Times are monotonic ones, and the caller gives them."""
+
     last_contact: float = -inf
     crawl_delay: float = 0.0
-    jitter: float = 0.0  # A share of the gap, added to it.
+    jitter: float = 0.0  # A share of the delay, added to it.
     backoff_until: float = -inf
     strikes: int = 0
     to_shed: int = 0
     answered_at: float = -inf  # By the store's clock, so that a request can carry it.
     _struck_at: float = -inf
 
-    def gap(self, delay: float) -> float:
-        return max(delay, self.crawl_delay)
+    def delay(self, least: float) -> float:
+        return max(least, self.crawl_delay)
 
     def due(self, delay: float) -> float:
-        return max(self.last_contact + self.gap(delay) * (1 + self.jitter), self.backoff_until)
+        return max(self.last_contact + self.delay(delay) * (1 + self.jitter), self.backoff_until)
 
-    def rest(self, now: float, seconds: float) -> None:
+    def hold_off(self, now: float, seconds: float) -> None:
         self.backoff_until = max(self.backoff_until, now + min(seconds, LONGEST_HOLD_OFF))
 
     def back_off(self, now: float, sent_at: float, *, is_timed: bool = False) -> None:
         """Requests that were in flight together count as one strike.
 
-        A host that has said how long to rest is taken at its word, the first few times.
+        A host that has said how long to wait is taken at its word, the first few times.
         """
         if sent_at > self._struck_at:
             self._struck_at = now
             if not is_timed or self.strikes >= STRIKES_AT_ITS_WORD:
-                self.rest(now, min(FIRST_BACKOFF * 2 ** min(self.strikes, 20), LONGEST_BACKOFF))
+                self.hold_off(now, min(FIRST_BACKOFF * 2 ** min(self.strikes, 20), LONGEST_BACKOFF))
             self.strikes += 1
             if self.strikes > STRIKES_TO_SHED:
                 self.to_shed = 4 ** min(self.strikes - STRIKES_TO_SHED, 20)
@@ -103,48 +103,49 @@ class Host:
     closed: bool = False  # Its bucket is leaving.
     scheduled: bool = False  # In the heap, being prepared, or waiting for a permit.
     preparing: asyncio.Task[None] | None = None
-    unfinished: int = 0  # InFlight that were handed out.
-    in_flight: int = 0  # Of those: still in the downloader.
+    unfinished: int = 0  # Fetches that were offered to Scrapy.
+    in_flight: int = 0  # Slots that were acquired, and not yet released.
     unsent: int = 0  # Of those: not on the wire yet.
     holds: int = 0  # Reasons to hand out nothing just now.
     pages: int = 0  # Fetched from it. Exact only while there is a max_pages_per_host.
-    taken: int = 0  # Leases, since it came to the front.
+    taken: int = 0  # Leases, since it became active.
     cookie_gate: str | None = None
     place: Place | None = None  # For the scope `server`, once it has been looked up.
 
     def has_next(self) -> bool:
-        if self.robots.errands and self.robots.next_url():
+        if self.robots.pending and self.robots.next_url():
             return True
         return not self.robots.awaited and bool(self.leases or self.more)
 
     def has_room(self, config: CrawlConfig) -> bool:
-        gap_has_not_begun = self.unsent and self.throttle.gap(config.delay)
-        return self.in_flight < config.concurrency and not gap_has_not_begun
+        delay_has_not_begun = self.unsent and self.throttle.delay(config.delay)
+        return self.in_flight < config.concurrency and not delay_has_not_begun
 
     def quantum_left(self) -> int:
         """Leases until it gives way to inactive hosts. A new one gets one page, so that all seeds
-        come early; later stints are longer, to gain from its connection and its cached links."""
+        come early; later quanta are longer, to gain from its connection and its cached links."""
         return min(self.pages // 2 + 1, LONGEST_QUANTUM) - self.taken
 
     def is_in_use(self) -> bool:
         robots = self.robots
         return bool(
-            self.preparing or self.unfinished or self.holds or robots.errands or robots.awaited
+            self.preparing or self.unfinished or self.holds or robots.pending or robots.awaited
         )
 
     def is_idle(self) -> bool:
-        waits = self.scheduled or self.unfinished or self.holds or self.robots.errands
+        waits = self.scheduled or self.unfinished or self.holds or self.robots.pending
         return not (waits or self.leases or self.more)
 
 
 class HostTable:
-    def __init__(self, crawl: Crawl, tasks: TaskScope, outbox: Outbox, clock: Callable[[], float]):
+    def __init__(self, crawl: Crawl, tasks: TaskScope, outbox: Outbox, clock: Clock):
         self.active: dict[str, Host] = {}
         self.inactive = InactiveHosts()
         self._idle: OrderedDict[str, Host] = OrderedDict()
         self._robots_sizes: OrderedDict[str, int] = OrderedDict()  # The oldest loaded comes first.
         self._robots_bytes = 0
         self._last_contact: dict[int, float] = {}  # For each open bucket, by an earlier owner.
+        self._draining: dict[int, dict[str, Host]] = {}  # Of buckets that are closed, but held.
         self._crawl = crawl
         self._outbox = outbox
         self._clock = clock
@@ -152,7 +153,7 @@ class HostTable:
 
     def open_bucket(self, bucket: int, *, owned_before: bool) -> None:
         """Nobody knows when the last owner last sent, so it counts as now."""
-        self._last_contact[bucket] = time.monotonic() if owned_before else -inf
+        self._last_contact[bucket] = self._clock.monotonic() if owned_before else -inf
 
     def is_open(self, bucket: int) -> bool:
         return bucket in self._last_contact
@@ -163,12 +164,29 @@ class HostTable:
         self.inactive.drop(buckets)
         for bucket in buckets:
             del self._last_contact[bucket]
+            self._draining[bucket] = {}
         for hosts in (self.active, self._idle):
             for host in [host for host in hosts.values() if host.bucket in buckets]:
                 del hosts[host.name]
+                self._draining[host.bucket][host.name] = host
                 host.closed = True
                 if host.preparing:
                     host.preparing.cancel()
+
+    def let_go(self, buckets: Collection[int]) -> None:
+        for bucket in buckets:
+            del self._draining[bucket]
+
+    def is_draining(self, host: Host) -> bool:
+        return self._draining.get(host.bucket, {}).get(host.name) is host
+
+    def for_direct_download(self, name: str) -> Host | None:
+        """Also of a closed bucket: its pages in hand may need one, and no other node can help."""
+        bucket = self._crawl.bucket_of(name)
+        if (hosts := self._draining.get(bucket)) is None:
+            return self.activate(name)
+        throttle = HostThrottle(last_contact=self._clock.monotonic())
+        return hosts.setdefault(name, Host(name, bucket, throttle, closed=True))
 
     def activate(self, name: str) -> Host | None:
         """None if the host is not this node's."""
@@ -189,8 +207,11 @@ class HostTable:
         self._idle[host.name] = self.active.pop(host.name)
         for _ in range(min(len(self._idle) - IDLE_HOSTS_KEPT, 2)):
             _, oldest = self._idle.popitem(last=False)
-            if oldest.throttle.due(self._crawl.config_for(oldest.name).delay) > time.monotonic():
-                self._idle[oldest.name] = oldest  # Forgetting it would cut its gap short.
+            if (
+                oldest.throttle.due(self._crawl.config_for(oldest.name).delay)
+                > self._clock.monotonic()
+            ):
+                self._idle[oldest.name] = oldest  # Forgetting it would cut its delay short.
             else:
                 self._robots_bytes -= self._robots_sizes.pop(oldest.name, 0)
 
@@ -208,7 +229,9 @@ class HostTable:
         if state := self._outbox.notes.get((host.name, STATE), state):
             note = msgpack.unpackb(state)
             host.throttle.crawl_delay, host.throttle.strikes = note["crawl_delay"], note["strikes"]
-            host.throttle.rest(time.monotonic(), note["rest_until"] - self._clock())
+            host.throttle.hold_off(
+                self._clock.monotonic(), note["rest_until"] - self._clock.store_time()
+            )
             host.pages, host.cookie_gate = note["pages"], note["cookie_gate"]
         host.loaded = True
 
@@ -221,11 +244,16 @@ class HostTable:
         note = {
             "crawl_delay": throttle.crawl_delay,
             "strikes": throttle.strikes,
-            "rest_until": self._clock() + max(throttle.backoff_until - time.monotonic(), 0),
+            "rest_until": self._clock.store_time()
+            + max(throttle.backoff_until - self._clock.monotonic(), 0),
             "pages": host.pages,
             "cookie_gate": host.cookie_gate,
         }
         self._outbox.notes[host.name, STATE] = msgpack.packb(note)
+
+    def save_state_soon(self, host: Host) -> None:
+        self.save_state(host)
+        self._outbox.urgent.set()
 
     def _count_robots(self, host: Host, size: int) -> None:
         """Past the limit, other hosts are unloaded. They read their notes again when due."""

@@ -148,7 +148,7 @@ def _record(name: str, parts: Any) -> Any:
     if issubclass(kind, ItemLoader):
         return loader_from(parts, _class_named)
     if base := _base_among(_MODELS, kind):
-        model: object = object.__new__(kind)  # Its validators have had their turn.
+        model: object = object.__new__(kind)  # Its validators have had their fetch.
         base.__setstate__(model, parts)
         return model
     if _base_among(_URLS, kind):
@@ -163,7 +163,7 @@ def _record(name: str, parts: Any) -> Any:
         return tuple.__new__(kind, parts)
     if not _fields_of(kind) or any(field.startswith("__") for field in parts):
         raise TypeError(f"{name} is no record")
-    record: object = object.__new__(kind)  # Its converters and __post_init__ have had their turn.
+    record: object = object.__new__(kind)  # Its converters and __post_init__ have had their fetch.
     for field, value in parts.items():
         object.__setattr__(record, field, value)
     return record

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from scrapy import Request
 
-from distcrawl.cluster.crawl import Crawl
+from distcrawl.core.reasons import Code, Reason
 from distcrawl.core.tasks import Batcher, TaskScope
-from distcrawl.frontier.codec import Codec, UnstorableRequest
+from distcrawl.frontier.codec import UnstorableRequest
 from distcrawl.frontier.filter import RequestFilter, Verdict
+from distcrawl.frontier.frontier import Frontier
 from distcrawl.frontier.hosts import Host, HostTable
 from distcrawl.frontier.outcomes import OutcomeRecorder
 from distcrawl.frontier.quota import PageQuota
@@ -25,7 +26,7 @@ _ERRORS = (Outcome.FAILED, Outcome.SKIPPED)
 class ReadyRequest(NamedTuple):
     request: Request
     entry: Entry | None  # The head of the host's leases, or None for a robots.txt.
-    revision: int  # Of the control by which it was vetted.
+    revision: int  # Of the control state by which it was checked.
 
 
 class OverQuota(Exception):
@@ -35,52 +36,48 @@ class OverQuota(Exception):
 class Prefetcher:
     def __init__(
         self,
-        *,
-        crawl: Crawl,
+        frontier: Frontier,
         token: str,
         tasks: TaskScope,
         hosts: HostTable,
         robots: RobotsFetcher,
-        budget: PageQuota,
+        quota: PageQuota,
         outcomes: OutcomeRecorder,
-        codec: Codec,
-        request_filter: RequestFilter,
-        is_guest: bool,
     ) -> None:
-        self._crawl = crawl
+        self._frontier = frontier
+        self._crawl = frontier.crawl
         self._token = token
         self._hosts = hosts
         self._robots = robots
-        self._budget = budget
+        self._quota = quota
         self._outcomes = outcomes
-        self._codec = codec
-        self._filter = request_filter
-        self._is_guest = is_guest
+        self._codec = frontier.codec
+        self._filter = RequestFilter(frontier)
         self._takes = Batcher(tasks, self._take)
 
-    async def next_job(self, host: Host) -> ReadyRequest | None:
+    async def next_request(self, host: Host) -> ReadyRequest | None:
         """Settles on the way whatever needs no request. Raises OverQuota."""
         while True:
             if self._crawl.config.scope == "server" and host.place is None:
                 await self._filter.locate(host)
-            if host.robots.errands and host.name in self._crawl.control.blocked:
+            if host.robots.pending and host.name in self._crawl.control.blocked:
                 self._robots.give_up(host, f"{host.name} is blocked")
-            if host.robots.errands and (url := self._robots.next_url(host)):
-                return ReadyRequest(robots_request(url), None, self._crawl.control.revision)
+            if host.robots.pending and (url := self._robots.next_url(host)):
+                return ReadyRequest(robots_request(host, url), None, self._crawl.control.revision)
             if not host.has_next():
                 return None
-            if self._budget.used_up and not any(map(self._budget.covers, host.leases)):
+            if self._quota.used_up and not any(map(self._quota.covers, host.leases)):
                 raise OverQuota
             if host.outranked or not host.leases:
                 await self._refill(host)
                 continue
-            if self._budget.used_up:
-                host.leases.sort(key=self._budget.covers, reverse=True)
+            if self._quota.used_up:
+                host.leases.sort(key=self._quota.covers, reverse=True)
             entry = host.leases[0]
-            if request := await self._vet(host, entry):
+            if request := await self._check(host, entry):
                 return ReadyRequest(request, entry, self._crawl.control.revision)
 
-    async def _vet(self, host: Host, entry: Entry) -> Request | None:
+    async def _check(self, host: Host, entry: Entry) -> Request | None:
         """None if the entry was settled, or if its host now waits for robots.txt."""
         request: Request | None = None
         verdict: Verdict | None = None
@@ -90,23 +87,25 @@ class Prefetcher:
                 verdict = await self._filter.crossing_verdict(entry, request)
             verdict = verdict or self._filter.verdict(host, entry, request)
         except UnstorableRequest as error:
-            verdict = Verdict(Outcome.FAILED, f"cannot be read from the store: {error}")
+            verdict = Verdict(
+                Outcome.FAILED, Reason(Code.OTHER, f"cannot be read from the store: {error}")
+            )
         config = self._crawl.config_for(host.name)
         if request and not verdict and (url := url_for_robots(request, config)):
-            rules = self._robots.rules_for(host, url, self._filter.led_from(request))
+            rules = self._robots.rules_for(host, url, self._frontier.guard.led_from(request))
             if rules is None:
                 return None
             if isinstance(rules, Unreachable):
-                verdict = Verdict(Outcome.FAILED, f"robots.txt: {rules.reason}")
+                verdict = Verdict(Outcome.FAILED, Reason(Code.NO_ROBOTS, rules.reason))
             elif not rules.allows(url):
-                verdict = Verdict(Outcome.SKIPPED, "forbidden by robots.txt")
+                verdict = Verdict(Outcome.SKIPPED, Reason(Code.FORBIDDEN))
         if not verdict:
             return request
-        if self._is_guest and request and request.errback and verdict.outcome in _ERRORS:
+        if request and request.errback and verdict.outcome in _ERRORS:
             request.meta[VERDICT] = verdict
             return request
         host.leases.remove(entry)
-        self._outcomes.close(host, entry, request, *verdict)
+        self._outcomes.record(host, entry, request, *verdict)
         return None
 
     async def _refill(self, host: Host) -> None:
@@ -123,7 +122,7 @@ class Prefetcher:
         share = max(1, min(READ_AHEAD // (len(self._hosts.active) + 1), MOST_READ_AHEAD_PER_HOST))
         wants: dict[int, dict[str, int]] = {}
         for host, outranked in asked:
-            if self._is_guest:  # Priorities matter there, and nothing overtakes a lease.
+            if not self._frontier.hooks.reads_ahead:  # Nothing overtakes a lease.
                 config = self._crawl.config_for(host.name)
                 share = 1 if config.delay else min(config.concurrency, MOST_READ_AHEAD_PER_HOST)
             left = host.quantum_left() if self._hosts.inactive else 0

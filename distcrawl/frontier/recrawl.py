@@ -1,14 +1,11 @@
 """A node's part in a recrawl: noting each page's version in the journal, and what became of it.
 
+A revisit is a request for a page that the crawl already has. It is queued as an `again` entry under
+a fingerprint of its own, so the store takes it though the URL is seen, and it counts towards
+neither `fetched` nor a limit.
+
 Invariant: a version is noted only after its page's record. So a later recrawl never takes for
 unchanged a version that the results do not hold.
-
-What a recrawl can find of a page.
-
-A request for a page that the crawl already has.
-
-It is queued as an `again` entry under a fingerprint of its own. So the store takes it though the
-URL is seen, and it counts towards neither `fetched` nor a budget.
 """
 
 from collections import Counter
@@ -23,13 +20,13 @@ from scrapy.http import Headers, Response
 from xxhash import xxh3_64
 
 from distcrawl.cluster.crawl import Crawl
+from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.checkpoint import Outbox
 from distcrawl.frontier.codec import Codec, link_request
 from distcrawl.store.duplicates import page_key
 from distcrawl.store.results.journal import Journal, Kind
 from distcrawl.store.values import FETCHED, Entry, Outcome
 from distcrawl.web.networks import NETWORK
-from distcrawl.web.robots import REFUSED
 from distcrawl.web.targets import spelt_network
 
 REVISIT = "distcrawl_revisit"  # In meta: a Revisit.
@@ -120,7 +117,7 @@ class Recrawl:
         self._answered: WeakSet[Request] = WeakSet()
         self._to_withdraw: list[str] = []
 
-    def ended(self, entry: Entry, request: Request, outcome: Outcome, reason: str) -> None:
+    def ended(self, entry: Entry, request: Request, outcome: Outcome, reason: Reason) -> None:
         url, version = request.meta.pop(FETCHED_VERSION, (request.url, None))
         version = version if outcome in FETCHED or version == SITEMAP else None
         if revisit := revisit_of(request):
@@ -129,7 +126,7 @@ class Recrawl:
             if version:
                 self._note(request, url, version, _change(revisit, version), revisit["round"])
             else:
-                self._note_unchecked(request, revisit, reason or "no page came")
+                self._note_unchecked(request, revisit, str(reason) or "no page came")
         elif entry.again:
             self._journal.record(Kind.NEARER, {"url": url, "depth": entry.depth})
         elif version:
@@ -138,9 +135,11 @@ class Recrawl:
             self._note(request, url, version, Change.NEW if is_new else None, number)
         elif outcome not in (*FETCHED, Outcome.REQUEUED) and self._crawl.config.neardup_enabled:
             # A link from another network may have fetched the same URL.
-            may_have_twin = REFUSED in reason or self._codec.crosses(entry, request)
+            may_have_twin = reason.root is Code.PRIVATE_ADDRESS or self._codec.crosses(
+                entry, request
+            )
             if not may_have_twin:
-                self._unfile(url)  # It may have been filed just before a crash.
+                self._unindex(url)  # It may have been indexed just before a crash.
 
     def not_modified(self, request: Request, revisit: Revisit, validators: Version) -> None:
         self._answered.add(request)
@@ -156,7 +155,7 @@ class Recrawl:
         self._journal.record(Kind.GONE, {"url": url, "reason": reason})
         self._note(request, url, version, Change.GONE, revisit["round"], reason=reason)
         request.meta[REVISIT] = revisit | {"version": version}  # Redirects may yet lead back.
-        self._unfile(url)
+        self._unindex(url)
 
     def judged_anew(self, duplicates: Iterable[Entry]) -> Iterable[Entry]:
         """For duplicates whose original has left the index. In a recrawl they are revisits."""
@@ -172,9 +171,9 @@ class Recrawl:
         )
         return self._codec.in_place_of(entry, request)._replace(again=True)
 
-    def _unfile(self, url: str) -> None:
+    def _unindex(self, url: str) -> None:
         if not self._to_withdraw:
-            self._outbox.errands.append(self._withdraw)
+            self._outbox.writes.append(self._withdraw)
         self._to_withdraw.append(url)
 
     async def _withdraw(self) -> None:

@@ -6,15 +6,16 @@ import ipaddress
 import socket
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from math import inf
 from typing import NamedTuple, Self, TypeVar
 
+from cachetools import FIFOCache
 from scrapy.exceptions import CannotResolveHostError
 from scrapy.settings import BaseSettings
 
+from distcrawl.core.reasons import Code, Reason
 from distcrawl.web.targets import NO_SERVER
 
 LIFETIME = 300.0  # The system's resolver does not tell a record's own.
@@ -32,19 +33,16 @@ class _Answer(NamedTuple):
 
 
 class Resolver:
-    def __init__(self, overrides: Mapping[str, str], *, size: int, timeout: float) -> None:
-        self._overrides = overrides
-        self._size = size
+    def __init__(self, *, size: int, timeout: float) -> None:
+        self._overrides: Mapping[str, str] = {}
+        self._overridden_names: dict[str, str] = {}
+        self._answers: FIFOCache[str, _Answer] = FIFOCache(max(size, 1))
         self._timeout = timeout
-        self._answers: OrderedDict[str, _Answer] = OrderedDict()
         self._threads = asyncio.Semaphore(PARALLEL_LOOK_UPS)
-        self.override(overrides)
 
     @classmethod
     def from_settings(cls, settings: BaseSettings) -> Self:
-        return cls(
-            {}, size=settings.getint("DNSCACHE_SIZE"), timeout=settings.getfloat("DNS_TIMEOUT")
-        )
+        return cls(size=settings.getint("DNSCACHE_SIZE"), timeout=settings.getfloat("DNS_TIMEOUT"))
 
     def override(self, overrides: Mapping[str, str]) -> None:
         for name, _ in self._overrides.items() ^ overrides.items():
@@ -58,7 +56,7 @@ class Resolver:
     async def addresses(self, host: str) -> tuple[str, ...]:
         answer = await self._answer(host)
         if not answer.addresses:
-            raise CannotResolveHostError(f"cannot resolve {host}: {answer.problem}")
+            raise CannotResolveHostError(str(Reason(Code.DNS, f"{host}: {answer.problem}")))
         return answer.addresses
 
     async def main_address(self, host: str) -> str | None:
@@ -78,9 +76,6 @@ class Resolver:
         answer = self._answers.get(host)
         if answer is None or answer.expires < time.monotonic():
             answer = self._answers[host] = await self._look_up(host)
-            self._answers.move_to_end(host)
-            if len(self._answers) > self._size:
-                self._answers.popitem(last=False)
         return answer
 
     async def _look_up(self, host: str) -> _Answer:

@@ -11,7 +11,10 @@ from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.inbox import Inbox
 from distcrawl.core.notices import notices
 from distcrawl.core.tasks import TaskScope
+from distcrawl.frontier.fetch import Fetch, State
+from distcrawl.frontier.frontier import Frontier
 from distcrawl.frontier.hosts import NOTABLE_WAIT, Host, HostTable
+from distcrawl.web.networks import NETWORK
 from distcrawl.web.robots import (
     LIFETIME,
     UNREACHABLE_LIFETIME,
@@ -22,49 +25,51 @@ from distcrawl.web.robots import (
     Unknown,
     Unreachable,
 )
-from distcrawl.web.targets import rooted, spelt_network
+from distcrawl.web.targets import rooted
 from distcrawl.web.urls import host_of, origin_of
 
 ASK, ANSWER = "robots?", "robots!"
 ASK_AGAIN_AFTER = 2.0
+EXEMPT = "dont_obey_robotstxt"  # Scrapy's key in meta.
 
 
-def robots_request(url: str) -> Request:
+def robots_request(host: Host, url: str) -> Request:
     meta = {"verbatim_url": True, "dont_redirect": True, "dont_retry": True, "allow_offsite": True}
-    return Request(url, NO_CALLBACK, headers={"Accept": "text/plain,*/*"}, meta=meta)
+    return Request(
+        url,
+        NO_CALLBACK,
+        headers={"Accept": "text/plain,*/*"},
+        meta={**meta, NETWORK: host.robots.pending[url].network},
+    )
 
 
 class RobotsFetcher:
     def __init__(
         self,
-        *,
+        frontier: Frontier,
         hosts: HostTable,
         inbox: Inbox,
         tasks: TaskScope,
-        clock: Callable[[], float],
         schedule: Callable[[Host], None],
-        on_sitemaps: Callable[[str, list[str]], None],
-        agent: Callable[[], str],
-        retries: int,
     ) -> None:
+        self._frontier = frontier
         self._hosts = hosts
         self._inbox = inbox
         self._tasks = tasks
-        self._clock = clock
+        self._clock = frontier.clock.store_time
         self._schedule = schedule
-        self._on_sitemaps = on_sitemaps
-        self._agent = agent
-        self._retries = retries
         inbox.readers |= {ASK: self._asked, ANSWER: self._answered}
 
-    def rules_for(self, host: Host, url: str, network: str = "") -> Rules | Unreachable | None:
+    def rules_for(self, host: Host, url: str, network: str) -> Rules | Unreachable | None:
         """None if they are not here yet; the host then waits. `network` is what led to the URL."""
-        origin, network = origin_of(url), network or spelt_network(url)
-        found = host.robots.look_up(origin, self._agent(), self._clock(), network)
+        origin = origin_of(url)
+        found = host.robots.look_up(
+            origin, self._frontier.crawl.config.robots_token, self._clock(), network
+        )
         if isinstance(found, Unknown):
             host.robots.awaited = found.url
             if host_of(found.url) == host.name:
-                host.robots.errands.setdefault(found.url, RobotsFetch(found.network))
+                host.robots.pending.setdefault(found.url, RobotsFetch(found.network))
             else:
                 self._tasks.spawn(self._ask_until_answered(host, *found))
             return None
@@ -74,35 +79,49 @@ class RobotsFetcher:
             # Once for each owner, not once for each fetch, so that a crash cannot lose them.
             if found.sitemaps and origin not in host.robots.mapped:
                 host.robots.mapped += (origin,)
-                self._on_sitemaps(f"{origin}/robots.txt", found.sitemaps)
+                file = f"{origin}/robots.txt"
+                named = file, found.sitemaps, host.robots.network_of(file)
+                self._frontier.enqueue(self._frontier.hooks.sitemaps(*named))
         return found
 
     def next_url(self, host: Host) -> str | None:
         while url := host.robots.next_url():
-            network = host.robots.errands[url].network
+            network = host.robots.pending[url].network
             if (hop := host.robots.fresh_hop(url, self._clock(), network)) is None:
                 return url
             self._finish(host, url, hop)
         return None
 
     def give_up(self, host: Host, reason: str) -> None:
-        """Answers the errands without a request."""
+        """Answers the pending fetches without a request."""
         while url := host.robots.next_url():
             hop = Hop(Reply.UNREACHABLE, reason.encode(), self._clock() + UNREACHABLE_LIFETIME)
             self._finish(host, url, host.robots.learn(url, hop))
 
-    def fetched(
-        self, host: Host, url: str, reply: Reply, content: bytes, network: str = ""
-    ) -> None:
-        errand = host.robots.errands[url]
-        errand.attempts += 1
+    def downloaded(self, fetch: Fetch) -> None:
+        host, url = fetch.host, fetch.request.url
+        pending = host.robots.pending[url]
+        pending.under_way = False
+        if fetch.state is State.DEFERRED:
+            return
+        pending.attempts += 1
+        if fetch.robots_reply:
+            (reply, content), network = fetch.robots_reply, fetch.network
+        else:
+            problem = str(fetch.reason) or "no usable answer"
+            reply, content, network = (
+                Reply.UNREACHABLE,
+                problem.encode(errors="replace"),
+                pending.network,
+            )
         lifetime = UNREACHABLE_LIFETIME if reply == Reply.UNREACHABLE else LIFETIME
-        hop = Hop(reply, content, self._clock() + lifetime, network or errand.network)
-        if reply != Reply.UNREACHABLE or hop.is_refusal or errand.attempts > self._retries:
+        hop = Hop(reply, content, self._clock() + lifetime, network)
+        is_last = hop.is_refusal or pending.attempts > self._frontier.config.retries
+        if reply != Reply.UNREACHABLE or is_last:
             self._finish(host, url, self._learn(host, url, hop))
 
     def _finish(self, host: Host, url: str, hop: Hop) -> None:
-        for asker in host.robots.errands.pop(url).askers:
+        for asker in host.robots.pending.pop(url).askers:
             self._inbox.send(ANSWER, asker, url, *hop)
 
     def _learn(self, host: Host, url: str, hop: Hop) -> Hop:
@@ -110,7 +129,10 @@ class RobotsFetcher:
         hop = host.robots.learn(url, hop)
         self._hosts.save_robots(host)
         origins = {origin_of(known) for known in host.robots.hops if host_of(known) == host.name}
-        found = [host.robots.look_up(origin, self._agent(), self._clock()) for origin in origins]
+        found = [
+            host.robots.look_up(origin, self._frontier.crawl.config.robots_token, self._clock())
+            for origin in origins
+        ]
         delays = [rules.crawl_delay for rules in found if isinstance(rules, Rules)]
         if delays and max(delays) != host.throttle.crawl_delay:
             self._slow_down(host, max(delays))
@@ -132,7 +154,7 @@ class RobotsFetcher:
             if hop := host.robots.fresh_hop(url, self._clock(), network):
                 self._inbox.send(ANSWER, asker, url, *hop)
             else:
-                host.robots.errands.setdefault(url, RobotsFetch(network)).askers.add(asker)
+                host.robots.pending.setdefault(url, RobotsFetch(network)).askers.add(asker)
             self._schedule(host)
 
     def _answered(self, name: str, url: str, *hop: Any) -> None:
@@ -140,9 +162,6 @@ class RobotsFetcher:
         if host and host.robots.awaited == url:
             self._learn(host, url, Hop(*hop))
             self._schedule(host)
-
-
-EXEMPT = "dont_obey_robotstxt"  # Scrapy's key in meta.
 
 
 def url_for_robots(request: Request, config: CrawlConfig) -> str | None:

@@ -1,9 +1,8 @@
 """The add-on, which puts distcrawl's components in place beside a project's own."""
 
-import itertools
 import os
-import sys
 from collections.abc import Iterator
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +19,10 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
 from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.node import defaults as guests
-from distcrawl.node.exit import exit_with, hide_aftermath, is_our_project
+from distcrawl.node.arguments import hooks_of
+from distcrawl.node.exit import OUR_COMMAND, exit_with, hide_aftermath
+from distcrawl.node.internals import is_trial_command
+from distcrawl.node.node import Node
 from distcrawl.node.quicksignals import QuickSignals
 from distcrawl.node.redisclient import Client
 from distcrawl.store.choose import uses_redis
@@ -34,25 +36,37 @@ COMPONENTS = (
 )
 CORE = ("SCHEDULER", "DOWNLOADER")
 # Scrapy has read these before it loads an add-on, or they are a project's own affair.
-NOT_SUPPLIED = ("ADDONS", "SPIDER_MODULES", "COMMANDS_MODULE", "ASYNCIO_EVENT_LOOP", "LOG_", "BOT_")
-TRIAL_COMMANDS = ("check", "fetch", "parse", "shell", "view")  # They must not join a crawl.
+NOT_SUPPLIED = (
+    "ADDONS",
+    "SPIDER_MODULES",
+    "COMMANDS_MODULE",
+    "ASYNCIO_EVENT_LOOP",
+    "LOG_",
+    "BOT_",
+    "DISTCRAWL_",
+)
 
 
 class Addon:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
 
+    @cached_property
+    def node(self) -> Node:
+        """Made when the first component asks, since later add-ons may still change settings."""
+        return Node(self._crawler, hooks_of(self._crawler))
+
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        if _is_trial() and not is_our_project(crawler.settings):
-            raise NotConfigured
+        if is_trial_command() and not _is_our_project(crawler.settings):
+            raise NotConfigured  # `scrapy shell` and the like must not join a crawl.
         return cls(crawler)
 
     @classmethod
     def update_pre_crawler_settings(cls, settings: BaseSettings) -> None:
         """Mistakes are told here, where a CrawlerProcess cannot swallow them."""
         scrapy_redis.defaults.REDIS_CLS = Client
-        if is_our_project(settings) or _is_trial():
+        if _is_our_project(settings) or is_trial_command():
             return
         trial = settings.copy()
         _supply(trial, guests.defaults())
@@ -62,8 +76,8 @@ class Addon:
             raise SystemExit(f"Error: {error}") from None
 
     def update_settings(self, settings: BaseSettings) -> None:
-        spider, is_at_home = self._crawler.spider, is_our_project(settings)
-        if spider is None or isinstance(getattr(spider, "plan", None), SpiderHooks):
+        spider, is_at_home = self._crawler.spider, _is_our_project(settings)
+        if spider is None or isinstance(getattr(spider, "hooks", None), SpiderHooks):
             _equip_ours(settings)
         else:
             _equip_guest(settings, is_at_home=is_at_home)
@@ -71,7 +85,7 @@ class Addon:
                 _use_local_redis(settings)
         _forget_switched_off(settings)
         self._crawler.signals = QuickSignals(self._crawler)
-        if not is_at_home:
+        if not settings.getbool(OUR_COMMAND):
             try:
                 _check(settings)
             except CrawlError as error:
@@ -81,11 +95,8 @@ class Addon:
                 raise
 
 
-def _is_trial() -> bool:
-    """Scrapy takes its command out of sys.argv."""
-    words = [word for word in sys.orig_argv if not word.startswith("-")]
-    pairs = itertools.pairwise(words[:3])
-    return any(Path(first).stem == "scrapy" and then in TRIAL_COMMANDS for first, then in pairs)
+def _is_our_project(settings: BaseSettings) -> bool:
+    return settings.getbool("DISTCRAWL_PROJECT")
 
 
 def _supply(settings: BaseSettings, values: dict[str, Any]) -> None:
@@ -100,7 +111,7 @@ def _insist(settings: BaseSettings, name: str, value: Any) -> None:
 
 def _equip_ours(settings: BaseSettings) -> None:
     """In Scrapy, `-s ITEM_PIPELINES=...` replaces the whole table, journal and all."""
-    if not is_our_project(settings):
+    if not _is_our_project(settings):
         names = [name for name in vars(ours) if name.isupper() and name not in COMPONENTS]
         _supply(settings, {n: getattr(ours, n) for n in names if not n.startswith(NOT_SUPPLIED)})
         for name in CORE:
@@ -121,8 +132,8 @@ def _equip_guest(settings: BaseSettings, *, is_at_home: bool) -> None:
         _use_local_redis(settings)
     for warning in _unused(settings):
         notices.warning(warning)
-    for name, path in guests.CORE.items():
-        _insist(settings, name, path)
+    for name in CORE:
+        _insist(settings, name, getattr(ours, name))
     for name in COMPONENTS:
         site = getattr(ours, name).items() if is_at_home else ()
         own = {

@@ -1,27 +1,37 @@
-"""The arguments that a guest spider was started with, which are part of its crawl."""
+"""The hooks for a spider that was written for plain Scrapy. Its arguments are part of its crawl."""
 
 import dataclasses
-import inspect
 import re
 from collections.abc import Mapping, Set
 
 from scrapy.crawler import Crawler
 
+from distcrawl.cluster.enrolment import CrawlSpec
+from distcrawl.frontier.hooks import SpiderHooks
+from distcrawl.node.internals import spider_arguments
+
+# A crawl is made with seeds. This one stands for `start()`, and is never fetched.
+START = "http://start.invalid/"
 DEEPEST = 8
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
-def arguments_of(crawler: Crawler) -> str:
-    """One text, the same in every process, and empty for none. Call it as the engine is made.
+def hooks_of(crawler: Crawler) -> SpiderHooks:
+    spider = crawler.spider or crawler.spidercls
+    if isinstance(hooks := getattr(spider, "hooks", None), SpiderHooks):
+        return hooks
+    name = getattr(spider, "crawl", None)
+    spec = CrawlSpec(
+        name=name if isinstance(name, str) else spider.name,
+        values={"scope": "any"},
+        seeds=lambda config: [START],
+        arguments=_as_text(spider_arguments(crawler)),
+    )
+    return SpiderHooks(spec=spec)
 
-    Scrapy hands them to the spider and keeps no copy. A spider may store them in any form, so they
-    are read from the call of `Crawler.crawl`, which is under way.
-    """
-    frame = inspect.currentframe()
-    while frame and frame.f_code.co_qualname not in ("Crawler.crawl", "Crawler.crawl_async"):
-        frame = frame.f_back
-    assert frame and frame.f_locals["self"] is crawler
-    given = dict(enumerate(frame.f_locals["args"])) | frame.f_locals["kwargs"]
+
+def _as_text(given: Mapping[int | str, object]) -> str:
+    """The same in every process, and empty for none."""
     # Launchers add names like scrapyd's `_job`.
     own = {n: value for n, value in given.items() if n != "crawl" and not str(n).startswith("_")}
     return _spell(own, DEEPEST) if own else ""

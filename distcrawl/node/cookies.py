@@ -18,11 +18,11 @@ from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.status import Status
 from distcrawl.core.tasks import Batcher, TaskScope
 from distcrawl.frontier.packing import pack, unpack
+from distcrawl.node.internals import cookies_by_domain
 from distcrawl.node.session import Session
-from distcrawl.store.buckets import announced, by_bucket, note_name
+from distcrawl.store.buckets import by_bucket, note_name
 from distcrawl.store.values import BucketDump
 
-MESSAGE = "cookies"
 MOST_DOMAINS = 40_000  # In memory. A host has about four: itself and its parents, each with a dot.
 LOCK_SECONDS = 5.0
 POLL = 0.02
@@ -43,33 +43,29 @@ Changes = dict[Domain, Cookies]
 
 
 class Jars:
-    """One term's copy of the notes, in Scrapy's jars."""
+    """One session's copy of the notes, in Scrapy's jars."""
 
-    def __init__(self, crawl: Crawl, term: Session, *, is_guest: bool) -> None:
-        self.term = term
+    def __init__(self, crawl: Crawl, session: Session, *, has_old_notes: bool) -> None:
+        self.session = session
         self.by_key: defaultdict[Hashable, CookieJar] = defaultdict(CookieJar)
         self._crawl = crawl
-        self._is_guest = is_guest  # Its notes may be from a release that did not announce them.
-        self._is_announced = self._all_know = False
-        self._position = 0
+        self._has_old_notes = has_old_notes  # From a release that did not announce them.
+        self._all_know = False
         self._read_in: OrderedDict[Domain, tuple[int, int]] = OrderedDict()
         self._batcher = Batcher(TaskScope(), self._exchange)
 
     @property
     def may_have_cookies(self) -> bool:
-        return self._is_announced or self._is_guest or self._position < self._crawl.position
+        return self._crawl.control.has_cookies or self._has_old_notes
 
     def are_current(self, domains: Collection[Domain]) -> bool:
-        if self._is_announced:
-            if len(self.term.membership.members.members) > 1:
-                return False
-        elif self._position < self._crawl.position:
+        if self._crawl.control.has_cookies and not self.session.membership.is_only_member:
             return False
         period = self._period()
         return all(self._read_in.get(domain) == period for domain in domains)
 
     def cookies_of(self, domain: Domain) -> Cookies:
-        by_path = self.by_key[domain.jar]._cookies.get(domain.name, {})
+        by_path = cookies_by_domain(self.by_key[domain.jar]).get(domain.name, {})
         return {
             (path, name): {key.removeprefix("_"): value for key, value in vars(cookie).items()}
             for path, by_name in by_path.items()
@@ -82,7 +78,7 @@ class Jars:
             raise error
 
     def _period(self) -> tuple[int, int]:
-        return self.term.membership.members.epoch, self._crawl.control.recrawls
+        return self.session.membership.members.epoch, self._crawl.control.recrawls
 
     async def _exchange(
         self, asked: list[tuple[Collection[Domain], Changes]]
@@ -92,7 +88,6 @@ class Jars:
             for domain, cookies in each.items():
                 changes[domain] |= cookies
         try:
-            await self._read_log()
             if self.may_have_cookies:
                 strays = await self._read({domain for each, _ in asked for domain in each})
                 for domain, cookies in strays.items():
@@ -104,20 +99,15 @@ class Jars:
             return [error] * len(asked)
         return [None] * len(asked)
 
-    async def _read_log(self) -> None:
-        if not self._is_announced and self._position < (position := self._crawl.position):
-            self._is_announced = bool(await announced(self._crawl.store, MESSAGE, self._position))
-            self._position = position
-
     async def _announce(self) -> None:
         if self._all_know:
             return
         crawl = self._crawl
-        await (crawl.read_log() if self._is_announced else crawl.announce(MESSAGE, None))
-        self._is_announced, position = True, crawl.position
+        await (crawl.read_log() if crawl.control.has_cookies else crawl.announce("cookies", None))
+        position = crawl.position
         while True:
             statuses = (await crawl.store.list_members()).statuses
-            statuses.pop(self.term.membership.member.node, None)
+            statuses.pop(self.session.membership.member.node, None)
             if all(Status.unpack(each).position >= position for each in statuses.values() if each):
                 break
             await asyncio.sleep(POLL)
@@ -185,8 +175,8 @@ class Jars:
     def _forget(self, domain: Domain) -> None:
         self._read_in.pop(domain, None)
         if (jar := self.by_key.get(domain.jar)) is not None:
-            jar._cookies.pop(domain.name, None)
-            if not jar._cookies:
+            cookies_by_domain(jar).pop(domain.name, None)
+            if not cookies_by_domain(jar):
                 del self.by_key[domain.jar]
 
     def _bucket_of(self, domain: Domain) -> int:

@@ -25,10 +25,6 @@ SITE_ONLY = {
     "TRAP_REPEATED_PAGES": 0,
     "PROGRESS_INTERVAL": 0,
 }
-CORE = {
-    "SCHEDULER": "distcrawl.node.guestscheduler.GuestScheduler",
-    "DOWNLOADER": "distcrawl.node.guestdownloader.GuestDownloader",
-}
 _COOKIES = "scrapy.downloadermiddlewares.cookies.CookiesMiddleware"
 _STATE = "scrapy.extensions.spiderstate.SpiderState"
 _FEEDS = "scrapy.extensions.feedexport.FeedExporter"
@@ -42,19 +38,13 @@ _STAND_INS = {
 }
 _ADDED: dict[str, Table] = {
     "DOWNLOADER_MIDDLEWARES": {"scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware": None},
-    "SPIDER_MIDDLEWARES": {"middlewares.start.StartOnceMiddleware": 1},
-    "ITEM_PIPELINES": {
-        "pipelines.guests.GuestNearDuplicatePipeline": 50,
-        "pipelines.guests.GuestJournalPipeline": 10_000,
-    },
+    "ITEM_PIPELINES": {"pipelines.journal.JournalPipeline": 10_000},
     "EXTENSIONS": {"scrapy.extensions.throttle.AutoThrottle": None},
 }
 _LEFT_OUT = (
     "middlewares.redirects.RedirectMiddleware",
     "middlewares.recrawl.RecrawlMiddleware",
     "middlewares.cookies.CookiesMiddleware",
-    "pipelines.neardup.NearDuplicatePipeline",
-    "pipelines.journal.JournalPipeline",
 )
 
 
@@ -62,7 +52,9 @@ def defaults() -> dict[str, Any]:
     return {
         name: value
         for name, value in vars(ours).items()
-        if name.isupper() and (name in POLITENESS or name not in vars(default_settings))
+        if name.isupper()
+        and name != "DISTCRAWL_PROJECT"
+        and (name in POLITENESS or name not in vars(default_settings))
     } | SITE_ONLY
 
 

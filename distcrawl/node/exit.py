@@ -4,20 +4,19 @@ import asyncio
 import logging
 
 from scrapy.crawler import Crawler
-from scrapy.settings import BaseSettings
 from twisted.internet.defer import Deferred
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
-from distcrawl.settings import COMMANDS_MODULE
 
-
-def is_our_project(settings: BaseSettings) -> bool:
-    return bool(settings["COMMANDS_MODULE"] == COMMANDS_MODULE)
+OUR_COMMAND = "DISTCRAWL_COMMAND"  # A setting of our `crawl` command, which tells errors itself.
 
 
 def exit_with(error: CrawlError, crawler: Crawler) -> None:
     """Other crawlers of the process run to their end first."""
+    if crawler.settings.getbool(OUR_COMMAND):
+        return
+    text = f"Error: {error}"
     has_reactor = crawler.settings.getbool("TWISTED_REACTOR_ENABLED")
     if crawler.settings["LOG_FILE"] or not has_reactor:
         notices.error(str(error))
@@ -28,7 +27,7 @@ def exit_with(error: CrawlError, crawler: Crawler) -> None:
 
     def leave() -> None:
         reactor.getThreadPool().stop()
-        raise SystemExit(f"Error: {error}")
+        raise SystemExit(text)
 
     def interrupt_shutdown() -> Deferred[None]:
         asyncio.get_running_loop().call_soon(leave)  # Twisted would swallow SystemExit.
@@ -39,6 +38,8 @@ def exit_with(error: CrawlError, crawler: Crawler) -> None:
 
 def hide_aftermath(error: CrawlError, crawler: Crawler) -> None:
     """Scrapy closes components that it never opened, and logs a traceback for each."""
+    if crawler.settings.getbool(OUR_COMMAND):
+        return
     spider = crawler.spider
 
     def is_news(record: logging.LogRecord) -> bool:

@@ -11,25 +11,20 @@ from scrapy import Request, Spider
 from scrapy.utils.asyncgen import as_async_generator
 from twisted.python.failure import Failure
 
-from distcrawl.node.node import Node
-from distcrawl.web.networks import NETWORK
-
 AT_A_STRETCH = 100  # Then the loop's other work gets a turn.
 
 
 def handle_output_in_order(spider: Spider) -> None:
     """For the signal `spider_opened`."""
-    scraper, node = spider.crawler.engine.scraper, Node.of(spider.crawler)
+    scraper = spider.crawler.engine.scraper
 
     async def handle(
         result: Iterable[Any] | AsyncIterator[Any], request: Request, response: Any
     ) -> None:
         outputs = result if isinstance(result, AsyncIterator) else as_async_generator(result)
-        count, turn = 0, node.fetch_of(request)
+        count = 0
         try:
             async for output in outputs:
-                if turn and isinstance(output, Request):  # A subclass may make its own.
-                    output.meta[NETWORK] = turn.network
                 await scraper._process_spidermw_output_async(output, response)
                 if not (count := count + 1) % AT_A_STRETCH:
                     await asyncio.sleep(0)

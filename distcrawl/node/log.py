@@ -12,8 +12,6 @@ from scrapy.logformatter import LogFormatter, LogFormatterResult
 from scrapy.settings import BaseSettings
 from twisted.python.failure import Failure
 
-from distcrawl.node.scrapyd import is_hosted
-
 
 class _LogFile(logging.FileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
@@ -21,8 +19,8 @@ class _LogFile(logging.FileHandler):
 
 
 @contextmanager
-def log_to_file(path: Path, settings: BaseSettings) -> Iterator[None]:
-    if settings["LOG_FILE"] and not is_hosted():  # scrapyd deletes all but its newest logs.
+def log_to_file(path: Path, settings: BaseSettings, *, always: bool = False) -> Iterator[None]:
+    if settings["LOG_FILE"] and not always:  # scrapyd deletes all but its newest logs.
         yield
         return
     handler = _LogFile(path, encoding="utf-8", errors="backslashreplace")
@@ -38,7 +36,7 @@ def log_to_file(path: Path, settings: BaseSettings) -> Iterator[None]:
 
 
 class QuietLogFormatter(LogFormatter):
-    """Builds no line for each page unless the level is DEBUG. The outcomes logs failures."""
+    """Builds no line for each page unless the level is DEBUG. The frontier logs failures."""
 
     verbose = False
 

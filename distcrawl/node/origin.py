@@ -5,8 +5,6 @@ names again. So the store and `export` can drop the repeats, even of `dont_filte
 items that have no URL.
 """
 
-import asyncio
-from collections import Counter
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,21 +12,21 @@ from typing import Any
 import xxhash
 from scrapy.http import Response
 
-from distcrawl.frontier.turn import Fetch
+from distcrawl.frontier.fetch import Fetch
 
 
-@dataclass(eq=False)
+@dataclass(slots=True, eq=False)
 class Origin:
     name: bytes
-    turn: Fetch | None = None  # None for seeds, which the user chose and no page did.
+    fetch: Fetch | None = None  # None for seeds, which the user chose and no page did.
     response: Response | None = None
-    judging: asyncio.Task[Any] | None = None  # Whether the response is a near-duplicate.
-    _requests: Counter[bytes] = field(default_factory=Counter)
+    duplicate_check: Any = None  # The near-duplicate pipeline's.
+    has_kept_item: bool = False
+    _requests: dict[bytes, int] = field(default_factory=dict)
     _items: int = 0
 
     def name_request(self, fingerprint: bytes) -> bytes:
-        self._requests[fingerprint] += 1
-        count = self._requests[fingerprint]
+        count = self._requests[fingerprint] = self._requests.get(fingerprint, 0) + 1
         return xxhash.xxh3_64_digest(self.name + fingerprint + count.to_bytes(8))
 
     def name_item(self, url: str | None) -> str:

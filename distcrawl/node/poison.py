@@ -9,22 +9,28 @@ import asyncio
 import mmap
 from pathlib import Path
 
-DEATHS_TO_SET_ASIDE = 4
 _SIZE = 8
 _EMPTY = bytes(_SIZE)
 
 
 class PoisonPages:
     def __init__(self, path: Path, slots: int) -> None:
-        marks = path.read_bytes() if path.exists() else b""
-        self.left_by_crash = {marks[i : i + _SIZE] for i in range(0, len(marks), _SIZE)} - {_EMPTY}
-        with path.open("w+b", buffering=0) as file:
-            file.write(_EMPTY * slots)  # Real blocks, or a full disk would be a SIGBUS.
-            self._marks = mmap.mmap(file.fileno(), 0)
-        self._free = list(range(0, len(self._marks) - _SIZE + 1, _SIZE))
+        self.left_by_crash: set[bytes] = set()
+        self._path = path
+        self._slots = slots
+        self._marks: mmap.mmap | bytearray = bytearray()
+        self._free: list[int] = []
         self._places: dict[object, int] = {}
         self._alone = asyncio.Lock()
         self._lone_holder: object = None
+
+    def open(self) -> None:
+        marks = self._path.read_bytes() if self._path.exists() else b""
+        self.left_by_crash = {marks[i : i + _SIZE] for i in range(0, len(marks), _SIZE)} - {_EMPTY}
+        with self._path.open("w+b", buffering=0) as file:
+            file.write(_EMPTY * self._slots)  # Real blocks, or a full disk would be a SIGBUS.
+            self._marks = mmap.mmap(file.fileno(), 0)
+        self._free = list(range(0, len(self._marks) - _SIZE + 1, _SIZE))
 
     async def mark(self, holder: object, fingerprint: bytes, *, is_suspect: bool) -> None:
         if is_suspect:

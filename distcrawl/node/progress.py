@@ -28,8 +28,8 @@ def _are_whole(statuses: Collection[Status]) -> bool:
     return bool(statuses) and all(status.counted and status.settled_in for status in statuses)
 
 
-def _shortest_rest(hosts: HostTable) -> float:
-    """0 unless every host rests, when the node would look as if it hung."""
+def _shortest_backoff(hosts: HostTable) -> float:
+    """0 unless every host backs off, when the node would look as if it hung."""
     now, active = time.monotonic(), hosts.active.values()
     if hosts.inactive or any(host.throttle.backoff_until <= now for host in active):
         return 0.0
@@ -124,17 +124,16 @@ class Progress(Display):
             interval=checked("PROGRESS_INTERVAL", settings["PROGRESS_INTERVAL"], number(float, 0)),
             live=sys.stderr.isatty() and not log_is_on_terminal,
         )
-        terminal.has_failed = lambda: Node.of(crawler).error is not None
         crawler.signals.connect(progress.start, signals.spider_opened)
         crawler.signals.connect(progress.stop, signals.spider_closed)
         return progress
 
     def start(self) -> None:
-        kit = self._node.kit
-        config, self.unit = kit.crawl.config, kit.crawl.unit
-        shared = f" on {kit.crawl.store.location}" if kit.crawl.store.shared else ""
+        crawl = self._node.crawl
+        config, self.unit = crawl.config, crawl.unit
+        shared = f" on {crawl.store.location}" if crawl.store.shared else ""
         notices.info(
-            f"Crawl {kit.plan.name}{shared}: scope {config.scope}, {config.delay:g} s between "
+            f"Crawl {crawl.name}{shared}: scope {config.scope}, {config.delay:g} s between "
             f"requests to a host. Results and log go to {self._node.job.folder}."
         )
         if self._interval:
@@ -146,24 +145,18 @@ class Progress(Display):
             await asyncio.wait([self._task])
 
     async def _figures(self) -> dict[str, str]:
-        tenure = self._node.tenure
-        assert tenure
-        membership = tenure.term.membership
-        statuses = {
-            node: Status.unpack(packed) for node, packed in membership.members.statuses.items()
-        }
-        statuses[membership.member.node] = tenure.term.status()
-        if tenure.trouble and not tenure.term.is_running:
-            return self._figures_of([]) | {"state": tenure.trouble}
-        figures = self._figures_of(statuses.values())
-        if self._node.kit.crawl.control.paused:
+        node, session = self._node, self._node.session
+        if node.sessions and node.sessions.outage and not session.is_running:
+            return self._figures_of([]) | {"state": node.sessions.outage}
+        figures = self._figures_of(statuses := session.statuses())
+        if node.crawl.control.paused:
             figures["state"] = "paused"
-        elif tenure.term.is_seeding:
+        elif session.is_running and node.hooks.seed_request and not session.is_seeded:
             figures["state"] = "queueing the seeds"
-        elif rest := _shortest_rest(tenure.term.frontier.hosts):
-            figures["state"] = f"this node's hosts rest for {duration(rest)} more"
-        if self._node.kit.crawl.store.shared:
+        elif wait := _shortest_backoff(session.buckets.hosts):
+            figures["state"] = f"this node's hosts rest for {duration(wait)} more"
+        if node.crawl.store.shared:
             figures["nodes"] = f"{len(statuses)}"
-            if tenure.term.is_running and membership.reply.degraded:
+            if statuses[-1].degraded:
                 figures["store"] = "degraded"
         return figures

@@ -13,12 +13,11 @@ from importlib.resources import files
 from typing import Any
 
 from redis import RedisError
-from scrapy import Request
+from scrapy import Request, signals
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
 from distcrawl.core.reasons import describe
-from distcrawl.frontier.outcomes import shortened
 from distcrawl.node.node import Node
 from distcrawl.node.origin import Origin, current_origin
 from distcrawl.store.redis import RedisStore
@@ -29,7 +28,7 @@ logger = logging.getLogger(__name__)
 POLL = 0.25
 
 
-class Feeder:
+class StartUrlFeeder:
     def __init__(self, node: Node, spider: Any) -> None:
         settings = node.crawler.settings
         self._node = node
@@ -43,20 +42,28 @@ class Feeder:
         # The spider's own idle handler would pop, blocking the reactor and keeping no copy.
         spider.fetch_data = lambda key, count: []
         spider.count_size = lambda key: 0
+        node.awaits_seeds = True
+        node.crawler.signals.connect(self._start, signals.engine_started)
 
-    async def run(self) -> None:
+    def _start(self) -> None:
+        self._node.cleanup.callback(asyncio.create_task(self._run()).cancel)
+
+    async def _run(self) -> None:
         """The node counts as starting, and so as busy, until it has been idle for long enough."""
         spider, is_waiting = self._spider, False
         last_fed = time.monotonic()
-        while not self._node.is_ending:
+        while not self._node.stopping.is_set():
             try:
                 has_fed, is_pending = await self._feed()
             except (RedisError, CrawlError) as error:
                 if "WRONGTYPE" in str(error):
-                    raise CrawlError(
-                        f"The Redis key {spider.redis_key} is no {self._kind}. Delete it, or set "
-                        "REDIS_START_URLS_AS_SET or REDIS_START_URLS_AS_ZSET to match."
-                    ) from None
+                    self._node.fail(
+                        CrawlError(
+                            f"The Redis key {spider.redis_key} is no {self._kind}. Delete it, or "
+                            "set REDIS_START_URLS_AS_SET or REDIS_START_URLS_AS_ZSET to match."
+                        )
+                    )
+                    return
                 if not is_waiting:
                     notices.warning(f"Cannot read {spider.redis_key}: {error} Trying on.")
                 has_fed, is_pending, is_waiting = False, True, True
@@ -73,7 +80,7 @@ class Feeder:
         spider = self._spider
         key, batches = spider.redis_key.encode(), _batches_key(spider.redis_key).encode()
         size = max(spider.redis_batch_size, 1)
-        arguments = [self._kind, size, secrets.token_hex(8), self._node.options.lease]
+        arguments = [self._kind, size, secrets.token_hex(8), self._node.config.lease]
         pending, *batch = await self._send("EVAL", self._script, 2, key, batches, *arguments)
         if not batch:
             return False, pending > 0
@@ -81,17 +88,17 @@ class Feeder:
         name, entries = batch
         current_origin.set(Origin(name if isinstance(name, bytes) else name.encode()))
         for entry in entries:
-            if self._node.is_ending:
+            if self._node.stopping.is_set():
                 return False, True
             self._queue(entry)
-        await self._node.store_outbox()
+        await self._node.frontier.outbox.flush()
         await self._node.results.sync()
         await self._send("HDEL", batches, name)
         return True, True
 
     async def _send(self, *command: Any) -> Any:
         """The spider's own client knows one server only."""
-        store = self._node.kit.crawl.store
+        store = self._node.crawl.store
         if isinstance(store, RedisStore) and store.is_cluster:
             return await store.write(*command)
         return await asyncio.to_thread(self._spider.server.execute_command, *command)
@@ -105,9 +112,8 @@ class Feeder:
                 self._node.crawler.engine.crawl(request)
         except Exception as error:
             logger.error("Dropped %.200r from %s: %r", entry, self._spider.redis_key, error)
-            text, reason = entry.decode(errors="replace"), shortened(describe(error))
-            failure = {"url": text, "reason": f"gave no request: {reason}", "referer": None}
-            self._node.results.journal.record(Kind.FAILURE, failure)
+            reason = f"gave no request: {describe(error)}"
+            self._node.frontier.set_aside(Kind.FAILURE, entry.decode(errors="replace"), reason)
 
 
 def _batches_key(key: str) -> str:

@@ -21,8 +21,8 @@ FLEET_ARGUMENT = "_fleet"  # The node has no seeds of its own, so it must have a
 PROGRESS_INTERVAL = 60.0
 
 
-def is_hosted() -> bool:
-    return "SCRAPY_PROJECT" in os.environ and any(word.startswith("_job=") for word in sys.argv)
+def is_hosted(spider_arguments: Mapping[str, object]) -> bool:
+    return "SCRAPY_PROJECT" in os.environ and "_job" in spider_arguments
 
 
 def configure_for_scrapyd(

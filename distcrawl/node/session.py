@@ -1,116 +1,145 @@
-"""One unbroken membership of the cluster.
+"""A node's membership of the cluster. A session is one unbroken membership, under one token.
 
-Invariant: nothing that a term believes about the store outlives it. Any trouble ends the term, and
-the next one starts with a new token and empty caches, and takes all unsettled work as not done.
+Invariant: nothing that a session believes about the store outlives it. After any error from the
+store, the node joins again with a new token and empty caches, and takes all unsettled work as not
+done. There is no other way of recovery.
 """
 
 import asyncio
 import contextlib
-import time
+import logging
 from collections import deque
-from collections.abc import Awaitable, Callable
-from itertools import islice
+from typing import Protocol
 
-from distcrawl.cluster.balance import (
-    BucketLoad,
-    offers_among,
-    plan_moves,
-    planner,
-    reading_interval,
-)
-from distcrawl.cluster.ending import final_counts
+from distcrawl.cluster.balance import BucketLoad, keep_balanced, offers_among
+from distcrawl.cluster.ending import final_counts, total
 from distcrawl.cluster.inbox import Inbox
 from distcrawl.cluster.membership import Membership
 from distcrawl.cluster.ownership import Ownership
 from distcrawl.cluster.scanner import BucketScanner
-from distcrawl.cluster.seeds import unpack_seeds
 from distcrawl.cluster.status import Status
+from distcrawl.core.errors import CrawlError
+from distcrawl.core.notices import notices
 from distcrawl.core.tasks import TaskScope
-from distcrawl.frontier.equipment import Equipment
+from distcrawl.frontier.buckets import OwnedBuckets
+from distcrawl.frontier.fetch import Fetch, Result
 from distcrawl.frontier.frontier import Frontier
-from distcrawl.store.base import LeaseLost, StoreUnavailable
+from distcrawl.store.base import LeaseLost, NodeReplaced, StoreUnavailable
 from distcrawl.store.values import Counts
 
-BEAT = 0.2
-SURVEY = 1.0
-CALM_BEFORE_MOVES = 3  # Readings of the members that must agree before buckets move by load.
-RATE_SURVEYS = 10
-SEEDS_AT_ONCE = 500
-SEEDING_BUCKET = 0  # Its owner queues the seeds, so seeding is leased like any work.
+logger = logging.getLogger(__name__)
+
+HEARTBEAT = 0.2
+SCAN_INTERVAL = 1.0
+RATE_SCANS = 10
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 2.0
+HEALTHY_SESSION = 2.0  # An outage after a session of this length is a new one.
+TIME_TO_LEAVE = 5.0
+
+
+class Engine(Protocol):
+    """What a session needs of the process that downloads its requests."""
+
+    @property
+    def is_busy(self) -> bool:
+        """With work that is yet to reach the frontier."""
+
+    async def joined(self, resumed: bool) -> None:
+        """For the start of each session. `resumed` says that no other node was running."""
+
+    async def may_end(self) -> bool:
+        """Asked when nothing is left to do, and may then queue more."""
+
+    async def send(self, fetch: Fetch) -> Result:
+        """Makes a direct download."""
+
+    def sweep(self) -> None:
+        """Finishes the fetches that the spider and the pipelines are done with."""
+
+    def abort_downloads(self) -> None: ...
+
+    def stop(self) -> None:
+        """The crawl is finished, or an operator has told the node to stop."""
 
 
 class Session:
-    def __init__(
-        self, kit: Equipment, *, sweep: Callable[[], None], is_starting: Callable[[], bool]
-    ):
+    def __init__(self, frontier: Frontier, engine: Engine) -> None:
+        crawl, config = frontier.crawl, frontier.config
         self.membership = Membership(
-            kit.crawl, kit.clock, kit.name, kit.options.weight, kit.options.lease
+            crawl, frontier.clock, frontier.node, config.weight, config.lease
         )
         self.result: Counts | None = None  # Set when the whole crawl is finished.
         self.is_running = False
-        self._kit = kit
-        self._crawl = kit.crawl
-        self._sweep = sweep
-        self._is_starting = is_starting
-        self._tasks = TaskScope()
-        self._inbox = Inbox(kit.crawl, self.membership, self._tasks)
-        self._scanner = BucketScanner(
-            kit.crawl.store, lambda host: self.frontier.dispatcher.wake(host)
+        self._frontier = frontier
+        self._engine = engine
+        self._crawl = crawl
+        self._now = frontier.clock.monotonic
+        self._tasks = tasks = TaskScope()
+        self._inbox = inbox = Inbox(crawl, self.membership, tasks)
+        self._scanner = scanner = BucketScanner(
+            crawl.store, frontier.clock, lambda host: self.buckets.dispatcher.wake(host)
         )
-        self.frontier = Frontier(
-            kit, self.membership, self._inbox, self._tasks, self._scanner.changed
+        self.buckets: OwnedBuckets = OwnedBuckets(
+            frontier, self.membership, inbox, tasks, send=engine.send, on_change=scanner.changed
         )
-        self._ownership = Ownership(
-            kit.crawl.store, self.membership, self.frontier, self._scanner.claimed
-        )
+        self._ownership = Ownership(crawl.store, self.membership, self.buckets, scanner.claimed)
         self._revision = -1
-        self._fetched: deque[tuple[float, int]] = deque(maxlen=RATE_SURVEYS)
-        self._behind: deque[bool] = deque(maxlen=10)
+        self._fetched: deque[tuple[float, int]] = deque(maxlen=RATE_SCANS)
+        self._saturated: deque[bool] = deque(maxlen=10)
         self._offers: list[tuple[int, int]] = []
         self._offers_epoch = -1
-        self._pulsed = asyncio.Event()
+        self._heartbeat_done = asyncio.Event()
         self._leaving = asyncio.Event()
 
-    async def run(self, on_joined: Callable[[bool], Awaitable[None]]) -> None:
-        """Returns after `leave`. `on_joined` is told whether this resumes a stopped crawl."""
+    async def run(self) -> None:
+        """Returns after `leave`."""
         try:
-            await self._tasks.run(self._serve(on_joined))
+            await self._tasks.run(self._serve())
         finally:
             self.is_running = False
-            self.frontier.stop()
+            self.buckets.dispatcher.stop()
 
     def leave(self) -> None:
         """For when Scrapy has finished all its requests."""
         self._leaving.set()
 
-    @property
-    def is_seeding(self) -> bool:
-        has_seeds = self.is_running and self._kit.plan.seed_request is not None
-        return has_seeds and self.membership.reply.seeded < self._crawl.record.seed_chunks
-
     def interrupt(self, error: StoreUnavailable) -> None:
-        """For trouble that a caller outside the term met."""
+        """For an error that a caller outside the session met."""
         self._tasks.fail(error)
 
+    async def next_heartbeat(self) -> None:
+        await self._heartbeat_done.wait()
+
+    @property
+    def is_seeded(self) -> bool:
+        return self.membership.reply.seeded >= self._crawl.record.seed_chunks
+
     def status(self) -> Status:
+        buckets, in_flight, ownership = self.buckets, self._frontier.in_flight, self._ownership
         return Status(
             counts=self._scanner.total,
-            fetched=self._kit.stats.fetched,
-            hosts=len(self.frontier.hosts.active) + len(self.frontier.dispatcher.inactive),
-            in_flight=self._kit.turns.downloading,
-            behind=self._is_behind(),
-            settled_in=self._ownership.is_settled and not self.frontier.dispatcher.stopped,
-            counted=self._ownership.is_settled and self._scanner.covers(self._ownership.held),
+            fetched=self._frontier.stats.fetched,
+            hosts=len(buckets.hosts.active) + len(buckets.hosts.inactive),
+            in_flight=in_flight.downloading,
+            behind=self._is_saturated(),
+            settled_in=ownership.is_settled and not buckets.dispatcher.stopped,
+            counted=ownership.is_settled and self._scanner.covers(ownership.held),
             position=self._crawl.position,
-            unsettled=bool(self._kit.turns.by_request) or not self.frontier.checkpoint.is_clean,
+            unsettled=bool(in_flight.by_request) or not buckets.checkpoint.is_clean,
             rate=self._rate(),
             degraded=self.is_running and self.membership.reply.degraded,
             offers=self._offers,
             epoch=self._offers_epoch,
         )
 
-    def _is_behind(self) -> bool:
-        return 2 * sum(self._behind) > len(self._behind)
+    def statuses(self) -> list[Status]:
+        """Of all nodes, as of their last heartbeats that this node has read."""
+        packed = self.membership.members.statuses.items()
+        others = [Status.unpack(each) for node, each in packed if node != self._frontier.node]
+        return [*others, self.status()]
+
+    def _is_saturated(self) -> bool:
+        return 2 * sum(self._saturated) > len(self._saturated)
 
     def _rate(self) -> float:
         if len(self._fetched) < 2:
@@ -118,133 +147,175 @@ class Session:
         (start, before), (end, after) = self._fetched[0], self._fetched[-1]
         return (after - before) / (end - start)
 
-    async def _serve(self, on_joined: Callable[[bool], Awaitable[None]]) -> None:
-        self._kit.seen.clear()
+    async def _serve(self) -> None:
+        self._frontier.seen.clear()
         await self._crawl.read_log(from_start=True)
         resumed = await self.membership.join()
-        await self._beat()
-        self._tasks.spawn(self._keep_beating())
-        self._tasks.spawn(self._watch_lease())
-        await on_joined(resumed)
-        await self._beat()
+        await self._heartbeat()
+        self._tasks.spawn(self._keep_heartbeat())
+        self._tasks.spawn(self.membership.watch_lease())
+        await self._engine.joined(resumed)
+        await self._heartbeat()
         self.is_running = True
         for work in (
-            self.frontier.checkpoint.run(self._sweep),
+            self.buckets.checkpoint.run(self._engine.sweep),
             self._keep_buckets(),
-            self._keep_surveying(),
-            self._keep_balance(),
+            self._keep_scanning(),
+            keep_balanced(self._crawl.store, self.membership),
             self._watch_for_end(),
         ):
             self._tasks.spawn(work)
         await self._leaving.wait()
-        self.frontier.stop()
-        self._sweep()
-        await self.frontier.checkpoint.commit()
+        self.buckets.dispatcher.stop()
+        self._engine.sweep()
+        await self.buckets.checkpoint.commit()
 
-    async def _keep_beating(self) -> None:
+    async def _keep_heartbeat(self) -> None:
         while True:
-            await asyncio.sleep(min(BEAT, self._kit.options.lease / 10))
-            await self._beat()
+            await asyncio.sleep(min(HEARTBEAT, self._frontier.config.lease / 10))
+            await self._heartbeat()
 
-    async def _beat(self) -> None:
-        frontier, crawl = self.frontier, self._crawl
-        self._behind.append(frontier.dispatcher.capacity.waiting > 0)
-        busy = not (self.is_running and frontier.is_idle) or self._is_starting()
-        reply = await self.membership.beat(busy=busy, status=self.status().pack())
+    async def _heartbeat(self) -> None:
+        buckets, dispatcher, crawl = self.buckets, self.buckets.dispatcher, self._crawl
+        self._saturated.append(dispatcher.capacity.waiting > 0)
+        busy = not (self.is_running and buckets.is_idle) or self._engine.is_busy
+        reply = await self.membership.heartbeat(busy=busy, status=self.status().pack())
         if reply.messages > crawl.position:
             await crawl.read_log()
+        if crawl.tells_to_stop(self._frontier.node):
+            self._engine.stop()
         if self._revision != crawl.control.revision:
             self._revision = crawl.control.revision
-            self._kit.seen.clear()
-            frontier.hosts.forget_verdicts()
-            frontier.dispatcher.reschedule_all()
+            self._frontier.seen.clear()
+            buckets.hosts.forget_verdicts()
+            dispatcher.reschedule_all()
         self._inbox.deliver(reply.hints)
-        frontier.budget.update(reply.quota_used)
-        if not frontier.budget.used_up:
-            frontier.dispatcher.unpark()
-            frontier.dispatcher.widen_front()
-        self._pulsed.set()
-        self._pulsed.clear()
-
-    async def _watch_lease(self) -> None:
-        """A heartbeat can hang for longer than the lease."""
-        while (left := self.membership.time_left()) > 0:
-            await asyncio.sleep(min(left, 1.0) + 0.001)
-        raise LeaseLost("no heartbeat got through in time")
+        buckets.quota.update(reply.quota_used)
+        if not buckets.quota.used_up:
+            dispatcher.unpark()
+            dispatcher.activate_more()
+        self._heartbeat_done.set()
+        self._heartbeat_done.clear()
 
     async def _keep_buckets(self) -> None:
         seeding: asyncio.Task[None] | None = None
-        while not self.frontier.dispatcher.stopped:
+        while not self.buckets.dispatcher.stopped:
             await self._ownership.reconcile()
-            unseeded = self.membership.reply.seeded < self._crawl.record.seed_chunks
-            if unseeded and (seeding is None or seeding.done()):
-                seeding = self._tasks.spawn(self._seed())
-            await self._pulsed.wait()
+            if not self.is_seeded and (seeding is None or seeding.done()):
+                seeding = self._tasks.spawn(self.buckets.queue_seeds())
+            await self.next_heartbeat()
         if self._crawl.store.shared and self.result is None:
             await self.membership.withdraw()  # One slow request must not hold all its buckets.
             while True:
-                await self._pulsed.wait()
+                await self.next_heartbeat()
                 await self._ownership.reconcile()
 
-    async def _seed(self) -> None:
-        store, kit = self._crawl.store, self._kit
-        if kit.plan.seed_request is None:
-            return
-        while SEEDING_BUCKET in self._ownership.held and not self.frontier.dispatcher.stopped:
-            if (index := await store.seeded()) >= self._crawl.record.seed_chunks:
-                return
-            requests = map(kit.plan.seed_request, unpack_seeds(await store.seed_chunk(index)))
-            while some := list(islice(requests, SEEDS_AT_ONCE)):
-                await self.frontier.checkpoint.add([kit.codec.encode(seed) for seed in some])
-                await asyncio.sleep(0)
-            await store.mark_seeded(index + 1)
-
-    async def _keep_surveying(self) -> None:
-        await self._pulsed.wait()  # By then the first buckets are claimed.
+    async def _keep_scanning(self) -> None:
+        await self.next_heartbeat()  # By then the first buckets are claimed.
         while True:
-            self._fetched.append((time.monotonic(), self._kit.stats.fetched))
+            self._fetched.append((self._now(), self._frontier.stats.fetched))
             await self._scanner.round(self._ownership.held)
-            if len(self.membership.members.members) > 1 and self._ownership.is_settled:
-                self._offers = offers_among(self._bucket_loads(), behind=self._is_behind())
+            if not self.membership.is_only_member and self._ownership.is_settled:
+                loads = {
+                    bucket: BucketLoad(hosts, self._scanner.by_bucket.get(bucket, Counts()).queued)
+                    for bucket, hosts in self.buckets.hosts_by_bucket().items()
+                }
+                self._offers = offers_among(loads, behind=self._is_saturated())
                 self._offers_epoch = self.membership.members.epoch
-            await asyncio.sleep(SURVEY)
-
-    def _bucket_loads(self) -> dict[int, BucketLoad]:
-        return {
-            bucket: BucketLoad(hosts, self._scanner.by_bucket.get(bucket, Counts()).queued)
-            for bucket, hosts in self.frontier.hosts_by_bucket().items()
-        }
-
-    async def _keep_balance(self) -> None:
-        """Every node reads the statuses, since its progress line and its history add them up."""
-        membership, calm = self.membership, 0
-        while True:
-            await asyncio.sleep(reading_interval(len(membership.members.members)))
-            if len(membership.members.members) == 1:
-                continue
-            members = await membership.read_roster()
-            moves = plan_moves(members) if planner(members) == membership.member.node else {}
-            calm = calm + 1 if moves else 0
-            if calm == CALM_BEFORE_MOVES:
-                await self._crawl.store.move_buckets(moves)
-                calm = 0
+            await asyncio.sleep(SCAN_INTERVAL)
 
     async def _watch_for_end(self) -> None:
         while self.result is None:
-            await self._pulsed.wait()
-            if self.membership.reply.all_idle or self.frontier.budget.used_up:
-                started = time.monotonic()
+            await self.next_heartbeat()
+            if self.membership.reply.all_idle or self.buckets.quota.used_up:
+                started = self._now()
                 result, unfinished = await final_counts(self._crawl)
-                if result:
-                    may_end = self._kit.plan.may_end
-                    if result.queued or may_end is None or await may_end():  # Queued: at max_pages.
-                        self.result = result
-                else:
+                if result is None:
                     await self._scanner.scan(list(self._ownership.held.intersection(unfinished)))
                     # Every node may be asking, so keep it a small share of the store's time.
-                    await asyncio.sleep(10 * (time.monotonic() - started))
+                    await asyncio.sleep(10 * (self._now() - started))
+                elif result.queued or await self._engine.may_end():  # Queued: at max_pages.
+                    self.result = result
+        self._engine.stop()
 
-    async def resign(self) -> None:
-        """Hands the node's hosts over at once. Nothing may be in flight."""
-        with contextlib.suppress(LeaseLost):
-            await self._crawl.store.leave(self.membership.member)
+
+class SessionLoop:
+    """Keeps a node in its crawl: one session after another, for as long as the store allows."""
+
+    def __init__(self, frontier: Frontier, engine: Engine) -> None:
+        self.frontier = frontier
+        self.session = Session(frontier, engine)
+        self.outage: str | None = None  # Why the node waits, if it does.
+        self._engine = engine
+        self._is_ending = False
+        self.task = asyncio.create_task(self._run())
+
+    def wind_down(self) -> None:
+        """Start no more requests."""
+        self._is_ending = True
+        self.session.buckets.dispatcher.stop()
+
+    async def close(self) -> Counts | None:
+        """Commit and leave. Gives the crawl's counts, if the store answers."""
+        self.wind_down()
+        self.session.leave()
+        if self.session.is_running:
+            await asyncio.wait([self.task])
+        self.task.cancel()
+        with contextlib.suppress(CrawlError, TimeoutError):
+            async with asyncio.timeout(TIME_TO_LEAVE / (5 if self.outage else 1)):
+                await self.session.membership.leave()
+                return self.session.result or await total(self.frontier.crawl)
+        return None
+
+    async def _run(self) -> None:
+        pause = FIRST_PAUSE
+        while True:
+            recovery = asyncio.create_task(self._notice_recovery(self.session))
+            try:
+                return await self.session.run()
+            except NodeReplaced:
+                raise CrawlError(
+                    f"Another process has joined as {self.frontier.node}, from a copy of this "
+                    "JOBDIR. Give each node a new folder of its own."
+                ) from None
+            except (StoreUnavailable, LeaseLost) as error:
+                pause = min(2 * pause, LONGEST_PAUSE) if self.outage else FIRST_PAUSE
+                self._notice_outage(error)
+            finally:
+                recovery.cancel()
+            if self._is_ending or self.session.result:
+                return None
+            await self._drain()
+            await asyncio.sleep(pause)
+            if self._is_ending:
+                return None
+            self.session = Session(self.frontier, self._engine)
+
+    async def _drain(self) -> None:
+        """The next session's token frees this one's hosts, so nothing may be in flight by then."""
+        in_flight = self.frontier.in_flight
+        if not await in_flight.drained(self.session.membership.time_left()):
+            self._engine.abort_downloads()
+            await in_flight.drained()
+
+    def _notice_outage(self, error: Exception) -> None:
+        logger.debug("The session ended: %r", error)
+        if self.outage:
+            return
+        if isinstance(error, StoreUnavailable):
+            self.outage = "waiting for the store"
+            notices.warning(f"{error} Waiting for it; nothing is lost.")
+        else:
+            self.outage = "joining again"
+            notices.warning("This node was out of touch for longer than its lease. Joining again.")
+
+    async def _notice_recovery(self, session: Session) -> None:
+        now, healthy_since = self.frontier.clock.monotonic, None
+        while self.outage:
+            await session.next_heartbeat()
+            if healthy_since is None or not session.is_running or session.membership.reply.frozen:
+                healthy_since = now()
+            elif now() - healthy_since > HEALTHY_SESSION:
+                self.outage = None
+                notices.info("The crawl goes on.")

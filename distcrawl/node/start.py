@@ -12,7 +12,6 @@ from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
 
-import orjson
 from scrapy import Request, Spider, signals
 from scrapy.exceptions import CloseSpider
 from scrapy_redis.spiders import RedisMixin
@@ -24,7 +23,6 @@ from distcrawl.node.node import Node
 from distcrawl.node.origin import Origin, current_origin
 from distcrawl.store.base import StoreUnavailable
 
-STARTING = "starting"
 POLL = 0.05
 POLL_STORE = 0.25
 MOST_UNSTORED = 10_000
@@ -37,8 +35,6 @@ NEEDS_ARGUMENTS = (
 class Starter:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._position = 0
-        self._starters: list[str] = []
         self._items_under_way = 0
 
     async def start(self, outputs: AsyncIterator[Any]) -> AsyncIterator[Any]:
@@ -52,9 +48,11 @@ class Starter:
             async for output in outputs:
                 self._items_under_way += not isinstance(output, Request)
                 yield output
-                while len(node.kit.outbox.entries) > MOST_UNSTORED and not node.is_ending:
+                while (
+                    len(node.frontier.outbox.entries) > MOST_UNSTORED and not node.stopping.is_set()
+                ):
                     await asyncio.sleep(POLL)
-                if node.is_ending:
+                if node.stopping.is_set():
                     return
         except CloseSpider:
             raise
@@ -70,16 +68,18 @@ class Starter:
 
     async def _wait_for_the_job(self) -> bool:
         """False if the start requests have been run."""
-        kit = self._node.kit
-        store, name = kit.crawl.store, kit.name
+        crawl = self._node.crawl
+        store, name = crawl.store, self._node.frontier.node
         # Without the crawl's arguments, start() would give the requests of another crawl.
         spider = self._node.crawler.spider
         is_only_fed = isinstance(spider, RedisMixin) and type(spider).start is Spider.start
-        may_start = is_only_fed or kit.plan.arguments or not kit.crawl.control.arguments
+        may_start = is_only_fed or self._node.hooks.spec.arguments or not crawl.control.arguments
         deadline = time.monotonic() + FOUNDER_WAIT * store.shared
-        while not self._node.is_ending:
+        while not self._node.stopping.is_set():
             with contextlib.suppress(StoreUnavailable):
-                starter = await self._starter()
+                await crawl.read_log()
+                starters = crawl.control.starters
+                starter = starters[-1] if starters else None
                 live = [member.node for member in (await store.list_members()).members]
                 if await store.seeded():  # After the members: a starter marks, and then leaves.
                     break
@@ -88,21 +88,12 @@ class Starter:
                 if starter in live and starter != name:
                     deadline = time.monotonic() + FOUNDER_WAIT
                 elif may_start:
-                    await store.send(message(STARTING, [len(self._starters), name]))
+                    await store.send(message("starting", [len(starters), name]))
                     continue
                 elif starter == name or time.monotonic() >= deadline:
                     self._node.fail(CrawlError(NEEDS_ARGUMENTS))
             await asyncio.sleep(POLL_STORE)
         return False
-
-    async def _starter(self) -> str | None:
-        """Of claims to follow the same starter, the first wins."""
-        while texts := await self._node.kit.crawl.store.messages(self._position):
-            self._position += len(texts)
-            for kind, content, *_ in map(orjson.loads, texts):
-                if kind == STARTING and content[0] == len(self._starters):
-                    self._starters.append(content[1])
-        return self._starters[-1] if self._starters else None
 
     def _item_ended(self, response: object) -> None:
         self._items_under_way -= response is None
@@ -111,10 +102,10 @@ class Starter:
         node = self._node
         while self._items_under_way > 0:
             await asyncio.sleep(POLL)
-        await node.store_outbox()
+        await node.frontier.outbox.flush()
         try:
             await node.results.sync()
         except CrawlError as error:
             node.fail(error)
         else:
-            node.kit.outbox.errands.append(partial(node.kit.crawl.store.mark_seeded, 1))
+            node.frontier.outbox.writes.append(partial(node.crawl.store.mark_seeded, 1))

@@ -22,11 +22,9 @@ _URL_SECRET = re.compile(r"(://[^/:@]*:).*(?=@)|(password=)[^&]*")
 
 def verdict(node: Node) -> CrawlError | None:
     """Why the node did not do its job, if it did not."""
-    if node.error or node.tenure is None:
+    if node.error or node.sessions is None:
         return node.error
-    stats, counts = node.kit.stats, node.counts
-    if stats.pipeline_error:
-        return stats.unkept_pages(node.job.log)
+    stats, counts = node.frontier.stats, node.counts
     if node.is_finished and counts and not counts.fetched:
         example = f" ({stats.first_problem})" if stats.first_problem else ""
         if not counts.failed:
@@ -37,15 +35,15 @@ def verdict(node: Node) -> CrawlError | None:
 
 
 def last_lines(node: Node) -> Iterator[str]:
-    if node.tenure is None:
+    if node.sessions is None:
         yield NEVER_BEGAN
         return
-    seconds, unit = time.monotonic() - node.started_at, node.kit.crawl.unit
+    seconds, unit = time.monotonic() - node.started_at, node.crawl.unit
     line = outcome(node.counts, seconds, is_finished=node.is_finished, unit=unit)
-    stats = node.kit.stats
-    shared = node.kit.crawl.store.shared
+    stats = node.frontier.stats
+    shared = node.crawl.store.shared
     yield line + (f" in the cluster; {stats.fetched:,} fetched by this node." if shared else ".")
-    if changes := node.kit.visits.changes:
+    if changes := node.frontier.recrawl.changes:
         yield f"Recrawl, in this run: {show_changes(changes)}."
         yield f"Changes: distcrawl recrawl {shlex.quote(str(node.job.folder))} --list"
     if stats.skips:
@@ -103,7 +101,7 @@ def without_secrets(words: Iterable[str]) -> str:
 
 
 def _command(node: Node) -> str:
-    if is_hosted():
+    if is_hosted(vars(node.crawler.spider)):
         return f"schedule it again with JOBDIR={node.job.folder}"
     program = "scrapy" if "scrapy" in Path(sys.argv[0]).parts[-2:] else "distcrawl"
     words = [program, "crawl", *(word for word in sys.argv[1:] if word != "crawl")]

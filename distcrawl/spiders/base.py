@@ -11,6 +11,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 
 from distcrawl.cluster.config import ARGUMENTS, parse_values
+from distcrawl.cluster.enrolment import CrawlSpec
 from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.codec import link_request
 from distcrawl.frontier.hooks import SpiderHooks
@@ -24,7 +25,7 @@ from distcrawl.web.networks import PUBLIC
 
 class LinkSpider(Spider):
     crawl_arguments: ClassVar[Mapping[str, object]] = ARGUMENTS  # Stored with the crawl.
-    plan: SpiderHooks
+    hooks: SpiderHooks
 
     def __init__(self, **arguments: Any):
         # scrapyd passes `_job`, and a subclass declares its own arguments as class attributes.
@@ -37,6 +38,16 @@ class LinkSpider(Spider):
         super().__init__(**arguments)
         self._values = parse_values(
             {name: arguments[name] for name in self.crawl_arguments if name in arguments}
+        )
+
+    def _hooks_for(self, spec: CrawlSpec, **own: Any) -> SpiderHooks:
+        shared: dict[str, Any] = {
+            "seed_request": lambda url: link_request(url, 0, None),
+            "follow_again": self._follow_again,
+            "dead_end": self._remember_dead_end,
+        }
+        return SpiderHooks(
+            spec=spec, reads_ahead=True, is_keyed_by_url=True, extracts=True, **shared | own
         )
 
     @classmethod
@@ -56,32 +67,36 @@ class LinkSpider(Spider):
 
     async def start(self) -> AsyncIterator[Request]:
         """The cluster queues the seeds. This goes on from where a smaller max_depth stopped."""
-        limit = self.node.kit.crawl.config.max_depth
+        limit = self.node.crawl.config.max_depth
         for page in self._memory.at_edge(MAX_DEPTH if limit is None else limit):
             for request in self._follow(*page):
                 yield request
 
     def _network_of(self, response: Response) -> str:
-        turn = self.node.fetch_of(response.request)
-        return turn.network if turn else PUBLIC
+        fetch = self.node.fetch_of(response.request)
+        return fetch.network if fetch else PUBLIC
 
     def _provenance(self, response: Response) -> dict[str, Any]:
-        kit = self.node.kit
+        frontier = self.node.frontier
         return {
             "depth": response.meta["depth"],
             "referer": response.meta["referer"],
-            "fetched_at": datetime.fromtimestamp(kit.clock(), UTC).isoformat("T", "milliseconds"),
-            "node": kit.name,
+            "fetched_at": datetime.fromtimestamp(frontier.clock.store_time(), UTC).isoformat(
+                "T", "milliseconds"
+            ),
+            "node": frontier.node,
         }
 
     def _follow(
         self, referer: str, depth: int, links: Sequence[str], network: str
     ) -> Iterable[Request]:
-        kit = self.node.kit
-        limit = kit.crawl.config.max_depth
+        frontier = self.node.frontier
+        limit = frontier.crawl.config.max_depth
         if limit is not None and depth >= limit:
             return []
-        fresh = kit.seen[network].fresh(links, 0 if limit is None else depth + 1, kit.crawl.admits)
+        fresh = frontier.seen[network].fresh(
+            links, 0 if limit is None else depth + 1, frontier.crawl.admits
+        )
         return (link_request(url, depth + 1, referer, network=network) for url in fresh)
 
     def _remember_dead_end(self, request: Request) -> None:
@@ -90,7 +105,7 @@ class LinkSpider(Spider):
     def _remember(
         self, url: str, depth: int, links: Sequence[str], network: str, *, overwrite: bool = True
     ) -> None:
-        if (limit := self.node.kit.crawl.config.max_depth) is not None:
+        if (limit := self.node.crawl.config.max_depth) is not None:
             try:
                 if overwrite or self._memory.links_of(url) is None:
                     self._memory.keep(url, links, network, depth if depth >= limit else None)

@@ -1,7 +1,6 @@
 """The spider for a Gnutella network: one record a peer, and every peer that one names."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import Any, Self, cast
 
 from scrapy import Request
@@ -10,9 +9,9 @@ from scrapy.http import Response
 
 from distcrawl import __version__
 from distcrawl.cluster.config import ARGUMENTS, GNUTELLA_ARGUMENTS
+from distcrawl.cluster.enrolment import CrawlSpec
 from distcrawl.core.notices import notices
-from distcrawl.frontier.codec import UnstorableRequest, link_request
-from distcrawl.frontier.hooks import SpiderHooks
+from distcrawl.frontier.codec import UnstorableRequest
 from distcrawl.node.download.gnutella import PeerResponse
 from distcrawl.node.revisits import Revisits
 from distcrawl.spiders.base import LinkSpider
@@ -65,17 +64,11 @@ class GnutellaSpider(LinkSpider):
     def __init__(self, seeds: str | None = None, crawl: str | None = None, **arguments: Any):
         super().__init__(**arguments)
         self._nearer: dict[str, int] = {}  # Depths found for peers whose visit is not over.
-        self.plan = SpiderHooks(
-            name=crawl or self.name,
-            values=self._values,
-            seeds=partial(read_list, seeds, PEERS, notices.warning) if seeds else None,
-            seeds_source=seeds,
-            seed_request=lambda url: link_request(url, 0, None),
+        read = (lambda config: read_list(seeds, PEERS, notices.warning)) if seeds else None
+        self.hooks = self._hooks_for(
+            CrawlSpec(crawl or self.name, self._values, read, seeds, "", PROTOCOL, DEFAULTS),
+            wants=lambda crawl, request: crawl.admits(request.url),
             follow_again=self._follow_without_visit,
-            dead_end=self._remember_dead_end,
-            sitemaps=lambda url, named: (),
-            protocol=PROTOCOL,
-            defaults=DEFAULTS,
             inherit=self._inherit,
         )
 
@@ -96,9 +89,9 @@ class GnutellaSpider(LinkSpider):
     def queue_neighbours(self, peer: Peer, meta: dict[str, Any]) -> list[str]:
         """Gives their URLs. The way through the engine would cost more than the handshake."""
         named = dict.fromkeys([*(peer["peers"] or ()), *(peer["leaves"] or ()), *peer["hints"]])
-        kit, url, links = self.node.kit, url_of(peer["address"]), list(map(url_of, named))
+        url, links = url_of(peer["address"]), list(map(url_of, named))
         requests = self._follow(url, meta["depth"], links, _network(url, meta))
-        kit.outbox.entries += map(kit.codec.encode, requests)
+        self.node.frontier.enqueue(requests)
         return links
 
     def _follow_without_visit(self, request: Request) -> Iterable[Request]:
@@ -109,7 +102,11 @@ class GnutellaSpider(LinkSpider):
 
     def _inherit(self, entry: Entry) -> float:
         try:
-            return 0.0 if entry.again else self.revisits.inherit(self.node.kit.codec.decode(entry))
+            return (
+                0.0
+                if entry.again
+                else self.revisits.inherit(self.node.frontier.codec.decode(entry))
+            )
         except UnstorableRequest:  # The frontier will record that.
             return 0.0
 

@@ -1,4 +1,4 @@
-"""Sitemaps in a crawl: those that robots.txt names, and seeds that turn out to be one."""
+"""Sitemaps in a crawl: those that robots.txt names, and seeds that fetch out to be one."""
 
 import re
 from collections.abc import Iterable
@@ -6,10 +6,13 @@ from collections.abc import Iterable
 from scrapy import Request
 from scrapy.http import Response
 
+from distcrawl.cluster.crawl import Crawl
 from distcrawl.frontier.codec import link_request
-from distcrawl.frontier.equipment import Equipment
+from distcrawl.frontier.frontier import Frontier
 from distcrawl.web.limits import PageRefused
+from distcrawl.web.scope import same_site
 from distcrawl.web.sitemaps import MAX_BYTES, looks_like_sitemap, read_sitemap
+from distcrawl.web.urls import host_of
 
 MOST_NESTING = 5  # The protocol allows one index, and sites nest a few.
 _LIKELY_TYPE = re.compile(r"xml|text/|gzip|gunzip|octet-stream|rss|atom", re.IGNORECASE)
@@ -31,37 +34,43 @@ def _is_suspected(link: Request | Response) -> bool:
     return link.meta["depth"] == 0 or "sitemap" in link.url
 
 
-class Sitemaps:
-    """The pages that a sitemap lists have depth 1, however deep the sitemap is nested."""
+def is_wanted(crawl: Crawl, request: Request) -> bool:
+    """A sitemap is only a means, so it may lie outside the scope's folder and `allow`."""
+    url = request.url
+    if "sitemap" not in request.meta:
+        return crawl.admits(url)
+    is_near = crawl.in_scope(url) or same_site(url, request.meta["referer"])
+    return is_near and not crawl.config_for(host_of(url)).denies(url)
 
-    def __init__(self, kit: Equipment) -> None:
-        self._kit = kit
 
-    def named_in_robots(
-        self, robots_url: str, references: Iterable[str], network: str
-    ) -> list[Request]:
-        if not (config := self._kit.crawl.config).sitemaps:
-            return []
-        urls = (config.normaliser.normalise(reference, robots_url) for reference in references)
-        return self._requests(filter(None, urls), robots_url, network, nesting=1)
+def named_in_robots(
+    frontier: Frontier, robots_url: str, references: Iterable[str], network: str
+) -> list[Request]:
+    if not (config := frontier.crawl.config).sitemaps:
+        return []
+    urls = (config.normaliser.normalise(reference, robots_url) for reference in references)
+    return _requests(frontier, filter(None, urls), robots_url, network, nesting=1)
 
-    def read(self, response: Response, network: str) -> tuple[list[Request], list[str]]:
-        """Requests for an index's sitemaps, and the pages' URLs. Raises PageRefused."""
-        sitemap = read_sitemap(response.url, response.body, self._kit.crawl.config.normaliser)
-        nesting = response.meta.get("sitemap", 1)
-        if sitemap.sitemaps and nesting >= MOST_NESTING:
-            raise PageRefused(f"sitemap indexes nested more than {MOST_NESTING} deep")
-        return self._requests(sitemap.sitemaps, response.url, network, nesting + 1), sitemap.pages
 
-    def _requests(
-        self, urls: Iterable[str], referer: str, network: str, nesting: int
-    ) -> list[Request]:
-        requests, size = [], self._kit.crawl.config.max_size
-        for url in urls:
-            request = link_request(url, 1, referer, network=network)
-            request.meta.update(sitemap=nesting, download_maxsize=size and max(size, MAX_BYTES))
-            if self._kit.crawl.wants(request):
-                requests.append(request)
-            else:
-                self._kit.stats.skip("sitemap outside scope or deny")
-        return requests
+def read(frontier: Frontier, response: Response, network: str) -> tuple[list[Request], list[str]]:
+    """Requests for an index's sitemaps, and the pages' URLs. Raises PageRefused."""
+    sitemap = read_sitemap(response.url, response.body, frontier.crawl.config.normaliser)
+    nesting = response.meta.get("sitemap", 1)
+    if sitemap.sitemaps and nesting >= MOST_NESTING:
+        raise PageRefused(f"sitemap indexes nested more than {MOST_NESTING} deep")
+    return _requests(frontier, sitemap.sitemaps, response.url, network, nesting + 1), sitemap.pages
+
+
+def _requests(
+    frontier: Frontier, urls: Iterable[str], referer: str, network: str, nesting: int
+) -> list[Request]:
+    """A sitemap has depth 1, as do its pages, however deep it is nested."""
+    requests, size = [], frontier.crawl.config.max_size
+    for url in urls:
+        request = link_request(url, 1, referer, network=network)
+        request.meta.update(sitemap=nesting, download_maxsize=size and max(size, MAX_BYTES))
+        if is_wanted(frontier.crawl, request):
+            requests.append(request)
+        else:
+            frontier.stats.skip("sitemap outside scope or deny")
+    return requests

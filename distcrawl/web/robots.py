@@ -1,12 +1,7 @@
-"""robots.txt by RFC 9309.
-
-The groups that address this crawler are picked out here, and Protego matches their rules.
-Protego's own choice would obey a group for `dist`, and miss one for `distcrawl/1.0`.
-
-What a host's owner knows of its robots.txt, by RFC 9309.
+"""robots.txt by RFC 9309: its rules, and what a host's owner knows of the file.
 
 Each hop of a redirect is kept by its own URL, so a hop on another host can be fetched by that
-host's owner, at that host's throttle, and only once.
+host's owner, with that host's delay, and only once.
 """
 
 import codecs
@@ -21,6 +16,7 @@ import msgpack
 from cachetools import LRUCache
 from protego import Protego
 
+from distcrawl.core.reasons import Code, Reason
 from distcrawl.web.targets import spelt_network
 
 PRODUCT_TOKEN = "distcrawl"
@@ -38,7 +34,6 @@ _PRINTABLE = bytes(range(0x20, 0x7F))
 LIFETIME = 86_400.0
 UNREACHABLE_LIFETIME = 600.0
 MOST_REDIRECTS = 5
-REFUSED = "refused:"  # Starts the reason that the guard on private addresses gives.
 PARSED_BYTES_KEPT = 4 << 20  # Of the files. Parsed, they take some ten times as much.
 
 
@@ -141,7 +136,8 @@ class Hop(NamedTuple):
 
     @property
     def is_refusal(self) -> bool:
-        return self.reply == Reply.UNREACHABLE and self.content.startswith(REFUSED.encode())
+        reason = Reason.parse(self.content.decode() if self.reply == Reply.UNREACHABLE else "")
+        return reason.code is Code.PRIVATE_ADDRESS
 
 
 class Unknown(NamedTuple):
@@ -176,11 +172,11 @@ def _rules(body: bytes, agent: str) -> Rules:
 
 
 class RobotsCache:
-    __slots__ = ("awaited", "errands", "hops", "mapped")
+    __slots__ = ("awaited", "pending", "hops", "mapped")
 
     def __init__(self) -> None:
         self.hops: dict[str, Hop] = {}
-        self.errands: dict[str, RobotsFetch] = {}
+        self.pending: dict[str, RobotsFetch] = {}
         self.mapped: tuple[str, ...] = ()  # Origins whose sitemaps have been queued.
         self.awaited: str | None = None  # The hop without which the host's queue cannot go on.
 
@@ -221,7 +217,10 @@ class RobotsCache:
         return hop
 
     def next_url(self) -> str | None:
-        return next((url for url, errand in self.errands.items() if not errand.under_way), None)
+        return next(
+            (url for url, each in self.pending.items() if not each.under_way),
+            None,
+        )
 
     def forget_unreachable(self) -> None:
         if self.hops:

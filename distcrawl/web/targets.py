@@ -11,6 +11,7 @@ from distcrawl.web.urls import host_of
 
 NO_SERVER = ".invalid"  # Ends the names under which `data:` and `file:` requests queue.
 LOCAL_QUEUES = 4096
+FILES = "files"  # The network of `file:` URLs.
 
 
 _is_rooted = re.compile(r"https?://[a-z0-9.:-]+/").match
@@ -29,7 +30,7 @@ def rooted(url: str) -> str | None:
 
 def spelt_network(url: str) -> str:
     """The network that a URL names by its spelling alone."""
-    return network_of_host(queue_of(url))
+    return FILES if url.startswith("file:") else network_of_host(queue_of(url))
 
 
 @lru_cache(maxsize=4096)
@@ -38,7 +39,7 @@ def network_of_host(host: str) -> str:
 
 
 def queue_of(url: str) -> str:
-    """The URL's host. Those with none are spread out, so that no gap lies between them."""
+    """The URL's host. Those with none are spread out, so that no delay lies between them."""
     if web_url := rooted(url):
         return host_of(web_url)
     if _is_at_ipv4(url) and not url.startswith(("data:", "file:")):

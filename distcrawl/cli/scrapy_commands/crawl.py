@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from typing import Any, ClassVar
 
 from scrapy import signals
 from scrapy.commands import crawl
@@ -11,6 +12,7 @@ from scrapy.utils.defer import deferred_from_coro
 from twisted.python.failure import Failure
 
 from distcrawl.core.errors import CrawlError
+from distcrawl.node.exit import OUR_COMMAND
 from distcrawl.node.garbage import GcTuner
 from distcrawl.node.node import Node
 from distcrawl.node.scrapyd import configure_for_scrapyd, is_hosted
@@ -20,6 +22,8 @@ from distcrawl.node.terminal import terminal
 
 
 class Command(crawl.Command):
+    default_settings: ClassVar[dict[str, Any]] = {OUR_COMMAND: True}
+
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.settings is not None
         known = list(self.settings)
@@ -28,13 +32,13 @@ class Command(crawl.Command):
             if len(args) != 1:
                 extra = f", not {without_secrets(args)}" if args else ""
                 raise UsageError(f"Name one spider{extra}: crawl site -a seeds=seeds.txt")
-            if is_hosted():
+            if is_hosted(opts.spargs):
                 configure_for_scrapyd(self.settings, args[0], opts.spargs)
             check_settings(self.settings)
         except (UsageError, CrawlError) as error:
             terminal.say(f"Error: {error}")
             raise SystemExit(2) from None
-        if not (is_hosted() and self.settings["LOG_FILE"]):  # There, stderr is the log.
+        if not (is_hosted(opts.spargs) and self.settings["LOG_FILE"]):  # There, stderr is the log.
             terminal.show_notices(self.settings)
         warn_of_misspelt_settings(self.settings, known)
 
@@ -58,6 +62,7 @@ class Command(crawl.Command):
         assert self.crawler_process
         failures: list[Failure] = []
         _hide_aftermath_of_a_false_start(crawler)
+        terminal.has_failed = lambda: _has_failed(crawler)
         running = self.crawler_process.crawl(crawler, **arguments)
         deferred_from_coro(running).addErrback(failures.append)
         crawler.signals.connect(GcTuner().start, signals.spider_opened, weak=False)
@@ -66,11 +71,21 @@ class Command(crawl.Command):
             failure.raiseException()
 
 
+def _has_failed(crawler: Crawler) -> bool:
+    try:
+        return Node.of(crawler).error is not None
+    except CrawlError:  # There is no node yet.
+        return False
+
+
 def _hide_aftermath_of_a_false_start(crawler: Crawler) -> None:
     """Scrapy closes what it never opened, and logs tracebacks. `run` reports the cause."""
 
+    started: list[bool] = []
+    crawler.signals.connect(lambda: started.append(True), signals.engine_started, weak=False)
+
     def is_news(record: logging.LogRecord) -> bool:
-        return record.levelno < logging.ERROR or crawler.crawling or Node.of(crawler).engine_has_run
+        return record.levelno < logging.ERROR or crawler.crawling or bool(started)
 
     for name in ("scrapy.core.engine", "scrapy.utils.signal"):
         logging.getLogger(name).addFilter(is_news)

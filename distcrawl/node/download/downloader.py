@@ -1,139 +1,179 @@
-"""Scrapy's downloader without its slots, which would apply DOWNLOAD_DELAY a second time."""
+"""Scrapy's downloader without its slots, which would apply DOWNLOAD_DELAY a second time.
+
+It also tells each callback and pipeline which fetch it works on, and marks each request with the
+network of the page that led to it.
+"""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 
 from scrapy import Request, Spider, signals
 from scrapy.core import downloader
 from scrapy.crawler import Crawler
-from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.downloadermiddlewares.redirect import BaseRedirectMiddleware
 from scrapy.downloadermiddlewares.useragent import UserAgentMiddleware
+from scrapy.exceptions import (
+    CannotResolveHostError,
+    DownloadConnectionRefusedError,
+    DownloadFailedError,
+    DownloadTimeoutError,
+    IgnoreRequest,
+)
 from scrapy.http import Response
 from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import Deferred
 
-from distcrawl.cluster.config import Values
-from distcrawl.frontier.guard import Guard
-from distcrawl.frontier.turn import WAKE_UP, Fetch, FetchDeferred, InFlight, Result
-from distcrawl.node.download.asides import Asides, in_download
-from distcrawl.node.download.chain import Answer, Chain
+from distcrawl.cluster.config import CrawlConfig
+from distcrawl.core.reasons import Code
+from distcrawl.frontier.direct import in_download
+from distcrawl.frontier.fetch import WAKE_UP, Fetch, FetchDeferred, Result, State
+from distcrawl.frontier.filter import Verdict
+from distcrawl.frontier.prefetch import VERDICT
+from distcrawl.node import internals
+from distcrawl.node.download.chain import Chain
+from distcrawl.node.download.handler import HttpHandler
 from distcrawl.node.loopthrottle import LoopThrottle
+from distcrawl.node.node import Node
+from distcrawl.node.origin import Origin, current_origin
 from distcrawl.store.values import Outcome
 from distcrawl.web.networks import NETWORK, PUBLIC
-from distcrawl.web.targets import network_of_host, queue_of
+from distcrawl.web.targets import network_of_host, queue_of, spelt_network
 
-# Where Scrapy's middlewares keep their copies of settings that are the crawl's.
-_COPIES = {
-    "USER_AGENT": (UserAgentMiddleware, "user_agent"),
-    "DOWNLOAD_MAXSIZE": (HttpCompressionMiddleware, "_max_size"),
-    "REDIRECT_MAX_TIMES": (BaseRedirectMiddleware, "max_redirect_times"),
+Answer = Response | Request
+
+_GUARDED = ("http", "https", "ftp")  # Only our own handler asks the guard by itself.
+_ERRORS = {
+    Code.DNS: CannotResolveHostError,
+    Code.CONNECT: DownloadConnectionRefusedError,
+    Code.TIMEOUT: DownloadTimeoutError,
 }
 
 
 class Downloader(downloader.Downloader):
-    turns: InFlight  # The node sets all three.
-    asides: Asides
-    guard: Guard
-
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
+        self._node = Node.of(crawler)
+        self._values = self._node.config.values  # As Scrapy's middlewares have them.
         self._tasks: set[asyncio.Task[Answer]] = set()
         self._throttle = LoopThrottle()
         self._chain = Chain(self.middleware)
 
     def fetch(self, request: Request, spider: Spider | None = None) -> Deferred[Answer]:
-        if (turn := self.turns.claim(request)) is None:
-            return deferred_from_coro(self._fetch_aside(request))
+        if (fetch := self._node.in_flight.claim(request)) is None:
+            return deferred_from_coro(self._download_directly(request))
         done: Deferred[Answer] = Deferred()
-        leave = partial(self._leave, turn, done)
-        self._enter(turn).add_done_callback(partial(self._throttle.add, leave))
+        leave = partial(self._leave, fetch, done)
+        self._enter(fetch).add_done_callback(partial(self._throttle.add, leave))
         return done
 
-    async def send_lent(self, turn: Fetch) -> Result:
-        task = self._enter(turn)
+    async def send(self, fetch: Fetch) -> Result:
+        """For a direct download that has its slot."""
+        task = self._enter(fetch)
         try:
             await asyncio.wait([task])
         finally:
             task.cancel()
             self._tasks.remove(task)
-            self.active.remove(turn.request)
-        result = _result_of(task)
-        turn.missed = isinstance(result, FetchDeferred)
-        return result
+            self.active.remove(fetch.request)
+        return _result_of(task)
 
-    def follow(self, changes: Values) -> None:
-        for name, (kind, attribute) in _COPIES.items():
-            for middleware in self.middleware.middlewares:
-                if name in changes and isinstance(middleware, kind):
-                    setattr(middleware, attribute, changes[name])
+    def follow(self, config: CrawlConfig) -> None:
+        """Scrapy's middlewares keep copies of settings that are the crawl's."""
+        changed, self._values = config.changed_by(self._values), config.values()
+        self._node.resolver.override(config.dns_overrides)
+        for middleware in self.middleware.middlewares:
+            if "DOWNLOAD_MAXSIZE" in changed:
+                internals.set_max_size(middleware, config.max_size)
+            if "USER_AGENT" in changed and isinstance(middleware, UserAgentMiddleware):
+                middleware.user_agent = config.user_agent or ""
+            if "REDIRECT_MAX_TIMES" in changed and isinstance(middleware, BaseRedirectMiddleware):
+                middleware.max_redirect_times = config.max_redirects
 
     def abort_all(self) -> None:
         """Their requests keep their places in the queue."""
         for task in self._tasks:
             task.cancel()
 
-    async def _fetch_aside(self, request: Request) -> Answer:
-        page = self._asking_page(request)
-        if request in self.turns.by_request:  # A callback fetches its own request again.
+    async def _download_directly(self, request: Request) -> Answer:
+        guard, origin, outer = self._node.frontier.guard, current_origin.get(), in_download.get()
+        page = origin.fetch if origin else None
+        if request in self._node.in_flight.by_request:  # A callback fetches its own request again.
             request = request.copy()
+        if outer:  # A middleware asks, on behalf of its own request.
+            request.meta.setdefault(NETWORK, outer.network)
+        elif origin and "redirect_urls" not in request.meta:  # A redirect is marked already.
+            request.meta[NETWORK] = page.network if page else spelt_network(request.url)
         if network_of_host(host := queue_of(request.url)) != PUBLIC:  # Before its robots.txt.
-            await self.guard.addresses(host, self.guard.led_from(request))
-        result = await self.asides.download(request, page)
+            await guard.addresses(host, guard.led_from(request))
+        result = await self._node.direct.download(request, page)
         if isinstance(result, BaseException):
             raise result
         return result
 
-    def _asking_page(self, request: Request) -> Fetch | None:
-        return None
-
-    def _enter(self, turn: Fetch) -> asyncio.Task[Answer]:
-        self.active.add(turn.request)
-        task = asyncio.create_task(self._pass_through(turn))
+    def _enter(self, fetch: Fetch) -> asyncio.Task[Answer]:
+        self.active.add(fetch.request)
+        task = asyncio.create_task(self._pass_through(fetch))
         self._tasks.add(task)
         return task
 
-    async def _pass_through(self, turn: Fetch) -> Answer:
+    async def _pass_through(self, fetch: Fetch) -> Answer:
         """A retry keeps its request's network, and a redirect takes its response's."""
-        in_download.set(turn)
-        request = turn.request
-        if turn.entry is None and (errand := turn.host.robots.errands.get(request.url)):
-            request.meta.setdefault(NETWORK, errand.network)
-        network = turn.network = self.guard.led_from(request)  # That stays if it fails.
-        answer = await self._chain.download(partial(self._send, turn), request)
-        if turn.passed_gate_at is None and turn.network != network_of_host(turn.host.name):
-            turn.network = PUBLIC  # A cache has answered, and knows no address.
-        if isinstance(answer, Request) and (turn.passed_gate_at or "redirect_urls" in answer.meta):
-            answer.meta[NETWORK] = network if answer.url == request.url else turn.network
+        in_download.set(fetch)
+        current_origin.set(None)
+        request = fetch.request
+        if verdict := request.meta.pop(VERDICT, None):
+            raise _error_for(verdict)
+        network = fetch.network = self._node.frontier.guard.led_from(request)  # If it fails.
+        answer = await self._chain.download(partial(self._send, fetch), request)
+        is_cleared = fetch.state is not State.READY
+        if not is_cleared and fetch.network != network_of_host(fetch.host.name):
+            fetch.network = PUBLIC  # A cache has answered, and knows no address.
+        if isinstance(answer, Request) and (is_cleared or "redirect_urls" in answer.meta):
+            answer.meta[NETWORK] = network if answer.url == request.url else fetch.network
         return answer
 
-    async def _send(self, turn: Fetch, request: Request) -> Response:
+    async def _send(self, fetch: Fetch, request: Request) -> Response:
+        guard, scheme = self._node.frontier.guard, request.url.partition(":")[0].lower()
+        if scheme == "file":
+            guard.check_file(request)
+        elif scheme in _GUARDED and type(internals.handler_for(self, scheme)) is not HttpHandler:
+            with suppress(CannotResolveHostError):  # The handler may have its own way.
+                await guard.addresses(fetch.host.name, guard.led_from(request))
         tell = partial(self.signals.send_catch_log, request=request, spider=self.crawler.spider)
         tell(signals.request_reached_downloader)
         try:
             response = await self.handlers.download_request_async(request)
-            turn.network = self.guard.served_from(turn.host.name, request, response)
+            fetch.network = guard.served_from(fetch.host.name, request, response)
             tell(signals.response_downloaded, response=response)
             return response
         finally:
             tell(signals.request_left_downloader)
 
-    def _leave(self, turn: Fetch, done: Deferred[Answer], task: asyncio.Task[Answer]) -> None:
+    def _leave(self, fetch: Fetch, done: Deferred[Answer], task: asyncio.Task[Answer]) -> None:
         self._tasks.remove(task)
-        self.active.remove(turn.request)
+        self.active.remove(fetch.request)
         in_download.set(None)  # This may run in a context that another download left.
         result = _result_of(task)
-        self.turns.downloaded(turn, result)
-        if turn.entry is None or turn.missed or turn.outcome == Outcome.REQUEUED:
-            result = WAKE_UP  # The frontier has dealt with it, and the spider must not hear.
-        self._deliver(turn, result, done)
-
-    def _deliver(self, turn: Fetch, result: Result, done: Deferred[Answer]) -> None:
-        if isinstance(result, BaseException):
-            done.errback(result)
-        else:
-            done.callback(result)
+        self._node.in_flight.downloaded(fetch, result)
+        if fetch.entry is None or fetch.state in (State.DEFERRED, State.REQUEUED):
+            done.callback(WAKE_UP)  # The frontier has dealt with it, and the spider must not hear.
+            return
+        response = result if isinstance(result, Response) else None
+        token = current_origin.set(Origin(fetch.entry.fingerprint, fetch, response))
+        try:
+            done.errback(result) if isinstance(result, BaseException) else done.callback(result)
+        finally:
+            current_origin.reset(token)
 
 
 def _result_of(task: asyncio.Task[Answer]) -> Result:
     return FetchDeferred() if task.cancelled() else task.exception() or task.result()
+
+
+def _error_for(verdict: Verdict) -> Exception:
+    """A host that fails for robots.txt is asked for nothing else, so errbacks hear of that."""
+    outcome, reason = verdict
+    if outcome == Outcome.SKIPPED:
+        return IgnoreRequest(str(reason))
+    return _ERRORS.get(reason.root, DownloadFailedError)(str(reason))

@@ -9,9 +9,9 @@ from scrapy import Request
 from scrapy.core.downloader.handlers.base import BaseDownloadHandler
 from scrapy.crawler import Crawler
 from scrapy.http import Response
-from scrapy.utils._download_handlers import normalize_bind_address
 
 from distcrawl.node.download.peerconnection import Exchange, Reader, Unreachable
+from distcrawl.node.internals import normalize_bind_address
 from distcrawl.node.node import Node
 from distcrawl.web.gnutella import ProtocolError
 from distcrawl.web.gnutella.addresses import address_in, port_of
@@ -53,7 +53,7 @@ class GnutellaHandler(BaseDownloadHandler):
 
     @property
     def _agent(self) -> str:
-        return self._node.kit.crawl.config.user_agent or "distcrawl"
+        return self._node.crawl.config.user_agent or "distcrawl"
 
     async def download_request(self, request: Request) -> Response:
         response = PeerResponse(request.url, protocol="GNUTELLA")
@@ -81,7 +81,7 @@ class GnutellaHandler(BaseDownloadHandler):
 
     async def _browse(self, request: Request) -> Peer:
         peer: Peer = request.meta[PEER].copy()
-        reader = BrowseReader(self._node.kit.crawl.config.max_size or LONGEST_BODY)
+        reader = BrowseReader(self._node.crawl.config.max_size or LONGEST_BODY)
         words = browse_request(peer["address"], self._agent)
         trouble = await self._exchange(request, words, reader)
         with suppress(ProtocolError):  # Only after other trouble, which is the one to tell.
@@ -95,10 +95,10 @@ class GnutellaHandler(BaseDownloadHandler):
 
     async def _exchange(self, request: Request, words: bytes, reader: Reader) -> Exception | None:
         """Gives what the peer did wrong, if anything."""
-        node, guard = self._node, self._node.kit.guard
+        node, guard = self._node, self._node.frontier.guard
         ip, *_ = await guard.addresses(host_of(request.url), guard.led_from(request))
-        if turn := node.fetch_of(request):
-            turn.send()  # Before connecting, since servents count connections.
+        if fetch := node.fetch_of(request):
+            fetch.send()  # Before connecting, since servents count connections.
         exchange = Exchange(words, reader)
         try:
             await exchange.run(ip, port_of(request.url), self._timeout, self._source)

@@ -29,18 +29,20 @@ from scrapy.exceptions import (
     StopDownload,
 )
 from scrapy.http import Headers, Response
-from scrapy.utils._download_handlers import (
-    check_stop_download,
-    make_response,
-    normalize_bind_address,
-)
 from scrapy.utils.misc import build_from_crawler, load_object
-from scrapy.utils.ssl import _make_ssl_context
 
 from distcrawl.core.openfiles import OTHER_FILES, open_file_limit
-from distcrawl.frontier.guard import REMEDY, Refused
-from distcrawl.frontier.turn import Fetch, FetchDeferred
+from distcrawl.core.reasons import Code, Reason
+from distcrawl.frontier.fetch import Fetch, FetchDeferred
+from distcrawl.frontier.guard import refusal
 from distcrawl.node.download.pool import Connection, Endpoint, Pool
+from distcrawl.node.internals import (
+    check_stop_download,
+    make_response,
+    make_ssl_context,
+    normalize_bind_address,
+    set_max_size,
+)
 from distcrawl.node.node import Node
 from distcrawl.web.http import ResponseReader
 from distcrawl.web.targets import queue_of, rooted
@@ -65,22 +67,22 @@ class HttpHandler(BaseDownloadHandler):
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
         self._fail_on_dataloss = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         self._source = settings["DOWNLOAD_BIND_ADDRESS"]
-        concurrency = self._node.options.concurrency
+        concurrency = self._node.config.concurrency
         spare_files = (open_file_limit() - concurrency - OTHER_FILES) // 2  # One pool a scheme.
         self._pool = Pool(min(max(MOST_IDLE_CONNECTIONS, concurrency), spare_files))
         self._proxy_handler: ProxyHandler | None = None
 
     async def download_request(self, request: Request) -> Response:
-        turn = self._node.fetch_of(request)
+        fetch = self._node.fetch_of(request)
         if request.meta.get("proxy"):
-            return await self._through_proxy(request, turn)
+            return await self._through_proxy(request, fetch)
         seconds = request.meta.get("download_timeout") or self._timeout
         reader = ResponseReader(has_body=request.method != "HEAD")
         try:
             async with asyncio.timeout(seconds):
-                return await self._download(request, turn, reader)
+                return await self._download(request, fetch, reader)
         except TimeoutError:
-            reason = f"timed out after {seconds:g} s (DOWNLOAD_TIMEOUT)"
+            reason = str(Reason(Code.TIMEOUT, f"after {seconds:g} s (DOWNLOAD_TIMEOUT)"))
             # A body that trickles without end says nothing against its host, and is not retried.
             is_trickling = len(reader.chunks) > 1
             raise (DownloadCancelledError if is_trickling else DownloadTimeoutError)(
@@ -94,48 +96,48 @@ class HttpHandler(BaseDownloadHandler):
         if self._proxy_handler:
             await self._proxy_handler.close()
 
-    async def _through_proxy(self, request: Request, turn: Fetch | None) -> Response:
+    async def _through_proxy(self, request: Request, fetch: Fetch | None) -> Response:
         with contextlib.suppress(CannotResolveHostError):  # Perhaps only the proxy can resolve it.
-            host, guard = queue_of(request.url), self._node.kit.guard
+            host, guard = queue_of(request.url), self._node.frontier.guard
             allowed = await guard.addresses(host, guard.led_from(request))
             if len(allowed) < len(await self._node.resolver.addresses(host)):
-                raise Refused(f"refused: the proxy could choose a private address ({REMEDY})")
+                raise refusal("the proxy could choose a private address")
         if self._proxy_handler is None:  # Importing it takes a tenth of a second.
             handler = load_object("distcrawl.node.download.proxy.ProxyHandler")
             self._proxy_handler = build_from_crawler(handler, self.crawler)
-        self._proxy_handler._default_maxsize = self._node.kit.crawl.config.max_size
-        if turn:
-            turn.send()
+        set_max_size(self._proxy_handler, self._node.crawl.config.max_size)
+        if fetch:
+            fetch.send()
         return await self._proxy_handler.download_request(request)
 
     async def _download(
-        self, request: Request, turn: Fetch | None, reader: ResponseReader
+        self, request: Request, fetch: Fetch | None, reader: ResponseReader
     ) -> Response:
         url = rooted(request.url) or request.url
         tls, host, port, authority = _server(origin_of(url))
         source = normalize_bind_address(request.meta.get("bindaddress") or self._source)
         endpoint = Endpoint(tls, host, port, source)
         head = _head(request, authority, target_of(url).partition("#")[0])
-        connection = await self._connection(endpoint, self._node.kit.guard.led_from(request))
+        connection = await self._connection(endpoint, self._node.frontier.guard.led_from(request))
         try:
-            if turn:
-                turn.send()
+            if fetch:
+                fetch.send()
         except FetchDeferred:
             self._pool.put(connection)
             raise
-        watcher = _Watcher(self.crawler, request, reader, self._node.kit.crawl.config.max_size)
+        watcher = _Watcher(self.crawler, request, reader, self._node.crawl.config.max_size)
         flags = []
         try:
             await connection.exchange(head + request.body, reader, watcher.wants_more)
-            if turn and reader.is_complete:
-                turn.answered_at = time.monotonic()
+            if fetch and reader.is_complete:
+                fetch.answered_at = time.monotonic()
         except ResponseDataLossError:
             if request.meta.get("download_fail_on_dataloss", self._fail_on_dataloss):
                 raise
             flags.append("dataloss")
         except DownloadFailedError:
             # A server may close a kept connection at any time, which says nothing of this URL.
-            if turn and connection.idle_since and not reader.received and request.method == "GET":
+            if fetch and connection.idle_since and not reader.received and request.method == "GET":
                 raise FetchDeferred from None
             raise
         finally:
@@ -155,7 +157,7 @@ class HttpHandler(BaseDownloadHandler):
         )
 
     async def _connection(self, endpoint: Endpoint, network: str) -> Connection:
-        guard = self._node.kit.guard
+        guard = self._node.frontier.guard
         if kept := self._pool.take(endpoint):
             if guard.allows(endpoint.host, kept.address, network):
                 return kept
@@ -190,12 +192,14 @@ class HttpHandler(BaseDownloadHandler):
             raise DownloadFailedError(f"TLS failed: {error.reason or error}") from None
         except OSError as error:
             problem = os.strerror(error.errno) if error.errno else type(error).__name__
-            raise DownloadConnectionRefusedError(f"cannot connect: {problem.lower()}") from None
+            raise DownloadConnectionRefusedError(
+                str(Reason(Code.CONNECT, problem.lower()))
+            ) from None
         return connection
 
     @cached_property
     def _tls_context(self) -> ssl.SSLContext:
-        context = _make_ssl_context(self.crawler.settings)
+        context = make_ssl_context(self.crawler.settings)
         context.load_verify_locations(certifi.where())  # macOS's Python has no roots of its own.
         return context
 

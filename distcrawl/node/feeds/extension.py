@@ -11,7 +11,6 @@ import os
 import re
 import threading
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, Self, cast
 
 import orjson
@@ -27,9 +26,10 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import write_whole
 from distcrawl.core.notices import notices
 from distcrawl.frontier.recrawl import revisit_of
-from distcrawl.node.exit import is_our_project
+from distcrawl.node.exit import OUR_COMMAND
 from distcrawl.node.feeds.files import LineFile, Progress, WholeFile, check_path, cut_unrecorded
 from distcrawl.node.feeds.items import is_accepted, item_in, lines_of, packed, recrawl_starts
+from distcrawl.node.internals import FeedExporter
 from distcrawl.node.node import Node
 from distcrawl.store.results.appendfile import cannot_write
 from distcrawl.store.results.formats import is_stream
@@ -42,7 +42,7 @@ LINES_AT_ONCE = 200  # Of the journal, before the node's other tasks have their 
 _LOGIN = re.compile(r"(?<=://)[^/]*@")
 
 
-class Feeds(feedexport.FeedExporter):
+class Feeds(FeedExporter):
     """The extension in place of Scrapy's. The journal's pipeline gives it the items."""
 
     @classmethod
@@ -58,7 +58,7 @@ class Feeds(feedexport.FeedExporter):
             super().__init__(crawler)
         except NotConfigured:  # With no feeds too, it notes where in the journal the crawl began.
             self._is_usable = not self.feeds
-        if is_our_project(self.settings):  # Our command tells it before a folder is made.
+        if self.settings.getbool(OUR_COMMAND):  # Our command tells it before a folder is made.
             for template in self.feeds:
                 if ":" not in template and "%" not in template:
                     check_path(Path(template), [])
@@ -79,7 +79,7 @@ class Feeds(feedexport.FeedExporter):
                     "A feed's format, storage or batches cannot be used. Check -o, -O and FEEDS; "
                     "s3:// needs boto3, and batches need %(batch_id)d in the name."
                 )
-            self._recrawl = node.kit.crawl.control.recrawls
+            self._recrawl = node.crawl.control.recrawls
             starts = await asyncio.to_thread(
                 recrawl_starts, node.job.journal, self._recrawl * bool(self.feeds)
             )
@@ -141,7 +141,7 @@ class Feeds(feedexport.FeedExporter):
                 self._offer(item_in(line), line.offset)
             if number % LINES_AT_ONCE == LINES_AT_ONCE - 1:
                 await self._write_lines()
-                await asyncio.gather(asyncio.sleep(0), *self._pending_close_tasks)
+                await asyncio.gather(asyncio.sleep(0), *self.closing_batches)
             if self._node.error:
                 raise self._node.error
         if ahead:
@@ -162,9 +162,9 @@ class Feeds(feedexport.FeedExporter):
 
     def _is_new(self, key: str) -> bool:
         """A running node may get a recrawl's requests before it reads that one has begun."""
-        recrawl = self._node.kit.crawl.control.recrawls
+        recrawl = self._node.crawl.control.recrawls
         if key in self._seen:
-            revisits = filter(None, map(revisit_of, self._node.turns.by_request))
+            revisits = filter(None, map(revisit_of, self._node.in_flight.by_request))
             recrawl = max([recrawl, *(revisit["round"] for revisit in revisits)])
         if recrawl > self._recrawl:
             self._recrawl, self._seen = recrawl, CompactSet()
@@ -201,26 +201,16 @@ class Feeds(feedexport.FeedExporter):
             cut_unrecorded(storage.path, storage.written(), copy)
             notices.info(f"{storage.path} is written again. What it held is in {copy}.")
 
-    def _start_new_batch(
-        self,
-        batch_id: int,
-        uri: str,
-        feed_options: dict[str, Any],
-        spider: Spider,
-        uri_template: str,
-    ) -> FeedSlot:
-        progress = self._progress[uri_template]
+    def start_batch(self, batch_id: int, uri: str, template: str, spider: Spider) -> FeedSlot:
+        progress = self._progress[template]
         if batch_id < progress.batch:
-            batch_id = progress.batch
-            before = cast(FeedSlot, SimpleNamespace(batch_id=batch_id - 1))
-            names = self._get_uri_params(spider, feed_options["uri_params"], before)
-            uri = feedexport.apply_uri_params(uri_template, names)
+            batch_id, uri = progress.batch, self.uri_of_batch(progress.batch, template, spider)
         first_uri = progress.uris.setdefault(str(batch_id), _LOGIN.sub("", uri))  # With its time.
         login = _LOGIN.search(uri)
         uri = first_uri.replace("://", f"://{login[0]}", 1) if login else first_uri
-        slot = super()._start_new_batch(batch_id, uri, feed_options, spider, uri_template)
+        slot = super().start_batch(batch_id, uri, template, spider)
         if type(slot.storage) is FileFeedStorage:
-            slot.storage = cast(Any, self._local(slot.storage, feed_options, progress))
+            slot.storage = cast(Any, self._local(slot.storage, slot.feed_options, progress))
         return slot
 
     def _local(self, stock: FileFeedStorage, options: dict[str, Any], progress: Progress) -> object:
@@ -238,7 +228,7 @@ class Feeds(feedexport.FeedExporter):
             progress.start, progress.size = self._start, 0
         return LineFile(path, progress, overwrite=overwrite)
 
-    async def _close_slot(self, slot: FeedSlot, spider: Spider) -> None:
+    async def close_batch(self, slot: FeedSlot, spider: Spider) -> None:
         progress, stats = self._progress[slot.uri_template], self.crawler.stats
         end = self._ends.pop(slot, self._position)
         failures = f"feedexport/failed_count/{type(slot.storage).__name__}"
@@ -248,7 +238,7 @@ class Feeds(feedexport.FeedExporter):
                 if not self._is_usable:  # Items are missing, or an earlier batch is.
                     return
                 self._save()  # Its URI.
-                await super()._close_slot(slot, spider)
+                await super().close_batch(slot, spider)
                 if stats.get_value(failures):
                     raise CrawlError(
                         f"Cannot store the feed {_LOGIN.sub('', slot.uri)}; see "
@@ -301,9 +291,9 @@ class Feeds(feedexport.FeedExporter):
             self._growing.cancel()
         try:
             await self._confirm_lines()
-            await asyncio.gather(*self._pending_close_tasks)
+            await asyncio.gather(*self.closing_batches)
             for slot in self.slots:
-                await self._close_slot(slot, slot.spider)
+                await self.close_batch(slot, slot.spider)
             if self._is_usable:
                 for progress in self._progress.values():
                     progress.closed_at = self._node.results.journal.end

@@ -1,7 +1,7 @@
 """Running a downloaded page's scripts.
 
 Invariant: the browser sends nothing. It is handed the page as the crawler fetched it, and all else
-that it asks for is fetched by the crawler too, each in a turn of its host.
+that it asks for is fetched by the crawler too, each with a slot of its host.
 """
 
 import asyncio
@@ -24,8 +24,9 @@ from scrapy_playwright.handler import ScrapyPlaywrightDownloadHandler
 from scrapy_playwright.page import PageMethod
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.frontier.turn import Fetch, FetchDeferred
-from distcrawl.node.download.asides import in_download
+from distcrawl.frontier.direct import in_download
+from distcrawl.frontier.fetch import Fetch, FetchDeferred
+from distcrawl.node.internals import launch_browser
 from distcrawl.node.node import Node
 from distcrawl.web.networks import NETWORK, PUBLIC
 from distcrawl.web.targets import queue_of
@@ -51,11 +52,11 @@ class Browser:
         )
         self._launch: asyncio.Task[None] | None = None
 
-    async def render(self, turn: Fetch, response: Response, timeout: float) -> Response:
+    async def render(self, fetch: Fetch, response: Response, timeout: float) -> Response:
         self._launch = self._launch or asyncio.create_task(self._start())
         await asyncio.shield(self._launch)
-        request = turn.request
-        tab = _Tab(self, turn, response)
+        request = fetch.request
+        tab = _Tab(self, fetch, response)
         meta = request.meta | {"playwright": True, "playwright_page_init_callback": tab.open}
         meta.pop("playwright_page", None)  # Each page has a tab of its own.
         if not request.meta.get("playwright"):  # Chosen by RENDER_PATTERN.
@@ -88,8 +89,7 @@ class Browser:
 
     async def _start(self) -> None:
         try:
-            await self.handler._launch()
-            await self.handler._maybe_launch_browser()
+            await launch_browser(self.handler)
         except Error as error:
             raise CrawlError(
                 f"The browser did not start ({error.message.splitlines()[0]}). "
@@ -105,14 +105,14 @@ async def _settle(page: Page, timeout: float) -> None:
 
 
 class _Tab:
-    def __init__(self, browser: Browser, turn: Fetch, response: Response) -> None:
+    def __init__(self, browser: Browser, fetch: Fetch, response: Response) -> None:
         self.page: Page | None = None
         self.ways_out: list[str] = []  # Where scripts wanted to go. They are followed as links.
         self.is_cut_short = False  # By a stop or a pause, so the page is to be done again.
-        self.is_kept = bool(turn.request.meta.get("playwright_include_page"))
+        self.is_kept = bool(fetch.request.meta.get("playwright_include_page"))
         self._browser = browser
-        self._turn = turn
-        self._request = turn.request
+        self._turn = fetch
+        self._request = fetch.request
         self._public: set[Frame] = set()  # Frames that have left the page's network.
         self._document: Response | None = response
         self._downloads: set[asyncio.Task[Response]] = set()
@@ -176,7 +176,7 @@ class _Tab:
         return PUBLIC if frame else self._turn.network
 
     def _note_document(self, frame: Frame, response: Response) -> None:
-        guard = Node.of(self._browser.crawler).kit.guard
+        guard = Node.of(self._browser.crawler).frontier.guard
         if guard.served_from(queue_of(response.url), self._request, response) != self._turn.network:
             self._public.add(frame)
             if frame.parent_frame is None:
@@ -194,7 +194,7 @@ class _Tab:
         )
         download = asyncio.create_task(self._browser.crawler.engine.download_async(request))
         self._downloads.add(download)
-        crawl = Node.of(self._browser.crawler).kit.crawl
+        crawl = Node.of(self._browser.crawler).crawl
         while not (download.done() or crawl.control.paused):
             await asyncio.wait([download], timeout=LOOK_FOR_PAUSE)
         self._downloads.remove(download)

@@ -1,0 +1,148 @@
+"""Every use of Scrapy's private names, and of scrapy-playwright's.
+
+These are why Scrapy's minor version is pinned. tests/node/test_internals.py has a contract test for
+each, so run that first after an upgrade.
+"""
+
+import inspect
+import itertools
+import sys
+from collections.abc import Awaitable, Callable, Mapping
+from http.cookiejar import Cookie
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, cast
+
+from scrapy import Request, Spider
+from scrapy.core.downloader import Downloader
+from scrapy.core.engine import ExecutionEngine
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares import cookies
+from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
+from scrapy.downloadermiddlewares.redirect import BaseRedirectMiddleware
+from scrapy.extensions import feedexport
+from scrapy.extensions.feedexport import FeedSlot
+from scrapy.http import Response
+from scrapy.http.cookies import CookieJar
+from scrapy.utils._download_handlers import check_stop_download as check_stop_download
+from scrapy.utils._download_handlers import make_response as make_response
+from scrapy.utils._download_handlers import normalize_bind_address as normalize_bind_address
+from scrapy.utils.ssl import _make_ssl_context
+from tldextract import TLDExtract
+
+make_ssl_context = _make_ssl_context
+
+TRIAL_COMMANDS = ("check", "fetch", "parse", "shell", "view")
+
+
+def is_trial_command() -> bool:
+    """Scrapy tells no component which command runs, and takes it out of sys.argv."""
+    words = [word for word in sys.orig_argv if not word.startswith("-")]
+    pairs = itertools.pairwise(words[:3])
+    return any(Path(first).stem == "scrapy" and then in TRIAL_COMMANDS for first, then in pairs)
+
+
+def spider_arguments(crawler: Crawler) -> dict[int | str, Any]:
+    """Scrapy hands them to the spider and keeps no copy, so they are read from the call of
+    `Crawler.crawl`. That is under way while extensions, middlewares and pipelines are built."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_qualname not in ("Crawler.crawl", "Crawler.crawl_async"):
+        frame = frame.f_back
+    if frame is None or frame.f_locals["self"] is not crawler:
+        return {}
+    return {**dict(enumerate(frame.f_locals["args"])), **frame.f_locals["kwargs"]}
+
+
+def wake_engine(crawler: Crawler) -> None:
+    """An engine whose scheduler had nothing sleeps up to 5 s. `engine.crawl` would send signals."""
+    if slot := crawler.engine._slot:
+        slot.nextcall.schedule()
+
+
+def before_closing_spider(engine: ExecutionEngine, callback: Callable[[], None]) -> None:
+    """Scrapy waits for every download before it tells the scheduler of a stop."""
+    close = engine.close_spider_async
+
+    def announce(**options: Any) -> Awaitable[None]:
+        callback()
+        return close(**options)
+
+    engine.close_spider_async = announce  # type: ignore[method-assign,assignment]
+
+
+def is_closing(engine: ExecutionEngine) -> bool:
+    return not (engine.running and engine._slot) or engine._slot.closing is not None
+
+
+def handler_for(downloader: Downloader, scheme: str) -> object:
+    return downloader.handlers._get_handler(scheme)
+
+
+def set_max_size(component: object, size: int) -> None:
+    """Scrapy's components copy DOWNLOAD_MAXSIZE, which `distcrawl set` may change."""
+    if isinstance(component, HttpCompressionMiddleware):
+        component._max_size = size
+    elif hasattr(component, "_default_maxsize"):
+        component._default_maxsize = size
+
+
+def redirected(
+    middleware: BaseRedirectMiddleware, request: Request, response: Response, url: str
+) -> Request:
+    """The request that follows a redirect, with the method and headers that a browser would use."""
+    if (response.status == 303 and request.method != "HEAD") or (
+        response.status in (301, 302) and request.method == "POST"
+    ):
+        new = middleware._redirect_request_using_get(request, response, url)
+    else:
+        new = middleware._build_redirect_request(request, response, url=url)
+    return middleware._redirect(new, request, response.status)
+
+
+def use_bundled_suffix_list() -> None:
+    """Scrapy would fetch the public suffix list at the first cookie, blocking the reactor."""
+    cookies._split_domain = TLDExtract(
+        cache_dir=None, suffix_list_urls=(), include_psl_private_domains=True
+    )
+
+
+def cookies_by_domain(jar: CookieJar) -> dict[str, dict[str, dict[str, Cookie]]]:
+    """The jar's own table, by domain, path and name."""
+    return jar._cookies
+
+
+async def launch_browser(playwright_handler: Any) -> None:
+    await playwright_handler._launch()
+    await playwright_handler._maybe_launch_browser()
+
+
+class FeedExporter(feedexport.FeedExporter):
+    """Scrapy's, with public names for the steps that our feeds extend."""
+
+    def start_batch(self, batch_id: int, uri: str, template: str, spider: Spider) -> FeedSlot:
+        return super()._start_new_batch(batch_id, uri, self.feeds[template], spider, template)
+
+    async def close_batch(self, slot: FeedSlot, spider: Spider) -> None:
+        await super()._close_slot(slot, spider)
+
+    def uri_of_batch(self, batch_id: int, template: str, spider: Spider) -> str:
+        before = cast(FeedSlot, SimpleNamespace(batch_id=batch_id - 1))
+        names = self._get_uri_params(spider, self.feeds[template]["uri_params"], before)
+        return feedexport.apply_uri_params(template, names)
+
+    @property
+    def closing_batches(self) -> list[Any]:
+        return list(self._pending_close_tasks)
+
+    def _start_new_batch(
+        self,
+        batch_id: int,
+        uri: str,
+        feed_options: Mapping[str, Any],
+        spider: Spider,
+        uri_template: str,
+    ) -> FeedSlot:
+        return self.start_batch(batch_id, uri, uri_template, spider)
+
+    async def _close_slot(self, slot: FeedSlot, spider: Spider) -> None:
+        await self.close_batch(slot, spider)

@@ -1,0 +1,79 @@
+"""Making a document of a response, by its media type. A spider lists its extractors in order."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from urllib.parse import unquote
+
+from scrapy.http import Headers, Response, TextResponse
+
+from distcrawl.cluster.config import CrawlConfig
+from distcrawl.web.document import Document
+from distcrawl.web.links import refresh_target
+from distcrawl.web.page import Page, PageReader, is_html
+
+
+def content_type_of(headers: Headers) -> str:
+    return (headers.get(b"Content-Type") or b"").decode("latin-1")
+
+
+def media_type_of(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
+class Extractor(ABC):
+    """The site spider makes one of each, and again whenever the crawl's values change."""
+
+    def __init__(self, config: CrawlConfig) -> None:
+        self.config = config
+
+    @abstractmethod
+    def accepts(self, content_type: str, start: bytes | None) -> bool:
+        """`start` is the body's, or None at the headers. What none accepts is not downloaded."""
+
+    @abstractmethod
+    def extract(self, url: str, response: Response) -> Document:
+        """Raises PageRefused past a limit."""
+
+
+class HtmlExtractor(Extractor):
+    def __init__(self, config: CrawlConfig) -> None:
+        super().__init__(config)
+        self._reader = PageReader(config.normaliser)
+
+    def accepts(self, content_type: str, start: bytes | None) -> bool:
+        return is_html(content_type, b"<!doctype html>" if start is None else start)
+
+    def extract(self, url: str, response: Response) -> Document:
+        page = self._reader.read(url, response.body, content_type_of(response.headers))
+        header = response.headers.get(b"Refresh")
+        target = header and refresh_target(header.decode(errors="replace"))
+        if target and (refresh := self.config.normaliser.normalise(target, url)):
+            page = replace(page, refresh=refresh, links=[*page.links, refresh])
+        return Document(url, page)
+
+
+class FileExtractor(Extractor):
+    """For the types that FILE_TYPES names. A file's title is its name, and only text has text."""
+
+    def accepts(self, content_type: str, start: bytes | None) -> bool:
+        media_type = media_type_of(content_type)
+        return any(fnmatchcase(media_type, each.lower()) for each in self.config.file_types)
+
+    def extract(self, url: str, response: Response) -> Document:
+        is_text = content_type_of(response.headers).lower().startswith("text/")
+        page = Page(
+            title=unquote(response.url.partition("?")[0].rpartition("/")[2]),
+            text=response.text if is_text and isinstance(response, TextResponse) else "",
+            blocks=[],
+            all_blocks=[],
+            site_name=None,
+            links=[],
+            refresh=None,
+            bad_links=0,
+            noindex=False,
+            nofollow=False,
+        )
+        fields = {"size": len(response.body), "sha256": hashlib.sha256(response.body).hexdigest()}
+        return Document(url, page, is_markup=False, fields=fields)
