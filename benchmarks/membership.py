@@ -22,7 +22,7 @@ from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.hashing import BUCKETS
 from distcrawl.cluster.status import Status
-from distcrawl.node.session import BEAT
+from distcrawl.node.session import HEARTBEAT
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.values import CrawlRecord, Member
 
@@ -74,8 +74,8 @@ async def measure(url: str, client: Redis, nodes: int) -> dict[str, str]:
         "Heartbeat, µs": f"{beat_cpu * 1e6:.0f}",
         "Roster, µs": f"{roster_cpu * 1e6:,.0f}",
         "Roster, kB": f"{roster_bytes / 1e3:.0f}",
-        "A node, kB/s": f"{(beat_bytes / BEAT + roster_bytes / interval) / 1e3:.1f}",
-        "All nodes, of a core": f"{nodes * (beat_cpu / BEAT + roster_cpu / interval):.1%}",
+        "A node, kB/s": f"{(beat_bytes / HEARTBEAT + roster_bytes / interval) / 1e3:.1f}",
+        "All nodes, of a core": f"{nodes * (beat_cpu / HEARTBEAT + roster_cpu / interval):.1%}",
         "One change, CPU s": f"{nodes * roster_cpu:.3f}",
     }
 

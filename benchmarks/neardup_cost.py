@@ -26,7 +26,7 @@ from distcrawl.cli.demo.sites import GeneratedWeb
 from distcrawl.cli.demo.testweb import WebProcess
 from distcrawl.ops.dedup import Document, DocumentReader
 from distcrawl.store.base import Store
-from distcrawl.store.duplicates import Query, sift
+from distcrawl.store.duplicates import Query, deduplicate
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.sqlite import SqliteStore
 from distcrawl.web.neardup import DEFAULT_ALGORITHM
@@ -114,13 +114,13 @@ async def compare_sizes(indexes: dict[str, Index]) -> list[dict[str, str]]:
         signed = [detector.sign(url, page) for url, page in pages.items()]
         for index in indexes.values():
             if indexed < index.pages:
-                await sift(index.store, [Query(one.url, one) for one in signed])
+                await deduplicate(index.store, [Query(one.url, one) for one in signed])
     for _ in range(TIMED // BATCH):
         for index in indexes.values():
             pages = next(source)
             index.seconds -= index.server_cpu() + time.process_time()
             queries = [Query(url, detector.sign(url, page)) for url, page in pages.items()]
-            await sift(index.store, queries)
+            await deduplicate(index.store, queries)
             index.seconds += time.process_time() + index.server_cpu()
     rows = []
     for name, index in indexes.items():

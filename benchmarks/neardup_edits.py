@@ -102,8 +102,8 @@ def main(folder: Path) -> None:
                     detector = Detector(algorithm)
                     kept, new = (detector.sign(one.url, reader.read(one)) for one in pair)
                     indexed_under = kept.signature.lsh_keys[: detector.algorithm.indexed_keys]
-                    if not new.exemption and set(indexed_under) & set(new.signature.lsh_keys):
-                        dropped[algorithm] += new.judge(kept.record).objection is None
+                    if not new.skip_reason and set(indexed_under) & set(new.signature.lsh_keys):
+                        dropped[algorithm] += new.compare(kept.record).mismatch is None
             row |= {f"{one} {language}": f"{n / len(texts):.0%}" for one, n in dropped.items()}
         rows.append(row)
     print(markdown(rows))

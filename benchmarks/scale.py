@@ -22,7 +22,7 @@ from distcrawl.cluster.balance import BucketLoad, offers_among, plan_moves
 from distcrawl.cluster.hashing import Rendezvous
 from distcrawl.cluster.status import Status
 from distcrawl.frontier.checkpoint import INTERVAL
-from distcrawl.node.session import BEAT
+from distcrawl.node.session import HEARTBEAT
 from distcrawl.store.buckets import bucket_of
 from distcrawl.store.values import Member, Members
 
@@ -150,7 +150,7 @@ def messages_a_page(web: Web, owners: list[str], buckets: np.ndarray, commits: i
     pages = NODE_RATE * INTERVAL
     targets = web.random.choice(buckets, (commits, round(pages * LINKS_OFF_HOST)))
     writes = fmean(len({owners[bucket] for bucket in links} - {owners[0]}) for links in targets)
-    return (writes + INTERVAL / BEAT) / pages
+    return (writes + INTERVAL / HEARTBEAT) / pages
 
 
 def seed_list(web: Web, cluster: Cluster) -> Figures:

@@ -23,10 +23,10 @@ from distcrawl.node.loopthrottle import MOST, LoopThrottle
 from distcrawl.node.node import Node
 from distcrawl.node.origin import current_origin
 from distcrawl.store.base import StoreUnavailable
-from distcrawl.store.duplicates import Query, sift
+from distcrawl.store.duplicates import Query, deduplicate
 from distcrawl.store.results.journal import Kind
 from distcrawl.web.document import Document
-from distcrawl.web.neardup.detector import Detector, SignedPage, Verdict, marks
+from distcrawl.web.neardup.detector import Detector, SignedPage, Verdict, duplicate_fields
 from distcrawl.web.page import PageReader, PageRefused
 from distcrawl.web.urls import Normaliser
 
@@ -86,7 +86,11 @@ class NearDuplicatePipeline:
                 ItemAdapter.get_field_names_from_class(type(item)),
             )
             adapter.update(
-                {k: v for k, v in marks(check.verdict).items() if declared is None or k in declared}
+                {
+                    k: v
+                    for k, v in duplicate_fields(check.verdict).items()
+                    if declared is None or k in declared
+                }
             )
         elif check.verdict:
             raise DropItem(f"near-duplicate of {check.verdict.original}", log_level="DEBUG")
@@ -135,7 +139,7 @@ class NearDuplicatePipeline:
             node.frontier.traps.saw_duplicate(url, referer, verdict.original)
         if verdict and drops:
             kind = Kind.NOW_DUPLICATE if revisit else Kind.DUPLICATE
-            node.results.journal.record(kind, {"url": url, **marks(verdict)})
+            node.results.journal.record(kind, {"url": url, **duplicate_fields(verdict)})
             fetch.report(Event.DUPLICATE)
 
     async def _sign(self, document: Document) -> SignedPage:
@@ -146,7 +150,7 @@ class NearDuplicatePipeline:
         if self._detector is None or self._detector.choice != choice:
             self._detector = Detector(*choice)
         signed = self._detector.sign(document.url, document.page)
-        if not signed.exemption:
+        if not signed.skip_reason:
             await asyncio.sleep(0)
             _ = signed.record  # Made here, or a large batch would make all of its in one call.
         return signed
@@ -163,5 +167,5 @@ class NearDuplicatePipeline:
         frontier = self._node.frontier
         async with self._asking:  # A slow store gets larger batches, not a queue of small ones.
             queries, self._queries, self._batch = self._queries, [], None
-            orphans = await sift(frontier.crawl.store, queries)
+            orphans = await deduplicate(frontier.crawl.store, queries)
         frontier.outbox.entries += frontier.recrawl.judged_anew(orphans)

@@ -108,7 +108,7 @@ class RequestFilter:
             return _held_back("deeper than max_depth")
         referer = request.meta.get("referer")
         if referer and (
-            trap := self._frontier.traps.judge(request.url, referer, config.trap_limits)
+            trap := self._frontier.traps.check(request.url, referer, config.trap_limits)
         ):
             self._tell_of(trap, request.url)
             return _held_back(trap)

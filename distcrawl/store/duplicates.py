@@ -22,7 +22,7 @@ class Query:
     url: str
     signed: SignedPage | None  # None for a page that is not kept after all.
     entry: Entry | None = None  # How to fetch it again, if it is dropped as a duplicate.
-    verdict: Verdict | None = None  # Set by `sift` if it is a duplicate.
+    verdict: Verdict | None = None  # Set by `deduplicate` if it is a duplicate.
     cleared: list[bytes] = field(default_factory=list)  # Keys of pages that it differs from.
 
 
@@ -30,12 +30,12 @@ def page_key(url: str) -> bytes:
     return xxh3_64_digest(url.encode())
 
 
-async def sift(store: IndexStore, queries: Sequence[Query]) -> list[Entry]:
+async def deduplicate(store: IndexStore, queries: Sequence[Query]) -> list[Entry]:
     """Set each duplicate's verdict, and index the other pages. Gives the entries to fetch again."""
     waiting: dict[Query, SignedPage] = {}
     stale = []  # The index may have a text of theirs that the results will not.
     for query in queries:
-        if query.signed and not query.signed.exemption:
+        if query.signed and not query.signed.skip_reason:
             waiting[query] = query.signed
         else:
             stale.append(query)
@@ -48,7 +48,7 @@ async def sift(store: IndexStore, queries: Sequence[Query]) -> list[Entry]:
                 del waiting[query]
             elif pages[0].key == offer.key:  # Fetched again, so kept, whatever it says now.
                 signed = waiting.pop(query)
-                if signed.judge(pages[0].record).similarity < signed.detector.threshold:
+                if signed.compare(pages[0].record).similarity < signed.detector.threshold:
                     stale.append(query)
             elif verdict := _best_match(waiting[query], pages):
                 query.verdict = verdict
@@ -73,8 +73,8 @@ def _offer(query: Query, signed: SignedPage) -> Offer:
 
 
 def _best_match(signed: SignedPage, pages: Sequence[IndexedPage]) -> Verdict | None:
-    verdicts = [signed.judge(page.record) for page in pages]
-    matches = [verdict for verdict in verdicts if verdict.objection is None]
+    verdicts = [signed.compare(page.record) for page in pages]
+    matches = [verdict for verdict in verdicts if verdict.mismatch is None]
     return max(matches, key=lambda verdict: verdict.similarity, default=None)
 
 

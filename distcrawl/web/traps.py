@@ -111,7 +111,7 @@ class Traps:
         self._seen[key] = None
         return is_first
 
-    def judge(self, url: str, referer: str, limits: TrapLimits) -> str | None:
+    def check(self, url: str, referer: str, limits: TrapLimits) -> str | None:
         """Why the link is not followed, with the setting that allows it; or None."""
         if limits.path_repeats and _repeats(url, limits.path_repeats):
             return "a path that repeats itself (TRAP_PATH_REPEATS)"

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import total
-from distcrawl.cluster.membership import Clock, Membership
+from distcrawl.cluster.membership import Membership
 from distcrawl.cluster.ownership import Ownership
+from distcrawl.core.clock import Clock
 from distcrawl.store.base import LeaseLost
 from distcrawl.store.sqlite import SqliteStore
 from distcrawl.store.values import Ack, CrawlRecord, Entry, Outcome
@@ -24,9 +25,11 @@ BUCKETS, LEASE, URLS = 8, 10.0, 3
 class Node:
     """The product's membership and ownership, around a crawler that only takes and settles."""
 
-    def __init__(self, crawl, name):
+    def __init__(self, crawl, name, clock):
         self.store = crawl.store
-        self.membership = Membership(crawl, Clock(), name, 1.0, LEASE)
+        self.membership = Membership(
+            crawl, Clock(lease_time=lambda: clock.now - 777), name, 1.0, LEASE
+        )
         self.ownership = Ownership(crawl.store, self.membership, self, lambda buckets: None)
         self.open, self.leases, self.in_flight = set(), {}, {}
 
@@ -48,7 +51,7 @@ class Node:
             del self.leases[bucket]
 
     async def beat(self):
-        await self.membership.beat(busy=True, status=b"")
+        await self.membership.heartbeat(busy=True, status=b"")
         await self.ownership.reconcile()
 
     async def send(self):
@@ -86,7 +89,7 @@ async def play(path, steps, clock):
         if action == "wait":  # A pause, for every node that does not beat meanwhile.
             clock.now += LEASE * 0.31
         elif action == "join":  # Or a restart.
-            nodes[name] = Node(crawl, name)
+            nodes[name] = Node(crawl, name, clock)
             await nodes[name].membership.join()
         elif action == "move":
             await store.move_buckets({int(clock.now) % BUCKETS: name})
@@ -129,7 +132,6 @@ def test_no_bucket_has_two_senders_and_every_url_is_settled_once(steps):
     with (
         tempfile.TemporaryDirectory() as folder,
         patch("distcrawl.store.sqlite.members.time", SimpleNamespace(time=lambda: clock.now)),
-        patch("distcrawl.cluster.membership.lease_clock", lambda: clock.now - 777),
     ):
         founding = [("join", "a"), ("beat", "a")]
         asyncio.run(play(Path(folder, "store.sqlite"), founding + steps, clock))

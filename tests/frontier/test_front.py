@@ -1,6 +1,6 @@
 """More hosts than a node holds in full."""
 
-from distcrawl.frontier.dormant import InactiveHosts
+from distcrawl.frontier.queues import InactiveHosts
 from tests.sites import gaps, page
 
 NAMES = {f"{name}.test": "127.0.0.1" for name in "abcde"}

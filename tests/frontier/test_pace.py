@@ -1,7 +1,7 @@
 from scrapy.http import Headers
 
+from distcrawl.frontier.frontier import SeenCache
 from distcrawl.frontier.hosts import STRIKES_TO_SHED, HostThrottle
-from distcrawl.frontier.links import SeenCache
 from middlewares.politeness import retry_after
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from distcrawl.web.gnutella import ProtocolError
 from distcrawl.web.gnutella.browse import BrowseReader
-from distcrawl.web.gnutella.handshake import HandshakeReader
+from distcrawl.web.gnutella.visit import HandshakeReader
 
 RECORDINGS = Path(__file__).parent / "recordings"
 

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from distcrawl.cli.demo import gnutella as wire
 from distcrawl.web.gnutella import browse as browsing
 from distcrawl.web.gnutella.addresses import read_address
-from distcrawl.web.gnutella.handshake import LONGEST_ANSWER, HandshakeReader
 from distcrawl.web.gnutella.hits import (
     HEADER,
     RESULT_START,
@@ -19,7 +18,7 @@ from distcrawl.web.gnutella.hits import (
     take_message,
     undo_cobs,
 )
-from distcrawl.web.gnutella.visit import peer_from
+from distcrawl.web.gnutella.visit import LONGEST_ANSWER, HandshakeReader, peer_from
 from distcrawl.web.http import ResponseReader
 from tests.gnutella import fuzz
 from tests.gnutella.reading import browse, by_name, recordings, shake

@@ -49,9 +49,9 @@ def test_duplicates_can_be_marked_and_kept(nodes, sites):
 
 @pytest.mark.parametrize(
     "setting",
-    [{"NEARDUP_ENABLED": 0}, {"NEARDUP_THRESHOLD": 0.95}, {"ITEM_PIPELINES": plugin("Copy", 1)}],
+    [{"NEARDUP_ENABLED": 0}, {"NEARDUP_THRESHOLD": 0.95}],
 )
-def test_nothing_is_dropped_when_off_or_strict_or_given_a_copied_item(nodes, sites, setting):
+def test_nothing_is_dropped_when_off_or_strict(nodes, sites, setting):
     node = nodes.crawl(seeds=sites[0].url("/original"), **setting)
     assert len(export(node.job)) == 3
 

@@ -17,13 +17,13 @@ def text(request):
     return lambda seed, paragraphs=10: article(seed, paragraphs, request.param)
 
 
-def objection(kept, new):
-    return new.exemption or kept.exemption or new.judge(kept.record).objection
+def mismatch(kept, new):
+    return new.skip_reason or kept.skip_reason or new.compare(kept.record).mismatch
 
 
 def across_sites(detector, first, second):
     kept = sign(detector, "http://a.test/1", first)
-    return objection(kept, sign(detector, "http://b.test/1", second, title="Another title"))
+    return mismatch(kept, sign(detector, "http://b.test/1", second, title="Another title"))
 
 
 EDITS = {
@@ -40,7 +40,7 @@ EDITS = {
 def test_a_reprint_on_another_site_is_a_duplicate(detector, text, edit):
     kept = sign(detector, "http://a.test/1", text(1))
     new = sign(detector, "http://b.test/1", EDITS[edit](text(1), text(2)), title="Retitled")
-    assert objection(kept, new) is None
+    assert mismatch(kept, new) is None
     assert set(kept.signature.lsh_keys[: detector.algorithm.indexed_keys]) & set(
         new.signature.lsh_keys
     )
@@ -70,13 +70,13 @@ def test_within_a_site_every_copy_under_the_same_title_is_a_duplicate(detector, 
     kept = sign(detector, "http://a.test/1", text(1))
     for number in range(5):
         copy = sign(detector, f"https://www.a.test/1?{number}", [*text(1), f"{number} views"])
-        assert objection(kept, copy) is None
+        assert mismatch(kept, copy) is None
 
 
 def test_within_a_site_a_sibling_with_its_own_title_is_kept(detector):
     kept = sign(detector, "http://a.test/1", article(1), title="DROP TYPE")
     new = sign(detector, "http://a.test/2", article(1), title="DROP DOMAIN")
-    assert "another title" in objection(kept, new)
+    assert "another title" in mismatch(kept, new)
 
 
 def test_a_sibling_on_another_site_that_is_about_something_else_is_kept(detector):
@@ -84,7 +84,7 @@ def test_a_sibling_on_another_site_that_is_about_something_else_is_kept(detector
         own = [f"<h1>{command}</h1>", *(f"{command} {one}" for one in article(command, 3))]
         return sign(detector, f"http://{site}/", own + article(1), title=f"Using {command}")
 
-    assert "createdb" in objection(manual("a.test", "createdb"), manual("b.test", "dropdb"))
+    assert "createdb" in mismatch(manual("a.test", "createdb"), manual("b.test", "dropdb"))
 
 
 def test_within_a_site_a_page_with_the_same_prose_and_other_rows_is_kept(detector):
@@ -92,7 +92,7 @@ def test_within_a_site_a_page_with_the_same_prose_and_other_rows_is_kept(detecto
         sign(detector, f"http://a.test/{n}", [*(f"Item {n}{i}" for i in range(9)), *article(1)])
         for n in (1, 2)
     )
-    assert "same site" in objection(first, second)
+    assert "same site" in mismatch(first, second)
 
 
 def test_a_sites_template_is_left_out_once_two_pages_have_shown_it(detector, text):
@@ -102,7 +102,7 @@ def test_a_sites_template_is_left_out_once_two_pages_have_shown_it(detector, tex
         for n in range(3)
     ]
     assert [len(page.tree.paragraphs) for page in pages] == [33, 33, 3]
-    assert objection(pages[2], sign(detector, "http://b.test/", text(2, 3))) is None
+    assert mismatch(pages[2], sign(detector, "http://b.test/", text(2, 3))) is None
 
 
 def test_text_that_looks_like_boilerplate_counts_once_the_rest_is_known_as_template():
@@ -110,12 +110,12 @@ def test_text_that_looks_like_boilerplate_counts_once_the_rest_is_known_as_templ
     for n in range(3):
         footer = f"<footer><p>{'<p>'.join(article(n))}</footer>"
         page = sign(detector, f"http://a.test/{n}", article("ad", 2), title=n, beside=footer)
-    assert objection(page, sign(detector, "http://b.test/", article(2))) is None
+    assert mismatch(page, sign(detector, "http://b.test/", article(2))) is None
 
 
 def test_a_record_of_another_algorithm_matches_nothing():
     kept = sign(Detector("keywords"), "http://a.test/", article(1))
-    assert objection(kept, sign(Detector("bloom"), "http://b.test/", article(1)))
+    assert mismatch(kept, sign(Detector("bloom"), "http://b.test/", article(1)))
 
 
 def test_a_record_stays_small_however_long_the_page(detector, text):

@@ -2,7 +2,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from distcrawl.web.neardup.clauses import split_clauses, terms
 from distcrawl.web.neardup.detector import Detector
 from distcrawl.web.neardup.signatures import (
     BloomFilter,
@@ -10,7 +9,7 @@ from distcrawl.web.neardup.signatures import (
     feature_strings,
     hashed,
 )
-from distcrawl.web.neardup.tree import Templates
+from distcrawl.web.neardup.tree import Templates, split_clauses, terms
 from tests.neardup.articles import sign
 
 
@@ -65,4 +64,4 @@ def test_document_frequencies_are_bounded_and_still_know_common_terms():
 @given(st.lists(st.text(min_size=30), max_size=12), st.sampled_from(["bloom", "keywords"]))
 def test_any_text_with_a_clause_is_wholly_like_itself(paragraphs, algorithm):
     page = sign(Detector(algorithm), "http://a.test/", paragraphs)
-    assert page.judge(page.record).similarity == 1 if page.tree.clauses else page.exemption
+    assert page.compare(page.record).similarity == 1 if page.tree.clauses else page.skip_reason

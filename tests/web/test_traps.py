@@ -23,7 +23,7 @@ def walk(site, *, is_copy=False):
     while queue and fetched < ENDLESS:
         number, referer = queue.popleft()
         url = f"http://a.test/page?id={number}"
-        if referer and traps.judge(url, referer, CrawlConfig().trap_limits):
+        if referer and traps.check(url, referer, CrawlConfig().trap_limits):
             continue
         fetched += 1
         text, links = site(number)
@@ -112,7 +112,7 @@ def test_a_large_honest_site_is_not_cut(site):
     ],
 )
 def test_only_a_path_that_keeps_repeating_is_cut(path, is_trap):
-    verdict = Traps().judge(f"http://a.test{path}", "http://a.test/", CrawlConfig().trap_limits)
+    verdict = Traps().check(f"http://a.test{path}", "http://a.test/", CrawlConfig().trap_limits)
     assert bool(verdict) == is_trap
 
 

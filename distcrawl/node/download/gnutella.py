@@ -16,14 +16,17 @@ from distcrawl.node.node import Node
 from distcrawl.web.gnutella import ProtocolError
 from distcrawl.web.gnutella.addresses import address_in, port_of
 from distcrawl.web.gnutella.browse import LONGEST_BODY, BrowseReader, browse_request
-from distcrawl.web.gnutella.handshake import OLD_GREETING, THIRD_STEP, HandshakeReader, greeting
 from distcrawl.web.gnutella.visit import (
     LISTED,
+    OLD_GREETING,
     PEER,
     STEP,
+    THIRD_STEP,
+    HandshakeReader,
     Peer,
     Status,
     Step,
+    greeting,
     peer_from,
     peer_without_answer,
 )

@@ -15,7 +15,7 @@ from twisted.python.failure import Failure
 
 from distcrawl.web.gnutella import ProtocolError
 from distcrawl.web.gnutella.browse import BrowseReader
-from distcrawl.web.gnutella.handshake import HandshakeReader
+from distcrawl.web.gnutella.visit import HandshakeReader
 
 SLICE = 1024  # Fed at a time. Compressed, it can stand for a thousand times as much.
 TIME_SLICE = 0.005  # CPU seconds, after which reading pauses.

@@ -7,8 +7,7 @@ import zlib
 from base64 import b32encode
 from typing import TypedDict
 
-from distcrawl.web.gnutella import ProtocolError
-from distcrawl.web.gnutella.text import decode
+from distcrawl.web.gnutella import ProtocolError, decode
 
 HEADER = struct.Struct("<16sBBBI")  # Message id, kind, TTL, hops, payload length.
 HIT_START = struct.Struct("<BH4sI")  # Results, port, IPv4 address, speed.

@@ -11,9 +11,8 @@ from typing import NamedTuple
 import msgpack
 from xxhash import xxh3_64_digest
 
-from distcrawl.web.neardup.clauses import terms
 from distcrawl.web.neardup.signatures import BloomFilter, Signature, hashed, load_algorithm
-from distcrawl.web.neardup.tree import Templates, TextTree, build_tree, site_of
+from distcrawl.web.neardup.tree import Templates, TextTree, build_tree, site_of, terms
 from distcrawl.web.page import Page
 
 WITHIN_SITE = 0.8  # Siblings and listings share far more than pages of two sites do.
@@ -32,10 +31,10 @@ class Verdict(NamedTuple):
     original: str  # The kept page's URL.
     similarity: float
     layers: dict[str, float]
-    objection: str | None  # Why the new page is no duplicate, if it is none.
+    mismatch: str | None  # Why the new page is no duplicate, if it is none.
 
 
-def marks(verdict: Verdict | None) -> dict[str, str | float | None]:
+def duplicate_fields(verdict: Verdict | None) -> dict[str, str | float | None]:
     """The fields that mark a duplicate in the results."""
     return {
         "duplicate_of": verdict.original if verdict else None,
@@ -68,7 +67,7 @@ class SignedPage:
         self._title = xxh3_64_digest(tree.title)
 
     @property
-    def exemption(self) -> str | None:
+    def skip_reason(self) -> str | None:
         """Why the page is neither dropped nor indexed, if so."""
         if self.tree.is_listing:
             return "it is a listing"
@@ -100,34 +99,34 @@ class SignedPage:
         record: bytes = msgpack.packb((self.url, self.detector.name, *outline, sketch))
         return record
 
-    def judge(self, record: bytes) -> Verdict:
+    def compare(self, record: bytes) -> Verdict:
         url, algorithm, length, title, subject, blocks, sketch = msgpack.unpackb(record)
         if algorithm != self.detector.name:
             return Verdict(url, 0.0, {}, "the other page was indexed by another algorithm")
         layers, weights = self.signature.compare(sketch), self.detector.algorithm.weights
         weight = sum(weights[name] for name in layers)
         similarity = round(sum(weights[name] * layers[name] for name in layers) / weight, 3)
-        objection = None
+        mismatch = None
         if similarity < self.detector.threshold:
-            objection = f"the similarity is below the threshold, {self.detector.threshold:g}"
+            mismatch = f"the similarity is below the threshold, {self.detector.threshold:g}"
         elif len(self.tree.text) > MOST_LONGER * length:
-            objection = "it is much longer, like an article after its teaser"
+            mismatch = "it is much longer, like an article after its teaser"
         elif len(self.tree.text) < MOST_SHORTER * length:
-            objection = "it is much shorter, like a teaser or an excerpt"
+            mismatch = "it is much shorter, like a teaser or an excerpt"
         elif site_of(url) == site_of(self.url):
-            objection = self._objection_within_site(title, BloomFilter(*blocks), layers["clauses"])
+            mismatch = self._mismatch_within_site(title, BloomFilter(*blocks), layers["clauses"])
         elif similarity < NEAR_IDENTICAL:
-            objection = self._objection_to_subject(subject)
-        return Verdict(url, similarity, layers, objection)
+            mismatch = self._mismatch_of_subject(subject)
+        return Verdict(url, similarity, layers, mismatch)
 
-    def _objection_to_subject(self, subject: list[tuple[bytes, int]]) -> str | None:
+    def _mismatch_of_subject(self, subject: list[tuple[bytes, int]]) -> str | None:
         """Sibling reference pages say the same of different things, also on two sites."""
         for word, count in subject:
             if 3 * self.tree.text.count(word) < count:
                 return f"it hardly mentions {word.decode()!r}, which the other page is about"
         return None
 
-    def _objection_within_site(
+    def _mismatch_within_site(
         self, title: bytes, blocks: BloomFilter, clauses: float
     ) -> str | None:
         if title != self._title:

@@ -15,8 +15,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
-from distcrawl.web.neardup.clauses import terms
-from distcrawl.web.neardup.tree import TextTree
+from distcrawl.web.neardup.tree import TextTree, terms
 
 # A page is indexed under the first few of its LSH keys, and looked up under all of them.
 LSH_KEYS = 12
