@@ -172,7 +172,7 @@ def _rules(body: bytes, agent: str) -> Rules:
 
 
 class RobotsCache:
-    __slots__ = ("awaited", "pending", "hops", "mapped")
+    __slots__ = ("awaited", "hops", "mapped", "pending")
 
     def __init__(self) -> None:
         self.hops: dict[str, Hop] = {}
