@@ -32,6 +32,7 @@ test: .venv/installed-test redis
 	$(RUN) ruff check
 	$(RUN) ruff format --check
 	$(RUN) mypy
+	.venv/bin/lint-imports
 	@$(RUN) compileall -q distcrawl middlewares pipelines
 	$(WITH_REDIS) $(RUN) pytest -n 3 $(ARGS)
 

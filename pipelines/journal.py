@@ -11,12 +11,10 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem
 from scrapy.utils.request import RequestFingerprinter
 
-from distcrawl.core.reasons import Code
+from distcrawl.core.reasons import AFTER_ITEMS
 from distcrawl.frontier.fetch import Fetch, State
 from distcrawl.node.node import Node
 from distcrawl.node.origin import Origin, current_origin
-
-_AFTER_ITEMS = (Code.SPIDER_ERROR, Code.NOT_KEPT)
 
 
 class JournalPipeline:
@@ -47,7 +45,7 @@ class JournalPipeline:
             return secrets.token_hex(8)
         fetch = origin.fetch
         has_failed = fetch and fetch.state in (State.FAILED, State.SKIPPED)
-        if fetch and has_failed and fetch.reason.code not in _AFTER_ITEMS:
+        if fetch and has_failed and fetch.reason.code not in AFTER_ITEMS:
             # An errback's item must hide neither its failure nor the items of a later try.
             return f"{origin.name_item(None)} failed"
         return origin.name_item(self._own_url(fetch))

@@ -197,7 +197,7 @@ async def _dedup(files: Sequence[BinaryIO], algorithm: str, threshold: float | N
     from rich.console import Console
     from rich.progress import Progress
 
-    from distcrawl.web.neardup.detector import Detector, marks
+    from distcrawl.web.neardup.detector import Detector, duplicate_fields
 
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     # Results that scroll by on the same terminal would tear the bar.
@@ -220,7 +220,7 @@ async def _dedup(files: Sequence[BinaryIO], algorithm: str, threshold: float | N
             Detector(algorithm, threshold),
             lambda warning: console.print(printable(f"Warning: {warning}")),
         ):
-            line = {"url": url, **marks(verdict)}
+            line = {"url": url, **duplicate_fields(verdict)}
             sys.stdout.buffer.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
             pages += 1
             duplicates += verdict is not None

@@ -14,7 +14,6 @@ from distcrawl.core.reasons import Code, Reason
 from distcrawl.store.values import Counts, Failure
 
 BATCH = 1000
-HELD_BACK = "held back"  # Starts the reason of a URL that is parked by a limit.
 
 
 def _is(failure: Failure, code: Code) -> bool:

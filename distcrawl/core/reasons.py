@@ -26,6 +26,10 @@ class Code(Enum):
     OTHER = ""  # Last, since any text starts with it.
 
 
+# A failure of these kinds may have come after some of its page's items.
+AFTER_ITEMS = (Code.SPIDER_ERROR, Code.NOT_KEPT)
+
+
 class Reason(NamedTuple):
     code: Code
     detail: str = ""

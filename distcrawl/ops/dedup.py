@@ -16,11 +16,10 @@ from xopen import xopen
 
 from distcrawl import settings
 from distcrawl.core.errors import CrawlError
-from distcrawl.store.duplicates import Query, sift
+from distcrawl.store.duplicates import Query, deduplicate
 from distcrawl.store.sqlite.index import ScratchIndex
-from distcrawl.web.neardup.clauses import terms
 from distcrawl.web.neardup.detector import Detector, SignedPage, Verdict
-from distcrawl.web.neardup.tree import TextTree
+from distcrawl.web.neardup.tree import TextTree, terms
 from distcrawl.web.page import Page, PageReader, PageRefused, is_html
 from distcrawl.web.urls import Normaliser
 
@@ -157,7 +156,9 @@ async def find_duplicates(
             except PageRefused as refusal:
                 warn(f"{document.url} was not compared: {refusal}.")
             else:
-                await sift(index, [query])  # Singly, so that the earlier copy is the one kept.
+                await deduplicate(
+                    index, [query]
+                )  # Singly, so that the earlier copy is the one kept.
             yield document.url, query.verdict
 
 
@@ -174,7 +175,7 @@ def compare(a: str, b: str, detector: Detector) -> Iterator[str]:
     kept, new = map(sign, (document_at(a), document_at(b)))
     for name, signed in (("A", kept), ("B", new)):
         yield f"{name}: {signed.url} ({len(signed.tree.text):,} bytes of its own text)"
-    verdict = new.judge(kept.record) if kept.tree.clauses and new.tree.clauses else None
+    verdict = new.compare(kept.record) if kept.tree.clauses and new.tree.clauses else None
     yield ""
     yield from _table(kept, new, verdict.layers if verdict else {})
     yield from _examples("A", kept.tree, new.tree)
@@ -219,10 +220,10 @@ def _examples(name: str, tree: TextTree, other: TextTree) -> Iterator[str]:
 
 
 def _conclusion(kept: SignedPage, new: SignedPage, verdict: Verdict | None) -> str:
-    if new.exemption:
-        return f"B is kept: {new.exemption}."
-    if kept.exemption or verdict is None:
-        return f"B is kept, since nothing is compared with A: {kept.exemption}."
-    if verdict.objection:
-        return f"B is kept: {verdict.objection}."
+    if new.skip_reason:
+        return f"B is kept: {new.skip_reason}."
+    if kept.skip_reason or verdict is None:
+        return f"B is kept, since nothing is compared with A: {kept.skip_reason}."
+    if verdict.mismatch:
+        return f"B is kept: {verdict.mismatch}."
     return f"B is a near-duplicate of A: the threshold is {new.detector.threshold:g}."

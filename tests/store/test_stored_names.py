@@ -212,7 +212,9 @@ def test_node_json(tmp_path):
 
 def test_a_hosts_state_and_robots_rules():
     outbox = SimpleNamespace(notes={})
-    table = HostTable(None, None, outbox, lambda: 100.0)
+    table = HostTable(
+        None, None, outbox, SimpleNamespace(store_time=lambda: 100.0, monotonic=lambda: 0)
+    )
     host = Host("a.test", 0, HostThrottle(0.0), pages=3, cookie_gate="gate")
     host.throttle.crawl_delay, host.throttle.strikes = 1.5, 2
     host.robots.learn("http://a.test/robots.txt", Hop(Reply.REDIRECT, b"http://a.test/r", 5.0))

@@ -17,9 +17,8 @@ from distcrawl.ops.report.markup import (
     report_page,
     tag,
 )
-from distcrawl.web.gnutella.handshake import LEAF, ULTRAPEER
-from distcrawl.web.gnutella.text import displayable
-from distcrawl.web.gnutella.visit import Status
+from distcrawl.web.gnutella import displayable
+from distcrawl.web.gnutella.visit import LEAF, ULTRAPEER, Status
 
 SINGLE_DEGREES = 8  # Higher ones are grouped, up to each power of two.
 

@@ -12,10 +12,9 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.node.sidefiles import HOST_LINKS, Row, rows_beside
 from distcrawl.store.results.export import best_records, journals_in
 from distcrawl.store.results.journal import Kind, scan
+from distcrawl.web.gnutella import displayable
 from distcrawl.web.gnutella.addresses import SCHEME
-from distcrawl.web.gnutella.handshake import LEAF, ULTRAPEER
-from distcrawl.web.gnutella.text import displayable
-from distcrawl.web.gnutella.visit import Status
+from distcrawl.web.gnutella.visit import LEAF, ULTRAPEER, Status
 
 _ALIVE = (Status.ANSWERED, Status.REFUSED, Status.OLD)
 

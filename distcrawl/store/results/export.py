@@ -12,7 +12,7 @@ from typing import Any
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir
-from distcrawl.core.reasons import Code, Reason
+from distcrawl.core.reasons import AFTER_ITEMS, Reason
 from distcrawl.store.results.journal import Kind, Line, record_in, scan_all
 
 # What a recrawl finds in a page's place ranks with pages, so the newest of them stands. The other
@@ -20,7 +20,6 @@ from distcrawl.store.results.journal import Kind, Line, record_in, scan_all
 _RANK: dict[str, int] = {Kind.PAGE: 2, Kind.GONE: 2, Kind.NOW_DUPLICATE: 2, Kind.DUPLICATE: 1}
 _LISTED_AS: dict[str, str] = {Kind.NOW_DUPLICATE: Kind.DUPLICATE.value}
 _LOOP = "redirect loop"
-_AFTER_ITEMS = (Code.SPIDER_ERROR, Code.NOT_KEPT)  # Such a page may have given items first.
 
 _KEEP_BEST = """
     INSERT INTO best VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE
@@ -112,7 +111,7 @@ def _rows(lines: Iterable[tuple[int, Line]]) -> Iterator[tuple[Any, ...]]:
             if (
                 kind == Kind.FAILURE
                 and key
-                and Reason.parse(record.get("reason", "")).code in _AFTER_ITEMS
+                and Reason.parse(record.get("reason", "")).code in AFTER_ITEMS
             ):
                 yield key.encode(), *row
 

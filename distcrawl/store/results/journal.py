@@ -20,8 +20,6 @@ from distcrawl.store.results.appendfile import AppendFile
 
 FORMAT = 1
 _HEADER_KEY = "distcrawl_journal"
-# A failure whose reason starts so may have come after some of its page's items.
-AFTER_ITEMS = ("spider error", "not kept")
 
 
 class Kind(StrEnum):

@@ -76,7 +76,7 @@ class Fleet:
 
     async def start(self, spec: LaunchSpec, *, nodes: int, deploy: bool, detach: bool) -> None:
         interval = progress_interval(spec.settings)
-        store = choose_store(spec.settings, Path(), spec.plan.name)
+        store = choose_store(spec.settings, Path(), spec.crawl.name)
         try:
             for warning in await store.open():
                 notices.warning(warning)
@@ -84,7 +84,7 @@ class Fleet:
             if all(isinstance(answer, CrawlError) for answer in answers):
                 raise CrawlError(" ".join(map(str, answers)))
             crawl = await _prepare(store, spec)
-            ids, egg = JobIds(spec.plan.name, crawl.record.id), build_egg() if deploy else None
+            ids, egg = JobIds(spec.crawl.name, crawl.record.id), build_egg() if deploy else None
             notices.info(
                 f"Crawl {ids.crawl} on {store.location}: {scope_and_delay(crawl)}. "
                 f"Nodes: {nodes} on each of {', '.join(target.name for target in self._targets)}."
@@ -182,14 +182,16 @@ async def _stop_nodes(target: Scrapyd, ids: JobIds) -> list[str]:
 
 
 async def _prepare(store: Store, spec: LaunchSpec) -> Crawl:
-    plan = spec.plan
-    seeds = await pack_seeds(plan.seeds()) if plan.seeds else None
+    wanted = spec.crawl
+    seeds = await pack_seeds(wanted.seeds(None)) if wanted.seeds else None
     if not (seeds or await store.describe()):
-        raise CrawlError(f"No seeds, and no crawl {plan.name} in {store.location}. {NO_SEEDS}")
-    values = {**plan.values, **spec.options.politeness}
+        raise CrawlError(f"No seeds, and no crawl {wanted.name} in {store.location}. {NO_SEEDS}")
+    values = {**wanted.values, **spec.options.chosen}
     with TemporaryDirectory() as folder:  # As a node would, but with nothing to remember.
         job = JobDir(Path(folder))
-        crawl = await enrol(store, job, plan, seeds, values, spec.options.buckets)
+        crawl = await enrol(
+            store, job, wanted, seeds, {**wanted.defaults, **values}, spec.options.buckets
+        )
     await apply_values(crawl, values, resumed=not (await store.list_members()).members)
     return crawl
 

@@ -20,6 +20,7 @@ from scrapy.settings import Settings
 from scrapy.spiderloader import get_spider_loader
 
 from distcrawl.cluster.config import ARGUMENTS, SETTINGS, NodeConfig
+from distcrawl.cluster.enrolment import CrawlSpec
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
 from distcrawl.frontier.hooks import SpiderHooks
@@ -53,7 +54,7 @@ class LaunchSpec:
     """What `fleet start` was asked for. It is checked once here, and not by every machine."""
 
     spider: str
-    plan: SpiderHooks
+    crawl: CrawlSpec
     options: NodeConfig
     settings: Settings
     # Seeds, scope, limits and politeness reach the nodes through the store, so these lack them.
@@ -73,8 +74,8 @@ class LaunchSpec:
                 f"Choose from: {', '.join(loader.list())}."
             )
         crawler = Crawler(loader.load(spider), settings)
-        plan = getattr(crawler.spidercls.from_crawler(crawler, **arguments), "plan", None)
-        if not isinstance(plan, SpiderHooks):
+        hooks = getattr(crawler.spidercls.from_crawler(crawler, **arguments), "hooks", None)
+        if not isinstance(hooks, SpiderHooks):
             raise CrawlError(f"The spider {spider} is not distcrawl's. Subclass SiteSpider.")
         if not uses_redis(crawler.settings):
             raise CrawlError(
@@ -90,7 +91,7 @@ class LaunchSpec:
         _refuse_secrets({**own, **node_settings})
         return cls(
             spider=spider,
-            plan=plan,
+            crawl=hooks.spec,
             options=NodeConfig.from_settings(crawler.settings),
             settings=crawler.settings,
             node_arguments=own | {FLEET_ARGUMENT: "1"},
