@@ -47,7 +47,7 @@ async def stage(url: str) -> None:
             entry = Entry(f"host-{n}.test", n.to_bytes(8, "little"), 0, 0, b"\0\0/\n")
             entries.setdefault(bucket_of(entry.host, BUCKETS), []).append(entry)
         await store.add(entries, revisit=False)
-    status = Status(hosts=HOSTS // NODES, settled_in=True).pack()
+    status = Status(hosts=HOSTS // NODES, has_its_buckets=True).pack()
     page = {"time": time.time(), "url": "http://host-0.test/", "title": "A page", "status": 200}
     for number in range(NODES):
         member = Member(f"node-{number}", f"token-{number}", 1.0)

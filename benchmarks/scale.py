@@ -65,7 +65,7 @@ class Web:
 
 
 class Cluster:
-    """What the store and the nodes do around `plan_moves`. Every node counts as behind."""
+    """What the store and the nodes do around `plan_moves`. Every node counts as saturated."""
 
     def __init__(self, weights: dict[str, float], usual: Rendezvous) -> None:
         self.weights, self.usual = weights, usual
@@ -88,8 +88,8 @@ class Cluster:
 
 
 def status_of(held: dict[int, BucketLoad]) -> bytes:
-    hosts, offers = sum(load.hosts for load in held.values()), offers_among(held, behind=True)
-    return Status(hosts=hosts, offers=offers, behind=True, settled_in=True, epoch=0).pack()
+    hosts, offers = sum(load.hosts for load in held.values()), offers_among(held, saturated=True)
+    return Status(hosts=hosts, offers=offers, saturated=True, has_its_buckets=True, epoch=0).pack()
 
 
 def by_node(owners: list[str], amounts: list[float]) -> dict[str, float]:

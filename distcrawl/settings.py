@@ -76,7 +76,7 @@ DOWNLOAD_HANDLERS = {
 }
 REQUEST_FINGERPRINTER_CLASS = "distcrawl.frontier.codec.Fingerprinter"
 DOWNLOADER_MIDDLEWARES = {
-    "middlewares.affinity.AffinityMiddleware": 10,
+    "middlewares.politeness.AffinityMiddleware": 10,
     "middlewares.robots.RobotsMiddleware": 100,
     "middlewares.rendering.RenderingMiddleware": 540,
     "middlewares.redirects.RedirectMiddleware": 600,
@@ -130,6 +130,5 @@ LOG_LEVEL = "INFO"
 LOG_VERSIONS: list[str] = []
 LOG_FORMATTER = "distcrawl.node.log.QuietLogFormatter"
 RETRY_GIVE_UP_LOG_LEVEL = "DEBUG"
-STATS_CLASS = "distcrawl.node.quickstats.QuickStats"
 STATS_DUMP = False
 DOWNLOADER_STATS = False  # It serialises every request, only to count its bytes.

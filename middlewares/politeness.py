@@ -1,4 +1,7 @@
-"""The last gate before the wire, and the first to hear that a server wants a pause."""
+"""The first and the last downloader middleware: a request goes on only while its slot is valid.
+
+Only a host's owner talks to it, so its connections, DNS answers and robots rules stay warm.
+"""
 
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -8,12 +11,21 @@ from scrapy.exceptions import DownloadTimeoutError
 from scrapy.http import Headers, Response
 
 from distcrawl.core.notices import notices
-from distcrawl.frontier.fetch import Fetch
+from distcrawl.frontier.fetch import Fetch, FetchDeferred
 from distcrawl.frontier.hosts import FIRST_BACKOFF, NOTABLE_WAIT
 from middlewares.base import NodeMiddleware
 
 OVERLOADED = (429, 503)
 GONE = (404, 410)
+
+
+class AffinityMiddleware(NodeMiddleware):
+    """The first downloader middleware, so that no other spends anything on a lost host."""
+
+    def process_request(self, request: Request) -> None:
+        fetch = self.node.fetch_of(request)
+        if fetch is None or not fetch.slot.is_valid():
+            raise FetchDeferred
 
 
 class PolitenessMiddleware(NodeMiddleware):

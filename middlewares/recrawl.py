@@ -12,9 +12,8 @@ from distcrawl.frontier.recrawl import (
     validators_in,
 )
 from middlewares.base import NodeMiddleware
-from middlewares.cookiegates import TEMPORARY
 from middlewares.politeness import GONE
-from middlewares.redirects import location_of
+from middlewares.redirects import TEMPORARY, location_of
 
 
 class RecrawlMiddleware(NodeMiddleware):

@@ -19,15 +19,14 @@ from scrapy.http import HtmlResponse, Response
 from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.fetch import Event, Fetch
 from distcrawl.frontier.recrawl import revisit_of
-from distcrawl.node.loopthrottle import MOST, LoopThrottle
 from distcrawl.node.node import Node
 from distcrawl.node.origin import current_origin
+from distcrawl.node.reactor import MOST, LoopThrottle
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.duplicates import Query, deduplicate
 from distcrawl.store.results.journal import Kind
-from distcrawl.web.document import Document
 from distcrawl.web.neardup.detector import Detector, SignedPage, Verdict, duplicate_fields
-from distcrawl.web.page import PageReader, PageRefused
+from distcrawl.web.page import Document, PageReader, PageRefused
 from distcrawl.web.urls import Normaliser
 
 GATHER = 0.02  # Seconds for which pages wait for others to share a call to the store.

@@ -32,8 +32,7 @@ class WarcPipeline:
 
     def _open(self) -> None:
         # Late, so that a crawl without WARC never imports warcio.
-        from distcrawl.store.results.archive import Archive
-        from distcrawl.store.results.warcrecords import Exchange
+        from distcrawl.store.results.warc import Archive, Exchange
 
         node, frontier = self._node, self._node.frontier
         info = {

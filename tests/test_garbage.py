@@ -4,7 +4,7 @@ import weakref
 import pytest
 from scrapy.http import HtmlResponse
 
-from distcrawl.node import garbage
+from distcrawl.node import reactor as garbage
 
 
 class Cycle:

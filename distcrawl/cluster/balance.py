@@ -1,9 +1,7 @@
 """A running crawl's moves by load: each node says what it could give, and one of them plans.
 
-A host's throttle is bounded by politeness, so load is counted in hosts that have work. A move costs
-each host a gap and its connections, so only a node that is behind gives, or any while one is idle.
-
-Levelling the loads that the hash leaves uneven, by moving few buckets.
+A host's rate is bounded by politeness, so load is counted in hosts that have work. A move costs
+each host a delay and its connections, so only a saturated node gives, or any while one is idle.
 
 Invariant: a move by load leaves both of its nodes less loaded, for their weights, than the giver
 was. So under steady loads no placement can come back, and moves end. They start only outside a band
@@ -90,9 +88,9 @@ class BucketLoad(NamedTuple):
     queued: int
 
 
-def offers_among(loads: Mapping[int, BucketLoad], *, behind: bool) -> list[tuple[int, int]]:
+def offers_among(loads: Mapping[int, BucketLoad], *, saturated: bool) -> list[tuple[int, int]]:
     """Buckets with their hosts, from the heaviest to the lightest, so that some fit any taker."""
-    least = 1 if behind else LEAST_BACKLOG  # Then its hosts wait anyway, and a move costs nothing.
+    least = 1 if saturated else LEAST_BACKLOG  # Its hosts wait anyway, so a move costs nothing.
     worthy = [(bucket, load.hosts) for bucket, load in loads.items() if load.queued >= least]
     worthy.sort(key=lambda offer: -offer[1])
     count = min(len(worthy), MOST_OFFERS)
@@ -110,7 +108,7 @@ def plan_moves(members: Members) -> dict[int, str]:
     statuses = {
         node: status
         for node in weights
-        if (status := Status.unpack(members.statuses.get(node, b""))).settled_in
+        if (status := Status.unpack(members.statuses.get(node, b""))).has_its_buckets
         and status.epoch == members.epoch
     }
     loads = {node: status.hosts for node, status in statuses.items()}
@@ -118,7 +116,7 @@ def plan_moves(members: Members) -> dict[int, str]:
     offers = {
         node: dict(status.offers)
         for node, status in statuses.items()
-        if status.behind or one_is_idle
+        if status.saturated or one_is_idle
     }
     return level(loads, weights, offers)
 

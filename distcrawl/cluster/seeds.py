@@ -1,8 +1,6 @@
-"""A crawl's seeds, packed for the store.
+"""A crawl's seeds, packed for the store, and the scope that they open.
 
-What a crawl's seeds open up: its scope, and kinds of private network.
-
-Working it out takes seconds for each million seeds, so a node keeps a long list's in its folder.
+The scope takes seconds for each million seeds, so a node keeps that of a long list in its folder.
 That file is only a copy: one that is damaged, or is of another crawl or scope, is made anew.
 """
 

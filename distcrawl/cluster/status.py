@@ -19,8 +19,8 @@ class Status(NamedTuple):
     fetched: int = 0  # By this process.
     hosts: int = 0  # With work.
     in_flight: int = 0
-    behind: bool = False  # Hosts are due, and the node has no room for them.
-    settled_in: bool = False  # It holds just the buckets that it should.
+    saturated: bool = False  # Hosts are due, and the node has no room for them.
+    has_its_buckets: bool = False  # It holds just the buckets that it should.
     counted: bool = False  # And its counts covers them all.
     position: int = 0  # In the message log.
     unsettled: bool = False  # Pages are in flight or not yet committed.

@@ -90,7 +90,9 @@ class Recorder:
         """Costs no call to the store. None while buckets change hands, and counts are missing."""
         statuses = self._node.session.statuses()
         counts = Counts.total([status.counts for status in statuses])
-        is_whole = counts.added and all(status.counted and status.settled_in for status in statuses)
+        is_whole = counts.added and all(
+            status.counted and status.has_its_buckets for status in statuses
+        )
         return counts if is_whole else None
 
     def _sample(self, counts: Counts | None) -> None:

@@ -9,7 +9,7 @@ from distcrawl.cluster.inbox import NEW_WORK, Inbox
 from distcrawl.cluster.membership import Membership
 from distcrawl.cluster.seeds import unpack_seeds
 from distcrawl.core.tasks import TaskScope
-from distcrawl.frontier.checkpoint import Checkpoint
+from distcrawl.frontier.checkpoint import Checkpoint, PageQuota
 from distcrawl.frontier.direct import SlotClient, SlotServer
 from distcrawl.frontier.dispatcher import Dispatcher
 from distcrawl.frontier.fetch import Fetch, Result
@@ -17,7 +17,6 @@ from distcrawl.frontier.frontier import Frontier
 from distcrawl.frontier.hosts import HostTable
 from distcrawl.frontier.outcomes import OutcomeRecorder
 from distcrawl.frontier.prefetch import Prefetcher
-from distcrawl.frontier.quota import PageQuota
 from distcrawl.frontier.robots import RobotsFetcher
 from distcrawl.frontier.tracker import FetchTracker
 from distcrawl.store.values import Claim

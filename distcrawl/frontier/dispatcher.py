@@ -16,13 +16,13 @@ from functools import partial
 from math import inf
 
 from distcrawl.core.tasks import TaskScope
+from distcrawl.frontier.checkpoint import PageQuota
 from distcrawl.frontier.fetch import FetchDeferred, Slot
 from distcrawl.frontier.frontier import Frontier
 from distcrawl.frontier.hosts import Host, HostTable
 from distcrawl.frontier.politeness import HostSlot, IpLock, IpQueues, SlotIssuer
 from distcrawl.frontier.prefetch import OverQuota, Prefetcher, ReadyRequest
 from distcrawl.frontier.queues import Capacity, HostHeap
-from distcrawl.frontier.quota import PageQuota
 
 LEAST_PREPARING = 256  # Hosts that may wait for DNS or the store at once.
 USUAL_ACTIVE = 1_000  # Past so many active hosts, a new one is inactive until the node has room.

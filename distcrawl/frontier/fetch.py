@@ -20,8 +20,8 @@ from scrapy.http import Response
 from distcrawl.core.reasons import NO_REASON, Reason, describe
 from distcrawl.frontier.hosts import Host
 from distcrawl.store.values import Entry, Outcome
-from distcrawl.web.document import Document
 from distcrawl.web.networks import PUBLIC
+from distcrawl.web.page import Document
 from distcrawl.web.robots import Reply
 
 Result = Response | Request | BaseException

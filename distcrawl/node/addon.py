@@ -24,7 +24,7 @@ from distcrawl.node.exit import OUR_COMMAND, exit_with, hide_aftermath
 from distcrawl.node.internals import is_trial_command
 from distcrawl.node.node import Node
 from distcrawl.node.quicksignals import QuickSignals
-from distcrawl.node.redisclient import Client
+from distcrawl.node.scrapyredis import Client
 from distcrawl.store.choose import uses_redis
 
 COMPONENTS = (

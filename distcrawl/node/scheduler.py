@@ -24,8 +24,8 @@ from distcrawl.frontier.fetch import WAKE_UP
 from distcrawl.node.exit import exit_with, hide_aftermath
 from distcrawl.node.node import Node
 from distcrawl.node.origin import Origin, current_origin
-from distcrawl.node.rediskey import StartUrlFeeder
 from distcrawl.node.runner import NodeRunner
+from distcrawl.node.scrapyredis import StartUrlFeeder
 from distcrawl.store.results.journal import Kind
 from distcrawl.store.values import Counts
 from distcrawl.web.networks import NETWORK

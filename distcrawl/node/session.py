@@ -15,8 +15,7 @@ from distcrawl.cluster.balance import BucketLoad, keep_balanced, offers_among
 from distcrawl.cluster.ending import final_counts, total
 from distcrawl.cluster.inbox import Inbox
 from distcrawl.cluster.membership import Membership
-from distcrawl.cluster.ownership import Ownership
-from distcrawl.cluster.scanner import BucketScanner
+from distcrawl.cluster.ownership import BucketScanner, Ownership
 from distcrawl.cluster.status import Status
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
@@ -121,8 +120,8 @@ class Session:
             fetched=self._frontier.stats.fetched,
             hosts=len(buckets.hosts.active) + len(buckets.hosts.inactive),
             in_flight=in_flight.downloading,
-            behind=self._is_saturated(),
-            settled_in=ownership.is_settled and not buckets.dispatcher.stopped,
+            saturated=self._is_saturated(),
+            has_its_buckets=ownership.is_settled and not buckets.dispatcher.stopped,
             counted=ownership.is_settled and self._scanner.covers(ownership.held),
             position=self._crawl.position,
             unsettled=bool(in_flight.by_request) or not buckets.checkpoint.is_clean,
@@ -220,7 +219,7 @@ class Session:
                     bucket: BucketLoad(hosts, self._scanner.by_bucket.get(bucket, Counts()).queued)
                     for bucket, hosts in self.buckets.hosts_by_bucket().items()
                 }
-                self._offers = offers_among(loads, behind=self._is_saturated())
+                self._offers = offers_among(loads, saturated=self._is_saturated())
                 self._offers_epoch = self.membership.members.epoch
             await asyncio.sleep(SCAN_INTERVAL)
 

@@ -1,7 +1,4 @@
-"""The JSON Lines files that a node keeps beside its journal. They are never synced.
-
-The links between hosts, counted by a node as it crawls.
-"""
+"""The JSON Lines files that a node keeps beside its journal. They are never synced."""
 
 import contextlib
 from collections import Counter, defaultdict
@@ -37,6 +34,8 @@ Row = tuple[str, Mapping[str, int]]  # A host, and how many of its pages link to
 
 
 class HostLinks:
+    """The links between hosts, counted as the node crawls."""
+
     def __init__(self) -> None:
         self._targets: defaultdict[str, list[str]] = defaultdict(list)
 

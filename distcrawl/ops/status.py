@@ -65,7 +65,7 @@ async def crawl_status(crawl: Crawl) -> dict[str, Any]:
                 "in_flight": status.in_flight,
                 "fetched": status.fetched,
                 "pages_per_second": round(status.rate, 1),
-                "behind": status.behind,
+                "behind": status.saturated,
                 "confirmed": status.position >= crawl.position,
             }
             for member, status in statuses.items()
@@ -98,7 +98,7 @@ def _seconds_left(counts: Counts, limit: int | None, rate: float) -> int | None:
 def _node_state(member: Member, status: Status, *, paused: bool) -> str:
     if not member.weight:
         return "leaving"
-    if not status.settled_in:
+    if not status.has_its_buckets:
         return "handing over"
     return "paused" if paused else "crawling" if status.hosts else "idle"
 
@@ -134,7 +134,7 @@ async def explain_hosts(crawl: Crawl, rows: Sequence[HostRow]) -> list[str]:
     )
     notes, now = await store.read_host_state(by_bucket(names)), await store.now()
     statuses = (await store.list_members()).statuses
-    behind = {node for node, packed in statuses.items() if Status.unpack(packed).behind}
+    saturated = {node for node, packed in statuses.items() if Status.unpack(packed).saturated}
 
     def explain(row: HostRow) -> str:
         config = crawl.config_for(row.name)
@@ -155,7 +155,7 @@ async def explain_hosts(crawl: Crawl, rows: Sequence[HostRow]) -> list[str]:
             return "waiting for its robots.txt"
         if (crawl_delay := state.get("crawl_delay", 0)) > config.delay:
             return f"{crawl_delay:g} s between requests (its Crawl-delay)"
-        if row.node in behind:
+        if row.node in saturated:
             return "its node is full (CONCURRENT_REQUESTS)"
         if config.address_delay > config.delay:
             return (

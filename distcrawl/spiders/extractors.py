@@ -9,9 +9,8 @@ from urllib.parse import unquote
 from scrapy.http import Headers, Response, TextResponse
 
 from distcrawl.cluster.config import CrawlConfig
-from distcrawl.web.document import Document
 from distcrawl.web.links import refresh_target
-from distcrawl.web.page import Page, PageReader, is_html
+from distcrawl.web.page import Document, Page, PageReader, is_html
 
 
 def content_type_of(headers: Headers) -> str:

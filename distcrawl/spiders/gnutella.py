@@ -12,8 +12,7 @@ from distcrawl.cluster.config import ARGUMENTS, GNUTELLA_ARGUMENTS
 from distcrawl.cluster.enrolment import CrawlSpec
 from distcrawl.core.notices import notices
 from distcrawl.frontier.codec import UnstorableRequest
-from distcrawl.node.download.gnutella import PeerResponse
-from distcrawl.node.revisits import Revisits
+from distcrawl.node.download.gnutella import PeerResponse, Revisits
 from distcrawl.spiders.base import LinkSpider
 from distcrawl.store.values import Entry
 from distcrawl.web.gnutella import PROTOCOL

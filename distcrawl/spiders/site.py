@@ -29,8 +29,7 @@ from distcrawl.spiders.extractors import (
     content_type_of,
     media_type_of,
 )
-from distcrawl.web.document import Document
-from distcrawl.web.page import Page, PageRefused, robots_directives
+from distcrawl.web.page import Document, Page, PageRefused, robots_directives
 from distcrawl.web.seeds import read_seeds
 from distcrawl.web.urls import Normaliser, origin_of, target_of
 

@@ -1,9 +1,10 @@
 """Everything that the crawler takes from an HTML page, from one parse."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import filterfalse
+from typing import Any, NamedTuple
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 from w3lib.encoding import html_to_unicode
@@ -140,3 +141,14 @@ def _is_tooltip(title: LexborNode) -> bool:
 
 def _headline_of(blocks: list[Block]) -> str:
     return next((block.text for block in blocks if block.tag == "h1"), "")
+
+
+class Document(NamedTuple):
+    """What an extractor makes of a response. It is kept with the fetch, so items stay plain."""
+
+    url: str  # Normalised.
+    page: Page
+    is_markup: bool = (
+        True  # Only markup has links, can be a trap, and is compared with other pages.
+    )
+    fields: Mapping[str, Any] = {}  # For its record, besides those of every page.

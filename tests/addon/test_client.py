@@ -1,7 +1,7 @@
 import pytest
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.node.redisclient import Client
+from distcrawl.node.scrapyredis import Client
 from tests.servers import SentinelGroup, free_port
 
 

@@ -22,10 +22,12 @@ SIX = dict.fromkeys(range(6), BucketLoad(hosts=1, queued=500))
 EPOCH = 7
 
 
-def moves(loads, *, behind=False, other=OTHER, **status):
-    current = Status(settled_in=True, epoch=EPOCH)
+def moves(loads, *, saturated=False, other=OTHER, **status):
+    current = Status(has_its_buckets=True, epoch=EPOCH)
     hosts = sum(load.hosts for load in loads.values())
-    own = current._replace(hosts=hosts, behind=behind, offers=offers_among(loads, behind=behind))
+    own = current._replace(
+        hosts=hosts, saturated=saturated, offers=offers_among(loads, saturated=saturated)
+    )
     statuses = {OWN.node: own.pack(), other.node: current._replace(**status).pack()}
     return plan_moves(Members(EPOCH, [other, OWN], statuses, {}))
 
@@ -37,22 +39,22 @@ def test_an_idle_node_gets_its_share_by_weight():
 
 def test_a_working_node_gets_buckets_only_from_one_that_is_behind():
     assert moves(SIX, hosts=2) == {}
-    assert len(moves(SIX, behind=True, hosts=2)) == 2
+    assert len(moves(SIX, saturated=True, hosts=2)) == 2
 
 
 def test_no_move_is_made_that_cannot_pay():
-    assert moves({0: BucketLoad(1, 10**6)}, behind=True) == {}
+    assert moves({0: BucketLoad(1, 10**6)}, saturated=True) == {}
     assert moves(dict.fromkeys(range(6), BucketLoad(1, 3))) == {}
-    assert moves(SIX, behind=True, hosts=5) == {}
+    assert moves(SIX, saturated=True, hosts=5) == {}
 
 
 def test_a_node_that_is_behind_with_many_short_queues_shares_them():
-    assert len(moves(dict.fromkeys(range(24), BucketLoad(1, 10)), behind=True)) == 12
+    assert len(moves(dict.fromkeys(range(24), BucketLoad(1, 10)), saturated=True)) == 12
 
 
 def test_a_node_that_is_leaving_or_whose_figures_are_old_gets_nothing():
     assert moves(SIX, other=OTHER._replace(weight=0.0)) == {}
-    assert moves(SIX, settled_in=False) == {}
+    assert moves(SIX, has_its_buckets=False) == {}
     assert moves(SIX, epoch=EPOCH - 1) == {}
 
 
@@ -62,7 +64,7 @@ def test_a_leaving_node_does_not_plan():
 
 def test_offers_are_few_and_range_from_heavy_to_light():
     offers = offers_among(
-        {bucket: BucketLoad(bucket, 500) for bucket in range(1, 1001)}, behind=False
+        {bucket: BucketLoad(bucket, 500) for bucket in range(1, 1001)}, saturated=False
     )
     assert len(dict(offers)) == MOST_OFFERS
     assert offers[0][1] == 1000

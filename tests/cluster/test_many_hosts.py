@@ -5,7 +5,7 @@ import xxhash
 
 from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.scanner import HOSTS_AT_ONCE, BucketScanner
+from distcrawl.cluster.ownership import HOSTS_AT_ONCE, BucketScanner
 from distcrawl.cluster.seeds import pack_seeds, unpack_seeds
 from distcrawl.store.buckets import bucket_of, by_bucket
 from distcrawl.store.sqlite import SqliteStore, database

@@ -1,7 +1,7 @@
 """Extensions that change a node's view of the world, so that tests can stay on loopback."""
 
 from distcrawl.frontier import guard, resolver
-from distcrawl.node import revisits
+from distcrawl.node.download import gnutella as revisits
 from distcrawl.web import networks
 from distcrawl.web.networks import kind_of_address
 

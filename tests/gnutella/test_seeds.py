@@ -3,7 +3,7 @@ from scrapy import Request, Spider
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.codec import Codec, Fingerprinter, link_request
-from distcrawl.node.revisits import Revisits
+from distcrawl.node.download.gnutella import Revisits
 from distcrawl.web.gnutella.addresses import PEERS
 from distcrawl.web.gnutella.visit import STEP, Step
 from distcrawl.web.seeds import read_list

@@ -12,8 +12,7 @@ from scrapy.http import Response
 from warcio.archiveiterator import ArchiveIterator
 from warcio.statusandheaders import StatusAndHeaders
 
-from distcrawl.store.results.archive import Archive
-from distcrawl.store.results.warcrecords import Exchange
+from distcrawl.store.results.warc import Archive, Exchange
 from tests.nodes import environment, exported_urls
 from tests.sites import Answer, page, redirect
 

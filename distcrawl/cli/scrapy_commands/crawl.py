@@ -13,11 +13,11 @@ from twisted.python.failure import Failure
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.node.exit import OUR_COMMAND
-from distcrawl.node.garbage import GcTuner
 from distcrawl.node.node import Node
+from distcrawl.node.progress import last_lines, verdict, without_secrets
+from distcrawl.node.reactor import GcTuner
 from distcrawl.node.scrapyd import configure_for_scrapyd, is_hosted
 from distcrawl.node.settingscheck import check_settings, warn_of_misspelt_settings
-from distcrawl.node.summary import last_lines, verdict, without_secrets
 from distcrawl.node.terminal import terminal
 
 

@@ -28,14 +28,12 @@ from distcrawl.cluster.config import CrawlConfig
 from distcrawl.core.reasons import Code
 from distcrawl.frontier.direct import in_download
 from distcrawl.frontier.fetch import WAKE_UP, Fetch, FetchDeferred, Result, State
-from distcrawl.frontier.filter import Verdict
-from distcrawl.frontier.prefetch import VERDICT
+from distcrawl.frontier.prefetch import VERDICT, Verdict
 from distcrawl.node import internals
-from distcrawl.node.download.chain import Chain
 from distcrawl.node.download.handler import HttpHandler
-from distcrawl.node.loopthrottle import LoopThrottle
 from distcrawl.node.node import Node
 from distcrawl.node.origin import Origin, current_origin
+from distcrawl.node.reactor import LoopThrottle
 from distcrawl.store.values import Outcome
 from distcrawl.web.networks import NETWORK, PUBLIC
 from distcrawl.web.targets import network_of_host, queue_of, spelt_network
@@ -57,7 +55,6 @@ class Downloader(downloader.Downloader):
         self._values = self._node.config.values  # As Scrapy's middlewares have them.
         self._tasks: set[asyncio.Task[Answer]] = set()
         self._throttle = LoopThrottle()
-        self._chain = Chain(self.middleware)
 
     def fetch(self, request: Request, spider: Spider | None = None) -> Deferred[Answer]:
         if (fetch := self._node.in_flight.claim(request)) is None:
@@ -125,7 +122,7 @@ class Downloader(downloader.Downloader):
         if verdict := request.meta.pop(VERDICT, None):
             raise _error_for(verdict)
         network = fetch.network = self._node.frontier.guard.led_from(request)  # If it fails.
-        answer = await self._chain.download(partial(self._send, fetch), request)
+        answer = await self.middleware.download_async(partial(self._send, fetch), request)
         is_cleared = fetch.state is not State.READY
         if not is_cleared and fetch.network != network_of_host(fetch.host.name):
             fetch.network = PUBLIC  # A cache has answered, and knows no address.

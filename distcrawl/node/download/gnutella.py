@@ -1,16 +1,26 @@
-"""The download handler for gnutella:// URLs: one connection a request.
+"""The download handler for gnutella:// URLs: one TCP connection a request, on Twisted's reactor.
 
-Invariant: whatever a peer does ends as a response that carries its record, never as an error.
+Invariant: whatever a peer does ends as a response that carries its record, never as an error. The
+exchange ends within its time, leaves no socket open, and never keeps the reactor for long.
 """
 
+import asyncio
+import errno
+import os
+import time
 from contextlib import suppress
+from typing import Any, Self, cast
 
 from scrapy import Request
 from scrapy.core.downloader.handlers.base import BaseDownloadHandler
 from scrapy.crawler import Crawler
 from scrapy.http import Response
+from scrapy.settings import BaseSettings
+from twisted.internet import protocol
+from twisted.python.failure import Failure
 
-from distcrawl.node.download.peerconnection import Exchange, Reader, Unreachable
+from distcrawl.cluster.config import checked, number
+from distcrawl.core.notices import duration, notices
 from distcrawl.node.internals import normalize_bind_address
 from distcrawl.node.node import Node
 from distcrawl.web.gnutella import ProtocolError
@@ -30,7 +40,124 @@ from distcrawl.web.gnutella.visit import (
     peer_from,
     peer_without_answer,
 )
+from distcrawl.web.networks import LOOPBACK, kind_opened_by
 from distcrawl.web.urls import host_of
+
+SLICE = 1024  # Fed at a time. Compressed, it can stand for a thousand times as much.
+TIME_SLICE = 0.005  # CPU seconds, after which reading pauses.
+PAUSE_PER_WORK = 3  # So a peer whose answer is costly gets a quarter of the node at most.
+TICKS = 10  # The timeout runs in this many steps, so a stall of the node uses up only one.
+_LOCAL_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+
+
+# gtk-gnutella, the strictest, serves a caller one crawl in 300 s and one Browse Host an hour.
+CRAWL_GAP = 300.0
+CRAWL_GAPS_PER_BROWSE = 12
+
+
+Reader = HandshakeReader | BrowseReader
+
+
+class Unreachable(Exception):
+    """No connection could be made."""
+
+
+class Exchange(protocol.Protocol, protocol.ClientFactory):
+    """Sends a request, and feeds the answer to a reader until that has enough."""
+
+    noisy = False
+    transport: Any
+
+    def __init__(self, request: bytes, reader: Reader) -> None:
+        self._request = request
+        self._reader = reader
+        self._done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    async def run(self, ip: str, port: int, seconds: float, source: tuple[str, int] | None) -> None:
+        """Raises Unreachable, TimeoutError or ProtocolError. Call `close` in any case."""
+        from twisted.internet import reactor  # Importing it earlier would install the wrong one.
+
+        self._connector = cast(Any, reactor).connectTCP(ip, port, self, None, source)
+        self._tick(seconds, TICKS)
+        try:
+            await self._done
+        finally:
+            self._timer.cancel()
+
+    def close(self, last_message: bytes = b"") -> None:
+        if self.connected and self.transport.connected:
+            self._send(last_message)
+            self.transport.connectionLost(protocol.connectionDone)  # Saves a round of the reactor.
+        elif not self.connected:
+            self._connector.disconnect()
+        self._connector = self.transport = None  # Or cycles would keep the answer in memory.
+
+    def buildProtocol(self, addr: object) -> protocol.Protocol:
+        return self
+
+    def clientConnectionFailed(self, connector: object, reason: Failure) -> None:
+        number = getattr(reason.value, "osError", None)
+        if number in _LOCAL_ERRORS:  # That says nothing of the peer.
+            self._end(OSError(number, os.strerror(number)))
+        else:
+            cause = os.strerror(number) if isinstance(number, int) else "cannot connect"
+            self._end(Unreachable(cause.lower()))
+
+    def connectionMade(self) -> None:
+        self._send(self._request)
+
+    def dataReceived(self, data: bytes) -> None:
+        began = time.thread_time()
+        for start in range(0, len(data), SLICE):
+            if self._done.done():
+                return
+            try:
+                self._reader.feed(data[start : start + SLICE])
+            except ProtocolError as error:
+                self._end(error)
+            if self._reader.is_complete:
+                self._end(None)
+            elif (work := time.thread_time() - began) > TIME_SLICE:
+                self.transport.pauseProducing()
+                pause, unread = work * PAUSE_PER_WORK, data[start + SLICE :]
+                asyncio.get_running_loop().call_later(pause, self._resume, unread)
+                return
+
+    def connectionLost(self, reason: Failure = protocol.connectionDone) -> None:
+        if not self._done.done():
+            try:
+                self._reader.end_of_stream()
+            except ProtocolError as error:
+                self._end(error)
+            self._end(None)
+
+    def _tick(self, seconds: float, left: int) -> None:
+        if left:
+            loop = asyncio.get_running_loop()
+            self._timer = loop.call_later(seconds / TICKS, self._tick, seconds, left - 1)
+        else:
+            what = "no whole answer" if self.connected else "no connection"
+            self._end(TimeoutError(f"{what} in {seconds:g} s"))
+
+    def _send(self, data: bytes) -> None:
+        """At once if the socket takes it, which saves a round of the reactor."""
+        sent = self.transport.writeSomeData(data) if data else 0
+        if isinstance(sent, int):  # Else the connection is lost, as reading will tell.
+            self.transport.write(data[sent:])
+
+    def _resume(self, data: bytes) -> None:
+        if not self._done.done():
+            self.transport.resumeProducing()
+            self.dataReceived(data)
+
+    def _end(self, error: Exception | None) -> None:
+        if self._done.done():
+            return
+        if error:
+            self._done.set_exception(error)
+        else:
+            self._done.set_result(None)
+
 
 _STATUS_OF = {
     Unreachable: Status.UNREACHABLE,
@@ -111,3 +238,47 @@ class GnutellaHandler(BaseDownloadHandler):
             answer = reader.answer if isinstance(reader, HandshakeReader) else None
             exchange.close(THIRD_STEP if answer and answer.code == 200 else b"")
         return None
+
+
+class Revisits:
+    """When a peer may be asked again after a crash, which leaves unknown whether it was asked.
+
+    A lease that an earlier owner left is sent only after the time for which servents remember a
+    caller. A peer on this PC is asked at once, and waited for only if it objects.
+    """
+
+    def __init__(self, gap: float | None) -> None:
+        self._gap = gap
+        self._in_doubt: set[str] = set()
+        self._told: set[float] = set()
+
+    @classmethod
+    def from_settings(cls, settings: BaseSettings) -> Self:
+        name = "GNUTELLA_REVISIT_DELAY"
+        is_set = settings[name] not in (None, "", "none", "None")
+        return cls(checked(name, settings[name], number(float, 0)) if is_set else None)
+
+    def inherit(self, request: Request) -> float:
+        """Seconds for which the peer must rest first."""
+        if self._gap is None and kind_opened_by(host_of(request.url)) == LOOPBACK:
+            self._in_doubt.add(request.url)
+            return 0.0
+        return self.rest_before(request)
+
+    def take_doubt(self, request: Request) -> bool:
+        """Whether it was sent with no rest, and may have been sent before. True only once."""
+        was_in_doubt = request.url in self._in_doubt
+        self._in_doubt.discard(request.url)
+        return was_in_doubt
+
+    def rest_before(self, request: Request) -> float:
+        is_browse = request.meta.get(STEP) == Step.BROWSE
+        seconds = CRAWL_GAP if self._gap is None else self._gap
+        seconds *= CRAWL_GAPS_PER_BROWSE if is_browse else 1
+        if seconds and seconds not in self._told:
+            self._told.add(seconds)
+            notices.info(
+                f"Some peers may just have been {'browsed' if is_browse else 'greeted'} by a node "
+                f"that stopped, so they wait {duration(seconds)} (GNUTELLA_REVISIT_DELAY)."
+            )
+        return seconds

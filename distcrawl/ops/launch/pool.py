@@ -29,9 +29,8 @@ from distcrawl.cluster.status import Status
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import TIME_TO_STOP, JobDir
 from distcrawl.core.notices import notices
-from distcrawl.node import summary
-from distcrawl.node.progress import Display
-from distcrawl.node.summary import without_secrets
+from distcrawl.node import progress
+from distcrawl.node.progress import Display, without_secrets
 from distcrawl.node.terminal import terminal
 from distcrawl.ops.launch import node
 from distcrawl.ops.launch.processes import Backoff, shielded
@@ -310,15 +309,15 @@ class CrawlSummary:
     def report(self, job: JobDir, command: Sequence[str], *, shared: bool, note: str = "") -> None:
         """Print the summary. `command` resumes the crawl; `shared` says that others take part."""
         if not job.state.crawl_id:
-            terminal.say(summary.NEVER_BEGAN)
+            terminal.say(progress.NEVER_BEGAN)
             return
         counts, seconds = self._counts, time.monotonic() - self._started_at
-        headline = summary.outcome(counts, seconds, is_finished=self.is_finished, unit=self.unit)
-        steps = summary.next_steps(
+        headline = progress.outcome(counts, seconds, is_finished=self.is_finished, unit=self.unit)
+        steps = progress.next_steps(
             job.folder,
             counts,
             is_finished=self.is_finished,
-            command=summary.without_secrets(command),
+            command=progress.without_secrets(command),
             others=" (add the other PCs' folders)" if shared else "",
             unit=self.unit,
         )

@@ -12,7 +12,7 @@ from distcrawl.core import jobdir as folder
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir, hold, new_folder_name
 from distcrawl.core.notices import notices
-from distcrawl.node import summary
+from distcrawl.node import progress
 from distcrawl.node.terminal import terminal
 from distcrawl.ops.launch.pool import (
     Arguments,
@@ -49,7 +49,7 @@ class Supervisor:
             on_stop_signals(self._stop, lambda: self._pool.kill() if self._pool else None)
             await asyncio.wait([self._opening])
             if self._opening.cancelled():
-                terminal.say(summary.NEVER_BEGAN)
+                terminal.say(progress.NEVER_BEGAN)
                 return
             await self._crawl(self._opening.result())
             for _ in range(2):  # After a restart of Redis, the first call only finds that out.

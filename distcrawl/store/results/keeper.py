@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from distcrawl.store.results.journal import Journal, Kind
 
 if TYPE_CHECKING:
-    from distcrawl.store.results.archive import Archive
+    from distcrawl.store.results.warc import Archive
 
 
 class Results:

@@ -19,7 +19,7 @@ from distcrawl.cluster.seeds import pack_seeds
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir
 from distcrawl.core.notices import notices
-from distcrawl.node import summary
+from distcrawl.node import progress
 from distcrawl.node.terminal import terminal
 from distcrawl.ops.launch.fleet.pool import JobExit, JobIds, LaunchSpec, ScrapydPool, number_of
 from distcrawl.ops.launch.fleet.scrapyd import Run, Scrapyd, build_egg, read_targets
@@ -282,7 +282,7 @@ class Monitor:
         if errors and not (self._is_stopping or (self._final and counts.fetched)):
             raise CrawlError(f"No node is left. {errors[-1]}")
         seconds, unit = time.monotonic() - self._started_at, self._crawl.unit
-        yield summary.outcome(counts, seconds, is_finished=bool(self._final), unit=unit) + "."
+        yield progress.outcome(counts, seconds, is_finished=bool(self._final), unit=unit) + "."
         yield from (pool.where_results_are() for pool in self._pools)
         yield f"Copy those folders to one PC, then: distcrawl export FOLDER... > {unit}s.jsonl"
         if not self._final:

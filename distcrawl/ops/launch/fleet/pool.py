@@ -24,9 +24,9 @@ from distcrawl.cluster.enrolment import CrawlSpec
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
 from distcrawl.frontier.hooks import SpiderHooks
+from distcrawl.node.progress import without_secrets
 from distcrawl.node.scrapyd import FLEET_ARGUMENT, STARTED
 from distcrawl.node.settingscheck import warn_of_misspelt_settings
-from distcrawl.node.summary import without_secrets
 from distcrawl.ops.launch.fleet.scrapyd import Egg, Run, Scrapyd, Unreachable, project_settings
 from distcrawl.ops.launch.processes import Backoff
 from distcrawl.store.choose import uses_redis

@@ -1,4 +1,4 @@
-"""Taking URLs from the Redis key of a scrapy-redis spider, for as long as the node runs.
+"""Spiders of scrapy-redis: their Redis client, and taking start URLs from their key.
 
 Invariant: an entry is in the key, in a batch beside the key, in the frontier, or a listed failure.
 A batch is forgotten only once its requests are stored; one that a node died with goes to the next.
@@ -8,11 +8,15 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from importlib.resources import files
+from itertools import starmap
 from typing import Any
 
-from redis import RedisError
+from redis import Redis, RedisCluster, RedisError, Sentinel
+from redis.asyncio.connection import SSLConnection
+from redis.cluster import ClusterNode
 from scrapy import Request, signals
 
 from distcrawl.core.errors import CrawlError
@@ -21,11 +25,56 @@ from distcrawl.core.reasons import describe
 from distcrawl.node.node import Node
 from distcrawl.node.origin import Origin, current_origin
 from distcrawl.store.redis import RedisStore
+from distcrawl.store.redis.endpoint import Endpoint, parse_endpoint
 from distcrawl.store.results.journal import Kind
 
 logger = logging.getLogger(__name__)
 
+
 POLL = 0.25
+
+
+class Client(Redis):
+    """For every form of REDIS_URL that the store takes. A spider makes it before the add-on has
+    seen the spider's settings, so it is made scrapy-redis's default."""
+
+    @classmethod
+    def from_url(cls, url: str, **options: Any) -> Any:
+        try:
+            endpoint = parse_endpoint(url, {})
+        except CrawlError:  # The store will refuse it, and without quoting the password.
+            return _OnFirstUse(partial(parse_endpoint, url, {}))
+        if endpoint.addresses:
+            return _OnFirstUse(partial(_cluster, endpoint, options))
+        if endpoint.sentinels:
+            places = [(each.host, each.options["port"]) for each in endpoint.sentinels]
+            sentinels = Sentinel(places, sentinel_kwargs=_login(endpoint.sentinels[0], {}))
+            return sentinels.master_for(endpoint.service, **_login(endpoint, options))
+        return Redis.from_url(url, **options)
+
+
+class _OnFirstUse:
+    """A cluster's client connects when it is made, before the store can say what is wrong."""
+
+    def __init__(self, make: Callable[[], object]) -> None:
+        self._client = cache(make)
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return lambda *words, **options: getattr(self._client(), method)(*words, **options)
+
+
+def _cluster(endpoint: Endpoint, options: dict[str, Any]) -> RedisCluster:
+    login = _login(endpoint, options)
+    del login["db"]
+    starts = list(starmap(ClusterNode, endpoint.addresses))
+    return RedisCluster(startup_nodes=starts, **login)
+
+
+def _login(endpoint: Endpoint, options: dict[str, Any]) -> dict[str, Any]:
+    merged = {"socket_timeout": endpoint.timeout, **options, **endpoint.options}
+    if endpoint.connection_class is SSLConnection:
+        merged["ssl"] = True
+    return {name: value for name, value in merged.items() if name not in ("host", "port")}
 
 
 class StartUrlFeeder:

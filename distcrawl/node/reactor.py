@@ -1,0 +1,101 @@
+"""Keeping each pass of the reactor short, so that heartbeats and commits are never late."""
+
+import asyncio
+import gc
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from scrapy.http import Response
+from scrapy.utils.trackref import live_refs
+
+SLOW_PASS = 0.1
+FIRST, MOST = 4, 8
+
+NEVER = 2**30
+MOST_YOUNG = 10_000  # Net, so a steady flow of short-lived objects needs the timer as well.
+INTERVAL = 2.0
+# The signs: so many more than after the last full collection.
+RESPONSE_GROWTH = 1_000  # A response with a selector is a cycle, of few objects and many bytes.
+OBJECT_GROWTH = 250_000
+COUNT_INTERVAL = 29.0
+
+
+class LoopThrottle:
+    """Lets pages through to users' code a few on each pass. A burst of them, with a slow callback
+    or pipeline, could outlast a lease. And few are then held parsed, which keeps collections short.
+    """
+
+    def __init__(self, most: int = MOST) -> None:
+        self._most = most
+        self._waiting: deque[Callable[[], object]] = deque()
+        self._size = FIRST
+        self._is_planned = False
+
+    def add(self, work: Callable[..., object], *arguments: Any) -> None:
+        self._waiting.append(partial(work, *arguments))
+        if not self._is_planned:
+            self._plan_pass()
+
+    def wait(self) -> asyncio.Future[None]:
+        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.add(lambda: None if turn.cancelled() else turn.set_result(None))
+        return turn
+
+    def _plan_pass(self) -> None:
+        self._is_planned = True
+        asyncio.get_running_loop().call_soon(self._pass, time.monotonic())
+
+    def _pass(self, planned_at: float) -> None:
+        if time.monotonic() - planned_at > SLOW_PASS:
+            self._size = 1
+        elif len(self._waiting) > self._size:
+            self._size = min(self._size + 1, self._most)
+        batch = [self._waiting.popleft() for _ in range(min(self._size, len(self._waiting)))]
+        self._is_planned = False
+        if self._waiting:
+            self._plan_pass()
+        for work in batch:
+            work()
+
+
+class GcTuner:
+    """A collection takes time for every object that it looks at, and a node with a thousand hosts
+    has over 100,000. The crawler itself leaves next to no cycles, so old objects are looked at only
+    on a sign that a user's code does."""
+
+    def __init__(self) -> None:
+        """What exists by now is mostly code, and is never looked at again."""
+        gc.freeze()
+        gc.set_threshold(MOST_YOUNG, NEVER, NEVER)
+        gc.enable()
+        self._most_responses, self._most_objects = RESPONSE_GROWTH, OBJECT_GROWTH
+
+    def start(self) -> None:
+        _repeat(self.collect_young, INTERVAL)
+        _repeat(self.count_objects, COUNT_INTERVAL)
+
+    def collect_young(self) -> None:
+        gc.collect(0)
+        if _live_responses() > self._most_responses:
+            self._collect_all()
+
+    def count_objects(self) -> None:
+        if len(gc.get_objects()) > self._most_objects:
+            self._collect_all()
+
+    def _collect_all(self) -> None:
+        gc.collect()
+        self._most_responses = _live_responses() + RESPONSE_GROWTH
+        self._most_objects = len(gc.get_objects()) + OBJECT_GROWTH
+
+
+def _repeat(work: Callable[[], None], seconds: float) -> None:
+    work()
+    asyncio.get_running_loop().call_later(seconds, _repeat, work, seconds)
+
+
+def _live_responses() -> int:
+    return sum(len(live) for kind, live in list(live_refs.items()) if issubclass(kind, Response))
