@@ -31,10 +31,12 @@ from distcrawl.ops.launch.fleet.scrapyd import Egg, Run, Scrapyd, Unreachable, p
 from distcrawl.ops.launch.processes import Backoff
 from distcrawl.store.choose import uses_redis
 
-# In NAME=VALUE: a URL with a password, or a value whose name or JSON key says that it is secret.
+# In NAME=VALUE: a login before a host, or a value whose name or JSON key says that it is secret.
 _SECRET = re.compile(
-    r"://[^/:@]*:.+@"
-    r"|(?:(?<![a-z])pass|pass(?:word|wd|phrase)|secret\w*|token|api.?key|authorization|cookie)"
+    r"://(?:[^/:@]*:.+|[^/?#@\s]+)@"
+    r"""|[="'](?!mailto:)[\w.%+-]*:(?!//)[^\s"']+@"""
+    r"|(?:(?<![a-z])(?:pass|pw|o?auth)|pwd|pass(?:word|wd|phrase)|secret\w*|token|credentials?"
+    r"|(?:api|access|private|auth).?key|authorization|cookie)"
     r"""["']?\s*[=:]\s*["']?(?!null\b)[^\s"']""",
     re.IGNORECASE | re.DOTALL,
 )
