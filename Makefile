@@ -1,4 +1,5 @@
 # make crawl [SEEDS=file] [JOBDIR=folder] [ARGS="-a max_pages=50"]   no SEEDS: the sample web
+# make quick [ARGS="-k robots"]                                      lint, and the tests that start no process
 # make test [ARGS="-k robots"]                                       lint, types and tests
 # make benchmark [ARGS="--rounds 3"]                                 distcrawl beside its peers
 #
@@ -11,7 +12,7 @@ RUN := .venv/bin/python -m
 # A redis-server from conda-forge is linked into .venv/bin.
 WITH_REDIS := PATH="$$PWD/.venv/bin:$$PATH"
 
-.PHONY: help crawl test benchmark redis
+.PHONY: help crawl quick test benchmark redis
 .NOTPARALLEL:
 
 help:
@@ -23,6 +24,12 @@ ifeq ($(strip $(SEEDS)),)
 else
 	@$(RUN) distcrawl crawl site -a "seeds=$$SEEDS" $${JOBDIR:+-s "JOBDIR=$$JOBDIR"} $(ARGS)
 endif
+
+quick: .venv/installed-test
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	.venv/bin/lint-imports
+	$(RUN) pytest --quick -q -n 2 --dist worksteal $(ARGS)
 
 test: .venv/installed-test redis
 	@sh scripts/install-chromium.sh

@@ -1,3 +1,4 @@
+import subprocess
 from contextlib import ExitStack, closing
 
 import pytest
@@ -8,6 +9,29 @@ from distcrawl.cli.demo.testweb import WebProcess  # noqa: E402
 from tests.nodes import Nodes  # noqa: E402
 from tests.servers import RedisServer  # noqa: E402
 from tests.sites import Site  # noqa: E402
+
+STARTS_PROCESSES = {"nodes", "serve_web", "redis_server"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only the tests that start no process")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Saves the set-up of most tests that `no_processes` would skip."""
+    if config.getoption("quick"):
+        slow = [item for item in items if STARTS_PROCESSES.intersection(item.fixturenames)]
+        config.hook.pytest_deselected(items=slow)
+        items[:] = [item for item in items if item not in slow]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_processes(request):
+    """With --quick, a test is skipped as it starts a process. So no test needs a marker."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("quick"):
+            patch.setattr(subprocess.Popen, "__init__", lambda *_, **__: pytest.skip("not quick"))
+        yield
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ class TwoHostsAtOnce:
         hosts.IDLE_HOSTS_KEPT = 0
 
 
-class OneRobotsFileAndOneInLine:
+class OneRobotsFileAndShortIpQueue:
     def __init__(self):
         hosts.ROBOTS_BYTES_KEPT = hosts.SMALL_ROBOTS = 0
         politeness.LONGEST_IP_QUEUE = dispatcher.SCHEDULED_AT_ONCE = 1

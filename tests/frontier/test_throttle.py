@@ -10,14 +10,14 @@ def test_the_longer_of_delay_and_crawl_delay_wins_and_jitter_only_adds():
     assert HostThrottle(last_contact=10, crawl_delay=2, jitter=0.5).due(4) == 16
 
 
-def test_back_off_doubles_from_five_seconds_and_in_the_end_sheds_urls():
-    throttle, now, rests = HostThrottle(), 0, []
+def test_the_backoff_doubles_from_five_seconds_and_in_the_end_sheds_urls():
+    throttle, now, backoffs = HostThrottle(), 0, []
     for _ in range(STRIKES_TO_SHED):
         assert not throttle.shed()
-        now = throttle.due(0) + 1 if rests else 1
+        now = throttle.due(0) + 1 if backoffs else 1
         throttle.back_off(now, sent_at=now)
-        rests.append(throttle.backoff_until - now)
-    assert rests == [5, 10, 20, 40, 80, 160, 320, 600, 600, 600]
+        backoffs.append(throttle.backoff_until - now)
+    assert backoffs == [5, 10, 20, 40, 80, 160, 320, 600, 600, 600]
     for shed in (4, 16):
         throttle.back_off(throttle.backoff_until, sent_at=throttle.backoff_until)
         assert sum(throttle.shed() for _ in range(100)) == shed
@@ -45,10 +45,10 @@ def test_retry_after_counts_a_date_from_the_servers_own_clock_and_ignores_junk()
     ]
 
 
-def test_known_links_are_bounded_and_a_smaller_depth_is_fresh():
-    known = SeenCache(generation=2)
-    assert known.fresh(["a", "out"], 2, lambda url: url != "out") == ["a"]
-    assert known.fresh(["a"], 2, bool) == []
-    assert known.fresh(["a", "b"], 1, bool) == ["a", "b"]
-    assert known.fresh(["b", "c"], 1, bool) == ["c"]
-    assert known.fresh(["a", "b"], 1, bool) == ["a"]
+def test_the_seen_cache_is_bounded_and_a_smaller_depth_is_fresh():
+    seen = SeenCache(generation=2)
+    assert seen.fresh(["a", "out"], 2, lambda url: url != "out") == ["a"]
+    assert seen.fresh(["a"], 2, bool) == []
+    assert seen.fresh(["a", "b"], 1, bool) == ["a", "b"]
+    assert seen.fresh(["b", "c"], 1, bool) == ["c"]
+    assert seen.fresh(["a", "b"], 1, bool) == ["a"]

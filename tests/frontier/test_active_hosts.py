@@ -11,28 +11,28 @@ ROUTES = {
 }
 
 
-def crawl_cramped(nodes, site, extension, **settings):
+def crawl_with(nodes, site, extension, **settings):
     seeds = [site.url("/", name) for name in NAMES]
-    extensions = {f"tests.frontier.cramped.{extension}": 0}
+    extensions = {f"tests.frontier.small_limits.{extension}": 0}
     nodes.crawl(seeds=seeds, DNS_OVERRIDES=NAMES, EXTENSIONS=extensions, **settings)
     for name in NAMES:
         assert site.paths(name) == ["/robots.txt", *PAGES]
         assert min(gaps([visit for visit in site.visits if visit.host == name])) >= 0.1
 
 
-def test_hosts_beyond_the_front_get_their_turn_before_others_are_finished(nodes, serve):
+def test_inactive_hosts_become_active_before_others_are_finished(nodes, serve):
     site = serve(ROUTES)
-    crawl_cramped(nodes, site, "TwoHostsAtOnce", CLUSTER_BUCKETS=1)
+    crawl_with(nodes, site, "TwoHostsAtOnce", CLUSTER_BUCKETS=1)
     assert site.paths()[: site.paths().index("/3")].count("/") == len(NAMES)
 
 
-def test_hosts_that_are_unloaded_or_sent_away_from_a_line_keep_their_rules(nodes, serve):
+def test_hosts_that_are_unloaded_or_overflow_an_ip_queue_keep_their_rules(nodes, serve):
     site = serve(ROUTES)
-    crawl_cramped(nodes, site, "OneRobotsFileAndOneInLine", POLITENESS_IP_DELAY=0.02)
+    crawl_with(nodes, site, "OneRobotsFileAndShortIpQueue", POLITENESS_IP_DELAY=0.02)
     assert min(gaps(site.visits)) >= 0.02
 
 
-def test_dormant_buckets_take_turns_and_a_name_keeps_its_place():
+def test_inactive_hosts_rotate_by_bucket_and_a_name_keeps_its_place():
     inactive = InactiveHosts()
     inactive.add(0, ["a", "b", "c"])
     inactive.add(1, ["x"])
@@ -44,7 +44,7 @@ def test_dormant_buckets_take_turns_and_a_name_keeps_its_place():
     assert not inactive
 
 
-def test_dormant_names_are_bounded():
+def test_inactive_hosts_are_bounded():
     inactive = InactiveHosts(room=2)
     for name in "abc":
         inactive.add(0, [name])
