@@ -1,4 +1,4 @@
-"""Users' pipelines, for nodes to load."""
+"""Users' pipelines and spiders, for nodes to load."""
 
 import asyncio
 import copy
@@ -7,6 +7,8 @@ import signal
 from pathlib import Path
 
 from scrapy.exceptions import DropItem
+
+from distcrawl.spiders.site import SiteSpider
 
 
 class DropOriginalSlowly:
@@ -38,3 +40,11 @@ class KillAtFirstOriginal:
 class Copy:
     def process_item(self, item):
         return copy.deepcopy(item)
+
+
+class WithLanguage(SiteSpider):
+    name = "with_language"
+
+    def parse(self, response):
+        for item in super().parse(response):
+            yield {**item, "lang": "en"} if isinstance(item, dict) else item

@@ -37,6 +37,22 @@ def test_a_reprint_is_recorded_and_dropped_and_its_links_are_followed(nodes, sit
     assert "duplicate_of" not in feed[0]
 
 
+@pytest.mark.parametrize(
+    ("values", "lang"),
+    [
+        ({"spider": "with_language", "SPIDER_MODULES": "tests.neardup.plugins"}, "en"),
+        ({"ITEM_PIPELINES": plugin("Copy", 10)}, None),
+    ],
+    ids=["by a subclass", "by an earlier pipeline"],
+)
+def test_a_reprint_is_dropped_though_its_item_is_a_copy(nodes, sites, values, lang):
+    first, second = sites
+    node = nodes.crawl(seeds=first.url("/original"), **values)
+    kept = {record["url"]: record.get("lang") for record in export(node.job)}
+    assert kept == {first.url("/original"): lang, second.url("/beyond"): lang}
+    assert exported_urls(node.job, "--duplicates") == [second.url("/reprint")]
+
+
 def test_duplicates_can_be_marked_and_kept(nodes, sites):
     first, second = sites
     node = nodes.crawl(seeds=first.url("/original"), NEARDUP_DROP=False)

@@ -1,0 +1,1 @@
+from tests.addon.conftest import project  # noqa: F401
