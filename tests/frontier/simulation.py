@@ -40,7 +40,6 @@ from distcrawl.frontier.frontier import Frontier
 from distcrawl.frontier.guard import Guard
 from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.frontier.resolver import Resolver
-from distcrawl.node.download.chain import Chain
 from distcrawl.node.session import SessionLoop
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.results.journal import Journal, Kind, scan
@@ -50,8 +49,7 @@ from distcrawl.store.sqlite.database import Database
 from distcrawl.store.values import CrawlRecord
 from distcrawl.web.networks import PUBLIC
 from distcrawl.web.urls import host_of
-from middlewares.affinity import AffinityMiddleware
-from middlewares.politeness import PolitenessMiddleware
+from middlewares.politeness import AffinityMiddleware, PolitenessMiddleware
 from middlewares.robots import RobotsMiddleware
 from tests.frontier.virtualtime import Process, VirtualLoop
 
@@ -181,7 +179,7 @@ class Node(Process):
         self._in_flight = InFlight(lambda: cluster.loop.call_soon(self._take_requests))
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
         self._direct = DirectDownloads(self._slots, self._timeout)
-        self._chain = Chain(self._middlewares())
+        self._middlewares = self._build_middlewares()
         self._downloads, self._tasks, self._scraping = set(), set(), set()
         self._stopping = asyncio.Event()
         self.task = self.spawn(self._run())
@@ -229,7 +227,7 @@ class Node(Process):
         for task in self._downloads:
             task.cancel()
 
-    def _middlewares(self):
+    def _build_middlewares(self):
         crawler = SimpleNamespace(settings=self._settings)
         crawler.stats, crawler.spider = StatsCollector(crawler), SimpleNamespace(crawler=crawler)
         retry = RetryMiddleware.from_crawler(crawler)
@@ -305,7 +303,7 @@ class Node(Process):
             fetch.answered_at = self.clock.monotonic()
             return response
 
-        return await self._chain.download(handler, fetch.request)
+        return await self._middlewares.download_async(handler, fetch.request)
 
     async def _parse(self, fetch, response):
         if response.status >= 300:
