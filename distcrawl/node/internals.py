@@ -4,10 +4,11 @@ These are why Scrapy's minor version is pinned. tests/node/test_internals.py has
 each, so run that first after an upgrade.
 """
 
+import asyncio
 import inspect
 import itertools
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from http.cookiejar import Cookie
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,6 +17,7 @@ from typing import Any, cast
 from scrapy import Request, Spider
 from scrapy.core.downloader import Downloader
 from scrapy.core.engine import ExecutionEngine
+from scrapy.core.scraper import Scraper
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
@@ -27,12 +29,15 @@ from scrapy.http.cookies import CookieJar
 from scrapy.utils._download_handlers import check_stop_download as check_stop_download
 from scrapy.utils._download_handlers import make_response as make_response
 from scrapy.utils._download_handlers import normalize_bind_address as normalize_bind_address
+from scrapy.utils.asyncgen import as_async_generator
 from scrapy.utils.ssl import _make_ssl_context
 from tldextract import TLDExtract
+from twisted.python.failure import Failure
 
 make_ssl_context = _make_ssl_context
 
 TRIAL_COMMANDS = ("check", "fetch", "parse", "shell", "view")
+OUTPUTS_AT_ONCE = 100  # Then the loop's other work may run.
 
 
 def is_trial_command() -> bool:
@@ -68,6 +73,24 @@ def before_closing_spider(engine: ExecutionEngine, callback: Callable[[], None])
         return close(**options)
 
     engine.close_spider_async = announce  # type: ignore[method-assign,assignment]
+
+
+def handle_output_in_order(scraper: Scraper) -> None:
+    """Scrapy starts two more tasks and a queue for every response, even with CONCURRENT_ITEMS=1."""
+
+    async def handle(result: Any, request: Request, response: Any) -> None:
+        outputs = result if isinstance(result, AsyncIterator) else as_async_generator(result)
+        count = 0
+        try:
+            async for output in outputs:
+                await scraper._process_spidermw_output_async(output, response)
+                if not (count := count + 1) % OUTPUTS_AT_ONCE:
+                    await asyncio.sleep(0)
+        except Exception:  # The callback's: Scrapy catches those of the pipelines.
+            scraper.handle_spider_error(Failure(), request, response)  # type: ignore[no-untyped-call]
+
+    if scraper.concurrent_items == 1:
+        scraper.handle_spider_output_async = handle  # type: ignore[method-assign]
 
 
 def is_closing(engine: ExecutionEngine) -> bool:

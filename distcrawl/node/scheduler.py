@@ -22,6 +22,7 @@ from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.codec import UnstorableRequest
 from distcrawl.frontier.fetch import WAKE_UP
 from distcrawl.node.exit import exit_with, hide_aftermath
+from distcrawl.node.internals import handle_output_in_order
 from distcrawl.node.node import Node
 from distcrawl.node.origin import Origin, current_origin
 from distcrawl.node.runner import NodeRunner
@@ -50,6 +51,7 @@ class Scheduler(scrapy_redis.scheduler.Scheduler):  # type: ignore[misc]
 
     def open(self, spider: Spider) -> Deferred[None]:
         self.spider = spider
+        handle_output_in_order(self._node.crawler.engine.scraper)
         return deferred_from_coro(self._open(spider))
 
     def close(self, reason: str) -> Deferred[None]:
