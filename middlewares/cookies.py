@@ -25,9 +25,8 @@ class CookiesMiddleware(cookies.CookiesMiddleware):
 
     def process_request(self, request: Request) -> Awaitable[None] | None:  # type: ignore[override]
         stored = self._jars()
-        if not (stored.may_have_cookies or request.cookies or b"Cookie" in request.headers):
-            return None
-        if request.meta.get("dont_merge_cookies"):
+        has_any = stored.may_have_cookies or request.cookies or b"Cookie" in request.headers
+        if not has_any or request.meta.get("dont_merge_cookies"):
             return None
         if request.cookies or not stored.are_current(_domains_of(request)):
             return self._add_cookies(stored, request)
@@ -76,18 +75,16 @@ class CookiesMiddleware(cookies.CookiesMiddleware):
 def _changes_by(hook: Callable[[], object], stored: Jars, request: Request) -> Changes:
     before = {domain: stored.cookies_of(domain) for domain in _domains_of(request)}
     hook()
-    changes: Changes = {}
-    for domain, old in before.items():
-        if (new := stored.cookies_of(domain)) != old:
-            keys = [key for key in old | new if old.get(key) != new.get(key)]
-            changes[domain] = {key: new.get(key) for key in keys}
-    return changes
+    return {
+        domain: {key: new.get(key) for key in old | new if old.get(key) != new.get(key)}
+        for domain, old in before.items()
+        if (new := stored.cookies_of(domain)) != old
+    }
 
 
 def _domains_of(request: Request) -> list[Domain]:
     """Those in which Scrapy's jar looks for the request's cookies."""
-    host = urlparse_cached(request).hostname
-    if not host:
+    if not (host := urlparse_cached(request).hostname):
         return []
     names = [host, f".{host}"] if IPV4_RE.search(host) else potential_domain_matches(host)
     if "." not in host:

@@ -7,6 +7,7 @@ its own node.json, `shared` means that the crawl lives on a Redis outside the fo
 import asyncio
 import fcntl
 import os
+import re
 import secrets
 import socket
 import time
@@ -37,6 +38,7 @@ STORED = (
 )
 
 TIME_TO_STOP = 60.0
+LOGIN = re.compile(r"(?<=://)[^/]*@")  # In a feed's URI. It is never stored.
 
 
 @dataclass
@@ -52,8 +54,17 @@ class JobState:
 
 
 def new_folder_name(crawl: str) -> Path:
-    name = "".join(c if c.isalnum() else "-" for c in crawl)[:40]
-    return Path("crawls", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+    return Path("crawls", f"{_slug(crawl)}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+
+
+def default_folders(crawl: str) -> list["JobDir"]:
+    """Those that nodes with no JOBDIR have made for a crawl of this name."""
+    journals = Path("crawls").glob(f"{_slug(crawl)}-*/journal.jsonl")
+    return [JobDir(journal.parent) for journal in sorted(journals)]
+
+
+def _slug(crawl: str) -> str:
+    return "".join(c if c.isalnum() else "-" for c in crawl)[:40]
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -107,8 +118,18 @@ class JobDir:
             self.read_state()
         return bool(self.state.crawl_id) and self.state.seeds_stamp == seeds_stamp
 
+    def feed_key(self, template: str) -> str:
+        """A feed's name in feeds.json."""
+        place = template if ":" in template else os.path.relpath(template, self.folder)
+        return xxhash.xxh3_64_hexdigest(os.fsencode(LOGIN.sub("", place)))
+
+    def has_feed(self, template: str) -> bool:
+        with suppress(OSError):
+            return self.feed_key(template).encode() in self.feeds.read_bytes()
+        return False
+
     def release(self) -> None:
-        self._lock.release()
+        self._lock.release(force=True)
 
     def read_state(self) -> None:
         if not self._state_file.exists():

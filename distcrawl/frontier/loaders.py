@@ -1,7 +1,8 @@
 """An ItemLoader as a table of plain rows, with the page that its selector reads.
 
 A row names earlier rows by their places. So what a loader shares with its context and its parents,
-such as the item or the page, is stored once and is one object again afterwards.
+such as the item or the page, is stored once and is one object again afterwards. A selector's tree
+is parsed again from the loader's response, unless there is none or the spider has changed the tree.
 """
 
 import re
@@ -9,23 +10,18 @@ import sys
 import zlib
 from collections.abc import Callable
 from decimal import Decimal
+from functools import lru_cache, partial
 from types import FunctionType
 from typing import Any
 
 import parsel
-from itemloaders import ItemLoader, processors
+from itemloaders import ItemLoader
+from itemloaders.processors import Compose, Identity, Join, MapCompose, SelectJmes, TakeFirst
 from lxml import etree
-from scrapy import Item, Selector, Spider
+from scrapy import Item, Spider
 from scrapy.http import TextResponse
 
-_PROCESSORS = (
-    processors.Compose,
-    processors.Identity,
-    processors.Join,
-    processors.MapCompose,
-    processors.SelectJmes,
-    processors.TakeFirst,
-)
+_PROCESSORS = (Compose, Identity, Join, MapCompose, SelectJmes, TakeFirst)
 _BUILT_IN = {
     function.__qualname__: function
     for function in (str, int, float, bool, Decimal, *vars(str).values())
@@ -34,11 +30,14 @@ _BUILT_IN = {
 # libxml2 percent-encodes these as it writes HTML, so their values are stored beside it.
 _LINKS = "//@*[name() = 'href' or name() = 'src' or name() = 'action' or name() = 'name']"
 _is_escaped = re.compile(r"[^!-~]").search
+_markup: Callable[..., bytes] = partial(etree.tostring, encoding="utf-8")
+_compress = lru_cache(maxsize=4)(partial(zlib.compress, level=1))  # A page gives many loaders.
 
 
 def rows_of(loader: ItemLoader, name_of: Callable[[type], str]) -> list[list[Any]]:
     rows: list[list[Any]] = []
     places: dict[int, tuple[int, Any]] = {}  # The value is held so that its id is not used again.
+    response = loader.context.get("response")
 
     def place(value: Any) -> int:
         if id(value) not in places:
@@ -60,26 +59,23 @@ def rows_of(loader: ItemLoader, name_of: Callable[[type], str]) -> list[list[Any
         if isinstance(value, TextResponse):
             fields = {name: getattr(value, name) for name in ("url", "status", "encoding")}
             fields["headers"] = dict(value.headers)
-            return ["response", name_of(kind), fields, zlib.compress(value.body, 1)]
+            return ["response", name_of(kind), fields, _compress(value.body)]
         if isinstance(value, parsel.Selector):
-            return selector_row(value)
+            root, at = value.root, None
+            if etree.iselement(root):  # Else text or JSON. An XPath may lead out of an element.
+                top = root.getroottree().getroot()
+                root, at = top, [root.tag, list(top.iter(root.tag)).index(root)]
+            return ["selector", name_of(kind), value.type, value.namespaces, place(root), at]
         if etree.iselement(value):
             syntax = "html" if isinstance(value.getroottree().parser, etree.HTMLParser) else "xml"
-            markup = etree.tostring(value, method=syntax, encoding="utf-8")
+            markup = _markup(value, method=syntax)
+            if isinstance(response, TextResponse) and markup == _as_parsed(response.text, syntax):
+                return ["page", syntax, place(response)]
             links = enumerate(map(str, value.xpath(_LINKS)))
             altered = {index: link for index, link in links if _is_escaped(link)}
-            return ["document", syntax, zlib.compress(markup, 1), altered]
+            return ["document", syntax, _compress(markup), altered]
         name = getattr(value, "__module__", ""), getattr(value, "__qualname__", "")
         return ["function", *name] if name[1] and _function(*name) is value else ["value", value]
-
-    def selector_row(selector: parsel.Selector) -> list[Any]:
-        root, start = selector.root, [name_of(type(selector)), selector.type, selector.namespaces]
-        if not etree.iselement(root):  # Text or JSON.
-            return ["selector", *start, place(root), None]
-        top = root.getroottree().getroot()  # An XPath may lead out of the element.
-        if not isinstance(root.tag, str):  # A comment, which is refused as any other value.
-            return ["value", selector]
-        return ["selector", *start, place(top), [root.tag, list(top.iter(root.tag)).index(root)]]
 
     place(loader)
     return rows
@@ -98,8 +94,8 @@ def loader_from(rows: list[list[Any]], class_named: Callable[[str], Any]) -> Any
             case ["object", name, state]:
                 value = object.__new__(subclass(name, ItemLoader, *_PROCESSORS))
                 vars(value).update(built[state])
-                if isinstance(value, processors.SelectJmes):
-                    return processors.SelectJmes(value.json_path)
+                if isinstance(value, SelectJmes):
+                    return SelectJmes(value.json_path)
                 return value
             case ["dict", members]:
                 return {key: built[place] for key, place in members.items()}
@@ -107,8 +103,10 @@ def loader_from(rows: list[list[Any]], class_named: Callable[[str], Any]) -> Any
                 return subclass(name, tuple, parsel.SelectorList)(built[each] for each in members)
             case ["response", name, fields, body]:
                 return subclass(name, TextResponse)(body=zlib.decompress(body), **fields)
+            case ["page", syntax, response]:
+                return parsel.Selector(built[response].text, syntax).root
             case ["document", syntax, markup, altered]:
-                top = Selector(text=zlib.decompress(markup).decode(), type=syntax).root
+                top = parsel.Selector(zlib.decompress(markup).decode(), syntax).root
                 for index, link in enumerate(top.xpath(_LINKS) if altered else ()):
                     if index in altered:
                         link.getparent().set(link.attrname, altered[index])
@@ -126,6 +124,11 @@ def loader_from(rows: list[list[Any]], class_named: Callable[[str], Any]) -> Any
     for row in rows:
         built.append(build(row))
     return built[-1]
+
+
+@lru_cache(maxsize=4)
+def _as_parsed(text: str, syntax: Any) -> bytes:
+    return _markup(parsel.Selector(text, syntax).root, method=syntax)
 
 
 def _function(module_name: str, name: str) -> Any:

@@ -2,7 +2,7 @@
 
 Invariant: unpacking imports and calls no stored name. It builds the types listed here, and
 records (items, loaders, models, dataclasses, named tuples, enums) whose classes the process has
-already imported.
+already imported. A spider is stored as no more than a mark, for the reader's own.
 """
 
 import dataclasses
@@ -12,6 +12,7 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -21,20 +22,16 @@ from zoneinfo import ZoneInfo
 import attrs
 import msgpack
 from itemloaders import ItemLoader
-from scrapy import Item
+from scrapy import Item, Spider
 
 from distcrawl.frontier.loaders import loader_from, rows_of
 
-_RECORD = 0
+_RECORD, _SPIDER = 0, 127
 _FACTORIES = (None, list, dict, set, int, float, str)
 _PAGE_METHOD = "scrapy_playwright.page:PageMethod"
 # Pydantic is the project's own dependency, so its classes are known by name.
 _MODELS = ("pydantic.main:BaseModel", "pydantic.v1.main:BaseModel")
 _URLS = ("pydantic.networks:AnyUrl", "pydantic_core:Url")
-
-
-def _datetime_parts(value: datetime) -> list[Any]:
-    return [value.isoformat(), value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None]
 
 
 def _datetime(parts: list[Any]) -> datetime:
@@ -55,7 +52,7 @@ _TYPES: list[tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = [
     (frozenset, list, frozenset),
     (int, hex, lambda digits: int(digits, 16)),  # Only those beyond 64 bits.
     (Decimal, str, Decimal),
-    (datetime, _datetime_parts, _datetime),
+    (datetime, lambda at: [at.isoformat(), getattr(at.tzinfo, "key", None)], _datetime),
     (date, date.isoformat, date.fromisoformat),
     (time, time.isoformat, time.fromisoformat),
     (timedelta, lambda span: [span.days, span.seconds, span.microseconds], lambda p: timedelta(*p)),
@@ -93,10 +90,11 @@ def _pack(value: Any) -> bytes:
     return packed
 
 
-def unpack(packed: bytes) -> Any:
+def unpack(packed: bytes, spider: Spider | None = None) -> Any:
     """Raises TypeError or ValueError for what this process cannot build."""
+    hook = partial(_value, spider)
     return msgpack.unpackb(
-        packed, ext_hook=_value, strict_map_key=False, unicode_errors="surrogatepass"
+        packed, ext_hook=hook, strict_map_key=False, unicode_errors="surrogatepass"
     )
 
 
@@ -106,17 +104,20 @@ def _extension(value: Any) -> Any:
         return msgpack.ExtType(code, _pack(_TYPES[code - 1][1](value)))
     if (parts := _parts_of(value)) is not None:
         return msgpack.ExtType(_RECORD, _pack([_name_of(kind), parts]))
+    if isinstance(value, Spider):
+        return msgpack.ExtType(_SPIDER, b"")
     if isinstance(value, str):  # Such as the results of lxml's XPath.
         return "".join(value)
     raise TypeError(f"holds a {kind.__name__} {getattr(value, '__qualname__', '')}".rstrip())
 
 
-def _value(code: int, packed: bytes) -> Any:
-    if code == _RECORD:
-        return _record(*unpack(packed))
-    if not 0 < code <= len(_TYPES):
+def _value(spider: Spider | None, code: int, packed: bytes) -> Any:
+    if code == _SPIDER and spider:
+        return spider
+    if not 0 <= code <= len(_TYPES):
         raise TypeError(f"no type has the code {code}")
-    return _TYPES[code - 1][2](unpack(packed))
+    parts = unpack(packed, spider)
+    return _record(*parts) if code == _RECORD else _TYPES[code - 1][2](parts)
 
 
 def _parts_of(record: Any) -> Any:
@@ -148,7 +149,7 @@ def _record(name: str, parts: Any) -> Any:
     if issubclass(kind, ItemLoader):
         return loader_from(parts, _class_named)
     if base := _base_among(_MODELS, kind):
-        model: object = object.__new__(kind)  # Its validators have had their fetch.
+        model: object = object.__new__(kind)  # Its validators have already run.
         base.__setstate__(model, parts)
         return model
     if _base_among(_URLS, kind):
@@ -163,7 +164,7 @@ def _record(name: str, parts: Any) -> Any:
         return tuple.__new__(kind, parts)
     if not _fields_of(kind) or any(field.startswith("__") for field in parts):
         raise TypeError(f"{name} is no record")
-    record: object = object.__new__(kind)  # Its converters and __post_init__ have had their fetch.
+    record: object = object.__new__(kind)  # Its converters and __post_init__ have already run.
     for field, value in parts.items():
         object.__setattr__(record, field, value)
     return record

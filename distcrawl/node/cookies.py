@@ -83,15 +83,12 @@ class Jars:
     async def _exchange(
         self, asked: list[tuple[Collection[Domain], Changes]]
     ) -> Sequence[Exception | None]:
-        changes: defaultdict[Domain, Cookies] = defaultdict(dict)
-        for _, each in asked:
-            for domain, cookies in each.items():
-                changes[domain] |= cookies
         try:
-            if self.may_have_cookies:
-                strays = await self._read({domain for each, _ in asked for domain in each})
-                for domain, cookies in strays.items():
-                    changes[domain] = cookies | changes[domain]
+            wanted = {domain for domains, _ in asked for domain in domains}
+            changes = await self._read(wanted) if self.may_have_cookies else {}
+            for _, each in asked:
+                for domain, cookies in each.items():
+                    changes.setdefault(domain, {}).update(cookies)
             if changes:
                 await self._announce()
                 await self._write(changes)
@@ -147,21 +144,18 @@ class Jars:
             waits = await store.take_addresses(tickets, LOCK_SECONDS) if tickets else {}
             locked = [domain for domain in changes if not waits.get(domain.note)]
             await self._read(locked)
-            notes = [(self._bucket_of(d), (d.note, self._merge(d, changes.pop(d)))) for d in locked]
-            parts = [
-                (bucket, BucketDump(host_state=each)) for bucket, each in by_bucket(notes).items()
-            ]
-            await asyncio.gather(*(store.load(bucket, part) for bucket, part in parts))
+            notes = by_bucket(self._merge(domain, changes.pop(domain)) for domain in locked)
+            await asyncio.gather(*(store.load(b, BucketDump(host_state=notes[b])) for b in notes))
             if tickets:
                 await store.free_addresses([(domain.note, ticket, 0) for domain in locked])
             if changes:
                 await asyncio.sleep(POLL)
 
-    def _merge(self, domain: Domain, changed: Cookies) -> bytes:
-        period = self._period()
-        self._keep(domain, self.cookies_of(domain) | changed, period)
-        cookies = filter(None, self.cookies_of(domain).values())
-        return pack([fields | {"recrawl": period[1]} for fields in cookies])
+    def _merge(self, domain: Domain, changed: Cookies) -> tuple[int, tuple[str, bytes]]:
+        """Gives the domain's bucket and its new note."""
+        self._keep(domain, self.cookies_of(domain) | changed, period := self._period())
+        kept = [each | {"recrawl": period[1]} for each in self.cookies_of(domain).values() if each]
+        return self._bucket_of(domain), (domain.note, pack(kept))
 
     def _keep(self, domain: Domain, cookies: Cookies, period: tuple[int, int]) -> None:
         self._forget(domain)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from distcrawl.cluster.config import NodeConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.core.clock import Clock
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.jobdir import JobDir, new_folder_name
+from distcrawl.core.jobdir import JobDir, default_folders, new_folder_name
 from distcrawl.frontier.direct import DirectDownloads, SlotClient
 from distcrawl.frontier.fetch import Fetch, InFlight
 from distcrawl.frontier.frontier import Frontier
@@ -31,7 +31,7 @@ class Node:
     """The add-on owns it, and the scheduler's `NodeRunner` opens and closes it.
 
     Scrapy builds its components before the store can be reached. So they may keep the node, but
-    use its `session`, `frontier`, `crawl` and `results` only from `open_spider` on.
+    use its `job`, `session`, `frontier`, `crawl` and `results` only from `open_spider` on.
     """
 
     def __init__(self, crawler: Crawler, hooks: SpiderHooks) -> None:
@@ -44,7 +44,6 @@ class Node:
         self.resolver = Resolver.from_settings(settings)
         self.in_flight = InFlight(partial(wake_engine, crawler))
         self.direct = DirectDownloads(self._slots, settings.getfloat("DOWNLOAD_TIMEOUT"))
-        self.poison_pages = PoisonPages(self.job.marks, 2 * self.config.concurrency)
         self.started_at = self.clock.monotonic()
         self.sessions: SessionLoop | None = None  # Once it has found its crawl.
         self.is_starting = True  # The spider's start() may still give requests.
@@ -61,6 +60,22 @@ class Node:
             if isinstance(node := getattr(addon, "node", None), Node):
                 return node
         raise CrawlError('distcrawl needs its add-on. Set ADDONS = {"distcrawl.Addon": 0}.')
+
+    def take_up_folder(self, crawl_id: str) -> None:
+        """With no JOBDIR: a free folder of the same crawl, if possible the one with its feeds."""
+        feeds = list(map(str, self.crawler.settings.getdict("FEEDS")))
+        jobs = default_folders(self.hooks.spec.name)
+        for job in sorted(jobs, key=lambda job: not any(map(job.has_feed, feeds))):
+            with suppress(CrawlError, OSError):
+                job.read_state()
+                if job.state.shared and job.state.crawl_id == crawl_id:
+                    job.acquire()
+                    self.job = job
+                    return
+
+    @cached_property
+    def poison_pages(self) -> PoisonPages:
+        return PoisonPages(self.job.marks, 2 * self.config.concurrency)
 
     @property
     def session(self) -> Session:

@@ -92,19 +92,21 @@ class NodeRunner:
         store = choose_store(settings, job.store, spec.name)
         cleanup.push_async_callback(store.close)
         warnings = await store.open() if store.shared else []  # Before a folder is made.
+        if store.shared and not settings["JOBDIR"] and (record := await store.describe()):
+            node.take_up_folder(record.id)
+        job = node.job
         job.acquire()
         cleanup.callback(job.release)
         try:
             cleanup.enter_context(log_to_file(job.log, settings, always=is_hosted(vars(spider))))
+            warnings += [] if store.shared else await store.open()
+            if seeds and flushes:
+                await flush(store, job, spec.name, settings)
             results = Results(Journal(job.journal, node.clock.store_time))
             cleanup.callback(results.journal.file.close)
             node.poison_pages.open()
         except OSError as error:
             raise job.unwritable(error) from None
-        if not store.shared:
-            warnings += await store.open()
-        if seeds and flushes:
-            await flush(store, job, spec.name, settings)
         values = {**config.values, **spec.defaults, **self._values}
         crawl = await enrol(store, job, spec, seeds, values, config.buckets)
         crawl.on_config = self._downloader.follow

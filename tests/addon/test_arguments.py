@@ -1,5 +1,6 @@
 """A spider's arguments are part of its crawl."""
 
+import json
 import sys
 
 from tests.nodes import exported_urls
@@ -46,6 +47,20 @@ def test_other_arguments_are_refused_and_none_join(project, serve, redis_server)
     assert not any(b"hunter2" in path.read_bytes() for path in first.job.iterdir())
     anew = project("links", "b", urls=site.url("/b"), SCHEDULER_FLUSH_ON_START=True, **shared)
     assert exported_urls(anew.wait().job) == [site.url("/b")]
+
+
+def test_a_flush_moves_the_earlier_crawl_s_results_aside(project, serve, tmp_path):
+    site = serve({"*": page()})
+    feeds = {"all.jsonl": {"format": "jsonl"}, "last.json": {"format": "json", "overwrite": True}}
+    for path in ("/a", "/b"):
+        node = project("links", FEEDS=feeds, urls=site.url(path), SCHEDULER_FLUSH_ON_START=True)
+        assert exported_urls(node.wait().job) == [site.url(path)]
+    (old,) = (node.job / "flushed").iterdir()
+    assert str(old) in node.output
+    assert exported_urls(old) == [site.url("/a")]
+    first, second = map(json.loads, (tmp_path / "all.jsonl").read_text().splitlines())
+    assert (first["url"], second["url"]) == (site.url("/a"), site.url("/b"))
+    assert json.loads((tmp_path / "last.json").read_text()) == [second]
 
 
 def test_a_node_with_no_arguments_does_not_run_start_in_their_place(project, serve, tmp_path):

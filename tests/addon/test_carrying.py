@@ -1,5 +1,6 @@
 """What a request carries to its callback, and what becomes of one that cannot be stored."""
 
+import os
 from functools import partial
 
 import pytest
@@ -30,6 +31,15 @@ def test_loaders_and_models_reach_the_callback_in_a_later_process(crawl, serve):
         }
         for n in (1, 2)
     ]
+
+
+def test_a_request_holds_its_loader_s_page_only_once(crawl, serve):
+    rows = "".join(f'<li><a href="/{n}">Book</a>' for n in range(20))
+    html = f"<ul>{rows}</ul><p>{os.urandom(100_000).hex()}"  # It compresses to a good half.
+    site = serve({"/": html, "*": page()})
+    job = crawl("shop", urls=site.url(), CLOSESPIDER_PAGECOUNT=2, DOWNLOAD_DELAY=0.3).wait().job
+    stored = sum(path.stat().st_size for path in job.glob("store.sqlite*"))
+    assert 0.4 < stored / (20 * len(html)) < 0.8
 
 
 def test_a_request_that_cannot_be_stored_fails_each_run_until_the_spider_is_mended(crawl, serve):

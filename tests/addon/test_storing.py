@@ -184,6 +184,18 @@ def test_a_loader_still_reads_xml_json_and_parsel_selectors():
     assert (type(loader.selector), loader.get_xpath("text()")) == (Selector, ["b"])
 
 
+def test_a_loader_stores_its_page_once_and_as_the_spider_left_it():
+    body = f"<p>ad</p><p>a</p><p>b</p><div>{os.urandom(50_000).hex()}</div>".encode()
+    response, spider = HtmlResponse("http://a.test/", body=body), scrapy.Spider("shop")
+    loader = ItemLoader({}, response.css("p")[1], response, spider=spider)
+    assert len(pack(loader)) < 0.7 * len(body)
+    assert unpack(pack(loader), spider).get_css("::text") == ["a"]
+    response.css("p")[0].drop()
+    back = unpack(pack(loader), spider)
+    assert (back.get_css("::text"), back.get_xpath("//p/text()")) == (["a"], ["a", "b"])
+    assert back.context["spider"] is spider
+
+
 def test_a_loader_cannot_be_made_to_call_any_function():
     loader = ItemLoader({})
     loader.name_in = MapCompose(os.getenv)

@@ -66,5 +66,8 @@ class Shop(scrapy.Spider):
         if Path(f"raise-at-{number}").exists():
             raise ValueError("no stars")
         yield Review(number, ("a", "b"))
+        if self.settings.getbool("WITH_DICTS"):
+            yield {"number": number}
+            yield {"number": number, "seen": datetime(2020, 1, 2)}
         if number < 9:
             yield response.follow(str(number + 1))

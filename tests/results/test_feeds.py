@@ -8,6 +8,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
+from filelock import FileLock
 
 from tests.nodes import distcrawl, environment, export, flags
 from tests.servers import wait_until
@@ -18,6 +19,8 @@ GZIP = {"postprocessing": ["scrapy.extensions.postprocessing.GzipPlugin"], "gzip
 FEEDS = {
     "all.json": {"format": "json", "overwrite": True},
     "all.jsonl": {"format": "jsonl"},
+    "utf-16.jsonl": {"format": "jsonl", "encoding": "utf-16"},
+    "numbers.jsonl": {"format": "jsonl", "item_classes": ["builtins.dict"], "fields": ["number"]},
     "all.xml": {"format": "xml"},
     "books.csv": {"format": "csv", "item_classes": [BOOK]},
     "reviews.csv": {"format": "csv", "item_classes": [REVIEW], "fields": {"stars": "Stars"}},
@@ -52,19 +55,20 @@ def urls_in(path, skip=0):
 
 def test_after_kills_every_feed_is_as_plain_scrapy_writes_it_in_one_run(shop, tmp_path):
     plain, ours = tmp_path / "plain", tmp_path / "ours"
+    values = {"CONCURRENT_ITEMS": 1, "WITH_DICTS": True}
     for folder in (plain, ours):
         folder.mkdir()
         for name in ("all.json", "all.jsonl", "books.csv"):
             (folder / name).write_text('"from before"\n')
-    stock = shop(plain, FEEDS=FEEDS, ADDONS={}, JOBDIR=None, CONCURRENT_ITEMS=1)
+    stock = shop(plain, FEEDS=FEEDS, ADDONS={}, JOBDIR=None, **values)
     for number in (3, 7):
         (ours / f"die-at-{number}").touch()
-        shop(ours, FEEDS=FEEDS, CONCURRENT_ITEMS=1).wait(-signal.SIGKILL)
+        shop(ours, FEEDS=FEEDS, **values).wait(-signal.SIGKILL)
     assert len((ours / "all.jsonl").read_text().splitlines()) > 10
-    shop(ours, FEEDS=FEEDS, CONCURRENT_ITEMS=1).wait()
+    shop(ours, FEEDS=FEEDS, **values).wait()
     assert "distcrawl" not in stock.wait().output.partition("Enabled extensions")[2]
     assert files_in(ours) == files_in(plain)
-    assert len(gzip.decompress((ours / "all.jsonl.gz").read_bytes()).splitlines()) == 20
+    assert len(gzip.decompress((ours / "all.jsonl.gz").read_bytes()).splitlines()) == 40
     assert b"hunter2" not in (ours / "job" / "feeds.json").read_bytes()
     for folder in (plain, ours):
         with (folder / "books.csv").open("a") as file:
@@ -93,6 +97,26 @@ def test_a_stop_leaves_whole_feeds_and_a_kill_repeats_nothing(nodes, serve_web, 
         [url.text for url in ElementTree.parse(xml).iter("url")],
     ):
         assert sorted(urls) == sorted(web.urls)
+
+
+def test_with_no_jobdir_each_command_goes_on_in_its_own_folder(shop, tmp_path, redis_server):
+    def run(feed):
+        return shop(tmp_path, JOBDIR=None, REDIS_URL=redis_server.url, FEEDS=feed, CLUSTER_LEASE=3)
+
+    first, second = ({name: {"format": "json", "overwrite": True}} for name in ("a.json", "b.json"))
+    (tmp_path / "die-at-3").touch()
+    run(first).wait(-signal.SIGKILL)
+    run(first).wait()
+    whole = (tmp_path / "a.json").read_text()
+    assert len(json.loads(whole)) == 20
+    (folder,) = (tmp_path / "crawls").iterdir()
+    with FileLock(folder / "lock"):
+        run(second).wait()
+    for feed in (second, first):
+        run(feed).wait()
+    assert len(list((tmp_path / "crawls").iterdir())) == 2
+    assert (tmp_path / "a.json").read_text() == whole
+    assert json.loads((tmp_path / "b.json").read_text()) == []
 
 
 def test_a_recrawls_feed_has_only_new_and_changed_pages(nodes, serve, tmp_path):

@@ -7,9 +7,9 @@ are recorded. So a feed needs no part in the commit, and no format needs a repai
 
 import asyncio
 import logging
-import os
-import re
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -19,27 +19,24 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 from scrapy.extensions import feedexport
 from scrapy.extensions.feedexport import FeedSlot, FileFeedStorage, ItemFilter
-from xxhash import xxh3_64_hexdigest
 
 from distcrawl.core.compactset import CompactSet
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.jobdir import write_whole
-from distcrawl.core.notices import notices
+from distcrawl.core.jobdir import LOGIN, write_whole
 from distcrawl.frontier.recrawl import revisit_of
 from distcrawl.node.exit import OUR_COMMAND
 from distcrawl.node.feeds.files import LineFile, Progress, WholeFile, check_path, cut_unrecorded
-from distcrawl.node.feeds.items import is_accepted, item_in, lines_of, packed, recrawl_starts
+from distcrawl.node.feeds.items import is_accepted, item_in, packed
 from distcrawl.node.internals import FeedExporter
 from distcrawl.node.node import Node
 from distcrawl.store.results.appendfile import cannot_write
 from distcrawl.store.results.formats import is_stream
-from distcrawl.store.results.journal import Kind
+from distcrawl.store.results.journal import Kind, Line, scan
 
 logger = logging.getLogger(__name__)
 
 INTERVAL = 0.25  # Between writes to a JSON Lines feed.
-LINES_AT_ONCE = 200  # Of the journal, before the node's other tasks have their turn.
-_LOGIN = re.compile(r"(?<=://)[^/]*@")
+LINES_AT_ONCE = 200  # Of the journal, before the node's other tasks may run.
 
 
 class Feeds(FeedExporter):
@@ -56,13 +53,13 @@ class Feeds(FeedExporter):
         self._is_usable = True
         try:
             super().__init__(crawler)
-        except NotConfigured:  # With no feeds too, it notes where in the journal the crawl began.
+        except NotConfigured:  # With no feeds too, it writes feeds.json.
             self._is_usable = not self.feeds
         if self.settings.getbool(OUR_COMMAND):  # Our command tells it before a folder is made.
             for template in self.feeds:
                 if ":" not in template and "%" not in template:
                     check_path(Path(template), [])
-        self._saved: dict[str, Progress] = {}  # By a digest, since a URI may hold a password.
+        self._saved: dict[str, Progress] = {}  # Also of feeds that only earlier runs had.
         self._progress: dict[str, Progress] = {}  # By the URI's template.
         self._wanted, self.filters = self.filters, dict.fromkeys(self.feeds, ItemFilter(None))
         self._seen = CompactSet()
@@ -73,47 +70,49 @@ class Feeds(FeedExporter):
 
     async def resume(self, spider: Spider) -> None:
         node = self._node
-        try:
+        with self._failing():
             if not self._is_usable:
                 raise CrawlError(
                     "A feed's format, storage or batches cannot be used. Check -o, -O and FEEDS; "
                     "s3:// needs boto3, and batches need %(batch_id)d in the name."
                 )
             self._recrawl = node.crawl.control.recrawls
-            starts = await asyncio.to_thread(
-                recrawl_starts, node.job.journal, self._recrawl * bool(self.feeds)
-            )
-            self._load(starts.get(self._recrawl, 0))
+            starts = await asyncio.to_thread(self._recrawl_starts)
+            self._start = starts[self._recrawl]
+            self._load()
             self.open_spider(spider)
             self._save()
             if self.feeds:
-                await self._replay({self._crawl_start, *starts.values()})
+                await self._replay(sorted(starts.values(), reverse=True))
                 node.results.keep = self._keep
                 self._growing = asyncio.create_task(self._grow())
                 node.before_closing(self._finish)
                 self.crawler.signals.connect(self.close_spider, signals.spider_closed)
-        except (CrawlError, OSError) as error:
-            self._fail(error)
 
-    def _load(self, recrawl_start: int) -> None:
+    def _lines(self) -> Iterator[Line]:
+        return scan(self._node.job.journal, damaged=lambda number: None)  # `export` names those.
+
+    def _recrawl_starts(self) -> dict[int, int]:
+        """The offset at which each recrawl's lines begin, up to the one that is under way."""
+        starts, after_visit = {0: 0}, 0
+        for line in self._lines() if self._recrawl and self.feeds else ():
+            if line.kind == Kind.VISIT:
+                starts.setdefault(line.record.get("round", 0), after_visit)
+                after_visit = line.offset + 1
+        return {self._recrawl: after_visit} | starts
+
+    def _load(self) -> None:
         job, end = self._node.job, self._node.results.journal.end
-        self._crawl_start = end if self.settings.getbool("SCHEDULER_FLUSH_ON_START") else 0
         if is_recorded := job.feeds.exists():
             try:
-                state = orjson.loads(job.feeds.read_bytes())
-                self._crawl_start = end
-                if state["crawl_id"] == job.state.crawl_id:
-                    self._crawl_start = min(state["start"], end)
-                    self._saved = {name: Progress(**one) for name, one in state["feeds"].items()}
+                saved = orjson.loads(job.feeds.read_bytes())["feeds"]
+                self._saved = {name: Progress(**saved[name]) for name in saved}
             except (ValueError, TypeError, KeyError):
                 raise CrawlError(
                     f"{job.feeds} is damaged. Delete it and run the same command again."
                 ) from None
-        self._start = max(self._crawl_start, recrawl_start)
         for template in self.feeds:
-            place = template if ":" in template else os.path.relpath(template, job.folder)
-            name = xxh3_64_hexdigest(os.fsencode(_LOGIN.sub("", place)))
-            progress = self._saved.get(name)
+            progress = self._saved.get(name := job.feed_key(template))
             if (
                 progress is None
                 or max(progress.start, progress.closed_at or 0) > end
@@ -124,33 +123,33 @@ class Feeds(FeedExporter):
             self._saved[name] = self._progress[template] = progress
 
     def _save(self) -> None:
-        job = self._node.job
         with self._saving:
-            state = {"crawl_id": job.state.crawl_id, "start": self._crawl_start}
-            write_whole(job.feeds, orjson.dumps(state | {"feeds": self._saved}))
+            write_whole(self._node.job.feeds, orjson.dumps({"feeds": self._saved}))
 
-    async def _replay(self, starts: set[int]) -> None:
-        ahead = sorted(starts, reverse=True)
+    async def _replay(self, starts: list[int]) -> None:
+        """`starts` are those of the recrawls, the last first. Each may give a key again."""
         first = min(progress.start for progress in self._progress.values())
-        for number, line in enumerate(lines_of(self._node.job.journal)):
-            while ahead and ahead[-1] <= line.offset:
-                ahead.pop()
+        for number, line in enumerate(self._lines(), start=1):
+            while starts and starts[-1] <= line.offset:
+                starts.pop()
                 self._seen = CompactSet()
             is_new = line.kind == Kind.PAGE and (line.key is None or self._seen.add(line.key))
             if is_new and line.offset >= first:
                 self._offer(item_in(line), line.offset)
-            if number % LINES_AT_ONCE == LINES_AT_ONCE - 1:
+            if number % LINES_AT_ONCE == 0:
                 await self._write_lines()
                 await asyncio.gather(asyncio.sleep(0), *self.closing_batches)
             if self._node.error:
                 raise self._node.error
-        if ahead:
+        if starts:
             self._seen = CompactSet()
         self._position = self._node.results.journal.end
-        for _, storage in self._line_files():
+        for storage in self._line_files():
             storage.unconfirmed.clear()
         for progress in self._progress.values():
             progress.is_unrecorded = False
+        await self._confirm_lines()
+        self._save()
 
     def _keep(self, item: Any, record: dict[str, Any], key: str | None) -> None:
         journal = self._node.results.journal
@@ -186,7 +185,7 @@ class Feeds(FeedExporter):
             except (CrawlError, OSError) as error:
                 self._fail(error)
             except Exception:
-                logger.exception("The feed %s cannot take an item", _LOGIN.sub("", slot.uri))
+                logger.exception("The feed %s cannot take an item", LOGIN.sub("", slot.uri))
             if self.slots[0] is not slot:
                 self._ends[slot] = self._position
             slots[index] = self.slots[0]
@@ -197,16 +196,14 @@ class Feeds(FeedExporter):
         if slot.feed_options.get("overwrite") or not isinstance(storage, LineFile | WholeFile):
             return
         if storage.path.exists() and storage.path.stat().st_size:
-            copy = self._node.job.folder / f"{storage.path.name}.old"
-            cut_unrecorded(storage.path, storage.written(), copy)
-            notices.info(f"{storage.path} is written again. What it held is in {copy}.")
+            cut_unrecorded(storage.path, storage.written(), self._node.job)
 
     def start_batch(self, batch_id: int, uri: str, template: str, spider: Spider) -> FeedSlot:
         progress = self._progress[template]
         if batch_id < progress.batch:
             batch_id, uri = progress.batch, self.uri_of_batch(progress.batch, template, spider)
-        first_uri = progress.uris.setdefault(str(batch_id), _LOGIN.sub("", uri))  # With its time.
-        login = _LOGIN.search(uri)
+        first_uri = progress.uris.setdefault(str(batch_id), LOGIN.sub("", uri))  # With its time.
+        login = LOGIN.search(uri)
         uri = first_uri.replace("://", f"://{login[0]}", 1) if login else first_uri
         slot = super().start_batch(batch_id, uri, template, spider)
         if type(slot.storage) is FileFeedStorage:
@@ -222,6 +219,7 @@ class Feeds(FeedExporter):
             options["format"] not in ("jsonl", "jsonlines", "jl")
             or "postprocessing" in options
             or options["batch_item_count"]
+            or (options["encoding"] or "utf-8").lower() not in ("utf-8", "utf_8", "utf8")
         ):
             return WholeFile(path.resolve(), progress, self._save, overwrite=overwrite)
         if progress.size and (not path.exists() or path.stat().st_size < progress.size):
@@ -233,7 +231,7 @@ class Feeds(FeedExporter):
         end = self._ends.pop(slot, self._position)
         failures = f"feedexport/failed_count/{type(slot.storage).__name__}"
         async with self._storing:
-            try:
+            with self._failing():
                 await self._node.results.journal.file.sync()
                 if not self._is_usable:  # Items are missing, or an earlier batch is.
                     return
@@ -241,7 +239,7 @@ class Feeds(FeedExporter):
                 await super().close_batch(slot, spider)
                 if stats.get_value(failures):
                     raise CrawlError(
-                        f"Cannot store the feed {_LOGIN.sub('', slot.uri)}; see "
+                        f"Cannot store the feed {LOGIN.sub('', slot.uri)}; see "
                         f"{self._node.job.log}. Nothing is lost: mend that, and resume."
                     )
                 if slot.feed_options["batch_item_count"] and slot.itemcount:
@@ -250,46 +248,38 @@ class Feeds(FeedExporter):
                 elif _only_appends(slot):
                     progress.start = end
                 self._save()
-            except (CrawlError, OSError) as error:
-                self._fail(error)
 
-    def _line_files(self) -> list[tuple[Progress, LineFile]]:
-        return [
-            (self._progress[slot.uri_template], slot.storage)
-            for slot in self.slots
-            if isinstance(slot.storage, LineFile)
-        ]
+    def _line_files(self) -> list[LineFile]:
+        return [slot.storage for slot in self.slots if isinstance(slot.storage, LineFile)]
 
-    async def _write_lines(self) -> bool:
-        files = [(storage, len(storage.waiting)) for _, storage in self._line_files()]
-        if has_lines := any(count for _, count in files):
+    async def _write_lines(self) -> None:
+        counts = {each: len(each.waiting) for each in self._line_files() if each.waiting}
+        if counts:
             await self._node.results.journal.file.sync()
-            for storage, count in files:
-                storage.file.write(b"".join(storage.waiting[:count]))
-                del storage.waiting[:count]
-                await storage.file.sync()
-        return has_lines
+        for storage, count in counts.items():
+            storage.file.write(b"".join(storage.waiting[:count]))
+            del storage.waiting[:count]
+            await storage.file.sync()
 
     async def _confirm_lines(self) -> None:
         async with self._storing:
             position = self._position
-            if await self._write_lines():
-                for progress, storage in self._line_files():
-                    progress.start, progress.size = position, storage.file.size
+            await self._write_lines()
+            if any(each.progress.size != each.file.size for each in self._line_files()):
+                for storage in self._line_files():
+                    storage.progress.start, storage.progress.size = position, storage.file.size
                 await asyncio.to_thread(self._save)
 
     async def _grow(self) -> None:
-        try:
+        with self._failing():
             while True:
-                await self._confirm_lines()
                 await asyncio.sleep(INTERVAL)
-        except (CrawlError, OSError) as error:
-            self._fail(error)
+                await self._confirm_lines()
 
     async def _finish(self) -> None:
         async with self._storing:
             self._growing.cancel()
-        try:
+        with self._failing():
             await self._confirm_lines()
             await asyncio.gather(*self.closing_batches)
             for slot in self.slots:
@@ -298,10 +288,14 @@ class Feeds(FeedExporter):
                 for progress in self._progress.values():
                     progress.closed_at = self._node.results.journal.end
                 self._save()
+        self.slots = []
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
         except (CrawlError, OSError) as error:
             self._fail(error)
-        finally:
-            self.slots = []
 
     def _fail(self, error: CrawlError | OSError) -> None:
         self._is_usable = False

@@ -22,6 +22,8 @@ from twisted.internet.defer import Deferred
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from distcrawl.core.errors import CrawlError
+from distcrawl.core.jobdir import JobDir
+from distcrawl.core.notices import notices
 from distcrawl.store.results.appendfile import AppendFile
 from distcrawl.store.results.formats import replacing
 from distcrawl.store.results.ownfiles import refuse_to_overwrite
@@ -48,14 +50,14 @@ class LineFile:
 
     def __init__(self, path: Path, progress: Progress, *, overwrite: bool) -> None:
         self.path = path
+        self.progress = progress
         self.waiting: list[bytes] = []  # For the journal's next sync.
-        self.unconfirmed: Counter[int] = Counter()  # Lines that came after the recorded size.
         self.file = AppendFile(path, overwrite=overwrite and progress.size is None)
         if progress.size is None:
-            progress.size = path.stat().st_size
-        with path.open("rb") as file:
+            progress.size = self.file.size
+        with path.open("rb") as file:  # Lines after the recorded size are not to be written again.
             file.seek(progress.size)
-            self.unconfirmed.update(map(xxh3_64_intdigest, file))
+            self.unconfirmed = Counter(map(xxh3_64_intdigest, file))
 
     def open(self, spider: Spider) -> IO[bytes]:
         return cast(IO[bytes], self)
@@ -75,6 +77,7 @@ class LineFile:
         self.file.close()
 
 
+@dataclass
 class WholeFile:
     """The storage of any other local feed. It is drafted aside, and put in place at once.
 
@@ -83,13 +86,10 @@ class WholeFile:
     so that after a crash either the old one or the new one is found.
     """
 
-    def __init__(
-        self, path: Path, progress: Progress, save: Callable[[], None], *, overwrite: bool
-    ) -> None:
-        self.path = path
-        self._progress = progress
-        self._save = save
-        self._overwrite = overwrite
+    path: Path
+    progress: Progress
+    save: Callable[[], None]
+    overwrite: bool
 
     def open(self, spider: Spider) -> IO[bytes]:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -104,20 +104,17 @@ class WholeFile:
         return deferred_from_coro(asyncio.to_thread(self._replace, file))
 
     def _replace(self, draft: IO[bytes]) -> None:
-        is_kept = self.path.exists() and not self._overwrite
+        is_kept = self.path.exists() and not self.overwrite
         with draft, self.path.open("rb") if is_kept else BytesIO() as old:
-            found = [part for part in self._progress.parts if _part(old, *part[:2]) == tuple(part)]
+            found = [part for part in self.progress.parts if _digest(old, *part[:2]) == part[2]]
             offset, length, _ = found[0] if found else (old.seek(0, os.SEEK_END), 0, "")
-            new_part = (offset, *_part(draft, 0, draft.seek(0, os.SEEK_END))[1:])
-            self._progress.parts = [new_part, *found[:1]]
-            self._save()
+            size = draft.seek(0, os.SEEK_END)
+            self.progress.parts = [(offset, size, _digest(draft, 0, size)), *found[:1]]
+            self.save()
             with replacing(self.path) as new:
-                for source, start, count in (
-                    (old, 0, offset),
-                    (draft, 0, new_part[1]),
-                    (old, offset + length, sys.maxsize),
-                ):
-                    new.writelines(_blocks(source, start, count))
+                new.writelines(_blocks(old, 0, offset))
+                new.writelines(_blocks(draft, 0, size))
+                new.writelines(_blocks(old, offset + length, sys.maxsize))
 
 
 def check_path(path: Path, jobs: list[Path]) -> None:
@@ -127,19 +124,23 @@ def check_path(path: Path, jobs: list[Path]) -> None:
         raise CrawlError(f"Cannot write the feed {path}. Name a file in a folder of your own.")
 
 
-def cut_unrecorded(path: Path, opening: bytes, copy: Path) -> None:
+def cut_unrecorded(path: Path, opening: bytes, job: JobDir) -> None:
     """Keeps only what came before the feed's first item. The rest is written again."""
+    copy = job.folder / f"{path.name}.old"
+    while copy.exists():
+        copy = Path(f"{copy}.old")
     shutil.copyfile(path, copy)
+    notices.info(f"{path} is written again. What it held is in {copy}.")
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         offset = content.find(opening)
     os.truncate(path, max(offset, 0))
 
 
-def _part(file: IO[bytes], offset: int, length: int) -> tuple[int, int, str]:
+def _digest(file: IO[bytes], offset: int, length: int) -> str:
     digest = xxh3_64()
     for block in _blocks(file, offset, length):
         digest.update(block)
-    return offset, length, digest.hexdigest()
+    return digest.hexdigest()
 
 
 def _blocks(file: IO[bytes], offset: int, length: int) -> Iterator[bytes]:

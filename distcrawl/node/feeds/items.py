@@ -1,10 +1,9 @@
 """Items as a later run's feeds need them: of their own classes, with values of their own types."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from io import BytesIO
-from pathlib import Path
 from typing import Any
 
 import orjson
@@ -13,26 +12,28 @@ from scrapy.exporters import JsonLinesItemExporter
 from scrapy.extensions.feedexport import ItemFilter
 
 from distcrawl.frontier.packing import pack, unpack
-from distcrawl.store.results.journal import Kind, Line, scan
+from distcrawl.store.results.journal import Line
 
+_PLAIN = "dict"  # In place of a packed item: the record is the item.
 _UNPACKABLE = (TypeError, ValueError, RecursionError)
 
 
 class Fields(dict[str, Any]):
-    """Stands in for an item whose class the journal does not have."""
+    """Stands in for an item that cannot be built again."""
+
+    classes: Sequence[str] = ()  # Its class and that one's bases. A run with no feed records none.
 
 
 def packed(item: Any, record: Mapping[str, Any]) -> str | None:
-    """None if the record, as JSON, is the item. Of one that cannot be packed, its serialized
-    fields are."""
-    with suppress(TypeError, ValueError):
+    with suppress(*_UNPACKABLE):
         if type(item) is dict and item == orjson.loads(orjson.dumps(record)):
-            return None
+            return _PLAIN
     with suppress(*_UNPACKABLE):
         return b64encode(pack(item)).decode()
     with suppress(Exception):  # A serializer's error is logged by the feeds.
         fields = JsonLinesItemExporter(BytesIO()).get_serialized_fields(item)
-        return b64encode(pack({name: _packable(value) for name, value in fields})).decode()
+        values = {name: _packable(value) for name, value in fields}
+        return b64encode(pack([list(map(repr, type(item).__mro__)), values])).decode()
     return None
 
 
@@ -44,30 +45,24 @@ def _packable(value: Any) -> Any:
 
 
 def item_in(line: Line) -> Any:
-    item = line.record
-    if line.item:
-        with suppress(TypeError, ValueError):  # Its class may be gone.
-            item = unpack(b64decode(line.item))
-    return Fields(item) if type(item) is dict else item
+    if line.item == _PLAIN:
+        return line.record
+    try:
+        item = unpack(b64decode(line.item or ""))
+    except _UNPACKABLE:  # There is none, or its class is gone.
+        return Fields(line.record)
+    if type(item) is list:
+        classes, item = item[0], Fields(item[1])
+        item.classes = classes
+    return item
 
 
 def is_accepted(item: Any, wanted: ItemFilter) -> bool:
-    if isinstance(item, Fields) and type(wanted) is ItemFilter:
-        for kind in wanted.item_classes:
-            if item.keys() <= set(ItemAdapter.get_field_names_from_class(kind) or ()):
-                return True
-    return wanted.accepts(item)
-
-
-def recrawl_starts(journal: Path, recrawl: int) -> dict[int, int]:
-    """The offset at which each recrawl's lines begin, up to the one that is under way."""
-    starts, after_visit = {0: 0}, 0
-    for line in lines_of(journal) if recrawl else ():
-        if line.kind == Kind.VISIT:
-            starts.setdefault(line.record.get("round", 0), after_visit)
-            after_visit = line.offset + 1
-    return {recrawl: after_visit} | starts
-
-
-def lines_of(journal: Path) -> Iterator[Line]:
-    return scan(journal, damaged=lambda number: None)  # `export` names those.
+    if not (isinstance(item, Fields) and type(wanted) is ItemFilter and wanted.item_classes):
+        return wanted.accepts(item)
+    if item.classes:
+        return any(repr(kind) in item.classes for kind in wanted.item_classes)
+    return any(  # Only its keys can tell.
+        kind is dict or item.keys() <= set(ItemAdapter.get_field_names_from_class(kind) or ())
+        for kind in wanted.item_classes
+    )
