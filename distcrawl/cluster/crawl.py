@@ -100,7 +100,7 @@ class Crawl:
         await self.read_log()
 
     async def read_log(self, *, from_start: bool = False) -> None:
-        """From the start after any trouble, since the store may have lost the log's tail."""
+        """From the start after any outage, since the store may have lost the log's tail."""
         async with self._reading:
             position = 0 if from_start else self.position
             news = await self._messages(position)

@@ -32,7 +32,7 @@ class Rendezvous:
     """`assign` with a memory of each bucket's winner.
 
     A join or a loss costs about one hash for each bucket, however many nodes there are: a joiner
-    need only heartbeat the winners, and only a lost node's buckets are drawn again.
+    need only beat the winners, and only a lost node's buckets are drawn again.
     """
 
     def __init__(self, buckets: int) -> None:

@@ -156,7 +156,7 @@ class Ownership:
         if (missing := self._missing - self._closing) and not self._membership.reply.frozen:
             refused = await self._claim(dict.fromkeys(missing, ""))
             if refused:
-                # Read after the tokens: one that is missing from an earlier members may be new.
+                # Read after the tokens: one that is missing from an earlier list may be new.
                 live = {other.token for other in (await self._membership.read_members()).members}
                 await self._claim({b: token for b, token in refused.items() if token not in live})
 

@@ -27,7 +27,7 @@ class Status(NamedTuple):
     rate: float = 0.0  # Pages a second, of late.
     degraded: bool = False
     offers: Sequence[tuple[int, int]] = ()  # Buckets that it could give, each with its hosts.
-    epoch: int = -1  # Of the members that it had settled into when it chose them.
+    epoch: int = -1  # Of the members, when it chose them.
 
     def pack(self) -> bytes:
         return orjson.dumps(dict(zip(STORED, (list(self[0]), *self[1:]), strict=True)))

@@ -51,7 +51,7 @@ class TaskScope:
 
 
 class Batcher(Generic[Question, Answer]):
-    """InFlight many tasks' single questions into few calls, one at a time."""
+    """Gathers many tasks' single questions into few calls, one at a time."""
 
     def __init__(
         self, tasks: TaskScope, call: Callable[[list[Question]], Awaitable[Sequence[Answer]]]

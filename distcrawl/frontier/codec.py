@@ -35,7 +35,7 @@ _ATTEMPT_META = ("download_latency", "found_again", "playwright_page")
 _HISTORY_META = ("retry_times", "refused_at", "redirect_urls", "redirect_times", "redirect_ttl")
 _NODE_PROXY_META = ("proxy", "_scheme_proxy", "_auth_proxy")
 
-_SHIFT = b"\1"  # Before a capital that has no digit of its own, and takes its small hint's.
+_SHIFT = b"\1"  # Before a capital that has no digit of its own, and takes its small letter's.
 _SHIFTED = string.ascii_uppercase[6:].encode()
 # Stored payloads depend on this order. The first is the padding.
 _ALPHABET = b"\0\1abcdefghijklmnopqrstuvwxyz0123456789ABCDEF\n/-._:?=&%+,~;@()*!'"
@@ -232,7 +232,7 @@ class Codec:
 
     def _from_fields(self, payload: bytes) -> Request:
         try:
-            fields = unpack(payload)
+            fields = unpack(payload, self._spider)
             for role in ("callback", "errback"):
                 if name := fields.get(role):
                     fields[role] = getattr(self._spider, name, None)

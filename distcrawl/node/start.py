@@ -81,7 +81,7 @@ class Starter:
                 starters = crawl.control.starters
                 starter = starters[-1] if starters else None
                 live = [member.node for member in (await store.list_members()).members]
-                if await store.seeded():  # After the members: a starter marks, and then leaves.
+                if await store.seeded():  # After the list: a starter marks, and then leaves.
                     break
                 if starter == name and may_start:
                     return True

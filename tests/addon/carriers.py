@@ -49,7 +49,7 @@ class Shop(Base):
 
     def parse(self, response):
         for row in response.css("li"):
-            loader = BookLoader(selector=row, response=response, currency="EUR")
+            loader = BookLoader(selector=row, response=response, currency="EUR", spider=self)
             loader.add_css("title", "a::text")
             offer = Offer(seller={"home": "http://seller.test"}, euros="2", colour="red")
             offer._visits = 1
@@ -58,6 +58,7 @@ class Shop(Base):
 
     def detail(self, response, offer):
         loader = response.meta["loader"]
+        assert loader.context["spider"] is self
         loader.add_xpath("shelf", "preceding::h1/text()")
         loader.add_css("cover", "img::attr(src)")
         loader.selector = response.selector

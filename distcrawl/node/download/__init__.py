@@ -1,1 +1,1 @@
-"""From a request whose turn has come to its response."""
+"""From a request that has its slot to its response."""
