@@ -333,6 +333,8 @@ class Cluster:
         self.web = Web(routes)
         self.nodes = []
         self._errors = []
+        self._step = LATENCY / 2  # Between looks at a condition.
+        self._monkeypatch = monkeypatch
         self._settings = DEFAULTS | settings
         self.loop.set_exception_handler(lambda _, context: self._errors.append(context))
         store_clock = SimpleNamespace(time=lambda: EPOCH + self.now)
@@ -350,6 +352,16 @@ class Cluster:
         self.nodes.append(Node(self, name, self._with(settings)))
         return self.nodes[-1]
 
+    def poll_slowly(self):
+        """For a test of hours, whose cost is all in heartbeats, commits and scans."""
+        self._step = 5.0
+        for name in (
+            "node.session.HEARTBEAT",
+            "node.session.SCAN_INTERVAL",
+            "frontier.checkpoint.INTERVAL",
+        ):
+            self._monkeypatch.setattr(f"distcrawl.{name}", self._step)
+
     def run(self, seconds):
         self._wait(asyncio.sleep(seconds))
 
@@ -358,7 +370,7 @@ class Cluster:
             deadline = self.now + within
             while not (self._errors or condition()):
                 assert self.now < deadline, f"not within {within:g} s"
-                await asyncio.sleep(LATENCY / 2)
+                await asyncio.sleep(self._step)
 
         self._wait(poll())
 
