@@ -17,7 +17,7 @@ from xxhash import xxh64_intdigest
 
 from benchmarks.table import markdown
 from distcrawl.cluster.hashing import BUCKETS, assign
-from distcrawl.store.buckets import bucket_of
+from distcrawl.store.values import bucket_of
 
 HOSTS = [f"www.site{number}.example" for number in range(100_000)]
 SIZES = (3, 10, 30, 100)

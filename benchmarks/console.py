@@ -21,9 +21,8 @@ from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.hashing import BUCKETS
 from distcrawl.cluster.status import Status
 from distcrawl.node.sidefiles import HostLinks, append
-from distcrawl.store.buckets import bucket_of
 from distcrawl.store.redis import RedisStore
-from distcrawl.store.values import CrawlRecord, Entry, Member
+from distcrawl.store.values import CrawlRecord, Entry, Member, bucket_of
 from distcrawl.web.page import PageReader
 from distcrawl.web.urls import Normaliser
 from tests.console.consoles import Console

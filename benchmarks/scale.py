@@ -23,8 +23,7 @@ from distcrawl.cluster.hashing import Rendezvous
 from distcrawl.cluster.status import Status
 from distcrawl.frontier.checkpoint import INTERVAL
 from distcrawl.node.session import HEARTBEAT
-from distcrawl.store.buckets import bucket_of
-from distcrawl.store.values import Member, Members
+from distcrawl.store.values import Member, Members, bucket_of
 
 BUCKETS_FOR = {10: 1024, 100: 16_384, 1000: 65_536, 10_000: 65_536}  # The last is the most allowed.
 CLUSTERS_OF = {10: 10, 100: 5, 1000: 1, 10_000: 1}

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from distcrawl.cluster.hashing import BUCKETS, Rendezvous, assign
-from distcrawl.store.buckets import bucket_of
+from distcrawl.store.values import bucket_of
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 names = st.text(min_size=1, max_size=12) | st.integers(0, 99).map("node-{}".format)

@@ -22,10 +22,19 @@ from distcrawl.cluster.hashing import BUCKETS
 from distcrawl.cluster.seeds import pack_seeds
 from distcrawl.frontier.codec import Codec, Fingerprinter, link_request
 from distcrawl.store.base import Store
-from distcrawl.store.buckets import ROBOTS, STATE, bucket_of, by_bucket, note_name
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.sqlite import SqliteStore
-from distcrawl.store.values import BucketDump, Counts, CrawlRecord, Entry
+from distcrawl.store.values import (
+    ROBOTS,
+    STATE,
+    BucketDump,
+    Counts,
+    CrawlRecord,
+    Entry,
+    bucket_of,
+    by_bucket,
+    note_name,
+)
 from distcrawl.web.robots import Hop, Reply, RobotsCache
 from distcrawl.web.urls import host_of
 

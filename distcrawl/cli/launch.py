@@ -47,7 +47,7 @@ def _crawl_options(command: Command) -> Command:
 
 
 def _show_notices() -> None:
-    from distcrawl.node.terminal import terminal
+    from distcrawl.node.log import terminal
 
     notices.addHandler(terminal)
     notices.setLevel(terminal.level)

@@ -10,9 +10,8 @@ import orjson
 from distcrawl.cluster.config import WEB, CrawlConfig
 from distcrawl.cluster.control import EVERY_NODE, ControlState, message
 from distcrawl.cluster.seeds import SeedScope, stored_seeds
-from distcrawl.store.base import Store
-from distcrawl.store.buckets import bucket_of
-from distcrawl.store.values import CrawlRecord
+from distcrawl.store.base import CrawlGone, Store
+from distcrawl.store.values import Counts, CrawlRecord, bucket_of
 from distcrawl.web.urls import host_of
 
 
@@ -141,3 +140,31 @@ class Crawl:
             self._scope.add(url)  # A redirect opens no network.
         self._moved_in_scope = len(self.control.moved_seeds)
         self._added_in_scope = len(self.control.added_seeds)
+
+
+async def final_counts(crawl: Crawl) -> tuple[Counts | None, list[int]]:
+    """The crawl's counts if it is finished; else None, and the buckets that have work.
+
+    Buckets cannot be read at one instant. But their counts only grow, and a page's links are added
+    before it is settled. So if all that a second pass finds added was already settled in the first,
+    nothing was queued or leased between the two, and nothing can come.
+    """
+    store, record = crawl.store, crawl.record
+    seeded = await store.seeded() >= record.seed_chunks
+    by_bucket = await store.counts(range(record.buckets))
+    first = Counts.total(list(by_bucket.values()))
+    is_over_quota = crawl.config.max_pages is not None and first.fetched >= crawl.config.max_pages
+    if is_over_quota and crawl.control.recrawls:
+        crawl.full_at, is_over_quota = crawl.config.max_pages, False
+    if not is_over_quota and (
+        first.queued or not seeded or (await total(crawl)).added != first.settled
+    ):
+        return None, [bucket for bucket, counts in by_bucket.items() if counts.queued]
+    if await store.describe() != record:  # An emptied store has nothing queued either.
+        raise CrawlGone
+    return first, []
+
+
+async def total(crawl: Crawl) -> Counts:
+    by_bucket = await crawl.store.counts(range(crawl.record.buckets))
+    return Counts.total(list(by_bucket.values()))

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from distcrawl.cluster.config import WEB, CrawlConfig, Values, show_values
-from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.ending import total
+from distcrawl.cluster.crawl import Crawl, total
 from distcrawl.cluster.retry import release_parked
 from distcrawl.cluster.seeds import SeedDigest, SeedList, pack_seeds
 from distcrawl.core.errors import CrawlError

@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable
 
 from distcrawl.cluster.control import message
-from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.ending import total
+from distcrawl.cluster.crawl import Crawl, total
 from distcrawl.cluster.inbox import NEW_WORK, hint, post
 from distcrawl.cluster.membership import owners_in
 from distcrawl.core.jobdir import JobDir

@@ -16,7 +16,7 @@ import orjson
 from scrapy import signals
 from scrapy.crawler import Crawler
 
-from distcrawl.cluster.ending import total
+from distcrawl.cluster.crawl import total
 from distcrawl.core.errors import CrawlError
 from distcrawl.node.node import Node
 from distcrawl.node.sidefiles import HISTORY, HOST_LINKS, HostLinks, append

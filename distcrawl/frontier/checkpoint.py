@@ -11,9 +11,8 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.inbox import NEW_WORK, Inbox
 from distcrawl.core.tasks import Batcher, TaskScope
-from distcrawl.store.buckets import by_bucket, note_name
-from distcrawl.store.results.keeper import Results
-from distcrawl.store.values import FETCHED, Ack, Entry, Member
+from distcrawl.store.results.journal import Results
+from distcrawl.store.values import FETCHED, Ack, Entry, Member, by_bucket, note_name
 
 INTERVAL = 0.1
 LINKS_PER_CALL = 1000

@@ -22,8 +22,7 @@ from distcrawl.frontier.guard import Guard
 from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.frontier.recrawl import Recrawl
 from distcrawl.frontier.resolver import Resolver
-from distcrawl.store.results.journal import Kind
-from distcrawl.store.results.keeper import Results
+from distcrawl.store.results.journal import Kind, Results
 from distcrawl.store.values import Outcome
 from distcrawl.web.traps import Traps
 

@@ -18,8 +18,7 @@ from distcrawl.core.clock import Clock
 from distcrawl.core.tasks import Batcher, TaskScope
 from distcrawl.frontier.checkpoint import Outbox
 from distcrawl.frontier.queues import InactiveHosts
-from distcrawl.store.buckets import ROBOTS, STATE, by_bucket, note_name
-from distcrawl.store.values import Entry
+from distcrawl.store.values import ROBOTS, STATE, Entry, by_bucket, note_name
 from distcrawl.web.robots import RobotsCache
 
 FIRST_BACKOFF = 5.0

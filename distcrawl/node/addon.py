@@ -19,10 +19,10 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
 from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.node import defaults as guests
-from distcrawl.node.arguments import hooks_of
-from distcrawl.node.exit import OUR_COMMAND, exit_with, hide_aftermath
 from distcrawl.node.internals import is_trial_command
+from distcrawl.node.log import OUR_COMMAND, exit_with, hide_aftermath
 from distcrawl.node.node import Node
+from distcrawl.node.plainspider import hooks_of
 from distcrawl.node.quicksignals import QuickSignals
 from distcrawl.node.scrapyredis import Client
 from distcrawl.store.choose import uses_redis

@@ -20,8 +20,7 @@ from distcrawl.core.tasks import Batcher, TaskScope
 from distcrawl.frontier.packing import pack, unpack
 from distcrawl.node.internals import cookies_by_domain
 from distcrawl.node.session import Session
-from distcrawl.store.buckets import by_bucket, note_name
-from distcrawl.store.values import BucketDump
+from distcrawl.store.values import BucketDump, by_bucket, note_name
 
 MOST_DOMAINS = 40_000  # In memory. A host has about four: itself and its parents, each with a dot.
 LOCK_SECONDS = 5.0

@@ -32,7 +32,7 @@ _FEEDS = "scrapy.extensions.feedexport.FeedExporter"
 _STAND_INS = {
     "DOWNLOADER_MIDDLEWARES": {_COOKIES: "middlewares.cookies.CookiesMiddleware"},
     "EXTENSIONS": {
-        _STATE: "distcrawl.node.spiderstate.SpiderState",
+        _STATE: "distcrawl.node.plainspider.SpiderState",
         _FEEDS: "distcrawl.node.feeds.extension.Feeds",
     },
 }

@@ -23,7 +23,7 @@ from distcrawl.node.internals import wake_engine
 from distcrawl.node.poison import PoisonPages
 from distcrawl.node.session import Session, SessionLoop
 from distcrawl.store.base import StoreUnavailable
-from distcrawl.store.results.keeper import Results
+from distcrawl.store.results.journal import Results
 from distcrawl.store.values import Counts
 
 

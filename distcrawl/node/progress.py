@@ -20,9 +20,9 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import duration, notices
 from distcrawl.frontier.hosts import HostTable
 from distcrawl.frontier.recrawl import show_changes
+from distcrawl.node.log import terminal
 from distcrawl.node.node import Node
 from distcrawl.node.scrapyd import is_hosted
-from distcrawl.node.terminal import terminal
 from distcrawl.store.values import Counts
 
 LIVE_INTERVAL = 0.5

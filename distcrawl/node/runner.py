@@ -30,8 +30,7 @@ from distcrawl.node.scrapyd import is_hosted
 from distcrawl.node.session import SessionLoop
 from distcrawl.store.base import CrawlGone
 from distcrawl.store.choose import choose_store, uses_redis
-from distcrawl.store.results.journal import Journal
-from distcrawl.store.results.keeper import Results
+from distcrawl.store.results.journal import Journal, Results
 
 logger = logging.getLogger(__name__)
 

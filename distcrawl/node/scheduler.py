@@ -21,8 +21,8 @@ from distcrawl.core.notices import notices
 from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.codec import UnstorableRequest
 from distcrawl.frontier.fetch import WAKE_UP
-from distcrawl.node.exit import exit_with, hide_aftermath
 from distcrawl.node.internals import handle_output_in_order
+from distcrawl.node.log import exit_with, hide_aftermath
 from distcrawl.node.node import Node
 from distcrawl.node.origin import Origin, current_origin
 from distcrawl.node.runner import NodeRunner

@@ -13,7 +13,7 @@ from scrapy.settings import BaseSettings
 
 import distcrawl
 from distcrawl.core.errors import CrawlError
-from distcrawl.node.terminal import terminal
+from distcrawl.node.log import terminal
 from distcrawl.store.choose import uses_redis
 
 STARTED = "Started by scrapyd"

@@ -12,7 +12,7 @@ from collections import deque
 from typing import Protocol
 
 from distcrawl.cluster.balance import BucketLoad, keep_balanced, offers_among
-from distcrawl.cluster.ending import final_counts, total
+from distcrawl.cluster.crawl import final_counts, total
 from distcrawl.cluster.inbox import Inbox
 from distcrawl.cluster.membership import Membership
 from distcrawl.cluster.ownership import BucketScanner, Ownership

@@ -12,8 +12,7 @@ import msgpack
 
 from distcrawl.cluster.config import parse_values, show_values
 from distcrawl.cluster.control import EVERY_NODE, INHERIT
-from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.ending import total
+from distcrawl.cluster.crawl import Crawl, total
 from distcrawl.cluster.retry import release_parked, retry_failures, wake_owners
 from distcrawl.cluster.seeds import SEEDS_PER_CHUNK
 from distcrawl.cluster.status import Status
@@ -22,8 +21,8 @@ from distcrawl.core.reasons import Code, Reason
 from distcrawl.ops.launch.mesh.registry import READ_REGISTRY, parse_address, parse_registry
 from distcrawl.ops.status import running_nodes
 from distcrawl.ops.why import link_entry, locate, typed_host, typed_url
-from distcrawl.store.buckets import ROBOTS, STATE, by_bucket, note_name
 from distcrawl.store.redis.fetchlog import FetchLogStore
+from distcrawl.store.values import ROBOTS, STATE, by_bucket, note_name
 
 TIME_TO_CONFIRM = 3.0
 TIME_TO_LEAVE = 15.0

@@ -15,7 +15,7 @@ import orjson
 from scrapy import Spider
 from xxhash import xxh3_64_digest
 
-from distcrawl.cluster.ending import total
+from distcrawl.cluster.crawl import total
 from distcrawl.cluster.retry import wake_owners
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir, is_supervised
@@ -24,9 +24,8 @@ from distcrawl.frontier.recrawl import REVISIT, SITEMAP, Change, Revisit
 from distcrawl.ops import DEFAULT_CRAWL
 from distcrawl.ops.status import running_nodes
 from distcrawl.ops.target import Place, existing_job, open_crawl
-from distcrawl.store.buckets import by_bucket
 from distcrawl.store.results.journal import Kind, Line, scan_all
-from distcrawl.store.values import Entry
+from distcrawl.store.values import Entry, by_bucket
 from distcrawl.web.sitemaps import MAX_BYTES
 from distcrawl.web.targets import spelt_network
 

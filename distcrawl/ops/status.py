@@ -9,13 +9,11 @@ from typing import Any, NamedTuple
 import msgpack
 
 from distcrawl.cluster.config import WEB
-from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.ending import final_counts, total
+from distcrawl.cluster.crawl import Crawl, final_counts, total
 from distcrawl.cluster.membership import owners_in
 from distcrawl.cluster.status import Status
 from distcrawl.store.base import StoreUnavailable
-from distcrawl.store.buckets import ROBOTS, STATE, by_bucket, note_name
-from distcrawl.store.values import Counts, Member
+from distcrawl.store.values import ROBOTS, STATE, Counts, Member, by_bucket, note_name
 
 _AMOUNT = re.compile(r"(?<=after )[\d,]+(?= bytes)")
 

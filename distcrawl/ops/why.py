@@ -20,10 +20,9 @@ from distcrawl.frontier.codec import (
     link_request,
 )
 from distcrawl.ops.status import HostRow, explain_hosts
-from distcrawl.store.buckets import ROBOTS, note_name
 from distcrawl.store.results.export import journals_in
 from distcrawl.store.results.journal import Kind, scan_all
-from distcrawl.store.values import Entry, Failure
+from distcrawl.store.values import ROBOTS, Entry, Failure, note_name
 from distcrawl.web import gnutella
 from distcrawl.web.gnutella.addresses import PEERS
 from distcrawl.web.networks import NETWORKS

@@ -1,13 +1,17 @@
 """What goes into and comes out of a store. Times are in seconds, by the store's clock."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+from xxhash import xxh64_intdigest
 
 MAX_DEPTH = 0xFFFF
 MAX_PAYLOAD = 0xFFFFFF
 MAX_PRIORITY = 2**31 - 1  # The lowest is its negative.
 KEY_BYTES = 8
+
+ROBOTS, STATE = "robots", "state"
 
 
 class Entry(NamedTuple):
@@ -172,3 +176,22 @@ class HeartbeatReply(NamedTuple):
     quota_used: int  # Pages of the quota that are spent or reserved.
     hints: list[bytes]  # The hints from the node's inbox.
     degraded: bool  # The store had a replica, and has none now.
+
+
+Item = TypeVar("Item")
+
+
+def note_name(host: str, subject: str) -> str:
+    return f"{subject} {host}"
+
+
+def by_bucket(pairs: Iterable[tuple[int, Item]]) -> dict[int, list[Item]]:
+    groups: dict[int, list[Item]] = {}
+    for bucket, item in pairs:
+        groups.setdefault(bucket, []).append(item)
+    return groups
+
+
+def bucket_of(host: str, buckets: int) -> int:
+    """The bucket of a normalised host name."""
+    return xxh64_intdigest(host.encode()) % buckets

@@ -8,7 +8,7 @@ import pytest
 import redis
 
 from distcrawl.frontier.packing import pack
-from distcrawl.store.buckets import bucket_of
+from distcrawl.store.values import bucket_of
 from tests.addon.items import items
 from tests.nodes import distcrawl
 from tests.sites import Answer, page

@@ -8,7 +8,7 @@ import pytest
 
 from distcrawl.cluster.hashing import BUCKETS, assign
 from distcrawl.core.jobdir import JobDir
-from distcrawl.store.buckets import bucket_of
+from distcrawl.store.values import bucket_of
 from tests.nodes import environment, export, exported_urls
 from tests.servers import wait_until
 from tests.sites import Answer, gaps, page, redirect

@@ -7,9 +7,8 @@ from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ownership import HOSTS_AT_ONCE, BucketScanner
 from distcrawl.cluster.seeds import pack_seeds, unpack_seeds
-from distcrawl.store.buckets import bucket_of, by_bucket
 from distcrawl.store.sqlite import SqliteStore, database
-from distcrawl.store.values import CrawlRecord
+from distcrawl.store.values import CrawlRecord, bucket_of, by_bucket
 from tests.store.samples import entry
 
 HOSTS = [f"site{number}.test" for number in range(10_000)]

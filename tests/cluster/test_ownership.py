@@ -10,8 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from distcrawl.cluster.config import CrawlConfig
-from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.ending import total
+from distcrawl.cluster.crawl import Crawl, total
 from distcrawl.cluster.membership import Membership
 from distcrawl.cluster.ownership import Ownership
 from distcrawl.core.clock import Clock

@@ -8,8 +8,7 @@ import signal
 from pathlib import Path
 
 from distcrawl.store.redis import RedisStore
-from distcrawl.store.results.appendfile import AppendFile
-from distcrawl.store.results.keeper import Results
+from distcrawl.store.results.journal import AppendFile, Results
 from distcrawl.store.sqlite import SqliteStore
 
 STEPS = (

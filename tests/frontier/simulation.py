@@ -27,8 +27,7 @@ from scrapy.settings import Settings
 from scrapy.statscollectors import StatsCollector
 
 from distcrawl.cluster.config import CrawlConfig, NodeConfig, parse_values
-from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.ending import total
+from distcrawl.cluster.crawl import Crawl, total
 from distcrawl.cluster.enrolment import CrawlSpec
 from distcrawl.cluster.seeds import pack_seeds
 from distcrawl.core.clock import Clock
@@ -42,8 +41,7 @@ from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.frontier.resolver import Resolver
 from distcrawl.node.session import SessionLoop
 from distcrawl.store.base import StoreUnavailable
-from distcrawl.store.results.journal import Journal, Kind, scan
-from distcrawl.store.results.keeper import Results
+from distcrawl.store.results.journal import Journal, Kind, Results, scan
 from distcrawl.store.sqlite import SqliteStore
 from distcrawl.store.sqlite.database import Database
 from distcrawl.store.values import CrawlRecord

@@ -4,9 +4,8 @@ from hypothesis import strategies as st
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir
-from distcrawl.store.results.appendfile import AppendFile
 from distcrawl.store.results.export import urls_in_loops
-from distcrawl.store.results.journal import Journal, Kind
+from distcrawl.store.results.journal import AppendFile, Journal, Kind
 from tests.nodes import distcrawl, export
 
 

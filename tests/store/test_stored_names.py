@@ -12,11 +12,10 @@ from distcrawl.cluster.control import ControlState, message
 from distcrawl.cluster.status import Status
 from distcrawl.core.jobdir import JobDir, JobState
 from distcrawl.frontier.hosts import Host, HostTable, HostThrottle
-from distcrawl.store.buckets import note_name
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.keys import key_groups
 from distcrawl.store.sqlite import SqliteStore
-from distcrawl.store.values import Duplicate, Entry, Offer, Outcome
+from distcrawl.store.values import Duplicate, Entry, Offer, Outcome, note_name
 from distcrawl.web.robots import Hop, Reply, RobotsCache
 from tests.store.samples import ANN, LONG, add, beat, entry, settle, start, take
 

@@ -12,13 +12,12 @@ from scrapy.utils.defer import deferred_from_coro
 from twisted.python.failure import Failure
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.node.exit import OUR_COMMAND
+from distcrawl.node.log import OUR_COMMAND, terminal
 from distcrawl.node.node import Node
 from distcrawl.node.progress import last_lines, verdict, without_secrets
 from distcrawl.node.reactor import GcTuner
 from distcrawl.node.scrapyd import configure_for_scrapyd, is_hosted
 from distcrawl.node.settingscheck import check_settings, warn_of_misspelt_settings
-from distcrawl.node.terminal import terminal
 
 
 class Command(crawl.Command):

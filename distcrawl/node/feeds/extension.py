@@ -24,14 +24,13 @@ from distcrawl.core.compactset import CompactSet
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import LOGIN, write_whole
 from distcrawl.frontier.recrawl import revisit_of
-from distcrawl.node.exit import OUR_COMMAND
 from distcrawl.node.feeds.files import LineFile, Progress, WholeFile, check_path, cut_unrecorded
 from distcrawl.node.feeds.items import is_accepted, item_in, packed
 from distcrawl.node.internals import FeedExporter
+from distcrawl.node.log import OUR_COMMAND
 from distcrawl.node.node import Node
-from distcrawl.store.results.appendfile import cannot_write
 from distcrawl.store.results.formats import is_stream
-from distcrawl.store.results.journal import Kind, Line, scan
+from distcrawl.store.results.journal import Kind, Line, cannot_write, scan
 
 logger = logging.getLogger(__name__)
 

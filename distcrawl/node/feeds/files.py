@@ -24,8 +24,8 @@ from xxhash import xxh3_64, xxh3_64_intdigest
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir
 from distcrawl.core.notices import notices
-from distcrawl.store.results.appendfile import AppendFile
 from distcrawl.store.results.formats import replacing
+from distcrawl.store.results.journal import AppendFile
 from distcrawl.store.results.ownfiles import refuse_to_overwrite
 
 _BLOCK = 1 << 20

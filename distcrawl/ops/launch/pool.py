@@ -23,15 +23,14 @@ from scrapy.utils.conf import arglist_to_dict
 from scrapy.utils.project import get_project_settings
 
 from distcrawl.cluster.config import checked, number
-from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.ending import final_counts, total
+from distcrawl.cluster.crawl import Crawl, final_counts, total
 from distcrawl.cluster.status import Status
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import TIME_TO_STOP, JobDir
 from distcrawl.core.notices import notices
 from distcrawl.node import progress
+from distcrawl.node.log import terminal
 from distcrawl.node.progress import Display, without_secrets
-from distcrawl.node.terminal import terminal
 from distcrawl.ops.launch import node
 from distcrawl.ops.launch.processes import Backoff, shielded
 from distcrawl.store.base import Store, StoreUnavailable

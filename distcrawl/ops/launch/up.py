@@ -13,7 +13,7 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir, hold, new_folder_name
 from distcrawl.core.notices import notices
 from distcrawl.node import progress
-from distcrawl.node.terminal import terminal
+from distcrawl.node.log import terminal
 from distcrawl.ops.launch.pool import (
     Arguments,
     ClusterProgress,

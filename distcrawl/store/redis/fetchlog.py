@@ -13,11 +13,10 @@ from typing import Any
 import msgpack
 from xxhash import xxh3_64_digest
 
-from distcrawl.store.buckets import bucket_of, by_bucket
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.keys import bucket_slot, key_groups
 from distcrawl.store.redis.scripts import batches, guarded, script
-from distcrawl.store.values import FETCHED, Ack, Entry, Member, Outcome
+from distcrawl.store.values import FETCHED, Ack, Entry, Member, Outcome, bucket_of, by_bucket
 
 SETTING = "CLUSTER_RECEIPTS"
 PARTITIONS = 64

@@ -27,7 +27,7 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.store.results.appendfile import cannot_write
+from distcrawl.store.results.journal import cannot_write
 from distcrawl.web.targets import rooted
 from distcrawl.web.urls import origin_of, target_of
 

@@ -12,15 +12,14 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from distcrawl.cluster.control import EVERY_NODE
-from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.ending import final_counts, total
+from distcrawl.cluster.crawl import Crawl, final_counts, total
 from distcrawl.cluster.enrolment import NO_SEEDS, apply_values, enrol
 from distcrawl.cluster.seeds import pack_seeds
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir
 from distcrawl.core.notices import notices
 from distcrawl.node import progress
-from distcrawl.node.terminal import terminal
+from distcrawl.node.log import terminal
 from distcrawl.ops.launch.fleet.pool import JobExit, JobIds, LaunchSpec, ScrapydPool, number_of
 from distcrawl.ops.launch.fleet.scrapyd import Run, Scrapyd, build_egg, read_targets
 from distcrawl.ops.launch.pool import ClusterProgress, progress_interval, scope_and_delay

@@ -1,10 +1,12 @@
-"""The hooks for a spider that was written for plain Scrapy. Its arguments are part of its crawl."""
+"""A spider that was written for plain Scrapy: its hooks, its arguments and its `state`."""
 
 import dataclasses
 import re
 from collections.abc import Mapping, Set
 
+from scrapy import Spider
 from scrapy.crawler import Crawler
+from scrapy.extensions import spiderstate
 
 from distcrawl.cluster.enrolment import CrawlSpec
 from distcrawl.frontier.hooks import SpiderHooks
@@ -52,3 +54,17 @@ def _spell(value: object, depth: int) -> str:
     if is_plain and hasattr(value, "__dict__") and not isinstance(value, type):
         return type(value).__qualname__ + _spell(vars(value), depth - 1)
     return repr(_ADDRESS.sub("", str(value)))
+
+
+class SpiderState(spiderstate.SpiderState):
+    """Scrapy's would empty the file when a node fails to start, as when Redis is away."""
+
+    _is_loaded = False
+
+    def spider_opened(self, spider: Spider) -> None:
+        super().spider_opened(spider)
+        self._is_loaded = True
+
+    def spider_closed(self, spider: Spider) -> None:
+        if self._is_loaded:
+            super().spider_closed(spider)
