@@ -32,6 +32,7 @@ from scrapy.utils._download_handlers import normalize_bind_address as normalize_
 from scrapy.utils.asyncgen import as_async_generator
 from scrapy.utils.ssl import _make_ssl_context
 from tldextract import TLDExtract
+from twisted.logger import globalLogBeginner, globalLogPublisher
 from twisted.python.failure import Failure
 
 make_ssl_context = _make_ssl_context
@@ -95,6 +96,12 @@ def handle_output_in_order(scraper: Scraper) -> None:
 
 def is_closing(engine: ExecutionEngine) -> bool:
     return not (engine.running and engine._slot) or engine._slot.closing is not None
+
+
+def leave_errors_to_logging() -> None:
+    """Twisted also prints an unhandled error to stderr, past the filters of `logging`."""
+    if observer := globalLogBeginner._temporaryObserver:
+        globalLogPublisher.removeObserver(observer)
 
 
 def handler_for(downloader: Downloader, scheme: str) -> object:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
@@ -18,6 +19,7 @@ from twisted.python.failure import Failure
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices, printable
+from distcrawl.node.internals import leave_errors_to_logging
 
 MOST_ERRORS = 5  # From spiders, pipelines and Scrapy itself. The log has them all.
 
@@ -137,14 +139,16 @@ def hide_aftermath(error: CrawlError, crawler: Crawler) -> None:
     """Scrapy closes components that it never opened, and logs a traceback for each."""
     if crawler.settings.getbool(OUR_COMMAND):
         return
-    spider = crawler.spider
+    # The filter outlives the crawl, so it may hold neither the spider nor the error's traceback.
+    spiders, text = WeakSet(filter(None, [crawler.spider])), str(error)
 
     def is_news(record: logging.LogRecord) -> bool:
         return record.levelno < logging.ERROR or not (
-            getattr(record, "spider", None) is spider
-            or (record.exc_info and record.exc_info[1] is error)
+            getattr(record, "spider", None) in spiders
+            or (record.exc_info and str(record.exc_info[1]) == text)
             or record.getMessage().startswith("Unhandled error in Deferred")
         )
 
     for handler in logging.root.handlers:
         handler.addFilter(is_news)
+    leave_errors_to_logging()

@@ -7,6 +7,7 @@ from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ownership import HOSTS_AT_ONCE, BucketScanner
 from distcrawl.cluster.seeds import pack_seeds, unpack_seeds
+from distcrawl.core.clock import Clock
 from distcrawl.store.sqlite import SqliteStore, database
 from distcrawl.store.values import CrawlRecord, bucket_of, by_bucket
 from tests.store.samples import entry
@@ -62,15 +63,15 @@ async def test_a_copy_of_the_scope_that_does_not_fit_is_passed_over(store, tmp_p
     assert crawl.in_scope(f"http://{HOSTS[0]}/other/")
 
 
-async def test_a_survey_names_every_waiting_host_a_portion_at_a_time(store, monkeypatch):
+async def test_a_scanner_names_every_waiting_host_a_portion_at_a_time(store, monkeypatch):
     monkeypatch.setattr(database, "STEP_SECONDS", 1e-3)
     entries = by_bucket((bucket_of(host, 64), entry(0, host=host)) for host in HOSTS)
     assert sorted(await store.add(entries, revisit=False)) == sorted(HOSTS)
     named, rounds = [], []
-    survey = BucketScanner(store, named.append)
+    scanner = BucketScanner(store, Clock(), named.append)
     for _ in range(40):
         named.clear()
-        await survey.round(set(entries))
+        await scanner.round(set(entries))
         rounds.append(set(named))
     assert max(map(len, rounds)) < 1.5 * HOSTS_AT_ONCE
     assert set().union(*rounds) == set(HOSTS)

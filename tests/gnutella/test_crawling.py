@@ -252,5 +252,5 @@ async def test_a_name_comes_from_the_system_or_is_none(monkeypatch):
         return "two.test", "0"
 
     monkeypatch.setattr(socket, "getnameinfo", system)
-    resolver = Resolver({}, size=1, timeout=5)
+    resolver = Resolver(size=1, timeout=5)
     assert [await resolver.name_of(f"127.0.0.{n}") for n in (2, 3)] == ["two.test", None]

@@ -38,6 +38,8 @@ def test_a_pipeline_gets_no_file_for_a_web_page(project, serve, tmp_path):
     (item,) = items(node)
     assert [file["url"] for file in item["files"]] == [site.url("/a")]
     assert [file.read_text() for file in (tmp_path / "files" / "full").iterdir()] == ["file"]
+    (failure,) = export(node.job, "--failures")
+    assert REFUSAL in failure["reason"]
 
 
 def test_a_file_that_starts_the_crawl_leads_to_other_files(project, tmp_path):

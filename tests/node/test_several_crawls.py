@@ -35,5 +35,5 @@ def test_crawls_follow_each_other_in_one_process_and_each_is_freed(
 
     (report,) = [line for line in script.output.splitlines() if line.startswith('[{"alive"')]
     first, *later = json.loads(report)
-    assert [part for part in first["alive"] if not part.startswith("failing")] == []
+    assert first["alive"] == []
     assert later == [first] * (ROUNDS - 1)

@@ -28,12 +28,14 @@ from distcrawl.cluster.config import CrawlConfig
 from distcrawl.core.reasons import Code
 from distcrawl.frontier.direct import in_download
 from distcrawl.frontier.fetch import WAKE_UP, Fetch, FetchDeferred, Result, State
+from distcrawl.frontier.guard import Refused
 from distcrawl.frontier.prefetch import VERDICT, Verdict
 from distcrawl.node import internals
 from distcrawl.node.download.handler import HttpHandler
 from distcrawl.node.node import Node
 from distcrawl.node.origin import Origin, current_origin
 from distcrawl.node.reactor import LoopThrottle
+from distcrawl.store.results.journal import Kind
 from distcrawl.store.values import Outcome
 from distcrawl.web.networks import NETWORK, PUBLIC
 from distcrawl.web.targets import network_of_host, queue_of, spelt_network
@@ -101,11 +103,16 @@ class Downloader(downloader.Downloader):
             request.meta.setdefault(NETWORK, outer.network)
         elif origin and "redirect_urls" not in request.meta:  # A redirect is marked already.
             request.meta[NETWORK] = page.network if page else spelt_network(request.url)
-        if network_of_host(host := queue_of(request.url)) != PUBLIC:  # Before its robots.txt.
-            await guard.addresses(host, guard.led_from(request))
-        result = await self._node.direct.download(request, page)
-        if isinstance(result, BaseException):
-            raise result
+        try:
+            if network_of_host(host := queue_of(request.url)) != PUBLIC:  # Before its robots.txt.
+                await guard.addresses(host, guard.led_from(request))
+            result = await self._node.direct.download(request, page)
+            if isinstance(result, BaseException):
+                raise result
+        except Refused as refusal:  # FilesPipeline would drop it without a word.
+            referer = page.request.url if page else None
+            self._node.frontier.set_aside(Kind.FAILURE, request.url, refusal, referer)
+            raise
         return result
 
     def _enter(self, fetch: Fetch) -> asyncio.Task[Answer]:
