@@ -105,7 +105,8 @@ def test_an_empty_cluster_or_a_weight_that_is_not_positive_is_refused(weights):
 
 def test_another_process_reaches_the_same_answers():
     answers = "[bucket_of('a.example', 1024), assign(64, {'a': 1, 'b': 2.5, 'c': 1})]"
-    script = f"from distcrawl.cluster.hashing import *; print({answers})"
+    imports = "from distcrawl.cluster.hashing import *; from distcrawl.store.values import *"
+    script = f"{imports}; print({answers})"
     printed = subprocess.check_output(
         [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": "7"}, text=True
     )

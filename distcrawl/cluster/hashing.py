@@ -1,4 +1,4 @@
-"""The two-level hash: a host to its bucket, and a bucket to its node.
+"""The two-level hash: a host to its bucket (`bucket_of`, in the store), and a bucket to its node.
 
 Invariant: a node's score for a bucket depends on that node and that bucket alone. So nodes that
 see the same members reach the same owners without talking, a joiner only takes buckets, and a

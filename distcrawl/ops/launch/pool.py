@@ -214,8 +214,8 @@ class ProcessPool:
             if status == 0:
                 self.saw_finish |= child.saw_finish
                 return
-            # A replacement may have met a store that was away for a moment.
-            if child.error and (child.has_joined or not backoff.failures):
+            # Once any node has joined, one that cannot may have met a short outage of the store.
+            if child.error and (child.has_joined or not (backoff.failures or self.joined.is_set())):
                 self.fail(child.error)
             if self._stopping.is_set():
                 return
