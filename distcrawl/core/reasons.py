@@ -19,9 +19,15 @@ class Code(Enum):
     FORBIDDEN = "forbidden by robots.txt"
     NO_ROBOTS = "robots.txt: "  # The detail is the reason why that file could not be fetched.
     PRIVATE_ADDRESS = "refused: "
-    DNS = "cannot resolve "
+    DNS = "cannot resolve "  # The name servers say that there is no such name.
+    NO_DNS = "no answer from DNS for "  # They could not be asked, or said to try again.
+    NO_ROUTE = "no route: "  # This PC has no way to the address.
     CONNECT = "cannot connect: "
-    TIMEOUT = "timed out "
+    TIMEOUT = "timed out "  # With no byte of a response.
+    DROPPED = "connection lost: "  # Closed or reset, with no byte of a response.
+    INCOMPLETE = "incomplete: "  # The response began, and was cut short or stalled.
+    TLS = "TLS failed: "
+    PROXY = "the proxy failed: "  # It could not be reached, or refused us.
     HTTP = "HTTP "
     OTHER = ""  # Last, since any text starts with it.
 
