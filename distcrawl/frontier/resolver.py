@@ -30,6 +30,7 @@ class _Answer(NamedTuple):
     addresses: tuple[str, ...]
     problem: str
     expires: float
+    code: Code = Code.DNS
 
 
 class Resolver:
@@ -56,7 +57,7 @@ class Resolver:
     async def addresses(self, host: str) -> tuple[str, ...]:
         answer = await self._answer(host)
         if not answer.addresses:
-            raise CannotResolveHostError(str(Reason(Code.DNS, f"{host}: {answer.problem}")))
+            raise CannotResolveHostError(str(Reason(answer.code, f"{host}: {answer.problem}")))
         return answer.addresses
 
     async def main_address(self, host: str) -> str | None:
@@ -88,7 +89,12 @@ class Resolver:
                 found = await _ask_system(_addresses_of, host)
         except (OSError, UnicodeError) as error:
             problem = getattr(error, "strerror", None) or str(error) or "timed out"
-            return _Answer((), problem, time.monotonic() + FAILURE_LIFETIME)
+            is_final = getattr(error, "errno", socket.EAI_NONAME) in (
+                socket.EAI_NONAME,
+                socket.EAI_NODATA,
+            )
+            code = Code.DNS if is_final else Code.NO_DNS
+            return _Answer((), problem, time.monotonic() + FAILURE_LIFETIME, code)
         # Sorted, so that names behind one round-robin set share one address's gap.
         addresses = tuple(sorted(found, key=lambda address: (":" in address, address)))
         return _Answer(addresses, "no address", time.monotonic() + LIFETIME)

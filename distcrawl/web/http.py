@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
+from distcrawl.core.reasons import Code, Reason
+
 LONGEST_HEAD = 256 * 1024
 _CHUNK_FRAMING = 16
 
@@ -80,10 +82,14 @@ class ResponseReader:
     def end_of_stream(self) -> None:
         if self.is_complete:
             return
+        if not self.received:
+            raise HttpError(str(Reason(Code.DROPPED, "the server closed it without an answer")))
         if not self.status:
-            raise HttpError("the server closed the connection without an answer")
+            raise HttpError(str(Reason(Code.INCOMPLETE, "the headers were cut short")))
         if self._is_chunked or self.length is not None:
-            raise IncompleteBody(f"the response was cut short after {self.size:,} bytes")
+            raise IncompleteBody(
+                str(Reason(Code.INCOMPLETE, f"cut short after {self.size:,} bytes"))
+            )
         self.is_complete = True
 
     def close(self) -> None:

@@ -186,8 +186,8 @@ def test_every_url_ends_as_a_page_a_failure_or_a_skip(nodes, serve):
     assert failures == {
         "missing": "HTTP 404",
         "broken": "HTTP 500",
-        "cut": "the response was cut short after 19 bytes",
-        "silent": "the server closed the connection without an answer",
+        "cut": "incomplete: cut short after 19 bytes",
+        "silent": "connection lost: the server closed it without an answer",
         "loop": "redirect loop",
         "nowhere": "redirects to 'http://[broken', which is no web address",
         "huge": "larger than 10,000 bytes (DOWNLOAD_MAXSIZE)",

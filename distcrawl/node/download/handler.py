@@ -7,6 +7,7 @@ Requests through a proxy go to Scrapy's handler.
 
 import asyncio
 import contextlib
+import errno
 import ipaddress
 import os
 import ssl
@@ -83,6 +84,8 @@ class HttpHandler(BaseDownloadHandler):
                 return await self._download(request, fetch, reader)
         except TimeoutError:
             reason = str(Reason(Code.TIMEOUT, f"after {seconds:g} s (DOWNLOAD_TIMEOUT)"))
+            if reader.received:
+                reason = str(Reason(Code.INCOMPLETE, reason))
             # A body that trickles without end says nothing against its host, and is not retried.
             is_trickling = len(reader.chunks) > 1
             raise (DownloadCancelledError if is_trickling else DownloadTimeoutError)(
@@ -185,15 +188,16 @@ class HttpHandler(BaseDownloadHandler):
             )
         except ssl.SSLCertVerificationError as error:
             raise DownloadFailedError(
-                f"certificate not trusted: {error.verify_message} "
+                f"{Code.TLS.value}certificate not trusted: {error.verify_message} "
                 "(DOWNLOAD_VERIFY_CERTIFICATES=False accepts it)"
             ) from None
         except ssl.SSLError as error:
             raise DownloadFailedError(f"TLS failed: {error.reason or error}") from None
         except OSError as error:
             problem = os.strerror(error.errno) if error.errno else type(error).__name__
+            is_ours = error.errno in (errno.ENETUNREACH, errno.ENETDOWN, errno.EADDRNOTAVAIL)
             raise DownloadConnectionRefusedError(
-                str(Reason(Code.CONNECT, problem.lower()))
+                str(Reason(Code.NO_ROUTE if is_ours else Code.CONNECT, problem.lower()))
             ) from None
         return connection
 

@@ -5,6 +5,8 @@ from scrapy.core.downloader.handlers.http11 import HTTP11DownloadHandler, Tunnel
 from scrapy.exceptions import DownloadFailedError
 from scrapy.http import Response
 
+from distcrawl.core.reasons import Code, Reason
+
 
 class TunnelFailed(TunnelError, DownloadFailedError):
     """An errback may know it by the first name, and RETRY_EXCEPTIONS by the second."""
@@ -15,4 +17,4 @@ class ProxyHandler(HTTP11DownloadHandler):
         try:
             return await super().download_request(request)
         except TunnelError as error:
-            raise TunnelFailed(*error.args) from None
+            raise TunnelFailed(str(Reason(Code.PROXY, str(error)))) from None
