@@ -261,7 +261,7 @@ class SlotClient:
         except (IgnoreRequest, DownloadFailedError) as refusal:
             return refusal
 
-    async def acquire(self, host: Host, request: Request, timeout: float) -> Slot:
+    async def acquire(self, host: Host, request: Request, timeout: float) -> "_RemoteSlot":
         inbox, ticket = self.server.inbox, secrets.token_hex(8)
         node = self.server.membership.member.node
         network = self.server.frontier.guard.led_from(request)
@@ -304,6 +304,12 @@ class _RemoteSlot:
         if self.grant is None or server.crawl.control.hold_back(self.host.name):
             return False
         return server.clock.store_time() < self.grant.deadline and server.membership.time_left() > 0
+
+    async def extend(self) -> None:
+        if self.grant and self.client.server.clock.store_time() >= self.grant.deadline:
+            self.release(used=False)
+            new = await self.client.acquire(self.host, self.request, self.timeout)
+            self.ticket, self.grant = new.ticket, new.grant
 
     def sent(self) -> None:
         pass

@@ -64,6 +64,10 @@ class Dispatcher:
         self._heap = HostHeap(clock, self._on_due, max(2 * concurrency, LEAST_PREPARING))
         self._parked: dict[Host, None] = {}  # Waiting for a permit.
         self._waiters: dict[Host, asyncio.Event] = {}  # Hosts that direct downloads wait for.
+        self._ip_queues = IpQueues(crawl.store, tasks, clock)
+        # For direct downloads, and for requests that have connected. They go first, and have queues
+        # of their own, since the head of the other may be waiting for capacity that they hold.
+        self._urgent_ip_queues = IpQueues(crawl.store, tasks, clock)
         self._issuer = SlotIssuer(
             crawl,
             clock,
@@ -72,11 +76,9 @@ class Dispatcher:
             self.schedule,
             self.acquire,
             hosts.save_state_soon,
+            self._urgent_ip_queues,
         )
         self._direct_issuer = replace(self._issuer, owns=self._holds_bucket_of)
-        self._ip_queues = IpQueues(crawl.store, tasks, clock)
-        # The head of the other queue may be waiting for capacity that the asking page holds.
-        self._direct_ip_queues = IpQueues(crawl.store, tasks, clock)
 
     def wake(self, name: str) -> None:
         """The store has work for the host."""
@@ -154,7 +156,7 @@ class Dispatcher:
             if not self._may_send(host, None):
                 wait = self._due(host) - self._now()
                 await self.changed(host, wait + 0.001 if wait > 0 else None)
-            elif slot := await self._acquire(host, None, self._direct_ip_queues, lambda: None):
+            elif slot := await self._acquire(host, None, self._urgent_ip_queues, lambda: None):
                 if self._may_acquire(host):
                     return slot
                 slot.release(used=False)
@@ -275,7 +277,10 @@ class Dispatcher:
                 try:
                     if queued and queued.entry and not await self._quota.permit(queued.entry):
                         raise OverQuota
-                    wait = await ip_lock.take() if ip_lock else 0
+                    if queued and ip_lock and self._urgent_ip_queues.length(ip_lock.address):
+                        wait = ip_lock.delay / 2
+                    else:
+                        wait = await ip_lock.take() if ip_lock else 0
                     if not wait and self._may_send(host, queued):
                         issuer = self._issuer if queued else self._direct_issuer
                         # robots.txt opens the connection, which a busy server may accept late.

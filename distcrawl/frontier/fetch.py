@@ -116,6 +116,9 @@ class Slot(Protocol):
     def is_valid(self) -> bool:
         """Whether the request may go on the wire at this instant."""
 
+    async def extend(self) -> None:
+        """Waits for a new time to send, if the first ran out. It may still not be valid then."""
+
     def sent(self) -> None: ...
 
     def release(self, *, used: bool, at: float | None = None) -> None:
@@ -169,6 +172,10 @@ class Fetch:
             raise FetchDeferred
         self.report(Event.CLEAR)
         self.cleared_at = now
+
+    async def ready_to_send(self) -> None:
+        """A download handler awaits this once it has connected, however long that took."""
+        await self.slot.extend()
 
     def send(self) -> None:
         """A download handler calls this just before it writes the request. Raises FetchDeferred."""

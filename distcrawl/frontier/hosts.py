@@ -106,6 +106,7 @@ class Host:
     unfinished: int = 0  # Fetches that were offered to Scrapy.
     in_flight: int = 0  # Slots that were acquired, and not yet released.
     unsent: int = 0  # Of those: not on the wire yet.
+    deferrals: int = 0  # By the download handler, since its last response.
     holds: int = 0  # Reasons to hand out nothing just now.
     pages: int = 0  # Fetched from it. Exact only while there is a max_pages_per_host.
     taken: int = 0  # Leases, since it became active.

@@ -20,7 +20,7 @@ from distcrawl.frontier.hosts import Host
 from distcrawl.store.base import Store
 
 LONGEST_TRAVEL = 0.05
-TIME_TO_SEND = 3.0  # For connecting. A request that takes longer is deferred; its connection stays.
+TIME_TO_SEND = 3.0  # A request that takes longer to connect must take its address's lock again.
 LOCK_RESOLUTION = 0.002
 LONGEST_IP_QUEUE = 256  # Each host in it holds a task and a request.
 OVERFLOW_INTERVAL = 0.1
@@ -42,6 +42,7 @@ class SlotIssuer:
     schedule: Callable[[Host], None]
     acquire: Callable[[Host], Awaitable[Slot]]
     save: Callable[[Host], None]
+    urgent_ip_queues: "IpQueues"
 
 
 class HostSlot:
@@ -68,6 +69,14 @@ class HostSlot:
             and self._issuer.clock.monotonic() >= self.host.throttle.backoff_until
             and (self._ip_lock is None or self._ip_lock.is_valid())
         )
+
+    async def extend(self) -> None:
+        while (lapsed := self._ip_lock) and not (lapsed.is_valid() or self._is_released):
+            lapsed.release()
+            queues = self._issuer.urgent_ip_queues
+            self._ip_lock = lock = await queues.join(lapsed.address, lapsed.delay)
+            while wait := await lock.take():
+                await asyncio.sleep(wait)
 
     def sent(self) -> None:
         host, issuer = self.host, self._issuer

@@ -25,7 +25,7 @@ from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import Deferred
 
 from distcrawl.cluster.config import CrawlConfig
-from distcrawl.core.reasons import Code
+from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.direct import in_download
 from distcrawl.frontier.fetch import WAKE_UP, Fetch, FetchDeferred, Result, State
 from distcrawl.frontier.prefetch import VERDICT, Verdict
@@ -40,6 +40,7 @@ from distcrawl.web.targets import network_of_host, queue_of, spelt_network
 
 Answer = Response | Request
 
+MOST_DEFERRALS = 5  # In a row, of a host's requests that had connected.
 _GUARDED = ("http", "https", "ftp")  # Only our own handler asks the guard by itself.
 _ERRORS = {
     Code.DNS: CannotResolveHostError,
@@ -143,7 +144,15 @@ class Downloader(downloader.Downloader):
             response = await self.handlers.download_request_async(request)
             fetch.network = guard.served_from(fetch.host.name, request, response)
             tell(signals.response_downloaded, response=response)
+            fetch.host.deferrals = 0
             return response
+        except FetchDeferred:
+            fetch.host.deferrals += 1
+            if fetch.host.deferrals <= MOST_DEFERRALS:
+                raise
+            fetch.host.deferrals = 0
+            reason = Reason(Code.DROPPED, "no request could be sent on it")
+            raise DownloadFailedError(str(reason)) from None
         finally:
             tell(signals.request_left_downloader)
 
