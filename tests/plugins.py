@@ -1,10 +1,13 @@
 """Pipelines and middlewares that misbehave, for nodes to load."""
 
+import asyncio
 import errno
 import os
 import signal
 import socket
 import time
+
+from distcrawl.frontier import resolver
 
 
 class KillOnPoison:
@@ -45,13 +48,14 @@ class EveryNameIsLoopback:
     """A resolver in an attacker's hands: `*.test` is 127.0.0.1, and no other name exists."""
 
     def __init__(self):
-        def getaddrinfo(host, port, **options):
+        async def ask(self, host):
             if host == "localhost" or (host.endswith(".test") and not host.startswith("dead")):
-                return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", ("127.0.0.1", 0))]
-            time.sleep(0.2)
-            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+                return {"127.0.0.1": 60}
+            await asyncio.sleep(0.2)
+            raise socket.gaierror(socket.EAI_NONAME, "no such name")
 
-        socket.getaddrinfo = getaddrinfo
+        resolver.Resolver._ask = ask
+        resolver._addresses_of = lambda host: set()
 
 
 class Blocking:

@@ -3,10 +3,11 @@
 Invariant: a request reaches a private address only if what led to it was on that kind of network:
 a seed by its spelling, and a page or a redirect by the address that served it. The request carries
 that fact, and a handler connects only to an address that has passed here, so no later DNS answer
-can change either.
+can change either. Through a proxy no address is known, and the host's spelling is judged.
 """
 
 from collections.abc import Sequence
+from ipaddress import IPv4Address, IPv6Address
 
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
@@ -49,6 +50,12 @@ class Guard:
         kind = kind_of_address(addresses[0])
         raise refusal(f"{addresses[0]} is a {kind} address")
 
+    def check_spelling(self, host: str, network: str) -> None:
+        """All that can be judged of a host whose name a proxy resolves."""
+        kind = network_of_host(self._resolver.literal(host) or host)
+        if kind not in (PUBLIC, network) and not self.is_open(host):
+            raise refusal(f"{host} is a {kind} address")
+
     def check_file(self, request: Request) -> None:
         """This PC's files are a network of their own. An earlier release marked no request."""
         if request.meta.get(NETWORK, FILES) != FILES and not self._crawl.config.allow_private:
@@ -57,11 +64,15 @@ class Guard:
     def served_from(self, host: str, request: Request, response: Response) -> str:
         if request.url.startswith("file:"):
             return FILES
+        return self.network_of(host, None if request.meta.get("proxy") else response.ip_address)
+
+    def network_of(self, host: str, address: str | IPv4Address | IPv6Address | None) -> str:
+        """The one to which what `host` has served from `address` may lead."""
         if self._resolver.is_overridden(host):
             return PUBLIC
-        if response.ip_address is None or request.meta.get("proxy") or self.is_open(host):
+        if address is None or self.is_open(host):
             return network_of_host(host)
-        return kind_of_address(response.ip_address) or PUBLIC
+        return kind_of_address(address) or PUBLIC
 
     def led_from(self, request: Request) -> str:
         network: str | None = request.meta.get(NETWORK)

@@ -169,3 +169,20 @@ class FeedExporter(feedexport.FeedExporter):
 
     async def _close_slot(self, slot: FeedSlot, spider: Spider) -> None:
         await self.close_batch(slot, spider)
+
+
+def offer_decoded(
+    middleware: HttpCompressionMiddleware,
+    decoded: Callable[[bytes], tuple[bytes, list[bytes]] | None],
+) -> None:
+    """The middleware asks `decoded` for a plain body and the codings left, before it decodes."""
+    decode = middleware._handle_encoding
+    middleware._handle_encoding = (  # type: ignore[method-assign]
+        lambda body, content_encoding, max_size: (
+            decoded(body) or decode(body, content_encoding, max_size)
+        )
+    )
+
+
+def has_proxy_from_environment(request: Request) -> bool:
+    return "_scheme_proxy" in request.meta

@@ -14,9 +14,20 @@ _CHUNK_FRAMING = 16
 GZIP_MAGIC = b"\x1f\x8b"
 _GZIP, _ZLIB, _BARE_DEFLATE = 16 + zlib.MAX_WBITS, zlib.MAX_WBITS, -zlib.MAX_WBITS
 
-_END_OF_HEAD = re.compile(rb"\n\r?\n")
-_JUNK_HEADER = re.compile(rb"\n(?![\w!#$%&'*+.^`|~-]+:|[ \t]|\r?\n|$)[^\n]*")
-_LENGTH_HEADER = re.compile(rb"\ncontent-length:[ \t]*(\d+)[^\n]*", re.IGNORECASE)
+REDIRECTS = (301, 302, 303, 307, 308)
+
+_END_OF_HEAD = re.compile(rb"\n\r*\n")
+_NAME = rb"[\w!#$%&'*+.^`|~-]+"
+_PLAIN_FIELDS = rb"(?:(?!content-length|transfer-encoding)%s:[^\r\n\0]*+\r\n)*+" % _NAME
+_is_plain_head = re.compile(
+    rb"(?-i:HTTP)/1\.[01] [2-9]\d\d [^\r\n]*+\r\n%s"
+    rb"(?:(?:content-length: \d{1,18}|transfer-encoding: chunked)\r\n%s)?\r\n"
+    % (_PLAIN_FIELDS, _PLAIN_FIELDS),
+    re.IGNORECASE,
+).match
+_STATUS = re.compile(rb".{0,4}?HTTP(?:/(\d(?:\.\d)?))?[ \t]+(\d{3})(?!\d)", re.IGNORECASE)
+_FIELD = re.compile(rb"\n(%s)[ \t]*:([^\n]*)" % _NAME)
+_FOLD = re.compile(rb"\n[ \t]+")
 
 
 class HttpError(Exception):
@@ -24,7 +35,7 @@ class HttpError(Exception):
 
 
 class IncompleteBody(HttpError):
-    """The connection closed before the announced end of the body."""
+    """The connection was reset, or closed before the announced end of the body."""
 
 
 class ResponseReader:
@@ -38,6 +49,7 @@ class ResponseReader:
         self.chunks: list[bytes] = []
         self.size = 0
         self.is_complete = False
+        self.is_unconfirmed = False  # Only the end of the connection has ended the body.
         self.is_reusable = False
         self.received = 0
         self._has_body = has_body
@@ -46,24 +58,31 @@ class ResponseReader:
         self._parser: HttpResponseParser | None = HttpResponseParser(self)
         self._parser.set_dangerous_leniencies(
             lenient_headers=True,
-            lenient_chunked_length=True,
-            lenient_transfer_encoding=True,
-            lenient_version=True,
             lenient_optional_lf_after_cr=True,
             lenient_optional_cr_before_lf=True,
             lenient_spaces_after_chunk_size=True,
         )
 
+    @property
+    def location(self) -> bytes | None:
+        """Of a redirect."""
+        if self.status not in REDIRECTS:
+            return None
+        return next((value for name, value in self.headers if name.lower() == b"location"), None)
+
     def feed(self, data: bytes) -> None:
         self.received += len(data)
-        if self._head is not None:
+        while self._head is not None:
             data = self._head + data if self._head else data.lstrip(b"\r\n")
-            if (end := _END_OF_HEAD.search(data)) is None:
+            if _is_plain_head(data):
+                self._head = None
+            elif (end := _END_OF_HEAD.search(data)) is None:
                 self._head = data
                 self._check_overhead()
                 return
-            self._head = None
-            data = _tidy(data[: end.end()]) + data[end.end() :]
+            else:
+                head = _tidy(data[: end.end()])
+                self._head, data = None if head else b"", head + data[end.end() :]
         assert self._parser
         try:
             self._parser.feed_data(data)
@@ -79,18 +98,19 @@ class ResponseReader:
         if self.received - self.size > LONGEST_HEAD + _CHUNK_FRAMING * len(self.chunks):
             raise HttpError(f"headers longer than {LONGEST_HEAD:,} bytes")
 
-    def end_of_stream(self) -> None:
+    def end_of_stream(self, *, is_reset: bool = False) -> None:
         if self.is_complete:
             return
         if not self.received:
-            raise HttpError(str(Reason(Code.DROPPED, "the server closed it without an answer")))
+            how = "reset" if is_reset else "closed"
+            raise HttpError(str(Reason(Code.DROPPED, f"the server {how} it without an answer")))
         if not self.status:
             raise HttpError(str(Reason(Code.INCOMPLETE, "the headers were cut short")))
-        if self._is_chunked or self.length is not None:
+        if is_reset or self._is_chunked or self.length is not None:
             raise IncompleteBody(
                 str(Reason(Code.INCOMPLETE, f"cut short after {self.size:,} bytes"))
             )
-        self.is_complete = True
+        self.is_complete = self.is_unconfirmed = True
 
     def close(self) -> None:
         """Breaks the cycle with the parser, so that the body is freed without a collection."""
@@ -106,18 +126,13 @@ class ResponseReader:
 
     def on_headers_complete(self) -> None:
         assert self._parser
-        if (status := self._parser.get_status_code()) < 200:
-            self.headers.clear()
-            return
-        self.status = status
+        self.status = self._parser.get_status_code()
         self.version = f"HTTP/{self._parser.get_http_version()}"
         for name, value in self.headers:
             if (name := name.lower()) == b"content-length":
                 self.length = int(value)
             elif name == b"transfer-encoding":
-                self._is_chunked = value.lower().endswith(b"chunked")
-        if self._is_chunked:
-            self.length = None
+                self._is_chunked = True
         if not self._has_body:
             self.on_message_complete()
 
@@ -129,13 +144,12 @@ class ResponseReader:
 
     def on_message_complete(self) -> None:
         assert self._parser
-        if self.status:
-            self.is_complete = True
-            self.is_reusable = self._parser.should_keep_alive()
+        self.is_complete = True
+        self.is_reusable = self._parser.should_keep_alive()
 
 
 class Inflater:
-    """Tells zlib, gzip and bare deflate apart by their first bytes, as browsers do."""
+    """For a stream that comes in pieces."""
 
     def __init__(self, *, multi_member: bool = False) -> None:
         self._multi_member = multi_member  # Else all that follows the first stream is ignored.
@@ -152,9 +166,7 @@ class Inflater:
             self._start = data = self._start + data
             if len(data) < 2:
                 return
-            is_zlib = data[0] & 0x0F == zlib.DEFLATED and not int.from_bytes(data[:2]) % 31
-            wbits = _GZIP if data.startswith(GZIP_MAGIC) else _ZLIB if is_zlib else _BARE_DEFLATE
-            self._stream = zlib.decompressobj(wbits)
+            self._stream = zlib.decompressobj(wbits_of(data))
         while data and limit > 0 and (self._multi_member or not self._stream.eof):
             if self._stream.eof:
                 self._stream = zlib.decompressobj(_GZIP)
@@ -162,10 +174,33 @@ class Inflater:
             data, limit = self._stream.unused_data, limit - len(plain)
 
 
+def wbits_of(data: bytes) -> int:
+    """Tells zlib, gzip and bare deflate apart by their first bytes, as browsers do."""
+    is_zlib = data[0] & 0x0F == zlib.DEFLATED and not int.from_bytes(data[:2]) % 31
+    return _GZIP if data.startswith(GZIP_MAGIC) else _ZLIB if is_zlib else _BARE_DEFLATE
+
+
 def _tidy(head: bytes) -> bytes:
-    """Drops what browsers ignore and llhttp refuses: junk lines, and a repeated length."""
-    head = _JUNK_HEADER.sub(b"", head)
-    lengths = _LENGTH_HEADER.findall(head)
-    if len(lengths) > 1 and len(set(lengths)) == 1:
-        head = _LENGTH_HEADER.sub(b"", head, count=len(lengths) - 1)
-    return head
+    """The head as a browser understands it, in the form that llhttp takes. Empty for a 1xx."""
+    if (start := _STATUS.match(head)) is None:
+        raise HttpError(f"not valid HTTP: it starts with {head[:20]!r}")
+    if int(start[2]) < 200:
+        return b""
+    lines = [b"HTTP/%s %s " % (b"1.1" if (start[1] or b"") >= b"1.1" else b"1.0", start[2])]
+    head = b"\n".join(line.strip(b"\r") for line in head.split(b"\n"))
+    framing: dict[bytes, list[bytes]] = {b"content-length": [], b"transfer-encoding": []}
+    for name, value in _FIELD.findall(_FOLD.sub(b" ", head)):
+        if name.lower() in framing:
+            framing[name.lower()] += map(bytes.strip, value.lower().split(b","))
+        else:
+            lines.append(name + b":" + value.replace(b"\r", b" ").replace(b"\0", b" "))
+    lengths = {
+        int(each) for each in framing[b"content-length"] if each.isdigit() and len(each) < 19
+    }
+    if b"chunked" in framing[b"transfer-encoding"]:
+        lines.append(b"Transfer-Encoding: chunked")
+    elif len(lengths) > 1:
+        raise HttpError("not valid HTTP: it announces different lengths")
+    elif lengths:
+        lines.append(b"Content-Length: %d" % lengths.pop())
+    return b"\r\n".join([*lines, b"", b""])

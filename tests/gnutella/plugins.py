@@ -8,7 +8,10 @@ from distcrawl.web.networks import kind_of_address
 
 class EveryNameIsLoopback:
     def __init__(self):
-        resolver._addresses_of = lambda host: {"127.0.0.1"}
+        async def ask(self, host):
+            return {"127.0.0.1": 60}
+
+        resolver.Resolver._ask = ask
 
 
 class Ipv6LoopbackIsPublic:

@@ -2,60 +2,56 @@
 
 Politeness needs what Scrapy's own does not give: the instant at which a request really leaves, a
 last check after connecting, a say in the address used, and no silent second attempt.
-Requests through a proxy go to Scrapy's handler.
+
+Invariant: a body that is known to be incomplete, by its framing or by its compression, is an error
+that Scrapy retries. It becomes a response only with the flag `dataloss`.
 """
 
 import asyncio
-import contextlib
-import errno
 import ipaddress
-import os
-import ssl
+import logging
+import re
 import time
-from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+import traceback
+from functools import lru_cache
+from typing import Any
 
-import certifi
 from scrapy import Request, signals
 from scrapy.core.downloader.handlers.base import BaseDownloadHandler
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.exceptions import (
-    CannotResolveHostError,
     DownloadCancelledError,
-    DownloadConnectionRefusedError,
     DownloadFailedError,
     DownloadTimeoutError,
+    IgnoreRequest,
     ResponseDataLossError,
     StopDownload,
 )
 from scrapy.http import Headers, Response
-from scrapy.utils.misc import build_from_crawler, load_object
 
 from distcrawl.core.openfiles import OTHER_FILES, open_file_limit
 from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.fetch import Fetch, FetchDeferred
-from distcrawl.frontier.guard import refusal
-from distcrawl.node.download.pool import Connection, Endpoint, Pool
-from distcrawl.node.internals import (
-    check_stop_download,
-    make_response,
-    make_ssl_context,
-    normalize_bind_address,
-    set_max_size,
-)
+from distcrawl.frontier.hooks import SpiderHooks
+from distcrawl.node import internals
+from distcrawl.node.download.connector import Connector, timed_out
+from distcrawl.node.download.pool import Connection, Endpoint, Pool, request_head, server_of
+from distcrawl.node.download.proxy import LOGIN_REFUSED, Proxies
 from distcrawl.node.node import Node
+from distcrawl.web.codings import Decoded, Fault, decode
 from distcrawl.web.http import ResponseReader
-from distcrawl.web.targets import queue_of, rooted
-from distcrawl.web.urls import origin_of, target_of
+from distcrawl.web.targets import rooted
+from distcrawl.web.urls import origin_of
 
-if TYPE_CHECKING:
-    from distcrawl.node.download.proxy import ProxyHandler
+logger = logging.getLogger(__name__)
 
 MOST_IDLE_CONNECTIONS = 2048
-TIME_PER_ADDRESS = 5.0  # Before the host's next address is tried.
+MOST_CONNECTS = 3  # A server may close a connection while it waits for its address's lock.
+WAIT_FOR_REDIRECT_BODY = 0.25  # If it comes, the connection can be kept.
 
 _ip_address = lru_cache(maxsize=4096)(ipaddress.ip_address)
+_RANGE = re.compile(rb"bytes \d+-\d+/(\d{1,18})")
 
 
 class HttpHandler(BaseDownloadHandler):
@@ -66,171 +62,183 @@ class HttpHandler(BaseDownloadHandler):
         settings = crawler.settings
         self._node = Node.of(crawler)
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
+        self._warn_size = settings.getint("DOWNLOAD_WARNSIZE")
         self._fail_on_dataloss = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         self._source = settings["DOWNLOAD_BIND_ADDRESS"]
+        # Our own spiders read no certificate and no slot, so they do not pay for them.
+        self._is_for_guest = not isinstance(getattr(crawler.spider, "hooks", None), SpiderHooks)
         concurrency = self._node.config.concurrency
         spare_files = (open_file_limit() - concurrency - OTHER_FILES) // 2  # One pool a scheme.
         self._pool = Pool(min(max(MOST_IDLE_CONNECTIONS, concurrency), spare_files))
-        self._proxy_handler: ProxyHandler | None = None
+        self._connector = Connector(self._node, self._pool)
+        self._proxies = Proxies(crawler)
+        self._decoded: tuple[bytes, Decoded] | None = None
+        self._compression = crawler.get_downloader_middleware(HttpCompressionMiddleware)
+        if self._compression:
+            internals.offer_decoded(self._compression, self._take_decoded)
 
     async def download_request(self, request: Request) -> Response:
-        fetch = self._node.fetch_of(request)
-        if request.meta.get("proxy"):
-            return await self._through_proxy(request, fetch)
-        seconds = request.meta.get("download_timeout") or self._timeout
         reader = ResponseReader(has_body=request.method != "HEAD")
         try:
-            async with asyncio.timeout(seconds):
-                return await self._download(request, fetch, reader)
-        except TimeoutError:
-            reason = str(Reason(Code.TIMEOUT, f"after {seconds:g} s (DOWNLOAD_TIMEOUT)"))
-            if reader.received:
-                reason = str(Reason(Code.INCOMPLETE, reason))
-            # A body that trickles without end says nothing against its host, and is not retried.
-            is_trickling = len(reader.chunks) > 1
-            raise (DownloadCancelledError if is_trickling else DownloadTimeoutError)(
-                reason
-            ) from None
+            return await self._download(request, reader)
+        except Exception as error:
+            # An error lives in cycles until a collection, and its frames would keep the body.
+            traceback.clear_frames(error.__traceback__)
+            raise
         finally:
             reader.close()
+            reader.chunks.clear()
 
     async def close(self) -> None:
         self._pool.close()
-        if self._proxy_handler:
-            await self._proxy_handler.close()
 
-    async def _through_proxy(self, request: Request, fetch: Fetch | None) -> Response:
-        with contextlib.suppress(CannotResolveHostError):  # Perhaps only the proxy can resolve it.
-            host, guard = queue_of(request.url), self._node.frontier.guard
-            allowed = await guard.addresses(host, guard.led_from(request))
-            if len(allowed) < len(await self._node.resolver.addresses(host)):
-                raise refusal("the proxy could choose a private address")
-        if self._proxy_handler is None:  # Importing it takes a tenth of a second.
-            handler = load_object("distcrawl.node.download.proxy.ProxyHandler")
-            self._proxy_handler = build_from_crawler(handler, self.crawler)
-        set_max_size(self._proxy_handler, self._node.crawl.config.max_size)
-        if fetch:
-            fetch.send()
-        return await self._proxy_handler.download_request(request)
-
-    async def _download(
-        self, request: Request, fetch: Fetch | None, reader: ResponseReader
-    ) -> Response:
+    async def _download(self, request: Request, reader: ResponseReader) -> Response:
+        meta, fetch = request.meta, self._node.fetch_of(request)
         url = rooted(request.url) or request.url
-        tls, host, port, authority = _server(origin_of(url))
-        source = normalize_bind_address(request.meta.get("bindaddress") or self._source)
-        endpoint = Endpoint(tls, host, port, source)
-        head = _head(request, authority, target_of(url).partition("#")[0])
-        connection = await self._connection(endpoint, self._node.frontier.guard.led_from(request))
+        tls, host, port, _ = server_of(origin_of(url))
+        source = internals.normalize_bind_address(meta.get("bindaddress") or self._source)
+        endpoint = Endpoint(tls, host, port, source, self._proxies.of(request))
+        head = request_head(request.method, url, request.headers, len(request.body), endpoint)
+        if self._is_for_guest:
+            meta.setdefault("download_slot", host)
+        seconds = meta.get("download_timeout") or self._timeout
+        connection, spent = await self._connect(request, fetch, endpoint, seconds)
+        certificate = connection.certificate if tls and self._is_for_guest else None
+        max_size = meta.get("download_maxsize", self._node.crawl.config.max_size)
+        timeout = asyncio.timeout(seconds - spent)
+        watcher = _Watcher(self.crawler, request, reader, max_size, timeout)
+        loss: Exception | None = None
         try:
-            if fetch:
-                fetch.send()
-        except FetchDeferred:
-            self._pool.put(connection)
-            raise
-        watcher = _Watcher(self.crawler, request, reader, self._node.crawl.config.max_size)
-        flags = []
-        try:
-            await connection.exchange(head + request.body, reader, watcher.wants_more)
+            async with timeout:
+                await connection.exchange(head + request.body, reader, watcher.wants_more)
             if fetch and reader.is_complete:
                 fetch.answered_at = time.monotonic()
-        except ResponseDataLossError:
-            if request.meta.get("download_fail_on_dataloss", self._fail_on_dataloss):
-                raise
-            flags.append("dataloss")
+        except TimeoutError:
+            if not reader.location:
+                raise watcher.timeout_error(seconds) from None
+        except ResponseDataLossError as error:
+            loss = error.with_traceback(None)
         except DownloadFailedError:
             # A server may close a kept connection at any time, which says nothing of this URL.
             if fetch and connection.idle_since and not reader.received and request.method == "GET":
                 raise FetchDeferred from None
-            raise
+            if not reader.location:
+                raise
         finally:
             if reader.is_reusable:
                 self._pool.put(connection)
             else:
                 connection.transport.abort()
-        return make_response(
+                if not (reader.received or connection.idle_since):
+                    self._connector.rank(endpoint, connection.address, works=False)
+        proxy = endpoint.proxy
+        if reader.status == 407 and proxy and internals.has_proxy_from_environment(request):
+            raise DownloadFailedError(proxy.failure(LOGIN_REFUSED))
+        body, flags = b"".join(reader.chunks), ["partial"] if reader.is_unconfirmed else []
+        reader.chunks.clear()
+        if 0 < meta.get("download_warnsize", self._warn_size) < len(body):
+            logger.warning("%s gave %d bytes, more than DOWNLOAD_WARNSIZE.", request, len(body))
+        if not watcher.stop:
+            inner_loss = self._check_body(request, reader.status, watcher.headers, body, max_size)
+            loss = loss or inner_loss
+            is_needed = not reader.location
+            if loss and is_needed and meta.get("download_fail_on_dataloss", self._fail_on_dataloss):
+                self._decoded = None
+                raise loss
+            if loss or not reader.is_complete:
+                flags.append("dataloss")
+        return internals.make_response(
             url=request.url.partition("#")[0],
             status=reader.status,
             headers=watcher.headers,
-            body=b"".join(reader.chunks),
+            body=body,
             flags=flags,
+            certificate=certificate and _as_in_scrapy(certificate),
             ip_address=_ip_address(connection.address),
             protocol=reader.version,
             stop_download=watcher.stop,
         )
 
-    async def _connection(self, endpoint: Endpoint, network: str) -> Connection:
-        guard = self._node.frontier.guard
-        if kept := self._pool.take(endpoint):
-            if guard.allows(endpoint.host, kept.address, network):
-                return kept
-            self._pool.put(kept)
-        *others, last = await guard.addresses(endpoint.host, network)
-        for address in others:
+    async def _connect(
+        self, request: Request, fetch: Fetch | None, endpoint: Endpoint, seconds: float
+    ) -> tuple[Connection, float]:
+        """One on which the request must be written at once, and the seconds that it took to open.
+        The wait for the address's lock comes after connecting, so a slow server cannot miss it."""
+        network = self._node.frontier.guard.led_from(request)
+        for _ in range(MOST_CONNECTS):
+            started = time.monotonic()
+            connection = await self._connector.connect(endpoint, network, seconds)
+            spent = time.monotonic() - started
+            if fetch is None or connection.transport.is_closing():
+                break
             try:
-                async with asyncio.timeout(TIME_PER_ADDRESS):
-                    return await self._connect_to(endpoint, address)
-            except (DownloadConnectionRefusedError, TimeoutError):
-                continue
-        return await self._connect_to(endpoint, last)
+                await fetch.ready_to_send()
+                if not connection.transport.is_closing():
+                    fetch.send()
+                    break
+            except BaseException:
+                self._pool.put(connection)
+                raise
+        return connection, spent
 
-    async def _connect_to(self, endpoint: Endpoint, address: str) -> Connection:
-        tls: dict[str, Any] = {}
-        if endpoint.tls:
-            tls = {"ssl": self._tls_context, "server_hostname": endpoint.host}
-        try:
-            _, connection = await asyncio.get_running_loop().create_connection(
-                partial(Connection, endpoint, address, self._pool),
-                address,
-                endpoint.port,
-                local_addr=endpoint.source,
-                **tls,
-            )
-        except ssl.SSLCertVerificationError as error:
-            raise DownloadFailedError(
-                f"{Code.TLS.value}certificate not trusted: {error.verify_message} "
-                "(DOWNLOAD_VERIFY_CERTIFICATES=False accepts it)"
-            ) from None
-        except ssl.SSLError as error:
-            raise DownloadFailedError(f"TLS failed: {error.reason or error}") from None
-        except OSError as error:
-            problem = os.strerror(error.errno) if error.errno else type(error).__name__
-            is_ours = error.errno in (errno.ENETUNREACH, errno.ENETDOWN, errno.EADDRNOTAVAIL)
-            raise DownloadConnectionRefusedError(
-                str(Reason(Code.NO_ROUTE if is_ours else Code.CONNECT, problem.lower()))
-            ) from None
-        return connection
+    def _check_body(
+        self, request: Request, status: int, headers: Headers, body: bytes, max_size: int
+    ) -> Exception | None:
+        """Scrapy's middleware would accept a stream that was cut short, and its errors are never
+        retried. So the body is decoded here, and the middleware gets the result."""
+        problem = None
+        if status == 206 and b"Range" not in request.headers:
+            whole = _RANGE.match(headers.get(b"Content-Range") or b"")
+            problem = "only a range was sent" if whole and len(body) < int(whole[1]) else None
+        if self._compression and (codings := dict.get(headers, b"Content-Encoding")):
+            decoded = decode(body, codings, max_size)
+            if decoded.fault is Fault.TOO_LARGE and status < 300:
+                raise IgnoreRequest(f"{_too_large(max_size)} once it is decompressed")
+            self._decoded = body, decoded
+            if decoded.fault and status < 300 and b"Range" not in request.headers:
+                how = "was cut short" if decoded.fault is Fault.CUT else "is damaged"
+                problem = f"the {b', '.join(codings).decode('latin-1')} stream {how}"
+        return ResponseDataLossError(str(Reason(Code.INCOMPLETE, problem))) if problem else None
 
-    @cached_property
-    def _tls_context(self) -> ssl.SSLContext:
-        context = make_ssl_context(self.crawler.settings)
-        context.load_verify_locations(certifi.where())  # macOS's Python has no roots of its own.
-        return context
+    def _take_decoded(self, body: bytes) -> tuple[bytes, list[bytes]] | None:
+        if self._decoded is None or self._decoded[0] is not body:
+            return None
+        decoded, self._decoded = self._decoded[1], None
+        return decoded.body, decoded.codings
 
 
 class _Watcher:
     """Applies the size limit and Scrapy's signals while a response arrives."""
 
-    def __init__(self, crawler: Crawler, request: Request, reader: ResponseReader, maxsize: int):
+    def __init__(
+        self,
+        crawler: Crawler,
+        request: Request,
+        reader: ResponseReader,
+        max_size: int,
+        timeout: asyncio.Timeout,
+    ) -> None:
         self.headers = Headers()
         self.stop: StopDownload | None = None
         self._crawler = crawler
         self._request = request
         self._reader = reader
-        self._maxsize = request.meta.get("download_maxsize", maxsize)
-        self._started = time.monotonic()
+        self._max_size = max_size
+        self._timeout = timeout
+        self._started = self._head_at = self._data_at = time.monotonic()
         self._chunks_told: int | None = None
 
     def wants_more(self) -> bool:
         reader, request = self._reader, self._request
         if not reader.status:
             return True
+        self._data_at = time.monotonic()
         if self._chunks_told is None:
-            self._chunks_told = 0
-            request.meta["download_latency"] = time.monotonic() - self._started
+            self._chunks_told, self._head_at = 0, self._data_at
+            request.meta["download_latency"] = self._head_at - self._started
             for name, value in reader.headers:  # Bytes already, which `update` would check.
                 dict.setdefault(self.headers, name.title(), []).append(value)
-            self.stop = check_stop_download(
+            self.stop = internals.check_stop_download(
                 signals.headers_received,
                 self._crawler,
                 request,
@@ -240,38 +248,37 @@ class _Watcher:
             if self.stop:
                 reader.chunks.clear()
                 return False
+            if not reader.is_complete and reader.location and not self._timeout.expired():
+                self._timeout.reschedule(asyncio.get_running_loop().time() + WAIT_FOR_REDIRECT_BODY)
         announced = reader.length if reader.length and request.method != "HEAD" else 0
-        if 0 < self._maxsize < max(reader.size, announced):
-            raise DownloadCancelledError(f"larger than {self._maxsize:,} bytes (DOWNLOAD_MAXSIZE)")
+        if 0 < self._max_size < max(reader.size, announced):
+            if reader.location:
+                return False
+            raise DownloadCancelledError(_too_large(self._max_size))
         if data := b"".join(reader.chunks[self._chunks_told :]):
             self._chunks_told = len(reader.chunks)
-            self.stop = check_stop_download(
+            self.stop = internals.check_stop_download(
                 signals.bytes_received, self._crawler, request, data=data
             )
         return self.stop is None
 
+    def timeout_error(self, seconds: float) -> Exception:
+        """A body that has flowed for most of the time, and still does, would do so again."""
+        if not self._reader.received:
+            return DownloadTimeoutError(str(timed_out(seconds)))
+        has_flowed = self._data_at - self._head_at > seconds / 2
+        if has_flowed and time.monotonic() - self._data_at < seconds / 5:
+            return DownloadCancelledError(f"still arriving after {seconds:g} s (DOWNLOAD_TIMEOUT)")
+        detail = f"stalled after {self._reader.size:,} bytes, and {timed_out(seconds)}"
+        return DownloadTimeoutError(str(Reason(Code.INCOMPLETE, detail)))
 
-@lru_cache(maxsize=4096)
-def _server(origin: str) -> tuple[bool, str, int, str]:
-    """Whether it speaks TLS, its host and port, and the two as the Host header gives them."""
-    url = urlsplit(origin)
-    tls = url.scheme == "https"
-    return tls, queue_of(origin), url.port or (443 if tls else 80), url.netloc
+
+def _too_large(max_size: int) -> str:
+    return f"larger than {max_size:,} bytes (DOWNLOAD_MAXSIZE)"
 
 
-def _head(request: Request, host: str, target: str) -> bytes:
-    lines = [f"{request.method} {target} HTTP/1.1".encode()]
-    if b"Host" not in request.headers:
-        lines.append(b"Host: " + host.encode())
-    lines += [
-        name + b": " + value
-        for name, values in dict.items(request.headers)
-        if name != b"Content-Length"
-        for value in values
-    ]
-    if request.body or request.method in ("POST", "PUT", "PATCH"):
-        lines.append(b"Content-Length: %d" % len(request.body))
-    head = b"\r\n".join(lines)
-    if head.count(b"\n") >= len(lines) or head.count(b"\r") >= len(lines):
-        raise ValueError("a header holds a line break")
-    return head + b"\r\n\r\n"
+@lru_cache(maxsize=256)
+def _as_in_scrapy(certificate: bytes) -> Any:
+    from twisted.internet.ssl import Certificate  # It is slow to import.
+
+    return Certificate.load(certificate)

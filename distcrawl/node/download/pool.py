@@ -1,14 +1,22 @@
-"""HTTP connections, and a bounded pool of the idle ones."""
+"""HTTP connections, the head of a request on one, and a bounded pool of the idle ones."""
 
 import asyncio
+import errno
+import socket
 import time
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from typing import NamedTuple, cast
+from urllib.parse import urlsplit
 
 from scrapy.exceptions import DownloadFailedError, ResponseDataLossError
 
+from distcrawl.node.download.proxy import Proxy
 from distcrawl.web.http import HttpError, IncompleteBody, ResponseReader
+from distcrawl.web.targets import queue_of
+from distcrawl.web.urls import origin_of, target_of
 
 IDLE_LIFETIME = 60.0  # A router may have forgotten an older connection, and sends no reset.
 
@@ -18,6 +26,39 @@ class Endpoint(NamedTuple):
     host: str
     port: int
     source: tuple[str, int] | None
+    proxy: Proxy | None
+
+
+@lru_cache(maxsize=4096)
+def server_of(origin: str) -> tuple[bool, str, int, str]:
+    """Whether it speaks TLS, its host and port, and the two as the Host header gives them."""
+    url = urlsplit(origin)
+    tls = url.scheme == "https"
+    return tls, queue_of(origin), url.port or (443 if tls else 80), url.netloc
+
+
+def request_head(
+    method: str, url: str, headers: dict[bytes, list[bytes]], length: int, endpoint: Endpoint
+) -> bytes:
+    origin, target, proxy = origin_of(url), target_of(url).partition("#")[0], endpoint.proxy
+    is_for_proxy = proxy and not (proxy.is_socks or endpoint.tls)  # Else the host itself reads it.
+    lines = [f"{method} {origin if is_for_proxy else ''}{target} HTTP/1.1".encode()]
+    if not dict.__contains__(headers, b"Host"):
+        lines.append(b"Host: " + server_of(origin)[3].encode())
+    lines += [
+        name + b": " + value
+        for name, values in dict.items(headers)
+        if name not in (b"Content-Length", b"Proxy-Authorization")
+        for value in values
+    ]
+    if proxy and proxy.login and is_for_proxy:
+        lines.append(b"Proxy-Authorization: " + proxy.login)
+    if length or method in ("POST", "PUT", "PATCH"):
+        lines.append(b"Content-Length: %d" % length)
+    head = b"\r\n".join(lines)
+    if head.count(b"\n") >= len(lines) or head.count(b"\r") >= len(lines):
+        raise ValueError("a header holds a line break")
+    return head + b"\r\n\r\n"
 
 
 class Connection(asyncio.Protocol):
@@ -31,13 +72,22 @@ class Connection(asyncio.Protocol):
         self._exchange: tuple[ResponseReader, Callable[[], bool], asyncio.Future[None]] | None
         self._exchange = None
 
+    @cached_property
+    def certificate(self) -> bytes | None:
+        """The server's, in DER."""
+        tls = self.transport.get_extra_info("ssl_object") if self.endpoint.tls else None
+        return tls.getpeercert(binary_form=True) if tls else None
+
     def exchange(
         self, request: bytes, reader: ResponseReader, wants_more: Callable[[], bool]
     ) -> asyncio.Future[None]:
         """Done when the response is whole, or `wants_more` says no or raises."""
         done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._exchange = (reader, wants_more, done)
-        self.transport.write(request)
+        if self.transport.is_closing():
+            self._finish(is_reset=False)
+        else:
+            self.transport.write(request)
         return done
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -55,11 +105,21 @@ class Connection(asyncio.Protocol):
         except Exception as error:
             self._end(error)
 
+    def eof_received(self) -> None:
+        """libuv reports a reset that comes together with data as a plain end of the stream."""
+        with suppress(OSError):
+            if self._exchange and (sock := self.transport.get_extra_info("socket")):
+                error = sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+                self._finish(is_reset=error == errno.ECONNRESET)
+
     def connection_lost(self, exc: Exception | None) -> None:
         self._pool.forget(self)
+        self._finish(is_reset=exc is not None)
+
+    def _finish(self, *, is_reset: bool) -> None:
         if self._exchange:
             try:
-                self._exchange[0].end_of_stream()
+                self._exchange[0].end_of_stream(is_reset=is_reset)
                 self._end(None)
             except Exception as error:
                 self._end(error)

@@ -1,0 +1,88 @@
+"""Undoes a body's Content-Encoding within a size limit, and tells whether the stream was whole."""
+
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from io import BytesIO
+from typing import NamedTuple
+
+import brotli
+
+from distcrawl.web.http import GZIP_MAGIC, wbits_of
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+STEP = 256 * 1024
+
+
+class Fault(Enum):
+    CUT = auto()
+    DAMAGED = auto()
+    TOO_LARGE = auto()
+
+
+class Decoded(NamedTuple):
+    body: bytes  # As much as could be read.
+    codings: list[bytes]  # Those left, from the first unknown one.
+    fault: Fault | None = None
+
+
+def decode(body: bytes, header: list[bytes], limit: int) -> Decoded:
+    """`header` holds the values of Content-Encoding. A limit of 0 is none."""
+    named = (coding.strip() for coding in b",".join(header).lower().split(b","))
+    codings = [coding for coding in named if coding not in (b"", b"identity")]
+    fault = None
+    while codings and (reader := _READERS.get(codings[-1])):
+        codings.pop()
+        pieces, size = [], 0
+        try:
+            for piece in reader(body) if body else ():
+                pieces.append(piece)
+                if 0 < limit < (size := size + len(piece)):
+                    return Decoded(b"", [], Fault.TOO_LARGE)
+        except EOFError:
+            fault = fault or Fault.CUT
+        except (zlib.error, brotli.error, zstd.ZstdError):
+            fault = fault or Fault.DAMAGED
+        body = b"".join(pieces)
+    return Decoded(body, codings, fault)
+
+
+def _inflate(data: bytes) -> Iterator[bytes]:
+    stream, view, at = zlib.decompressobj(wbits_of(data)), memoryview(data), 0
+    while not stream.eof:
+        given = view[at : at + STEP]  # In steps, since zlib copies the input that it leaves.
+        yield (piece := stream.decompress(given, STEP))
+        if not (given or piece or stream.eof):
+            raise EOFError
+        at += len(given) - len(stream.unused_data if stream.eof else stream.unconsumed_tail)
+        if stream.eof and data.startswith(GZIP_MAGIC, at):  # Browsers ignore any other rest.
+            stream = zlib.decompressobj(wbits_of(GZIP_MAGIC))
+
+
+def _unbrotli(data: bytes) -> Iterator[bytes]:
+    stream = brotli.Decompressor()
+    yield stream.process(data, output_buffer_limit=STEP)
+    while not stream.is_finished():
+        if not (piece := stream.process(b"", output_buffer_limit=STEP)):
+            raise EOFError
+        yield piece
+
+
+def _unzstd(data: bytes) -> Iterator[bytes]:
+    with zstd.ZstdFile(BytesIO(data)) as stream:
+        while piece := stream.read1(STEP):
+            yield piece
+
+
+_READERS: dict[bytes, Callable[[bytes], Iterator[bytes]]] = {
+    b"gzip": _inflate,
+    b"x-gzip": _inflate,
+    b"deflate": _inflate,
+    b"br": _unbrotli,
+    b"zstd": _unzstd,
+}
