@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import secrets
 
 import pytest
@@ -119,6 +120,32 @@ async def test_a_shard_that_comes_back_empty_is_not_taken_for_finished_work(plai
     await store.join(RECORD.id, ANN_AGAIN, LONG)
 
 
+@pytest.mark.parametrize(
+    ("config", "said"),
+    [([], "does not sync every"), (["--rename-command", "CONFIG", ""], "may not sync every")],
+)
+async def test_links_in_a_shards_lost_tail_are_sent_again(tmp_path, opened, config, said):
+    with RedisCluster(tmp_path, *config, primaries=1, node_timeout=30) as cluster:
+        (shard,) = cluster.servers
+        store = await opened(RedisStore(shard.url, "site"))
+        (warning,) = await store.open()
+        assert said in warning
+        await start(store)
+        await add(store, entry(1))
+        await settle(store, *await take(store))
+        shard.stop()
+        (log,) = shard.folder.glob("appendonlydir/*.incr.aof")
+        synced = log.stat().st_size
+        shard.start()
+        await once_available(lambda: add(store, entry(2)))
+        shard.kill()
+        os.truncate(log, synced)
+        shard.start()
+        assert (await once_available(lambda: tally(store))).added == 1
+        await once_available(lambda: store.join(RECORD.id, ANN_AGAIN, LONG))
+        assert (await tally(store)).added == 2
+
+
 async def test_a_primary_that_comes_and_goes_by_clean_moves_freezes_nothing(tmp_path, opened):
     with RedisCluster(tmp_path, *CONFIG, primaries=1, spares=1, node_timeout=30) as cluster:
         first, spare = cluster.servers
@@ -167,7 +194,7 @@ async def test_a_planned_failover_between_a_write_and_its_wait_is_passing_troubl
     replicated, started, monkeypatch
 ):
     store, shard = await started(replicated)
-    wait_for_replica = Replicas._acknowledges
+    wait_for_replica = Replicas._wait
 
     async def fail_over_first(*arguments):
         monkeypatch.undo()
@@ -175,7 +202,7 @@ async def test_a_planned_failover_between_a_write_and_its_wait_is_passing_troubl
         wait_until(lambda: command(shard, "ROLE")[0] == b"slave", "the failover")
         return await wait_for_replica(*arguments)
 
-    monkeypatch.setattr(Replicas, "_acknowledges", fail_over_first)
+    monkeypatch.setattr(Replicas, "_wait", fail_over_first)
     with pytest.raises(StoreUnavailable, match="stopped being the primary"):
         await add(store, entry(1))
     await once_available(lambda: store.join(RECORD.id, ANN_AGAIN, LONG))

@@ -1,3 +1,4 @@
+import re
 import traceback
 
 import pytest
@@ -80,11 +81,15 @@ async def test_tls_works_and_checks_the_certificate(tmp_path, opened):
     certificate = authority.issue_cert("127.0.0.1")
     certificate.private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
     files = ("--tls-cert-file", "server.pem", "--tls-key-file", "server.pem")
-    with RedisServer(tmp_path, "--tls-port", port, "--tls-auth-clients", "no", *files):
+    with RedisServer(tmp_path, "--tls-port", port, "--tls-auth-clients", "no", *files) as server:
         url = f"rediss://127.0.0.1:{port}"
-        assert "certificate verify failed" in await refusal(url)
+        assert re.search("not trusted .unable to get.*ssl_ca_certs=", await refusal(url))
+        by_name = f"rediss://localhost:{port}?ssl_ca_certs={tmp_path}/ca.pem"
+        assert "not valid for 'localhost'" in await refusal(by_name)
         store = await opened(RedisStore(f"{url}?ssl_ca_certs={tmp_path}/ca.pem", "site"))
         assert await crawls_a_page(store)
+        server.client().config_set("tls-ca-cert-file", "ca.pem", "tls-auth-clients", "yes")
+        assert "ssl_certfile" in await refusal(f"{url}?ssl_ca_certs={tmp_path}/ca.pem")
 
 
 async def test_a_user_with_no_dangerous_commands_and_only_our_keys_can_crawl(server, opened):
@@ -144,9 +149,13 @@ async def test_a_database_that_does_not_exist_is_named(common_redis):
     assert "DB index is out of range" in await refusal(f"{common_redis.url}/99")
 
 
-async def test_a_server_too_old_to_say_its_version_is_refused(tmp_path):
+async def test_a_server_that_hides_hello_is_judged_by_info(tmp_path, opened):
     with RedisServer(tmp_path, "--rename-command", "HELLO", "") as server:
-        assert "Use Redis 7.0 or later" in await refusal(server.url)
+        assert await crawls_a_page(await opened(RedisStore(server.url, "site")))
+        server.client().replicaof("127.0.0.1", free_port())
+        assert "read-only replica" in await refusal(server.url)
+        server.client().execute_command("ACL", "SETUSER", "default", "-info")
+        assert "withholds both HELLO and INFO" in await refusal(server.url)
 
 
 async def test_a_newer_format_is_refused(server, opened):
@@ -162,6 +171,9 @@ async def test_a_newer_format_is_refused(server, opened):
         (["--maxmemory-policy", "volatile-lru"], []),
         (["--appendonly", "no"], ["appendonly"]),
         (["--appendonly", "no", "--save", "60 1"], []),
+        (["--appendonly", "no", "--rename-command", "CONFIG", ""], ["unknown whether snapshots"]),
+        (["--rename-command", "CONFIG", ""], []),
+        (["--rename-command", "INFO", ""], ["withholds INFO"]),
     ],
 )
 async def test_a_risky_set_up_gets_a_warning_that_names_the_setting(tmp_path, config, named):

@@ -73,6 +73,25 @@ async def test_a_crawl_that_lost_its_replica_goes_on_degraded(server, replica, o
     assert not (await beat(store)).degraded
 
 
+@pytest.mark.parametrize(
+    "hiding", ["--rename-command WAIT hidden", "--user default on nopass ~* &* +@all -wait"]
+)
+async def test_a_server_that_withholds_wait_is_used_degraded(tmp_path, opened, hiding):
+    with (
+        RedisServer(tmp_path / "one", *hiding.split(), "--repl-ping-replica-period", 1) as server,
+        RedisServer(tmp_path / "two", "--replicaof", "127.0.0.1", server.port),
+    ):
+        wait_until(lambda: server.client().info().get("slave0", {}).get("offset"), "the sync")
+        store = await opened(RedisStore(server.url, "site"))
+        (warning,) = await store.open()
+        assert "withholds WAIT" in warning
+        await start(store)
+        await add(store, entry(1))
+        await settle(store, *await take(store))
+        assert (await beat(store)).degraded
+        assert (await tally(store)).pages == 1
+
+
 async def test_a_replica_that_dies_while_it_is_waited_for_fails_no_call(server, replica, opened):
     store = await opened(RedisStore(server.url, "site"))
     await start(store)

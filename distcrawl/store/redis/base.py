@@ -8,6 +8,7 @@ from distcrawl.store.redis.client import RedisClient
 from distcrawl.store.redis.cluster import ClusterClient
 from distcrawl.store.redis.connection import paired
 from distcrawl.store.redis.keys import Keys
+from distcrawl.store.redis.recent import RecentAdds
 from distcrawl.store.redis.scripts import Command
 
 
@@ -17,6 +18,7 @@ class RedisBase:
     _keys: Keys
     _client: RedisClient | ClusterClient
     _joined_in: dict[str, int]  # By token: the server's incarnation when it joined.
+    _recent: RecentAdds | None = None  # On a cluster that is not known to keep every write.
 
     async def _one(self, *command: Any) -> Any:
         (reply,) = await self._client.call([command])

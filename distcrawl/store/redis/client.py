@@ -203,8 +203,9 @@ class Replicas:
             self.connected = self.connected or await self._probe()
         if self.connected and not all(isinstance(reply, ResponseError) for reply in replies):
             self.expected = True
-            self.connected = await self._acknowledges(int(self._connection.endpoint.timeout * 500))
-            if not self.connected and not (may_ask_info and await self._has_left()):
+            count = await self._wait(int(self._connection.endpoint.timeout * 500))
+            self.connected = bool(count)
+            if count == 0 and not (may_ask_info and await self._has_left()):
                 raise StoreUnavailable(
                     f"Redis at {self._connection.endpoint.location} has a replica that does not "
                     "answer. Bring it back, or wait until the primary drops it (repl-timeout)."
@@ -221,11 +222,11 @@ class Replicas:
         if time.monotonic() < self._next_probe:
             return False
         self._next_probe = time.monotonic() + PROBE_EVERY
-        return await self._acknowledges(PROBE_MILLISECONDS)
+        return bool(await self._wait(PROBE_MILLISECONDS))
 
-    async def _acknowledges(self, milliseconds: int) -> bool:
-        (count,) = await self._connection.run([("WAIT", 1, milliseconds)])
-        return bool(count)
+    async def _wait(self, milliseconds: int) -> Any:
+        """Return how many replicas have the writes, or None if the server withholds WAIT."""
+        return await self._connection.ask_if_allowed("WAIT", 1, milliseconds)
 
 
 class View(NamedTuple):

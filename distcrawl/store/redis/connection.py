@@ -13,6 +13,7 @@ from redis.exceptions import ReadOnlyError, ResponseError
 from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.redis.endpoint import Endpoint
+from distcrawl.store.redis.errors import is_temporary
 from distcrawl.store.redis.scripts import Command
 
 PIPELINE = 512  # Commands sent at once. The time-out holds for each such round.
@@ -61,14 +62,14 @@ class RedisConnection:
                 raise reply
         return replies
 
-    async def ask_if_allowed(self, *command: str) -> Any:
-        """Return None if this user may not run the command, or the server does not have it."""
+    async def ask_if_allowed(self, *command: str | int) -> Any:
+        """Return None if the command is withheld: by an ACL, a renaming or a hosted service."""
         (reply,) = await self.exchange([command])
         if not isinstance(reply, ResponseError):
             return reply
-        if reply.status_code == "NOPERM" or str(reply).startswith("unknown command"):
-            return None
-        raise reply
+        if is_temporary(reply):
+            raise reply
+        return None
 
 
 def paired(flat: Sequence[Any]) -> dict[bytes, Any]:
@@ -81,7 +82,7 @@ class IsCluster(CrawlError):
 
 
 async def require_fit_primary(connection: RedisConnection) -> None:
-    if await require_fit_server(connection) == b"master":
+    if await require_fit_server(connection) == "master":
         return
     if connection.endpoint.in_cluster:
         raise StoreUnavailable(
@@ -90,20 +91,28 @@ async def require_fit_primary(connection: RedisConnection) -> None:
     raise ReadOnlyError(status_code="READONLY")
 
 
-async def require_fit_server(connection: RedisConnection) -> bytes:
+async def require_fit_server(connection: RedisConnection) -> str:
     """Raise unless the server's version and mode suit a crawl. Return its role."""
     subject = f"Redis at {connection.endpoint.location}"
-    hello = paired(await connection.ask_if_allowed("HELLO", "2") or [])  # Unknown before Redis 6.
-    version = hello.get(b"version", b"5 or older").decode()
+    if hello := paired(await connection.ask_if_allowed("HELLO", "2") or []):
+        version, mode, role = (hello.get(n, b"").decode() for n in (b"version", b"mode", b"role"))
+    elif info := await read_info(connection):
+        version, role = info["redis_version"], info.get("role", "")
+        mode = info.get("redis_mode") or info.get("server_mode")  # The latter is Valkey's.
+    else:
+        raise CrawlError(
+            f"{subject} withholds both HELLO and INFO, so its version and role are unknown. "
+            "Allow one of them."
+        )
     if int(re.split(r"\D", version)[0]) < 7:
         raise CrawlError(f"{subject} is version {version}. Use Redis 7.0 or later, or Valkey.")
-    if hello[b"mode"] == b"sentinel":
+    if mode == "sentinel":
         raise CrawlError(f"{subject} is a sentinel. Use redis+sentinel://host:port/service.")
-    if hello[b"mode"] == b"cluster" and not connection.endpoint.in_cluster:
+    if mode == "cluster" and not connection.endpoint.in_cluster:
         raise IsCluster(f"{subject} has become part of a cluster. Start this command again.")
-    if hello[b"mode"] != b"cluster" and connection.endpoint.in_cluster:
+    if mode != "cluster" and connection.endpoint.in_cluster:
         raise CrawlError(f"{subject} is not in cluster mode. Give REDIS_URL its address alone.")
-    return bytes(hello[b"role"])
+    return str(role)
 
 
 async def read_info(connection: RedisConnection) -> dict[str, str]:
@@ -112,26 +121,47 @@ async def read_info(connection: RedisConnection) -> dict[str, str]:
     return dict(re.findall(r"^(\w+):(.*)\r$", text.decode(errors="replace"), re.MULTILINE))
 
 
+async def read_setting(connection: RedisConnection, name: str) -> bytes | None:
+    """Return None if the server does not tell."""
+    return paired(await connection.ask_if_allowed("CONFIG", "GET", name) or []).get(name.encode())
+
+
 async def set_up_warnings(connection: RedisConnection) -> list[str]:
-    subject = f"Redis at {connection.endpoint.location}"
-    info = await read_info(connection)
+    """A setting that cannot be read is not taken for safe, nor stated as unsafe."""
+    info, in_cluster = await read_info(connection), connection.endpoint.in_cluster
     warnings = []
+    if not info:
+        warnings.append(
+            "withholds INFO, so it is unknown whether it keeps the crawl. "
+            "Make sure of appendonly yes and maxmemory-policy noeviction, or allow INFO."
+        )
     if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
         warnings.append(
-            f"{subject} may evict the crawl's keys when it is full (maxmemory-policy {policy}). "
+            f"may evict the crawl's keys when it is full (maxmemory-policy {policy}). "
             "Set maxmemory-policy noeviction."
         )
-    if info.get("aof_enabled") == "0":
-        snapshots = paired(await connection.ask_if_allowed("CONFIG", "GET", "save") or [])
-        if not snapshots.get(b"save"):
+    has_log = info.get("aof_enabled") != "0"
+    if not has_log and not (snapshots := await read_setting(connection, "save")):
+        warnings.append(
+            "has no persistence, so its restart loses the crawl. Set appendonly yes."
+            if snapshots is not None
+            else "has no append-only file, and withholds CONFIG GET, so it is unknown whether "
+            "snapshots keep the crawl. Set appendonly yes."
+        )
+    elif in_cluster:
+        syncing = await read_setting(connection, "appendfsync") if has_log else b"no"
+        if syncing != b"always":
             warnings.append(
-                f"{subject} has no persistence, so its restart loses the crawl. Set appendonly yes."
+                "is part of a cluster, and "
+                + ("does not sync" if syncing else "withholds CONFIG GET, so it may not sync")
+                + " every write. If it loses power together with a node, links may be lost. "
+                + "Set appendonly yes and appendfsync always"
+                + ("." if syncing else ", and allow +config|get.")
             )
-    if connection.endpoint.in_cluster and not warnings:
-        syncing = paired(await connection.ask_if_allowed("CONFIG", "GET", "appendfsync") or [])
-        if info.get("aof_enabled") == "0" or syncing.get(b"appendfsync", b"always") != b"always":
-            warnings.append(
-                f"{subject} is part of a cluster, and if it restarts without its last writes, "
-                "links in them are lost. Set appendonly yes and appendfsync always."
-            )
-    return warnings
+    has_replica = info.get("connected_slaves", "0") != "0"
+    if has_replica and await connection.ask_if_allowed("WAIT", 0, 1) is None:
+        warnings.append(
+            "withholds WAIT, so the crawl runs degraded: a failover may undo its last writes. "
+            "Allow WAIT."
+        )
+    return [f"Redis at {connection.endpoint.location} {warning}" for warning in warnings]

@@ -1,5 +1,7 @@
 """Redis's errors, translated into one line that names the cause and the remedy."""
 
+from ssl import SSLCertVerificationError
+
 from redis.exceptions import (
     AuthenticationError,
     AuthenticationWrongNumberOfArgsError,
@@ -45,6 +47,10 @@ def _code_of(error: RedisError) -> str | None:
     return "UNBLOCKED" if str(error).startswith(_WAIT_ON_REPLICA) else error.status_code
 
 
+def is_temporary(refusal: ResponseError) -> bool:
+    return _code_of(refusal) in _TEMPORARY
+
+
 def keeps_connection(error: Exception) -> bool:
     """Return whether every reply was read, from a server that is still the right one."""
     return isinstance(error, ResponseError) and _code_of(error) not in _ABOUT_THE_ROLE
@@ -71,7 +77,15 @@ def explain(error: RedisError | OSError, location: str) -> CrawlError:
         return StoreUnavailable(f"{subject} was moving a slot. Try again.")
     if isinstance(error, ResponseError):
         return CrawlError(f"{subject} refused a command ({detail}). Check REDIS_URL and its log.")
+    if isinstance(untrusted := error.__context__, SSLCertVerificationError):
+        return StoreUnavailable(
+            f"{subject} has a certificate that is not trusted "
+            f"({untrusted.verify_message.rstrip('.')}). Give REDIS_URL a host that it names, and "
+            "its authority, as ?ssl_ca_certs=/path/ca.pem."
+        )
+    # A server that wants a client's certificate may only reset the connection.
+    tls = ", with TLS, and whether it asks for ssl_certfile" * location.startswith("rediss")
     return StoreUnavailable(
         f"{subject} cannot be reached ({detail or 'no answer in time'}). "
-        "Check that it runs at that address."
+        f"Check that it runs at that address{tls}."
     )

@@ -30,6 +30,9 @@ class RedisMembers(RedisBase, MemberStore):
         verdict = await self._run_on_same_server(command, replicated=True)
         if verdict == b"gone":
             raise self._gone()
+        if self._recent:
+            await self._write(self._recent.commands())
+            self._recent.note_resent()
         self._joined_in[member.token] = incarnation
         return bool(verdict == b"resumed")
 

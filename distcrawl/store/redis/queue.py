@@ -57,12 +57,14 @@ class RedisQueue(RedisBase, QueueStore):
         await self._client.call([self._script("release", bucket, token) for bucket in buckets])
 
     async def add(self, entries: Mapping[int, Sequence[Entry]], *, revisit: bool) -> list[str]:
-        commands = [
-            self._script("add", bucket, int(revisit), *map(pack_entry, batch))
+        adds = [
+            (bucket, self._script("add", bucket, int(revisit), *map(pack_entry, batch)))
             for bucket, of_bucket in entries.items()
             for batch in batches(of_bucket)
         ]
-        woken = chain.from_iterable(await self._write(commands))
+        woken = chain.from_iterable(await self._write([command for _, command in adds]))
+        if self._recent:
+            self._recent.note(adds)
         return [host.decode() for host in dict.fromkeys(woken)]
 
     async def waiting_hosts(self, buckets: Sequence[int]) -> dict[str, int]:

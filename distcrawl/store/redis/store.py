@@ -21,6 +21,7 @@ from distcrawl.store.redis.keys import CRAWL_PATTERN, Keys, crawl_named_in
 from distcrawl.store.redis.locks import RedisLocks
 from distcrawl.store.redis.members import RedisMembers
 from distcrawl.store.redis.queue import RedisQueue
+from distcrawl.store.redis.recent import RecentAdds
 from distcrawl.store.redis.scripts import guarded, script
 from distcrawl.store.values import CrawlRecord
 
@@ -59,6 +60,8 @@ class RedisStore(RedisQueue, RedisMembers, RedisIndex, RedisLocks, Store):
         except CrawlError:
             await self.close()
             raise
+        if warnings and self.is_cluster:
+            self._recent = self._recent or RecentAdds()
         return warnings
 
     async def close(self) -> None:
@@ -116,7 +119,7 @@ class RedisStore(RedisQueue, RedisMembers, RedisIndex, RedisLocks, Store):
         )
 
     async def delete(self, buckets: int) -> None:
-        keys = self._keys
+        keys, self._recent = self._keys, self._recent and RecentAdds()
         inboxes = [
             keys.inbox(node.decode()) for node in await self._one("HKEYS", keys.control.members)
         ]
