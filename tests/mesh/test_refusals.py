@@ -12,6 +12,7 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.ops.launch.mesh import member
 from distcrawl.ops.launch.mesh.registry import Address, parse_address
 from distcrawl.ops.launch.mesh.runner import MeshRunner
+from distcrawl.ops.launch.mesh.servers import installed_release
 from tests.mesh.pcs import SECRET, Pcs, loopback_addresses
 from tests.sites import page
 
@@ -91,6 +92,13 @@ def test_a_cluster_that_stays_refuses_strangers_and_takes_more_work(
     assert "is in use by process" in join(folder=pcs.folder(0))
     assert "runs the crawl site, not news" in join("-a", "crawl=news")
     assert "has other seeds" in join("-a", f"seeds={site.url('/other')}")
+    (other := nodes.folder / "bin" / "redis-server").parent.mkdir()
+    other.write_text("#!/bin/sh\necho Valkey server v=99.1.0 sha=0:0 bits=64\n")
+    other.chmod(0o700)
+    running = installed_release()
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", str(other.parent))
+        assert f"has Valkey 99.1.0, and the node at {first.host} runs {running}," in join()
     monkeypatch.setenv("DISTCRAWL_SECRET", "another")
     assert f"{first} does not take this DISTCRAWL_SECRET" in join()
 

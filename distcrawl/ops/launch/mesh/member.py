@@ -31,7 +31,7 @@ from distcrawl.ops.launch.mesh.registry import (
     require_free,
     wrong_secret,
 )
-from distcrawl.ops.launch.mesh.servers import LocalServer
+from distcrawl.ops.launch.mesh.servers import LocalServer, require_same_release
 
 TICK = 0.3
 TIMEOUT = 3.0
@@ -242,6 +242,11 @@ class MeshMember:
                     f"The cluster runs the crawl {crawl}, not {self._options.crawl}. "
                     "Give every node the same spider and -a crawl=NAME."
                 )
+            if self.registry is None and reader.holder:
+                try:
+                    await require_same_release(self._admin, reader.holder)
+                except REDIS_ERRORS:
+                    return None
             self.registry, self._read_at = registry, time.monotonic()
             peers = [m.listen for m in registry.machines.values() if m.id != identity.machine]
             if peers != identity.peers:  # Saved at once: the node that --join names may be lost.

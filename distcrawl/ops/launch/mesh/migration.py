@@ -14,7 +14,6 @@ import logging
 import time
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -34,6 +33,7 @@ from distcrawl.store.redis.scripts import Command, all_finished
 logger = logging.getLogger(__name__)
 
 SLOTS_AT_ONCE = 128
+SETSLOTS_AT_ONCE = 32  # Within one time-out.
 TIME_TO_AGREE = 5.0
 MAX_PAUSE = 1.0
 COPY_TIME = 0.4  # Commits wait for a fence, so slots that are not copied by then go later.
@@ -134,13 +134,16 @@ class SlotMover:
         session, batch, started = self._session, slots[:SLOTS_AT_ONCE], time.monotonic()
         await session.write(source, self._fences(batch, target))
         keys = await self._keys_in(source, batch)
-        await self._run(target, [("CLUSTER", "SETSLOT", s, "IMPORTING", source) for s in batch])
+        await self._set_slots(target, batch, "IMPORTING", source)
         strays = chain.from_iterable((await self._keys_in(target, batch)).values())
         expected = {key for group in self._groups_in(batch) for key in group.keys}
         await self._run(target, erasing(expected.union(strays).difference(*keys.values())))
         copied = await self._copy_slots(source, target, keys)
         await session.write(target, asking(self._fences(copied, target)))
-        await self._switch(target, batch, copied)
+        await self._set_slots(target, batch[len(copied) :], "STABLE")
+        # Taking a slot that is importing makes the target tell all. Each slot is fenced and
+        # copied by now, so the switch may stop at any of them.
+        await self._set_slots(target, copied, "NODE", target)
         await self._await_agreement(target, copied)
         await self._lift(target, self._groups_in(copied))
         await self._lift(source, self._groups_in(batch[len(copied) :]))
@@ -156,10 +159,11 @@ class SlotMover:
         session = self._session
         held = {slot for view in session.views.values() for slot in view.own.slots}
         for server, view in session.views.items():
-            if importing := view.own.importing:
+            # On Valkey a replica shows its primary's imports too, and ends them with it.
+            if view.own.is_primary and (importing := view.own.importing):
                 strays = await self._keys_in(server, (importing & held) - view.own.slots)
                 await self._run(server, erasing(chain.from_iterable(strays.values())))
-                await self._run(server, [("CLUSTER", "SETSLOT", s, "STABLE") for s in importing])
+                await self._set_slots(server, [*importing], "STABLE")
 
     async def lift_old_fences(self) -> bool:
         """Lift an aborted move's fences, once the views agree. False if some must stay."""
@@ -182,17 +186,15 @@ class SlotMover:
 
     async def _drop(self, source: str, target: str, keys: Mapping[int, list[bytes]]) -> None:
         """Redis 7.0 drops a lost slot's keys from memory, but not from its log or its replica."""
-        run = partial(self._run, source)
-        await run([("CLUSTER", "SETSLOT", slot, "IMPORTING", target) for slot in keys])
-        await run(erasing(chain.from_iterable(keys.values())))
-        await run([("CLUSTER", "SETSLOT", slot, "STABLE") for slot in keys])
+        await self._set_slots(source, [*keys], "IMPORTING", target)
+        await self._run(source, erasing(chain.from_iterable(keys.values())))
+        await self._set_slots(source, [*keys], "STABLE")
 
-    async def _switch(self, target: str, importing: Sequence[int], copied: Sequence[int]) -> None:
-        """Switch atomically. Taking a slot that is still importing makes the target tell all."""
-        *others, last = copied
-        commands = [("CLUSTER", "SETSLOT", slot, "STABLE") for slot in importing if slot != last]
-        takes = [("CLUSTER", "SETSLOT", slot, "NODE", target) for slot in (*others, last)]
-        await self._run(target, [("MULTI",), *commands, *takes, ("EXEC",)])
+    async def _set_slots(self, server: str, slots: Sequence[int], *state: str) -> None:
+        """Valkey waits for its replica at each SETSLOT. Inside MULTI that aborts the server."""
+        for start in range(0, len(slots), SETSLOTS_AT_ONCE):
+            piece = slots[start : start + SETSLOTS_AT_ONCE]
+            await self._run(server, [("CLUSTER", "SETSLOT", slot, *state) for slot in piece])
 
     async def _await_agreement(self, target: str, slots: Sequence[int]) -> None:
         deadline = time.monotonic() + TIME_TO_AGREE

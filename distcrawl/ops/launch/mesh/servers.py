@@ -9,7 +9,9 @@ the id is told only after a login, so a stranger cannot test guesses of the secr
 
 import hashlib
 import math
+import re
 import secrets
+import subprocess
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,14 +22,17 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 
+from distcrawl.core.errors import CrawlError
 from distcrawl.ops.launch.mesh.registry import (
     BUS_OFFSET,
     COORDINATOR,
     REDIS_ERRORS,
     Address,
+    AdminConnections,
     connect,
 )
-from distcrawl.ops.launch.processes import RedisProcess, quoted
+from distcrawl.ops.launch.processes import RedisProcess, quoted, redis_program
+from distcrawl.store.redis.connection import paired
 
 
 class LocalServer(RedisProcess):
@@ -103,6 +108,25 @@ class LocalServer(RedisProcess):
             tls-key-file {self._pem.name}
             tls-key-file-pass {passphrase}
         """
+
+
+async def require_same_release(admin: AdminConnections, peer: Address) -> None:
+    """An older server cannot read a newer one's RDB or DUMP. A patch release changes neither."""
+    hello = paired(*await admin.run(peer, ("HELLO", "2")))
+    theirs = f"{hello[b'server'].decode().title()} {hello[b'version'].decode()}"
+    if (ours := installed_release()).split(".")[:2] != theirs.split(".")[:2]:
+        raise CrawlError(
+            f"This PC has {ours}, and the node at {peer.host} runs {theirs}, so they could not "
+            f"copy each other's data. Put the redis-server of {theirs.rpartition('.')[0]} first "
+            "on the PATH, or stop all nodes and give every PC the newer one."
+        )
+
+
+def installed_release() -> str:
+    """Such as "Redis 7.0.15". Known before a server starts, and so before it touches any data."""
+    said = subprocess.run([redis_program(), "--version"], capture_output=True, text=True).stdout
+    version = re.search(r"v=(\S+)", said)
+    return f"{'Redis' if said.startswith('Redis') else 'Valkey'} {version[1] if version else '?'}"
 
 
 def gossip_pem(secret: str, cluster: str, passphrase: str) -> bytes:
