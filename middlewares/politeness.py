@@ -7,16 +7,28 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 
 from scrapy import Request
-from scrapy.exceptions import DownloadTimeoutError
+from scrapy.exceptions import (
+    CannotResolveHostError,
+    DownloadConnectionRefusedError,
+    DownloadTimeoutError,
+)
 from scrapy.http import Headers, Response
 
 from distcrawl.core.notices import notices
-from distcrawl.frontier.fetch import Fetch, FetchDeferred
-from distcrawl.frontier.hosts import FIRST_BACKOFF, NOTABLE_WAIT
+from distcrawl.core.reasons import Code, Reason, describe
+from distcrawl.frontier.fetch import Fetch, FetchDeferred, State
+from distcrawl.frontier.health import PATIENCE, PATIENCE_BY_STATUS, Attempt, Blame
+from distcrawl.frontier.hosts import NOTABLE_WAIT
 from middlewares.base import NodeMiddleware
 
-OVERLOADED = (429, 503)
 GONE = (404, 410)
+ROBOTS_BACKOFF = 5.0
+_AFTER_CONNECTING = (Code.TIMEOUT, Code.DROPPED)
+_CODES = (
+    (CannotResolveHostError, Code.DNS),
+    (DownloadConnectionRefusedError, Code.CONNECT),
+    (DownloadTimeoutError, Code.TIMEOUT),
+)
 
 
 class AffinityMiddleware(NodeMiddleware):
@@ -39,38 +51,72 @@ class PolitenessMiddleware(NodeMiddleware):
         fetch = self.node.fetch_of(request)
         if fetch is None or fetch.cleared_at is None:  # Answered by a cache.
             return response
-        throttle, status, now = fetch.host.throttle, response.status, self.node.clock.store_time()
-        if status >= 300 and status not in GONE and (wait := retry_after(response.headers, now)):
-            if status in OVERLOADED:
-                throttle.back_off(self.node.clock.monotonic(), fetch.cleared_at, is_timed=True)
-            self._hold_off(fetch, wait)
-        elif status in OVERLOADED or (status >= 500 and fetch.is_for_robots):
-            self._back_off(fetch)
+        host, status, clock = fetch.host, response.status, self.node.clock
+        if status in PATIENCE_BY_STATUS:
+            self._failed(fetch, Reason(Code.HTTP, str(status)), status, has_connected=True)
         else:
-            throttle.answered_at = now
-            if throttle.recover(fetch.cleared_at):
+            self._answered(fetch, fetch.cleared_at)
+        if status >= 300 and status not in GONE:
+            wait = retry_after(response.headers, clock.store_time())
+            if status == 500 and fetch.is_for_robots:  # Its retries decide for the whole host.
+                pending = host.robots.pending.get(request.url)
+                wait = max(wait, ROBOTS_BACKOFF * (pending.attempts + 1) if pending else 0)
+            if wait and fetch.blame is not Blame.DEAD:
+                host.throttle.hold_off(clock.monotonic(), wait)
                 fetch.slot.save_host()
+            if wait >= NOTABLE_WAIT:
+                notices.info(f"{host.name} asks for a wait of {wait:,.0f} s (Retry-After).")
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> None:
-        if isinstance(exception, DownloadTimeoutError) and (fetch := self.node.fetch_of(request)):
-            self._back_off(fetch)
+        if (fetch := self.node.fetch_of(request)) is None:
+            return
+        reason = Reason.parse(describe(exception))
+        has_connected = fetch.state is State.SENT and reason.code in _AFTER_CONNECTING
+        if reason.code is Code.OTHER:  # Another handler's, which does not say when it connects.
+            code = next((c for kind, c in _CODES if isinstance(exception, kind)), Code.OTHER)
+            reason, has_connected = Reason(code, reason.detail), code in _AFTER_CONNECTING
+        if reason.code in PATIENCE:
+            self._failed(fetch, reason, 0, has_connected=has_connected)
 
-    def _hold_off(self, fetch: Fetch, seconds: float) -> None:
-        fetch.host.throttle.hold_off(self.node.clock.monotonic(), seconds)
-        fetch.slot.save_host()
-        if seconds >= NOTABLE_WAIT:
-            notices.info(f"{fetch.host.name} asks for a rest of {seconds:,.0f} s (Retry-After).")
-
-    def _back_off(self, fetch: Fetch) -> None:
-        throttle, meta = fetch.host.throttle, fetch.request.meta
-        if throttle.answered_at > meta.setdefault("refused_at", self.node.clock.store_time()):
-            self._hold_off(
-                fetch, FIRST_BACKOFF
-            )  # The host has served others since: it is this URL.
-        elif fetch.cleared_at is not None:
-            throttle.back_off(self.node.clock.monotonic(), fetch.cleared_at)
+    def _answered(self, fetch: Fetch, started_at: float) -> None:
+        host, request, frontier = fetch.host, fetch.request, self.node.frontier
+        if not request.url.startswith("http"):
+            return
+        if not fetch.is_for_robots:
+            waited = self.node.clock.monotonic() - started_at
+            host.throttle.answered(request.meta.get("download_latency", waited))
+        where = _origin(request), frontier.guard.led_from(request)
+        if frontier.health.answered(host, *where, started_at, is_probe=_is_probe(fetch)):
             fetch.slot.save_host()
+
+    def _failed(self, fetch: Fetch, reason: Reason, status: int, *, has_connected: bool) -> None:
+        request, meta, frontier = fetch.request, fetch.request.meta, self.node.frontier
+        if fetch.cleared_at is None or not request.url.startswith("http"):
+            return
+        attempt = Attempt(
+            *(_origin(request), frontier.guard.led_from(request), fetch.cleared_at, reason, status),
+            has_connected=has_connected,
+            is_retry="retry_times" in meta,
+            is_for_robots=fetch.is_for_robots,
+            is_probe=_is_probe(fetch),
+        )
+        fetch.blame = frontier.health.failed(fetch.host, attempt)
+        fetch.slot.save_host()
+        # Only a host's owner sees its run of failures, and could end the wait.
+        may_wait = fetch.host.loaded or frontier.health.outage
+        if fetch.blame is Blame.AWAY and may_wait and meta.get("max_retry_times") != 0:
+            # Whichever middleware retries it adds this back, so the project's own rules hold.
+            meta["retry_times"] = meta.get("retry_times", 0) - 1
+
+
+def _origin(request: Request) -> str:
+    return "/".join(request.url.split("/", 3)[:3])
+
+
+def _is_probe(fetch: Fetch) -> bool:
+    pending = fetch.is_for_robots and fetch.host.robots.pending.get(fetch.request.url)
+    return bool(pending and pending.is_probe)
 
 
 def retry_after(headers: Headers, now: float) -> float:

@@ -19,7 +19,7 @@ from distcrawl.cli.options import (
     target_options,
     warn,
 )
-from distcrawl.core.notices import duration
+from distcrawl.core.notices import duration, printable
 
 if TYPE_CHECKING:
     from distcrawl.cluster.crawl import Crawl
@@ -56,6 +56,11 @@ def _status_lines(status: dict[str, Any]) -> Iterator[str]:
         yield f"For {host}: {show_values(values)}"
     if status["blocked"]:
         yield f"Blocked: {', '.join(status['blocked'])}"
+    for node in status["nodes"]:
+        if outage := node.get("outage"):
+            yield f"{node['node']} waits for its network ({printable(outage)}). Nothing is lost."
+    if count := sum(node.get("backing_off", 0) for node in status["nodes"]):
+        yield f"Hosts backing off: {count:,}. `distcrawl hosts` says why, and until when."
     if status["nodes"]:
         yield ""
         fields = ("hosts", "in_flight", "fetched", "pages_per_second")

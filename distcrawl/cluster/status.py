@@ -10,7 +10,7 @@ from distcrawl.store.values import Counts
 # The names of the fields in the store, in their order.
 STORED = (
     *("tally", "fetched", "hosts", "in_flight", "behind", "settled_in", "counted", "position"),
-    *("unsettled", "rate", "degraded", "offers", "epoch"),
+    *("unsettled", "rate", "degraded", "offers", "epoch", "backing_off", "outage"),
 )
 
 
@@ -28,6 +28,8 @@ class Status(NamedTuple):
     degraded: bool = False
     offers: Sequence[tuple[int, int]] = ()  # Buckets that it could give, each with its hosts.
     epoch: int = -1  # Of the members, when it chose them.
+    backing_off: int = 0  # Of its hosts.
+    outage: str = ""  # Why it reaches no host, if its network seems to be away.
 
     def pack(self) -> bytes:
         return orjson.dumps(dict(zip(STORED, (list(self[0]), *self[1:]), strict=True)))

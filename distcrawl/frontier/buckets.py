@@ -46,6 +46,7 @@ class OwnedBuckets:
         )
         outcomes = OutcomeRecorder(frontier, checkpoint)
         robots = RobotsFetcher(frontier, hosts, inbox, tasks, lambda h: self.dispatcher.schedule(h))
+        frontier.health.probe = robots.probe
         self.dispatcher: Dispatcher = Dispatcher(
             frontier,
             tasks,

@@ -28,9 +28,10 @@ from distcrawl.core.tasks import TaskScope
 from distcrawl.frontier.dispatcher import Dispatcher
 from distcrawl.frontier.fetch import Event, Fetch, FetchDeferred, Result, Slot, State
 from distcrawl.frontier.frontier import Frontier
-from distcrawl.frontier.hosts import Host, HostTable, HostThrottle
+from distcrawl.frontier.hosts import Host, HostTable
 from distcrawl.frontier.politeness import TIME_TO_SEND
 from distcrawl.frontier.robots import EXEMPT, RobotsFetcher, robots_request, url_for_robots
+from distcrawl.frontier.throttle import HostThrottle
 from distcrawl.web.networks import NETWORK
 from distcrawl.web.robots import Unreachable
 from distcrawl.web.targets import queue_of
@@ -147,6 +148,10 @@ class SlotServer:
                     await self.dispatcher.changed(host)
                 if host.name in self.crawl.control.blocked:
                     raise IgnoreRequest("the host is blocked")
+                while probe := self.robots.next_url(host):  # The held queue cannot send it.
+                    await self._fetch_robots(host, probe)
+                if cause := self.frontier.health.verdict(host, request.url):
+                    raise DownloadFailedError(str(cause))
                 if url := url_for_robots(request, self.crawl.config_for(host.name)):
                     await self._check_robots(host, url, self.frontier.guard.led_from(request))
                 slot = await self.dispatcher.acquire(host)

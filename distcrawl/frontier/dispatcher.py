@@ -3,7 +3,7 @@
 Invariant: when a slot is given out, its host is due and has room, and it holds its address's lock.
 A queued request also has a permit of the page quota, and fewer than 2 x CONCURRENT_REQUESTS pages
 are fetched but not yet settled. A direct download needs neither, since the page that waits for it
-holds both.
+holds both. A request that has stalled no longer counts.
 
 Only active hosts are held in full. There are as many as it takes to keep the node busy. After a
 quantum of pages, an active host gives its place to an inactive one.
@@ -15,9 +15,10 @@ from dataclasses import replace
 from functools import partial
 from math import inf
 
+from distcrawl.core.openfiles import open_file_limit
 from distcrawl.core.tasks import TaskScope
 from distcrawl.frontier.checkpoint import PageQuota
-from distcrawl.frontier.fetch import FetchDeferred, Slot
+from distcrawl.frontier.fetch import FetchDeferred, Slot, State
 from distcrawl.frontier.frontier import Frontier
 from distcrawl.frontier.hosts import Host, HostTable
 from distcrawl.frontier.politeness import HostSlot, IpLock, IpQueues, SlotIssuer
@@ -32,6 +33,10 @@ ROOM_BEFORE_GROWING = (
     1.5  # Seconds. Longer than the usual delay, which all hosts wait at the start.
 )
 SCHEDULED_AT_ONCE = 2_000
+SLOW_LOOK_UP = 0.25  # After this, a host that waits for DNS no longer counts as being prepared.
+STALLED_AFTER = 2.0  # With no byte of a response, from a host that is new or failing.
+HEALTHY_STALLED_AFTER = 10.0
+MOST_STALLED = 8192
 
 
 class Dispatcher:
@@ -60,6 +65,7 @@ class Dispatcher:
         self._offer = offer
         self._lease_left = lease_left
         self._usual_active = min(max(USUAL_ACTIVE, 2 * concurrency), MOST_ACTIVE)
+        self._most_stalled = min(MOST_STALLED, (open_file_limit() - concurrency) // 4)
         self._had_no_room_at = self._now()
         self._heap = HostHeap(clock, self._on_due, max(2 * concurrency, LEAST_PREPARING))
         self._parked: dict[Host, None] = {}  # Waiting for a permit.
@@ -108,6 +114,24 @@ class Dispatcher:
             if host := hosts.active.get(name := hosts.inactive.pop()):
                 host.taken = 0  # Its last page is still on its way.
             self._activate(name)
+
+    def release_stalled(self) -> None:
+        """A request that gets no answer costs only a socket, so it gives its capacity to others."""
+        capacity, now = self.capacity, self._now()
+        for fetch in self._in_flight.by_request.values() if capacity.waiting else ():
+            if fetch.state > State.SENT or fetch.cleared_at is None or not fetch.tracker:
+                continue
+            host = fetch.host
+            limit = HEALTHY_STALLED_AFTER if host.origin and not host.trouble else STALLED_AFTER
+            if (
+                fetch.has_capacity
+                and now - fetch.cleared_at > limit + 4 * host.throttle.latency
+                and "download_latency" not in fetch.request.meta
+                and capacity.stalled < self._most_stalled
+            ):
+                fetch.has_capacity = False
+                capacity.stalled += 1
+                capacity.release()
 
     def schedule(self, host: Host) -> None:
         """For after any change that may let the host's next request go."""
@@ -238,11 +262,18 @@ class Dispatcher:
     async def _prepare(self, host: Host, on_wait: Callable[[], None]) -> None:
         if host.closed or self.stopped:
             return
+        timer = None
         try:
             if not host.loaded:
                 await self._hosts.load(host)
+            if host.trouble or not host.origin:
+                timer = asyncio.get_running_loop().call_later(SLOW_LOOK_UP, on_wait)
             queued = await self._prefetcher.next_request(host)
             if queued and self._may_send(host, queued):
+                if timer:
+                    if self._crawl.config_for(host.name).address_delay:
+                        await self._resolver.main_address(host.name)
+                    timer.cancel()
                 slot = await self._acquire(host, queued, self._ip_queues, on_wait)
                 if slot:
                     self._offer(queued, slot)

@@ -18,6 +18,7 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
 from distcrawl.core.reasons import NO_REASON, Reason, describe
+from distcrawl.frontier.health import Blame
 from distcrawl.frontier.hosts import Host
 from distcrawl.store.values import Entry, Outcome
 from distcrawl.web.networks import PUBLIC
@@ -148,6 +149,8 @@ class Fetch:
     tracker: Tracker | None = None  # None for a direct download.
     state: State = State.READY
     reason: Reason = NO_REASON
+    blame: Blame = Blame.URL  # If its download failed.
+    has_capacity: bool = True  # One that has stalled gives it back early.
     cleared_at: float | None = None
     answered_at: float | None = None  # When its response was whole, if the handler says.
     robots_reply: tuple[Reply, bytes] | None = None

@@ -19,6 +19,7 @@ from distcrawl.frontier.checkpoint import Outbox
 from distcrawl.frontier.codec import Codec
 from distcrawl.frontier.fetch import InFlight
 from distcrawl.frontier.guard import Guard
+from distcrawl.frontier.health import Health
 from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.frontier.recrawl import Recrawl
 from distcrawl.frontier.resolver import Resolver
@@ -61,6 +62,7 @@ class NodeStats:
     def __init__(self) -> None:
         self.outcomes: Counter[Outcome] = Counter()
         self.skips: Counter[str] = Counter()
+        self.failures: Counter[str] = Counter()
         self.first_problem: str | None = None
 
     @property
@@ -68,8 +70,14 @@ class NodeStats:
         return self.outcomes[Outcome.PAGE] + self.outcomes[Outcome.DUPLICATE]
 
     def skip(self, reason: str, count: int = 1) -> None:
-        known = reason in self.skips or len(self.skips) < MOST_REASONS
-        self.skips[reason if known else "other"] += count
+        _count(self.skips, reason, count)
+
+    def fail(self, reason: str, host: str) -> None:
+        _count(self.failures, reason.replace(f" {host}:", " the host:"), 1)
+
+
+def _count(reasons: Counter[str], reason: str, count: int) -> None:
+    reasons[reason if reason in reasons or len(reasons) < MOST_REASONS else "other"] += count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +103,11 @@ class Frontier:
     @cached_property
     def recrawl(self) -> Recrawl:
         return Recrawl(self.crawl, self.results.journal, self.outbox, self.codec)
+
+    @cached_property
+    def health(self) -> Health:
+        config_for = self.crawl.config_for
+        return Health(self.clock, self.config.retries, lambda name: config_for(name).delay)
 
     def enqueue(self, requests: Iterable[Request]) -> None:
         """Past Scrapy's scheduler. They reach the store with the next commit."""

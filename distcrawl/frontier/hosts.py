@@ -15,20 +15,16 @@ import msgpack
 from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.core.clock import Clock
+from distcrawl.core.reasons import Reason
 from distcrawl.core.tasks import Batcher, TaskScope
 from distcrawl.frontier.checkpoint import Outbox
 from distcrawl.frontier.queues import InactiveHosts
+from distcrawl.frontier.throttle import HostThrottle
 from distcrawl.store.buckets import ROBOTS, STATE, by_bucket, note_name
 from distcrawl.store.values import Entry
 from distcrawl.web.robots import RobotsCache
 
-FIRST_BACKOFF = 5.0
-LONGEST_BACKOFF = 600.0
-LONGEST_HOLD_OFF = 86_400.0
 NOTABLE_WAIT = 60.0  # The operator is told when a host asks for this much.
-STRIKES_AT_ITS_WORD = 3
-STRIKES_TO_SHED = 10  # About half an hour of nothing but refusals and time-outs.
-
 IDLE_HOSTS_KEPT = 2_000
 ROBOTS_BYTES_KEPT = 32 << 20
 SMALL_ROBOTS = 256  # Bytes. Such a note costs less than its host, and is not counted.
@@ -36,52 +32,17 @@ LONGEST_QUANTUM = 32
 
 
 @dataclass(slots=True)
-class HostThrottle:
-    """When a host may next be asked. Times are monotonic ones, and the caller gives them."""
+class Trouble:
+    """A host's run of failures, as `Health` judges it. Times are monotonic ones."""
 
-    last_contact: float = -inf
-    crawl_delay: float = 0.0
-    jitter: float = 0.0  # A share of the delay, added to it.
-    backoff_until: float = -inf
-    strikes: int = 0
-    to_shed: int = 0
-    answered_at: float = -inf  # By the store's clock, so that a request can carry it.
-    _struck_at: float = -inf
-
-    def delay(self, least: float) -> float:
-        return max(least, self.crawl_delay)
-
-    def due(self, delay: float) -> float:
-        return max(self.last_contact + self.delay(delay) * (1 + self.jitter), self.backoff_until)
-
-    def hold_off(self, now: float, seconds: float) -> None:
-        self.backoff_until = max(self.backoff_until, now + min(seconds, LONGEST_HOLD_OFF))
-
-    def back_off(self, now: float, sent_at: float, *, is_timed: bool = False) -> None:
-        """Requests that were in flight together count as one strike.
-
-        A host that has said how long to wait is taken at its word, the first few times.
-        """
-        if sent_at > self._struck_at:
-            self._struck_at = now
-            if not is_timed or self.strikes >= STRIKES_AT_ITS_WORD:
-                self.hold_off(now, min(FIRST_BACKOFF * 2 ** min(self.strikes, 20), LONGEST_BACKOFF))
-            self.strikes += 1
-            if self.strikes > STRIKES_TO_SHED:
-                self.to_shed = 4 ** min(self.strikes - STRIKES_TO_SHED, 20)
-
-    def recover(self, sent_at: float) -> bool:
-        """True if that ended a run of strikes."""
-        if recovered := self.strikes > 0 and sent_at > self._struck_at:
-            self.strikes = self.to_shed = 0
-        return recovered
-
-    def shed(self) -> bool:
-        """Whether the next URL fails unasked. Ever more do after each further strike, or a dead
-        host with a long queue would take weeks; yet a host that comes back loses few."""
-        if shed := self.to_shed > 0:
-            self.to_shed -= 1
-        return shed
+    reason: Reason  # Of the last.
+    since: float
+    failures: int = 0
+    waited: float = 0.0  # The seconds that count against the host. An outage's do not.
+    failed_at: float = -inf
+    backoff: float = 0.0
+    has_connected: bool = False
+    is_alive: bool = False  # It has answered for its robots.txt, so its URLs are to blame.
 
 
 class Place(Enum):
@@ -110,6 +71,10 @@ class Host:
     holds: int = 0  # Reasons to hand out nothing just now.
     pages: int = 0  # Fetched from it. Exact only while there is a max_pages_per_host.
     taken: int = 0  # Leases, since it became active.
+    queued: int = 0  # In the store and in `leases`, as last seen.
+    origin: str = ""  # That last answered.
+    trouble: Trouble | None = None
+    given_up: dict[str, tuple[Reason, float]] = field(default_factory=dict)  # Origins, until when.
     cookie_gate: str | None = None
     place: Place | None = None  # For the scope `server`, once it has been looked up.
 
@@ -119,7 +84,9 @@ class Host:
         return not self.robots.awaited and bool(self.leases or self.more)
 
     def has_room(self, config: CrawlConfig) -> bool:
-        delay_has_not_begun = self.unsent and self.throttle.delay(config.delay)
+        delay_has_not_begun = self.unsent and (
+            self.throttle.interval or self.throttle.delay(config.delay)
+        )
         return self.in_flight < config.concurrency and not delay_has_not_begun
 
     def quantum_left(self) -> int:
@@ -216,10 +183,15 @@ class HostTable:
             else:
                 self._robots_bytes -= self._robots_sizes.pop(oldest.name, 0)
 
+    def backing_off(self) -> list[Host]:
+        """Those with work that wait after a failure, or for as long as they asked."""
+        now = self._clock.monotonic()
+        return [h for h in self.active.values() if h.throttle.backoff_until > now]
+
     def forget_verdicts(self) -> None:
         for host in (*self.active.values(), *self._idle.values()):
             host.robots.forget_unreachable()
-            host.place = None
+            host.place, host.given_up = None, {}
 
     async def load(self, host: Host) -> None:
         robots, state = await self._notes.ask(host)
@@ -229,10 +201,13 @@ class HostTable:
             self._count_robots(host, len(robots))
         if state := self._outbox.notes.get((host.name, STATE), state):
             note = msgpack.unpackb(state)
-            host.throttle.crawl_delay, host.throttle.strikes = note["crawl_delay"], note["strikes"]
-            host.throttle.hold_off(
-                self._clock.monotonic(), note["rest_until"] - self._clock.store_time()
-            )
+            throttle, now = host.throttle, self._clock.monotonic()
+            throttle.crawl_delay, throttle.interval = note["crawl_delay"], note.get("interval", 0.0)
+            throttle.hold_off(now, note["rest_until"] - self._clock.store_time())
+            host.origin = note.get("origin", "")
+            if note["strikes"] and not host.trouble:
+                reason = Reason.parse(note.get("reason", ""))
+                host.trouble = Trouble(reason, now, note["strikes"], note.get("waited", 0.0))
             host.pages, host.cookie_gate = note["pages"], note["cookie_gate"]
         host.loaded = True
 
@@ -241,15 +216,19 @@ class HostTable:
         self._count_robots(host, len(note))
 
     def save_state(self, host: Host) -> None:
-        throttle = host.throttle
+        throttle, trouble = host.throttle, host.trouble
         note = {
             "crawl_delay": throttle.crawl_delay,
-            "strikes": throttle.strikes,
+            "strikes": trouble.failures if trouble else 0,
             "rest_until": self._clock.store_time()
             + max(throttle.backoff_until - self._clock.monotonic(), 0),
             "pages": host.pages,
             "cookie_gate": host.cookie_gate,
         }
+        if throttle.interval:
+            note["interval"] = throttle.interval
+        if trouble:
+            note |= {"reason": str(trouble.reason), "waited": trouble.waited, "origin": host.origin}
         self._outbox.notes[host.name, STATE] = msgpack.packb(note)
 
     def save_state_soon(self, host: Host) -> None:

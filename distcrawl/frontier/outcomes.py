@@ -50,6 +50,7 @@ class OutcomeRecorder:
             stats.first_problem = stats.first_problem or f"{url}: {text}"
             if outcome == Outcome.FAILED:
                 logger.info("Failed %s: %s", url, text)
+                stats.fail(text, host.name)
                 entry = frontier.codec.afresh(entry)
             else:
                 stats.skip(text)

@@ -83,6 +83,7 @@ class HostSlot:
         config = issuer.crawl.config_for(host.name)
         self._is_sent = True
         host.unsent -= 1
+        host.throttle.last_sent = issuer.clock.monotonic()
         if self._ip_lock:
             self._ip_lock.sent()
         if config.concurrency > 1:
@@ -99,6 +100,8 @@ class HostSlot:
             host.in_flight -= 1
             host.unsent -= not self._is_sent
             is_alone = self._waits_for_answer or issuer.crawl.config_for(host.name).concurrency == 1
+            if used and not self._is_sent:
+                host.throttle.last_sent = issuer.clock.monotonic()
             if used and (is_alone or not self._is_sent):  # Some handlers do not say when they send.
                 self._start_delay(at or issuer.clock.monotonic())
             if self._ip_lock:

@@ -15,6 +15,7 @@ from distcrawl.core.tasks import Batcher, TaskScope
 from distcrawl.frontier.checkpoint import PageQuota
 from distcrawl.frontier.codec import UnstorableRequest
 from distcrawl.frontier.frontier import Frontier
+from distcrawl.frontier.health import Attempt, Blame
 from distcrawl.frontier.hosts import Host, HostTable, Place
 from distcrawl.frontier.outcomes import OutcomeRecorder
 from distcrawl.frontier.robots import RobotsFetcher, robots_request, url_for_robots
@@ -55,7 +56,7 @@ class RequestFilter:
         self._traps_told: set[tuple[str, str]] = set()
 
     async def locate(self, host: Host) -> None:
-        """For the scope `server`, which only DNS can decide."""
+        """For the scope `server`, which only DNS can decide. The host waits while DNS is away."""
         crawl = self._crawl
         if crawl.is_seed_host(host.name):
             host.place = Place.SEED_SERVER
@@ -64,11 +65,16 @@ class RequestFilter:
             # Stored, since DNS may tell each node otherwise.
             if crawl.control.seed_servers is None:
                 await crawl.announce("seed servers", await self._seed_servers())
-        addresses = await self._addresses(host.name)
-        is_near = addresses & (crawl.control.seed_servers or set())
-        host.place = (
-            Place.SEED_SERVER if is_near else Place.ELSEWHERE if addresses else Place.UNKNOWN
-        )
+        started_at = self._frontier.clock.monotonic()
+        try:
+            addresses = await self._frontier.resolver.addresses(host.name)
+        except CannotResolveHostError as error:
+            attempt = Attempt(f"dns://{host.name}", PUBLIC, started_at, Reason.parse(str(error)))
+            if self._frontier.health.failed(host, attempt) is not Blame.AWAY:
+                host.place = Place.UNKNOWN
+        else:
+            is_near = (crawl.control.seed_servers or set()).intersection(addresses)
+            host.place = Place.SEED_SERVER if is_near else Place.ELSEWHERE
 
     async def crossing_verdict(self, entry: Entry, request: Request) -> Verdict | None:
         """If any page may lead to its host, it is queued like their links, and so fetched once."""
@@ -104,9 +110,8 @@ class RequestFilter:
         if (deaths := crawl.control.deaths.get(entry.fingerprint, 0)) >= DEATHS_TO_SET_ASIDE:
             frontier.outbox.messages.append(message("set aside", entry.fingerprint.hex()))
             return _failed(Code.POISON, f"a node died {deaths} times handling it")
-        if host.throttle.shed():
-            reason = f"the host refused or timed out {host.throttle.strikes} times running"
-            return _failed(Code.OTHER, reason)
+        if host.given_up and (cause := frontier.health.verdict(host, request.url)):
+            return Verdict(Outcome.FAILED, cause)
         return None
 
     def _link_verdict(self, host: Host, entry: Entry, request: Request) -> Verdict | None:
@@ -186,6 +191,8 @@ class Prefetcher:
         while True:
             if self._crawl.config.scope == "server" and host.place is None:
                 await self._filter.locate(host)
+                if host.place is None:
+                    return None
             if host.robots.pending and host.name in self._crawl.control.blocked:
                 self._robots.give_up(host, f"{host.name} is blocked")
             if host.robots.pending and (url := self._robots.next_url(host)):
@@ -241,6 +248,7 @@ class Prefetcher:
         host.more |= taken.remaining > 0
         host.leases += taken.entries
         host.taken += len(taken.entries)
+        host.queued = len(host.leases) + taken.remaining
         if outranked:
             host.leases.sort(key=lambda entry: -entry.priority)
 

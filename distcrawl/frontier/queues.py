@@ -117,6 +117,7 @@ class Capacity:
         self.downloads = asyncio.Semaphore(concurrency)
         self.unsettled = asyncio.Semaphore(2 * concurrency)
         self.waiting = 0
+        self.stalled = 0  # Requests in flight that have given their room back.
 
     async def acquire(self) -> None:
         self.waiting += 1

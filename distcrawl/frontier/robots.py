@@ -13,6 +13,7 @@ from distcrawl.core.notices import notices
 from distcrawl.core.tasks import TaskScope
 from distcrawl.frontier.fetch import Fetch, State
 from distcrawl.frontier.frontier import Frontier
+from distcrawl.frontier.health import Blame
 from distcrawl.frontier.hosts import NOTABLE_WAIT, Host, HostTable
 from distcrawl.web.networks import NETWORK
 from distcrawl.web.robots import (
@@ -84,10 +85,19 @@ class RobotsFetcher:
                 self._frontier.enqueue(self._frontier.hooks.sitemaps(*named))
         return found
 
+    def probe(self, name: str, origin: str, network: str) -> bool:
+        """False if the host is not this node's to ask."""
+        if name in self._frontier.crawl.control.blocked or not (host := self._hosts.activate(name)):
+            return False
+        host.robots.pending.setdefault(f"{origin}/robots.txt", RobotsFetch(network, is_probe=True))
+        self._schedule(host)
+        return True
+
     def next_url(self, host: Host) -> str | None:
         while url := host.robots.next_url():
-            network = host.robots.pending[url].network
-            if (hop := host.robots.fresh_hop(url, self._clock(), network)) is None:
+            pending = host.robots.pending[url]
+            hop = host.robots.fresh_hop(url, self._clock(), pending.network)
+            if hop is None or pending.is_probe:
                 return url
             self._finish(host, url, hop)
         return None
@@ -104,7 +114,10 @@ class RobotsFetcher:
         pending.under_way = False
         if fetch.state is State.DEFERRED:
             return
-        pending.attempts += 1
+        if pending.is_probe and not (pending.askers or host.robots.awaited == url):
+            del host.robots.pending[url]
+            return
+        pending.attempts += fetch.blame is Blame.URL or host.robots.has_copy(url)
         if fetch.robots_reply:
             (reply, content), network = fetch.robots_reply, fetch.network
         else:
@@ -116,8 +129,8 @@ class RobotsFetcher:
             )
         lifetime = UNREACHABLE_LIFETIME if reply == Reply.UNREACHABLE else LIFETIME
         hop = Hop(reply, content, self._clock() + lifetime, network)
-        is_last = hop.is_refusal or pending.attempts > self._frontier.config.retries
-        if reply != Reply.UNREACHABLE or is_last:
+        is_last = fetch.blame is Blame.DEAD or pending.attempts > self._frontier.config.retries
+        if reply != Reply.UNREACHABLE or is_last or hop.is_refusal:
             self._finish(host, url, self._learn(host, url, hop))
 
     def _finish(self, host: Host, url: str, hop: Hop) -> None:

@@ -40,7 +40,10 @@ class FetchTracker:
         self.frontier.in_flight.offer(Fetch(queued.request, host, slot, queued.entry, self))
 
     def downloaded(self, fetch: Fetch, result: Result) -> None:
-        self.dispatcher.capacity.downloads.release()
+        if fetch.has_capacity:
+            self.dispatcher.capacity.downloads.release()
+        else:
+            self.dispatcher.capacity.stalled -= 1
         if fetch.entry is None:
             self.robots.downloaded(fetch)
         elif fetch.state is State.DEFERRED:
@@ -52,7 +55,7 @@ class FetchTracker:
         fetch.host.unfinished -= 1
         if fetch.entry and (outcome := OUTCOMES.get(fetch.state)):
             self._record(fetch, fetch.entry, outcome)
-        else:
+        elif fetch.has_capacity:
             self.dispatcher.capacity.unsettled.release()
         self.dispatcher.schedule(fetch.host)
 
@@ -87,7 +90,8 @@ class FetchTracker:
             frontier.outbox.urgent.set()
 
     def _acked(self, fetch: Fetch, outcome: Outcome) -> None:
-        self.dispatcher.capacity.unsettled.release()
+        if fetch.has_capacity:
+            self.dispatcher.capacity.unsettled.release()
         if was_redirected := fetch in self._redirected:
             self._redirected.remove(fetch)
             fetch.host.holds -= 1

@@ -6,7 +6,7 @@ import shlex
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Self
@@ -17,8 +17,7 @@ from scrapy.crawler import Crawler
 from distcrawl.cluster.config import checked, number
 from distcrawl.cluster.status import Status
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.notices import duration, notices
-from distcrawl.frontier.hosts import HostTable
+from distcrawl.core.notices import duration, notices, printable
 from distcrawl.frontier.recrawl import show_changes
 from distcrawl.node.node import Node
 from distcrawl.node.scrapyd import is_hosted
@@ -27,6 +26,7 @@ from distcrawl.store.values import Counts
 
 LIVE_INTERVAL = 0.5
 RATE_WINDOW = 10.0
+MUCH = 0.2  # The share of failures at which the summary says why.
 
 NEVER_BEGAN = "Stopped before the crawl began."
 
@@ -39,12 +39,17 @@ def _are_whole(statuses: Collection[Status]) -> bool:
     return bool(statuses) and all(status.counted and status.has_its_buckets for status in statuses)
 
 
-def _shortest_backoff(hosts: HostTable) -> float:
-    """0 unless every host backs off, when the node would look as if it hung."""
-    now, active = time.monotonic(), hosts.active.values()
-    if hosts.inactive or any(host.throttle.backoff_until <= now for host in active):
-        return 0.0
-    return min((host.throttle.backoff_until - now for host in active), default=0.0)
+def _backoffs(node: Node) -> str:
+    """Empty unless every host waits, when the node would look as if it hung."""
+    hosts, outage = node.session.buckets.hosts, node.frontier.health.outage
+    waiting = hosts.backing_off()
+    if not waiting or (not outage and (hosts.inactive or len(waiting) < len(hosts.active))):
+        return ""
+    host = min(waiting, key=lambda host: host.throttle.backoff_until)
+    whom = host.name + f" and {len(waiting) - 1:,} more" * (len(waiting) > 1)
+    cause = printable(str(host.trouble.reason)) if host.trouble else "it asked to wait"
+    wait = duration(max(host.throttle.backoff_until - node.clock.monotonic(), 0))
+    return f"waiting for {'the network' if outage else whom} ({cause}), next try in {wait}"
 
 
 class Display(ABC):
@@ -164,8 +169,10 @@ class Progress(Display):
             figures["state"] = "paused"
         elif session.is_running and node.hooks.seed_request and not session.is_seeded:
             figures["state"] = "queueing the seeds"
-        elif wait := _shortest_backoff(session.buckets.hosts):
-            figures["state"] = f"this node's hosts rest for {duration(wait)} more"
+        elif backoffs := _backoffs(node):
+            figures["state"] = backoffs
+        elif count := sum(status.backing_off for status in statuses):
+            figures["backing off"] = f"{count:,}"
         if node.crawl.store.shared:
             figures["nodes"] = f"{len(statuses)}"
             if statuses[-1].degraded:
@@ -199,9 +206,11 @@ def last_lines(node: Node) -> Iterator[str]:
     if changes := node.frontier.recrawl.changes:
         yield f"Recrawl, in this run: {show_changes(changes)}."
         yield f"Changes: distcrawl recrawl {shlex.quote(str(node.job.folder))} --list"
+    if (counts := node.counts) and counts.failed > MUCH * (tried := counts.failed + counts.fetched):
+        line = f"Much of the crawl failed: {counts.failed:,} of {tried:,} URLs."
+        yield line + (f" In this run: {_commonest(stats.failures, 3)}." if stats.failures else "")
     if stats.skips:
-        reasons = (f"{reason} ({count:,})" for reason, count in stats.skips.most_common(6))
-        yield f"Skipped in this run: {'; '.join(reasons)}."
+        yield f"Skipped in this run: {_commonest(stats.skips, 6)}."
     yield from next_steps(
         node.job.folder,
         node.counts,
@@ -210,6 +219,10 @@ def last_lines(node: Node) -> Iterator[str]:
         others=" (add the other nodes' folders)" if shared else "",
         unit=unit,
     )
+
+
+def _commonest(reasons: Counter[str], most: int) -> str:
+    return "; ".join(f"{printable(reason)} ({n:,})" for reason, n in reasons.most_common(most))
 
 
 def outcome(counts: Counts | None, seconds: float, *, is_finished: bool, unit: str = "page") -> str:

@@ -87,6 +87,7 @@ class Session:
         self._saturated: deque[bool] = deque(maxlen=10)
         self._offers: list[tuple[int, int]] = []
         self._offers_epoch = -1
+        self._backing_off = 0
         self._heartbeat_done = asyncio.Event()
         self._leaving = asyncio.Event()
 
@@ -129,6 +130,8 @@ class Session:
             degraded=self.is_running and self.membership.reply.degraded,
             offers=self._offers,
             epoch=self._offers_epoch,
+            backing_off=self._backing_off,
+            outage=str(self._frontier.health.outage or ""),
         )
 
     def statuses(self) -> list[Status]:
@@ -188,6 +191,7 @@ class Session:
             self._frontier.seen.clear()
             buckets.hosts.forget_verdicts()
             dispatcher.reschedule_all()
+        dispatcher.release_stalled()
         self._inbox.deliver(reply.hints)
         buckets.quota.update(reply.quota_used)
         if not buckets.quota.used_up:
@@ -213,6 +217,7 @@ class Session:
         await self.next_heartbeat()  # By then the first buckets are claimed.
         while True:
             self._fetched.append((self._now(), self._frontier.stats.fetched))
+            self._backing_off = len(self.buckets.hosts.backing_off())
             await self._scanner.round(self._ownership.held)
             if not self.membership.is_only_member and self._ownership.is_settled:
                 loads = {

@@ -13,6 +13,7 @@ from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.ending import final_counts, total
 from distcrawl.cluster.membership import owners_in
 from distcrawl.cluster.status import Status
+from distcrawl.core.notices import duration, printable
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.buckets import ROBOTS, STATE, by_bucket, note_name
 from distcrawl.store.values import Counts, Member
@@ -62,6 +63,8 @@ async def crawl_status(crawl: Crawl) -> dict[str, Any]:
                 "weight": member.weight,
                 "share": shares[member.node] / crawl.record.buckets,
                 "hosts": status.hosts,
+                "backing_off": status.backing_off,
+                "outage": status.outage or None,
                 "in_flight": status.in_flight,
                 "fetched": status.fetched,
                 "pages_per_second": round(status.rate, 1),
@@ -100,6 +103,8 @@ def _node_state(member: Member, status: Status, *, paused: bool) -> str:
         return "leaving"
     if not status.has_its_buckets:
         return "handing over"
+    if status.outage and not paused:
+        return "no network"
     return "paused" if paused else "crawling" if status.hosts else "idle"
 
 
@@ -133,8 +138,7 @@ async def explain_hosts(crawl: Crawl, rows: Sequence[HostRow]) -> list[str]:
         for subject in (ROBOTS, STATE)
     )
     notes, now = await store.read_host_state(by_bucket(names)), await store.now()
-    statuses = (await store.list_members()).statuses
-    saturated = {node for node, packed in statuses.items() if Status.unpack(packed).saturated}
+    statuses = {n: Status.unpack(s) for n, s in (await store.list_members()).statuses.items()}
 
     def explain(row: HostRow) -> str:
         config = crawl.config_for(row.name)
@@ -146,16 +150,23 @@ async def explain_hosts(crawl: Crawl, rows: Sequence[HostRow]) -> list[str]:
             return "the crawl is paused"
         if row.node is None:
             return "no node is running"
-        if (rest := state.get("rest_until", 0) - now) > 0:
-            strikes = state["strikes"]
+        wait = state.get("rest_until", 0) - now
+        next_try = f"next try in {duration(wait)}" if wait > 0 else "being tried now"
+        if outage := statuses.get(row.node, Status()).outage:
+            return f"waiting for its node's network ({printable(outage)}); {next_try}"
+        if failures := state.get("strikes"):
+            cause = printable(state.get("reason", "refused or timed out"))
+            return f"backing off ({cause}; failures in a row: {failures}); {next_try}"
+        if wait > 0:
             asked = "Retry-After" if crawl.protocol == WEB else "GNUTELLA_REVISIT_DELAY"
-            cause = f"refusals or time-outs in a row: {strikes}" if strikes else asked
-            return f"resting for {rest:,.0f} s more ({cause})"
+            return f"backing off ({asked}); {next_try}"
         if config.obey_robots and note_name(row.name, ROBOTS) not in notes:
             return "waiting for its robots.txt"
+        if (interval := state.get("interval", 0)) > max(config.delay, state.get("crawl_delay", 0)):
+            return f"{interval:.2g} s between requests (it refused or slowed at a higher rate)"
         if (crawl_delay := state.get("crawl_delay", 0)) > config.delay:
             return f"{crawl_delay:g} s between requests (its Crawl-delay)"
-        if row.node in saturated:
+        if statuses.get(row.node, Status()).saturated:
             return "its node is full (CONCURRENT_REQUESTS)"
         if config.address_delay > config.delay:
             return (

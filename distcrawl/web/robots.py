@@ -157,6 +157,7 @@ class RobotsFetch:
     askers: set[str] = field(default_factory=set)  # Other hosts whose robots.txt leads here.
     attempts: int = 0
     under_way: bool = False
+    is_probe: bool = False  # It is asked for once, and only to see whether its host answers.
 
 
 _parsed: LRUCache[tuple[bytes, str], tuple[Rules, int]] = LRUCache(
@@ -185,6 +186,10 @@ class RobotsCache:
         if hop is None or now >= hop.expires or (hop.network != network and hop.is_refusal):
             return None
         return hop
+
+    def has_copy(self, url: str) -> bool:
+        """However old."""
+        return url in self.hops and self.hops[url].reply != Reply.UNREACHABLE
 
     def network_of(self, url: str) -> str:
         """Of the last hop, for a robots.txt whose rules are known."""

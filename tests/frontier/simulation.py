@@ -109,8 +109,12 @@ class Web(Resolver):
         self.routes = routes
         self.visits = []
         self.address_of = {}
+        self.unreachable = lambda host: None  # The error with which connecting to it fails.
+        self.time_to_resolve = lambda host: 0
 
     async def addresses(self, host):
+        if seconds := self.time_to_resolve(host):
+            await asyncio.sleep(seconds)
         return (self.address_of.setdefault(host, f"1.0.0.{len(self.address_of) + 1}"),)
 
     async def main_address(self, host):
@@ -133,8 +137,10 @@ class Web(Resolver):
             await asyncio.sleep(visit.ended - visit.sent)
         finally:
             visit.ended = min(visit.ended, now())
-        if error := DownloadTimeoutError() if page.latency > timeout else page.error:
-            raise error
+        if page.latency > timeout:
+            raise DownloadTimeoutError(f"timed out after {timeout:g} s (DOWNLOAD_TIMEOUT)")
+        if page.error:
+            raise page.error
         response = PageResponse(request.url, page.status, page.headers, page.body.encode())
         response.page = page
         return response
@@ -298,6 +304,9 @@ class Node(Process):
     async def _pass_through(self, fetch):
         async def handler(request):
             await asyncio.sleep(self.time_to_connect)
+            if error := self._web.unreachable(fetch.host.name):
+                raise error.with_traceback(None)
+            await fetch.ready_to_send()
             fetch.send()
             response = await self._web.answer(self.name, request, self._timeout)
             fetch.answered_at = self.clock.monotonic()

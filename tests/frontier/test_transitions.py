@@ -9,7 +9,8 @@ from scrapy.http import Response
 
 from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.fetch import NEXT, OUTCOMES, Event, Fetch, FetchDeferred, Skipped, State
-from distcrawl.frontier.hosts import Host, HostThrottle
+from distcrawl.frontier.hosts import Host
+from distcrawl.frontier.throttle import HostThrottle
 
 URL = "http://a.test/"
 VERDICTS = [Event.DUPLICATE, Event.SKIP, Event.FAIL, Event.PASS_ON]

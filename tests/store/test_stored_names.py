@@ -11,7 +11,9 @@ import msgpack
 from distcrawl.cluster.control import ControlState, message
 from distcrawl.cluster.status import Status
 from distcrawl.core.jobdir import JobDir, JobState
-from distcrawl.frontier.hosts import Host, HostTable, HostThrottle
+from distcrawl.core.reasons import Reason
+from distcrawl.frontier.hosts import Host, HostTable, Trouble
+from distcrawl.frontier.throttle import HostThrottle
 from distcrawl.store.buckets import note_name
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.keys import key_groups
@@ -185,6 +187,8 @@ def test_a_nodes_status():
         "degraded": True,
         "offers": [[11, 12]],
         "epoch": 13,
+        "backing_off": 14,
+        "outage": "no route: network is down",
     }
     status = Status(*stored.values())
     assert json.loads(status.pack()) == stored
@@ -216,7 +220,8 @@ def test_a_hosts_state_and_robots_rules():
         None, None, outbox, SimpleNamespace(store_time=lambda: 100.0, monotonic=lambda: 0)
     )
     host = Host("a.test", 0, HostThrottle(0.0), pages=3, cookie_gate="gate")
-    host.throttle.crawl_delay, host.throttle.strikes = 1.5, 2
+    host.throttle.crawl_delay, host.throttle.interval = 1.5, 2.5
+    host.origin, host.trouble = "http://a.test", Trouble(Reason.parse("HTTP 503"), 0.0, 2, 7.0)
     host.robots.learn("http://a.test/robots.txt", Hop(Reply.REDIRECT, b"http://a.test/r", 5.0))
     host.robots.learn("http://a.test/r", Hop(Reply.RULES, b"Disallow: /", 6.0))
     table.save_state(host)
@@ -228,6 +233,10 @@ def test_a_hosts_state_and_robots_rules():
             "rest_until": 100.0,
             "pages": 3,
             "cookie_gate": "gate",
+            "interval": 2.5,
+            "reason": "HTTP 503",
+            "waited": 7.0,
+            "origin": "http://a.test",
         },
         "robots a.test": {
             "http://a.test/robots.txt": [2, b"http://a.test/r", 5.0, ""],

@@ -44,6 +44,8 @@ MOST_DEFERRALS = 5  # In a row, of a host's requests that had connected.
 _GUARDED = ("http", "https", "ftp")  # Only our own handler asks the guard by itself.
 _ERRORS = {
     Code.DNS: CannotResolveHostError,
+    Code.NO_DNS: CannotResolveHostError,
+    Code.NO_ROUTE: DownloadConnectionRefusedError,
     Code.CONNECT: DownloadConnectionRefusedError,
     Code.TIMEOUT: DownloadTimeoutError,
 }
@@ -64,6 +66,10 @@ class Downloader(downloader.Downloader):
         leave = partial(self._leave, fetch, done)
         self._enter(fetch).add_done_callback(partial(self._throttle.add, leave))
         return done
+
+    def needs_backout(self) -> bool:
+        """The dispatcher keeps to CONCURRENT_REQUESTS, and does not count stalled requests."""
+        return False
 
     async def send(self, fetch: Fetch) -> Result:
         """For a direct download that has its slot."""

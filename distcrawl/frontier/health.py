@@ -1,0 +1,239 @@
+"""Whose fault a failed request is: its URL's, its host's, or that of this node's network.
+
+Invariant: a request spends one of its retries only if the host answered just before it. Otherwise
+it goes back into the queue, the host backs off, and its next request is the probe.
+
+Invariant: a host is given up only when its patience is spent, and this node's network is known to
+work: the host accepted a connection, or another host has answered meanwhile. Where nothing shows
+that, a host that answered earlier is asked for its robots.txt.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from enum import Enum, auto
+from math import inf
+from typing import NamedTuple
+
+from distcrawl.core.clock import Clock
+from distcrawl.core.notices import notices
+from distcrawl.core.reasons import Code, Reason
+from distcrawl.frontier.hosts import Host, Trouble
+from distcrawl.web.robots import UNREACHABLE_LIFETIME
+
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 60.0
+LEAST_ATTEMPTS = 3
+PATIENCE_PER_URL = 1.0  # For each that is queued. A long queue is worth a long wait.
+LONGEST_PATIENCE = 86_400.0
+PROBE_EVERY = 5  # Failures, while a host answers for its robots.txt and for no page.
+MOST_WITNESSES = 64
+WITNESS_LIFETIME = 30.0
+HOSTS_TO_BLAME_NETWORK = 20  # Where none has ever answered.
+
+
+class Patience(NamedTuple):
+    """In seconds of failures in a row."""
+
+    new: float  # For a server that has never answered.
+    known: float
+    alone: float = 0.0  # Before asking whether only some URLs fail.
+
+
+REFUSED = Patience(0, 120)
+SILENT = Patience(30, 120)
+UNAVAILABLE = Patience(30, 120, alone=30)
+RATE_LIMITED = Patience(600, 600, alone=90)
+
+# Any other failure is the URL's.
+PATIENCE = {
+    Code.DNS: REFUSED,
+    Code.CONNECT: REFUSED,
+    **dict.fromkeys((Code.NO_DNS, Code.NO_ROUTE, Code.PROXY, Code.TIMEOUT, Code.DROPPED), SILENT),
+}
+PATIENCE_BY_STATUS = {
+    429: RATE_LIMITED,
+    **dict.fromkeys((502, 503, 504, 521, 522, 523, 524), UNAVAILABLE),
+}
+LONGEST_INTERVALS = {429: 10.0, 503: 1.0}  # These say "too fast", though a 503 may mean much else.
+_LOCAL = (Code.NO_DNS, Code.NO_ROUTE, Code.PROXY)
+
+
+class Blame(Enum):
+    URL = auto()  # It spends a retry.
+    AWAY = auto()  # The host or the network. The URL waits.
+    DEAD = auto()  # The server is given up.
+
+
+class Attempt(NamedTuple):
+    origin: str
+    network: str  # Of what led to it.
+    started_at: float
+    reason: Reason
+    status: int = 0
+    has_connected: bool = False
+    is_retry: bool = False
+    is_for_robots: bool = False
+    is_probe: bool = False
+
+
+class Health:
+    """The politeness middleware tells it how each request ended."""
+
+    def __init__(self, clock: Clock, retries: int, delay_of: Callable[[str], float]) -> None:
+        # Has a host asked for an origin's robots.txt. False if the host is no longer this node's.
+        self.probe: Callable[[str, str, str], bool] = lambda name, origin, network: False
+        self.outage: Reason | None = None  # Set while this node's network seems to be away.
+        self._now = clock.monotonic
+        self._retries = retries
+        self._delay_of = delay_of
+        self._answered_at = -inf
+        # Hosts that have answered, each with an origin and a network. The next to ask is the last.
+        self._witnesses: OrderedDict[str, tuple[str, str]] = OrderedDict()
+        self._unreached: set[str] = set()  # Hosts that speak for an outage, since the last answer.
+
+    def answered(
+        self, host: Host, origin: str, network: str, started_at: float, *, is_probe: bool
+    ) -> bool:
+        """True if that ended a run of failures."""
+        self._heard(started_at)
+        self._know(host, origin, network)
+        trouble = host.trouble
+        if trouble is None or started_at < trouble.failed_at:
+            return False
+        is_alive = is_probe and trouble.has_connected
+        host.trouble = Trouble(trouble.reason, self._now(), is_alive=True) if is_alive else None
+        return True
+
+    def failed(self, host: Host, attempt: Attempt) -> Blame:
+        """For an attempt whose status or code has a `Patience`."""
+        now, status = self._now(), attempt.status
+        trouble = host.trouble = host.trouble or Trouble(attempt.reason, now)
+        if attempt.started_at < trouble.failed_at:  # Requests in flight together count as one.
+            return Blame.AWAY if self._retries and not trouble.is_alive else Blame.URL
+        is_known = attempt.origin == host.origin or host.robots.has_copy(
+            f"{attempt.origin}/robots.txt"
+        )
+        if status:
+            self._heard(attempt.started_at)
+        self._back_off(host, trouble, attempt)
+        patience = PATIENCE_BY_STATUS.get(status) or PATIENCE[attempt.reason.code]
+        limit = patience.known + PATIENCE_PER_URL * host.queued if is_known else patience.new
+        is_over = trouble.waited >= min(limit, LONGEST_PATIENCE)
+        is_over &= trouble.failures >= max(LEAST_ATTEMPTS, self._retries + 1)
+        if not attempt.has_connected:
+            is_over = self._is_witnessed(host, trouble, attempt, is_known=is_known, is_over=is_over)
+        elif not attempt.is_for_robots:
+            if self._needs_probe(host, trouble, attempt, patience) or is_over:
+                self.probe(host.name, attempt.origin, attempt.network)
+            is_first = trouble.failures == 1 and status not in LONGEST_INTERVALS
+            return Blame.URL if is_first or trouble.is_alive or not self._retries else Blame.AWAY
+        if not is_over:
+            return Blame.AWAY if self._retries else Blame.URL
+        self._give_up(host, attempt)
+        return Blame.DEAD
+
+    def verdict(self, host: Host, url: str) -> Reason | None:
+        """Why the URL fails unasked, if its server was given up."""
+        for origin, (reason, until) in host.given_up.items():
+            if url.startswith(f"{origin}/") and self._now() < until:
+                return reason
+        return None
+
+    def _heard(self, started_at: float) -> None:
+        self._answered_at = max(self._answered_at, started_at)
+        if self._unreached:
+            self._unreached.clear()
+            if self.outage:
+                notices.info("Hosts answer again, and the crawl goes on.")
+            self.outage = None
+
+    def _know(self, host: Host, origin: str, network: str) -> None:
+        host.origin = origin
+        self._witnesses[host.name] = origin, network
+        if len(self._witnesses) > MOST_WITNESSES:
+            self._witnesses.popitem(last=False)
+
+    def _back_off(self, host: Host, trouble: Trouble, attempt: Attempt) -> None:
+        """The backoff doubles up to 6 s and then grows slowly, so that the wait ends soon after
+        the trouble does."""
+        now, delay, status = self._now(), self._delay_of(host.name), attempt.status
+        trouble.is_alive &= attempt.has_connected and not attempt.is_for_robots
+        backoff = FIRST_BACKOFF * 2 ** min(trouble.failures, 10)
+        backoff = min(backoff, 5 + trouble.failures / 4, LONGEST_BACKOFF)
+        if status in LONGEST_INTERVALS and not (trouble.failures or trouble.is_alive):
+            host.throttle.refused(now, delay, LONGEST_INTERVALS[status])
+            host.throttle.hold_off(now, host.throttle.interval)
+        elif status in LONGEST_INTERVALS or not trouble.is_alive:
+            host.throttle.hold_off(
+                now, backoff + host.throttle.delay(delay) * bool(trouble.failures)
+            )
+        trouble.failures += 1
+        trouble.waited += trouble.backoff + now - attempt.started_at
+        trouble.backoff, trouble.failed_at = backoff, now
+        trouble.reason, trouble.has_connected = attempt.reason, attempt.has_connected
+
+    def _needs_probe(
+        self, host: Host, trouble: Trouble, attempt: Attempt, patience: Patience
+    ) -> bool:
+        """With no untried URL left, only robots.txt can tell bad URLs from a host that is away."""
+        if trouble.is_alive:
+            return not trouble.failures % PROBE_EVERY
+        has_no_other = not (host.leases or host.more) or (attempt.is_retry and trouble.failures > 1)
+        return bool(self._retries) and has_no_other and trouble.waited >= patience.alone
+
+    def _is_witnessed(
+        self, host: Host, trouble: Trouble, attempt: Attempt, *, is_known: bool, is_over: bool
+    ) -> bool:
+        """Whether a host that was not reached may be given up now."""
+        code, witnesses = attempt.reason.code, self._witnesses
+        if is_known and len(witnesses) < MOST_WITNESSES:  # It answered an earlier run.
+            self._know(host, attempt.origin, attempt.network)
+        self._watch_for_outage(host, trouble, attempt, is_known=is_known)
+        if self.outage:
+            trouble.waited = 0.0
+        elif not is_over:
+            return False
+        elif self._answered_at > max(trouble.since, self._now() - WITNESS_LIFETIME):
+            return True
+        for name in [name for name in reversed(witnesses) if name != host.name]:
+            if self.probe(name, *witnesses[name]):
+                witnesses.move_to_end(name, last=False)
+                return False
+            del witnesses[name]
+        # With no other host to ask, only a refusal shows that the network works.
+        is_in_doubt = is_known and code is not Code.CONNECT and trouble.waited < LONGEST_PATIENCE
+        return not (self.outage or is_in_doubt)
+
+    def _watch_for_outage(
+        self, host: Host, trouble: Trouble, attempt: Attempt, *, is_known: bool
+    ) -> None:
+        """An outage is two known hosts that were lost since the last answer, or many new ones."""
+        if self._witnesses:
+            needed = 2
+            if is_known and trouble.since > self._answered_at and len(self._unreached) < needed:
+                self._unreached.add(host.name)
+        else:
+            needed = HOSTS_TO_BLAME_NETWORK
+            if attempt.reason.code in (Code.DNS, Code.CONNECT):
+                self._unreached.clear()
+                self.outage = None
+            elif attempt.reason.code in _LOCAL and len(self._unreached) < needed:
+                self._unreached.add(host.name)
+        if (
+            len(self._unreached) >= needed
+            and trouble.failures >= LEAST_ATTEMPTS
+            and not self.outage
+        ):
+            self.outage = attempt.reason
+            notices.warning(
+                f"No host can be reached ({host.name}: {attempt.reason}). "
+                "Waiting for the network; nothing is lost."
+            )
+
+    def _give_up(self, host: Host, attempt: Attempt) -> None:
+        if attempt.is_probe or not attempt.is_for_robots:  # Else the lack of rules fails its URLs.
+            until = self._now() + UNREACHABLE_LIFETIME
+            host.given_up = host.given_up | {attempt.origin: (attempt.reason, until)}
+        if host.origin in ("", attempt.origin):
+            self._witnesses.pop(host.name, None)
+            self._unreached.discard(host.name)
+        host.trouble, host.throttle.backoff_until = None, -inf
