@@ -36,12 +36,13 @@ class Patience(NamedTuple):
     new: float  # For a server that has never answered.
     known: float
     alone: float = 0.0  # Before asking whether only some URLs fail.
+    growth: float = 0.125  # Of the backoff, with each failure, once it has stopped doubling.
 
 
 REFUSED = Patience(0, 120)
 SILENT = Patience(30, 120)
-UNAVAILABLE = Patience(30, 120, alone=30)
-RATE_LIMITED = Patience(600, 600, alone=90)
+UNAVAILABLE = Patience(30, 120, alone=30, growth=0.5)
+RATE_LIMITED = Patience(600, 600, alone=60, growth=2)
 
 # Any other failure is the URL's.
 PATIENCE = {
@@ -114,8 +115,8 @@ class Health:
         )
         if status:
             self._heard(attempt.started_at)
-        self._back_off(host, trouble, attempt)
         patience = PATIENCE_BY_STATUS.get(status) or PATIENCE[attempt.reason.code]
+        self._back_off(host, trouble, attempt, patience)
         limit = patience.known + PATIENCE_PER_URL * host.queued if is_known else patience.new
         is_over = trouble.waited >= min(limit, LONGEST_PATIENCE)
         is_over &= trouble.failures >= max(LEAST_ATTEMPTS, self._retries + 1)
@@ -152,13 +153,13 @@ class Health:
         if len(self._witnesses) > MOST_WITNESSES:
             self._witnesses.popitem(last=False)
 
-    def _back_off(self, host: Host, trouble: Trouble, attempt: Attempt) -> None:
-        """The backoff doubles up to 6 s and then grows slowly, so that the wait ends soon after
+    def _back_off(self, host: Host, trouble: Trouble, attempt: Attempt, patience: Patience) -> None:
+        """The backoff doubles up to 4 s and then grows slowly, so that the wait ends soon after
         the trouble does."""
         now, delay, status = self._now(), self._delay_of(host.name), attempt.status
         trouble.is_alive &= attempt.has_connected and not attempt.is_for_robots
         backoff = FIRST_BACKOFF * 2 ** min(trouble.failures, 10)
-        backoff = min(backoff, 5 + trouble.failures / 4, LONGEST_BACKOFF)
+        backoff = min(backoff, 4 + trouble.failures * patience.growth, LONGEST_BACKOFF)
         if status in LONGEST_INTERVALS and not (trouble.failures or trouble.is_alive):
             host.throttle.refused(now, delay, LONGEST_INTERVALS[status])
             host.throttle.hold_off(now, host.throttle.interval)

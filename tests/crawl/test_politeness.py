@@ -5,7 +5,7 @@ from email.utils import formatdate
 
 import pytest
 
-from tests.nodes import export, exported_urls
+from tests.nodes import distcrawl, export, exported_urls
 from tests.servers import wait_until
 from tests.sites import Answer, gaps, in_turn, page, redirect
 
@@ -99,11 +99,28 @@ def test_retry_after_rests_the_whole_host_and_no_other(nodes, serve, as_date):
 
 @pytest.mark.parametrize("trouble", [Answer(status=503), Answer(delay=2)])
 def test_an_overloaded_host_is_backed_off_and_recovers(nodes, serve, trouble):
-    site = serve({"/": in_turn(trouble, page("/a")), "/a": page()})
+    answers = in_turn(trouble, trouble, page())
+    site = serve({"/": page("/a", "/b", "/c"), "/a": answers, "/b": answers, "/c": answers})
     node = nodes.crawl(seeds=[site.url()], DOWNLOAD_TIMEOUT=1)
-    _, backed_off, recovered = gaps(site.visits)
-    assert recovered < 5 <= backed_off
-    assert len(export(node.job)) == 2
+    *_, first, second, recovered, _ = gaps(site.visits)
+    assert first >= 0.5
+    assert recovered < 1 <= second
+    assert len(export(node.job)) == 4
+
+
+def test_the_summary_says_when_much_failed_and_why(nodes, serve):
+    site = serve({"/": page("/a", "/b"), "*": Answer(status=403)})
+    output = nodes.crawl(seeds=[site.url()]).output
+    assert "Much of the crawl failed: 2 of 3 URLs. In this run: HTTP 403 (2)." in output
+
+
+def test_the_progress_line_and_the_commands_say_who_waits_for_what(nodes, serve):
+    site = serve({"/": Answer(status=503, headers={"Retry-After": "50"})})
+    node = nodes.start(seeds=[site.url()], PROGRESS_INTERVAL=0.2)
+    wait_until(lambda: "waiting for 127.0.0.1 (HTTP 503), next try in " in node.output, "the line")
+    wait_until(lambda: "Hosts backing off: 1." in distcrawl("status", node.job).stdout, "status")
+    why = distcrawl("why", site.url(), node.job).stdout
+    assert "backing off (HTTP 503; failures in a row: 1); next try in " in why
 
 
 def test_a_rest_outlasts_kill_9(nodes, serve):

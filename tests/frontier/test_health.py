@@ -200,7 +200,6 @@ def test_a_hosts_allowed_rate_is_found(cluster, rate, burst, concurrency, refusa
     refused = limit_rate(sim, rate, burst, refusal)
     sim.start("a")
     assert sim.finish(within=1000).pages == pages + 1
-    print("RATE", pages / sim.web.visits[-1].sent / rate, len(refused))
     assert pages / sim.web.visits[-1].sent > 0.7 * rate
     assert len(refused) < pages / 10
 

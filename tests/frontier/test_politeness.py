@@ -139,7 +139,7 @@ def test_the_backoff_grows_until_the_host_answers(cluster):
     sim = cluster(routes)
     sim.start("a")
     assert sim.finish().pages == 2
-    assert_waits(pauses(sim.web.visits), [1, 1.2, 2, 3, 5, 7, 7.25, 1])
+    assert_waits(pauses(sim.web.visits), [1, 1.2, 2, 3, 5, 7, 7.5, 1])
 
 
 def test_nothing_is_sent_during_a_pause_and_a_new_delay_holds_at_once(cluster):
