@@ -1,4 +1,4 @@
-"""Reads seeds as people type and save them: arguments, a list, a table or JSON Lines.
+"""Reads seeds as people type and save them: arguments, a list, a table, JSON or JSON Lines.
 
 Invariant: a source with no URL in it gives one CrawlError and no warning.
 """
@@ -35,6 +35,10 @@ _URL_HEADING = re.compile(
 ).fullmatch
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _COMMENT_ROW = re.compile(r"\s*#(?!\d*\s*$)").match  # But `#` and `#1` number the rows.
+_ARRAY_START = re.compile(
+    r"""(?:\s*#.*)*+\s*\[\s*(?:["'{\[\]]|null|\d+\s*,|\Z)"""
+).match  # No [::1].
+_BETWEEN_VALUES = re.compile(r"(?:[\s,\[\]]|#.*)*+")
 _CONTROL = re.compile(r"[\x00-\x08]")
 
 _PRIVATE_TLD = re.compile(r"corp|example|home|internal|invalid|lan|local|localhost|test").fullmatch
@@ -144,7 +148,9 @@ def _file_entries(path: Path, notation: Notation) -> Iterator[_Entry]:
             if len(_CONTROL.findall("".join(sample)[:1_000])) > 2:
                 raise CrawlError(f"{path} is not a text file. Unpack it, or save it as CSV.")
             lines = chain(sample, text)
-            if any(line.lstrip().startswith("{") for line in sample[:5]):
+            if _ARRAY_START("".join(sample)):
+                yield from _array_entries("".join(lines), path, notation)
+            elif any(line.lstrip().startswith("{") for line in sample[:5]):
                 yield from _json_entries(lines, notation)
             elif layout := _layout_of(sample, path.suffix.lower() in (".csv", ".tsv"), notation):
                 yield from _table_entries(lines, *layout, notation)
@@ -167,6 +173,20 @@ def _list_entries(lines: Iterable[str], notation: Notation) -> Iterator[_Entry]:
                 yield _Entry(number, line, url)
 
 
+def _array_entries(text: str, path: Path, notation: Notation) -> Iterator[_Entry]:
+    """One member at a time, so that each has its line's number."""
+    decode, number, last, end = json.JSONDecoder().raw_decode, 1, 0, 0
+    while (gap := _BETWEEN_VALUES.match(text, end)) and (start := gap.end()) < len(text):
+        number, last = number + text.count("\n", last, start), start
+        try:
+            value, end = decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise CrawlError(f"{path} is not valid JSON: {error}. Mend it there.") from None
+        yield _Entry(number, text[start:end], _url_in(value, notation))
+    if gap and "]" not in gap[0]:
+        raise CrawlError(f"{path} is cut short: its JSON array has no closing ]. Save it whole.")
+
+
 def _json_entries(lines: Iterable[str], notation: Notation) -> Iterator[_Entry]:
     for number, line in enumerate(lines, 1):
         if line.strip() in ("", "[", "]") or line.lstrip().startswith("#"):
@@ -175,10 +195,14 @@ def _json_entries(lines: Iterable[str], notation: Notation) -> Iterator[_Entry]:
             value = json.loads(line.strip().removesuffix(","))
         except (ValueError, RecursionError):
             value = line
-        if isinstance(value, dict):
-            named = (item for key, item in value.items() if key.strip().lower() in notation.keys)
-            value = next(named, None)
-        yield _Entry(number, line, notation.read(value) if isinstance(value, str) else None)
+        yield _Entry(number, line, _url_in(value, notation))
+
+
+def _url_in(value: object, notation: Notation) -> str | None:
+    if isinstance(value, dict):
+        named = (item for key, item in value.items() if key.strip().lower() in notation.keys)
+        value = next(named, None)
+    return notation.read(value) if isinstance(value, str) else None
 
 
 def _table_entries(

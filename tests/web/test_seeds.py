@@ -1,4 +1,5 @@
 import gzip
+import json
 
 import pytest
 
@@ -31,6 +32,10 @@ def saved(folder, name, content):
         ("s.csv", f"My sites;;\n;;\nName;Mail;Where\nJ.Smith;j@a.test;{A}\n3.14;k@a.test;{B}\n"),
         ("s.csv", f'#,referer,URL,note\n1,{B[:-2]},{A},"two\nlines"\n2,{A},"{B}",\n'),
         ("s.csv", f"sep=|\nrank|site\n1|{A}\n2|{B}\n"),
+        ("s.json", f'["{A}", "{B}"]'),
+        ("s.txt", f'\n[\r\n  "{A}",\r\n  "{B}",\r\n]\r\n'),
+        ("s.json", json.dumps([{"url": A, "see": ["http://b.test/"]}, {"URL": B}], indent=2)),
+        ("s.json", json.dumps([{"n": 1, "url": A}, B])),
         ("s.jsonl", f'{{"url": "{A}", "n": NaN}}\n\n{{"URL": " {B}"}}\n'),
     ],
 )
@@ -65,6 +70,16 @@ def test_a_bad_line_among_good_ones_gets_a_warning_with_its_number(tmp_path, bad
     assert "line 2" in warning and bad in warning
 
 
+def test_a_bad_member_of_an_array_gets_a_warning_with_its_line(tmp_path):
+    urls, (warning,) = read(saved(tmp_path, "s.json", json.dumps([{"url": A}, 7, B], indent=1)))
+    assert urls == [A, B]
+    assert "line 5" in warning
+
+
+def test_a_list_that_starts_with_an_ipv6_address_is_no_array(tmp_path):
+    assert read(saved(tmp_path, "s.txt", f"[::1]:81\n{A}")) == (["http://[::1]:81/", A], [])
+
+
 def test_warnings_are_capped_and_the_rest_counted(tmp_path):
     _, warnings = read(saved(tmp_path, "s.csv", f"name,url\na,{A}\n" + "b,none\n" * 50))
     assert len(warnings) == MAX_WARNINGS + 1
@@ -78,6 +93,11 @@ def test_warnings_are_capped_and_the_rest_counted(tmp_path):
         (b"# nothing\n", "empty"),
         (b"hello\nworld\n", "no URL"),
         (b'{"address": "http://a.test/"}\n', "no URL"),
+        (b"[]", "empty"),
+        (b'[{"address": "http://a.test/"}]', "no URL"),
+        (b"['http://a.test/']", "not valid JSON.*line 1 column 2"),
+        (b'["http://a.test/",\n"http://b.', "not valid JSON.*line 2"),
+        (b'["http://a.test/",\n', "cut short"),
         (b"PK\x03\x04\x14\x00\x06\x00\nhttp://a.test/\n", "not a text file"),
         (gzip.compress(A.encode(), mtime=0), "not a text file"),
     ],
