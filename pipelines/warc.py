@@ -5,12 +5,15 @@ from typing import Self
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.httpcompression import ACCEPTED_ENCODINGS
 from scrapy.http import Response
 
 from distcrawl import __version__
 from distcrawl.cluster.config import checked, number
 from distcrawl.core.errors import CrawlError
 from distcrawl.node.node import Node
+
+_ALL_ENCODINGS = b", ".join(ACCEPTED_ENCODINGS)
 
 
 class WarcPipeline:
@@ -46,7 +49,16 @@ class WarcPipeline:
             node.job.folder, node=frontier.node, info=info, file_size=self._file_size
         )
         node.results.archive, self._is_open = self._archive, True
+        node.crawler.signals.connect(self._offer_encodings, signals.request_reached_downloader)
         node.crawler.signals.connect(self._finish, signals.engine_stopped)
+
+    def _offer_encodings(self, request: Request) -> None:
+        """A body is stored as sent, and not every reader of WARC decodes br and zstd."""
+        if (
+            self._node.crawl.config.warc
+            and request.headers.get("Accept-Encoding") == _ALL_ENCODINGS
+        ):
+            request.headers["Accept-Encoding"] = "gzip, deflate"
 
     def _add(self, request: Request, response: Response) -> None:
         if self._node.crawl.config.warc and request.url.startswith("http"):
@@ -56,7 +68,9 @@ class WarcPipeline:
             except CrawlError as error:
                 self._node.fail(error)
                 raise
-            self._archive.add(self._exchange(request, response, self._node.clock.store_time()))
+            clock, fetch = self._node.clock, self._node.fetch_of(request)
+            taken = clock.monotonic() - fetch.cleared_at if fetch and fetch.cleared_at else 0
+            self._archive.add(self._exchange(request, response, clock.store_time() - taken))
 
     def _finish(self) -> None:
         """For what came after the last page, such as a robots.txt."""

@@ -4,6 +4,8 @@ import resource
 import signal
 import subprocess
 import sys
+import time
+from datetime import datetime
 from typing import NamedTuple
 
 import pytest
@@ -13,7 +15,7 @@ from warcio.archiveiterator import ArchiveIterator
 from warcio.statusandheaders import StatusAndHeaders
 
 from distcrawl.store.results.warc import Archive, Exchange
-from tests.nodes import environment, exported_urls
+from tests.nodes import distcrawl, environment, exported_urls
 from tests.sites import Answer, page, redirect
 
 
@@ -37,7 +39,7 @@ def read(job, kind="response"):
                 assert (record.rec_type == "warcinfo") == (number == 0)
                 assert record.rec_headers.protocol == "WARC/1.1"
                 whole = Record(record.rec_headers, record.http_headers, record.raw_stream.read())
-                assert record.digest_checker.passed
+                assert record.digest_checker.passed or record.rec_type == "revisit"
                 if record.rec_type == kind:
                     records[record.rec_headers["WARC-Target-URI"]] = whole
     return records
@@ -82,6 +84,28 @@ def test_the_archive_holds_what_crossed_the_wire_and_none_of_our_credentials(nod
     assert zipped_one.head["X-Name"] == "caf\xe9"
     assert (chunked.body, chunked.head["Transfer-Encoding"]) == (b"<p>Hi", None)
     assert moved.head.statusline == "302 Found"
+
+
+def test_the_archive_is_as_replay_tools_need_it(nodes, serve):
+    def home(visit):
+        arrivals.append(time.time())
+        if "If-None-Match" in visit.headers:
+            return Answer(status=304)
+        return Answer(page(), headers={"ETag": '"1"'}, delay=0.5)
+
+    arrivals, site = [], serve({"/": home})
+    job = nodes.crawl(seeds=[site.url()], WARC_ENABLED=True).job
+    assert distcrawl("recrawl", job, "--run").returncode == 0
+    assert {visit.headers["Accept-Encoding"] for visit in site.visits} == {"gzip, deflate"}
+    response, revisit = read(job)[site.url()], read(job, "revisit")[site.url()]
+    assert response.head.statusline == "200 OK"
+    began = datetime.fromisoformat(response.fields["WARC-Date"]).timestamp()
+    assert arrivals[0] - 2 < began < arrivals[0] + 0.25
+    assert revisit.fields["WARC-Profile"].endswith("/1.1/revisit/server-not-modified")
+    assert revisit.fields["WARC-Refers-To-Target-URI"] == site.url()
+    with files(job)[-1].open("rb") as file:
+        kinds = [record.rec_type for record in ArchiveIterator(file)]
+    assert kinds[-2:] == ["revisit", "request"]  # The request names the record before it.
 
 
 def test_without_warc_there_is_no_folder_and_neither_warcio_nor_pyarrow_is_imported(nodes, serve):

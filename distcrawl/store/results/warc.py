@@ -35,6 +35,7 @@ COMPRESSION = 4
 _CREDENTIALS = ("Authorization", "Proxy-Authorization")
 _FRAMING = ("Content-Length", "Transfer-Encoding")
 _TRUNCATIONS = {"download_stopped": "length", "dataloss": "disconnect"}  # By Scrapy's flag.
+_NOT_MODIFIED = "http://netpreserve.org/warc/1.1/revisit/server-not-modified"
 
 SUFFIX = ".warc.gz"
 OPEN_SUFFIX = ".open"
@@ -63,14 +64,18 @@ class Exchange(NamedTuple):
 
     @classmethod
     def of(cls, request: Request, response: Response, time: float) -> Self:
+        """`time` is when the request began."""
         url = (rooted(request.url) or request.url).partition("#")[0]
+        url = origin_of(url) + target_of(url)  # Without a login.
         fields = {"WARC-Date": f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%S.%fZ}"}
         if response.ip_address:
             fields["WARC-IP-Address"] = str(response.ip_address)
         for flag in _TRUNCATIONS.keys() & response.flags:
             fields["WARC-Truncated"] = _TRUNCATIONS[flag]
+        if response.status == 304:
+            fields |= {"WARC-Profile": _NOT_MODIFIED, "WARC-Refers-To-Target-URI": url}
         return cls(
-            origin_of(url) + target_of(url),  # Without a login.
+            url,
             _request_head(request, target_of(url)),
             request.body,
             _response_head(request, response),
@@ -79,15 +84,20 @@ class Exchange(NamedTuple):
         )
 
     def pack(self) -> bytes:
-        response = self._record("response", self.response_head, self.response_body, self.fields)
+        if "WARC-Profile" in self.fields:  # With the 304's head, pywb would replay that.
+            response = self._record("revisit", None, b"", self.fields)
+        else:
+            response = self._record("response", self.response_head, self.response_body, self.fields)
         link = {
             "WARC-Date": self.fields["WARC-Date"],
             "WARC-Concurrent-To": response.rec_headers["WARC-Record-ID"],
         }
         request = self._record("request", self.request_head, self.request_body, link)
-        return _pack(request) + _pack(response)
+        return _pack(response) + _pack(
+            request
+        )  # pywb pairs them only if the second names the first.
 
-    def _record(self, kind: str, head: _Head, body: bytes, fields: dict[str, str]) -> Any:
+    def _record(self, kind: str, head: _Head | None, body: bytes, fields: dict[str, str]) -> Any:
         return _writer(BytesIO()).create_warc_record(
             self.url, kind, BytesIO(body), len(body), warc_headers_dict=fields, http_headers=head
         )
