@@ -47,8 +47,7 @@ class CookieGates:
             or host_of(target) != fetch.host.name
         ):
             return
-        had = _names(request.headers.getlist(b"Cookie"), most=None) | _names_set_by(response)
-        redirected.meta["turned_away"] = [request.url, sorted(had)]
+        redirected.meta["turned_away"] = [request.url, sorted(cookie_names(request, response))]
         if target == fetch.host.cookie_gate:
             redirected.dont_filter = True
         elif len(sources := self._turned_away.setdefault(target, [])) < REMEMBERED_SOURCES:
@@ -70,6 +69,11 @@ class CookieGates:
         return [
             _second_try(url, each, fetch.network) for url, each in sources.items() if url != target
         ]
+
+
+def cookie_names(request: Request, response: Response) -> set[bytes]:
+    """Those that the next request will have."""
+    return _names(request.headers.getlist(b"Cookie"), most=None) | _names_set_by(response)
 
 
 def _names_set_by(response: Response) -> set[bytes]:
