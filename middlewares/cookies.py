@@ -15,6 +15,10 @@ from distcrawl.node.cookies import Changes, Domain, Jars
 from distcrawl.node.internals import use_bundled_suffix_list
 from distcrawl.node.node import Node
 
+# Of a host. Browsers keep 180, and most servers refuse a header of 8 kB.
+MOST_COOKIES, MOST_BYTES = 180, 7_000
+ALWAYS_KEPT = 6  # A few large cookies are a login in parts, and its server takes them.
+
 use_bundled_suffix_list()
 
 
@@ -75,11 +79,31 @@ class CookiesMiddleware(cookies.CookiesMiddleware):
 def _changes_by(hook: Callable[[], object], stored: Jars, request: Request) -> Changes:
     before = {domain: stored.cookies_of(domain) for domain in _domains_of(request)}
     hook()
+    after = {domain: stored.cookies_of(domain) for domain in before}
+    _evict(after, before)
     return {
         domain: {key: new.get(key) for key in old | new if old.get(key) != new.get(key)}
         for domain, old in before.items()
-        if (new := stored.cookies_of(domain)) != old
+        if (new := after[domain]) != old
     }
+
+
+def _evict(cookies: Changes, before: Changes) -> None:
+    """RFC 6265, 5.3. From the middle: the oldest may be a login, and the newest a gate's."""
+    sizes = {
+        (domain, key): len(f"{fields['name']}={fields['value']}; ")
+        for domain, each in cookies.items()
+        for key, fields in each.items()
+        if fields
+    }
+    old = [
+        (domain, key) for domain, key in sizes if cookies[domain][key] == before[domain].get(key)
+    ]
+    size = sum(sizes.values())
+    while len(sizes) > MOST_COOKIES or (size > MOST_BYTES and len(sizes) > ALWAYS_KEPT):
+        domain, key = old.pop(len(old) // 2) if old else next(reversed(sizes))
+        size -= sizes.pop((domain, key))
+        del cookies[domain][key]
 
 
 def _domains_of(request: Request) -> list[Domain]:

@@ -77,3 +77,19 @@ def test_a_seed_has_moved_though_its_first_hop_was_linked_to_before(nodes, serve
     seeds = [site.url(path, "old.test") for path in ("/first", "/")]
     node = nodes.crawl(seeds=seeds, DNS_OVERRIDES=NAMES)
     assert site.url("/", "new.test") in exported_urls(node.job)
+
+
+def test_a_hosts_cookies_stay_bounded_and_its_login_and_newest_are_kept(nodes, serve):
+    def answer(visit):
+        n = int(visit.path[1:])
+        cookie = f"nonce{n}={'x' * 500}" + "; Domain=shop.test" * (n % 2) if n else "login=1"
+        return Answer(page(*[f"/{n + 1}"] * (n < 24)), headers={"Set-Cookie": cookie})
+
+    site = serve({"*": answer})
+    names = {"www.shop.test": "127.0.0.1"}
+    nodes.crawl(seeds=[site.url("/0", "www.shop.test")], DNS_OVERRIDES=names)
+    sent = [visit.headers["Cookie"] for visit in site.visits[2:]]
+    assert len(sent) == 24
+    assert max(map(len, sent)) < 8000
+    assert all("login=1" in each for each in sent)
+    assert all(f"nonce{n}=" in each for n, each in enumerate(sent) if n)
