@@ -22,14 +22,16 @@ from distcrawl.frontier.recrawl import revisit_of
 from distcrawl.node.node import Node
 from distcrawl.node.origin import current_origin
 from distcrawl.node.reactor import MOST, LoopThrottle
+from distcrawl.node.reading import already_read
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.duplicates import Query, deduplicate
 from distcrawl.store.results.journal import Kind
 from distcrawl.web.neardup.detector import Detector, SignedPage, Verdict, duplicate_fields
-from distcrawl.web.page import Document, PageReader, PageRefused
+from distcrawl.web.page import Document, Page, PageReader, PageRefused
 from distcrawl.web.urls import Normaliser
 
 GATHER = 0.02  # Seconds for which pages wait for others to share a call to the store.
+LONG_TEXT = 500_000  # Characters. Signing so many takes up to a tenth of a second.
 
 
 @dataclass(slots=True)
@@ -51,6 +53,7 @@ class NearDuplicatePipeline:
         self._detector: Detector | None = None
         self._queries: list[Query] = []
         self._throttle = LoopThrottle(MOST * 3 // 2)  # More than come in, so a backlog shrinks.
+        self._signing = asyncio.Lock()  # Each further thread would take the GIL from the reactor.
         self._asking = asyncio.Lock()
         self._batch: asyncio.Task[None] | None = None
 
@@ -117,8 +120,10 @@ class NearDuplicatePipeline:
         if (url := self._normaliser.normalise(response.url)) is None:
             return None
         try:
-            body = response.text.encode()
-            return Document(url, self._reader.read(url, body, "text/html; charset=utf-8"))
+            page = already_read(response, Page) or self._reader.read(
+                url, response.text.encode(), "text/html; charset=utf-8"
+            )
+            return Document(url, page)
         except PageRefused:
             return None
 
@@ -146,6 +151,9 @@ class NearDuplicatePipeline:
         await asyncio.sleep(0)
         config = self._node.crawl.config
         choice = config.neardup_algorithm, config.neardup_threshold
+        if len(document.page.text) + 10 * len(document.page.all_blocks) > LONG_TEXT:
+            async with self._signing:
+                return await asyncio.to_thread(_sign_alone, choice, document)
         if self._detector is None or self._detector.choice != choice:
             self._detector = Detector(*choice)
         signed = self._detector.sign(document.url, document.page)
@@ -168,3 +176,11 @@ class NearDuplicatePipeline:
             queries, self._queries, self._batch = self._queries, [], None
             orphans = await deduplicate(frontier.crawl.store, queries)
         frontier.outbox.entries += frontier.recrawl.judged_anew(orphans)
+
+
+def _sign_alone(choice: tuple[str, float | None], document: Document) -> SignedPage:
+    """For a thread, which may not share what the node's detector has learned."""
+    signed = Detector(*choice).sign(document.url, document.page)
+    if not signed.skip_reason:
+        _ = signed.record
+    return signed

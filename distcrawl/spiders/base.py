@@ -23,6 +23,7 @@ from distcrawl.store.values import MAX_DEPTH
 from distcrawl.web.networks import NETWORKS, PUBLIC
 from distcrawl.web.targets import spelt_network
 
+_LINKS_AT_ONCE = 2_000  # The reactor runs between requests, and a sitemap may give 200,000.
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
@@ -141,15 +142,16 @@ class LinkSpider(Spider):
 
     def _follow(
         self, referer: str, depth: int, links: Sequence[str], network: str
-    ) -> Iterable[Request]:
+    ) -> Iterator[Request]:
         frontier = self.node.frontier
         limit = frontier.crawl.config.max_depth
         if limit is not None and depth >= limit:
-            return []
-        fresh = frontier.seen[network].fresh(
-            links, 0 if limit is None else depth + 1, frontier.crawl.admits
-        )
-        return (link_request(url, depth + 1, referer, network=network) for url in fresh)
+            return
+        known_at = 0 if limit is None else depth + 1
+        for start in range(0, len(links), _LINKS_AT_ONCE):
+            some = links[start : start + _LINKS_AT_ONCE]
+            for url in frontier.seen[network].fresh(some, known_at, frontier.crawl.admits):
+                yield link_request(url, depth + 1, referer, network=network)
 
     def _remember_dead_end(self, request: Request) -> None:
         self._remember(request.url, request.meta["depth"], [], PUBLIC, overwrite=False)

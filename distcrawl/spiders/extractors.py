@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from scrapy.http import Headers, Response, TextResponse
 
 from distcrawl.cluster.config import CrawlConfig
+from distcrawl.node.reading import already_read
 from distcrawl.web.links import refresh_target
 from distcrawl.web.page import Document, Page, PageReader, is_html
 
@@ -45,7 +46,10 @@ class HtmlExtractor(Extractor):
         return is_html(content_type, b"<!doctype html>" if start is None else start)
 
     def extract(self, url: str, response: Response) -> Document:
-        page = self._reader.read(url, response.body, content_type_of(response.headers))
+        if page := already_read(response, Page):
+            page = self._reader.with_site_name(url, page)
+        else:
+            page = self._reader.read(url, response.body, content_type_of(response.headers))
         header = response.headers.get(b"Refresh")
         target = header and refresh_target(header.decode(errors="replace"))
         if target and (refresh := self.config.normaliser.normalise(target, url)):

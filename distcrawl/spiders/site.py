@@ -20,6 +20,7 @@ from distcrawl.frontier.recrawl import (
     revisit_of,
     version_of,
 )
+from distcrawl.node.reading import Workers
 from distcrawl.spiders import sitemaps
 from distcrawl.spiders.base import LinkSpider
 from distcrawl.spiders.extractors import (
@@ -34,6 +35,7 @@ from distcrawl.web.seeds import read_seeds
 from distcrawl.web.urls import Normaliser, origin_of, target_of
 
 _MOST_LINKS_IF_MOVED = 3  # A seed with a meta refresh and no more links than this has moved.
+_NO_CONTENT = (202, 204, 205)  # With these, an answer that shows nothing is no page.
 
 
 class SiteSpider(LinkSpider):
@@ -61,20 +63,31 @@ class SiteSpider(LinkSpider):
         return self.node.crawl.config.normaliser
 
     def parse(self, response: Response) -> Iterator[Request | dict[str, Any]]:
-        url = response.url
-        if "redirect_urls" in response.meta:
-            url = self.normaliser.normalise(url) or url
+        url = self._url_of(response)
         try:
             if sitemaps.is_sitemap(response):
                 yield from self._parse_sitemap(response, url)
             elif "sitemap" in response.meta and not self.node.crawl.admits(url):
                 self._report(response, Event.SKIP, "not a sitemap")
+            elif response.status in _NO_CONTENT and _is_empty(response):
+                self._report_no_content(response)
             elif extractor := self._extractor_for(response.headers, response.body[:1024]):
                 yield from self._parse_document(response, extractor.extract(url, response))
             else:
                 self._report(response, Event.SKIP, "not HTML, and not in FILE_TYPES")
         except PageRefused as refusal:
             self._report(response, Event.FAIL, str(refusal))
+
+    async def read_large(self, response: Response, workers: Workers) -> None:
+        """The reading middleware calls this first, and `parse` then finds the work done."""
+        if "depth" in response.meta and sitemaps.is_sitemap(response):
+            content_type = None
+        elif isinstance(self._extractor_for(response.headers, response.body[:1024]), HtmlExtractor):
+            content_type = content_type_of(response.headers)
+        else:
+            return
+        strip = self.node.crawl.config.strip_parameters
+        await workers.read(response, self._url_of(response), response.body, content_type, strip)
 
     def record(self, response: Response, url: str, page: Page) -> dict[str, Any]:
         return {
@@ -86,6 +99,10 @@ class SiteSpider(LinkSpider):
             "content_type": media_type_of(content_type_of(response.headers)),
             **self._provenance(response),
         }
+
+    def _url_of(self, response: Response) -> str:
+        url = response.url
+        return ("redirect_urls" in response.meta and self.normaliser.normalise(url)) or url
 
     def _extractor_for(self, headers: Headers, start: bytes | None) -> Extractor | None:
         config, content_type = self.node.crawl.config, content_type_of(headers)
@@ -100,6 +117,9 @@ class SiteSpider(LinkSpider):
         self, response: Response, document: Document
     ) -> Iterator[Request | dict[str, Any]]:
         meta, url, page = response.meta, document.url, document.page
+        if response.status in _NO_CONTENT and document.is_markup and not (page.text or page.links):
+            self._report_no_content(response)
+            return
         noindex, nofollow = _directives(response)
         links = [] if nofollow or page.nofollow else page.links
         if document.is_markup:
@@ -155,9 +175,16 @@ class SiteSpider(LinkSpider):
                     warned = True
             yield url
 
-    def _report(self, response: Response, event: Event, detail: str) -> None:
+    def _report(
+        self, response: Response, event: Event, detail: str, code: Code = Code.OTHER
+    ) -> None:
         if fetch := self.node.fetch_of(response.request):
-            fetch.report(event, Reason(Code.OTHER, detail))
+            fetch.report(event, Reason(code, detail))
+
+    def _report_no_content(self, response: Response) -> None:
+        """A 202 withholds a page, as a firewall's challenge does, so `retry` may yet get it."""
+        event = Event.FAIL if response.status == 202 else Event.SKIP
+        self._report(response, event, f"{response.status} with no content", Code.HTTP)
 
     def _drop_unwanted(self, headers: Headers, request: Request) -> None:
         if "depth" in request.meta and not (
@@ -165,6 +192,11 @@ class SiteSpider(LinkSpider):
             or sitemaps.may_be_sitemap(request, content_type_of(headers))
         ):
             raise StopDownload(fail=False)
+
+
+def _is_empty(response: Response) -> bool:
+    is_unread = "download_stopped" in response.flags and response.status == 202
+    return not response.body and (not is_unread or response.headers.get("Content-Length") == b"0")
 
 
 def _directives(response: Response) -> tuple[bool, bool]:

@@ -1,7 +1,7 @@
 """Sitemaps in a crawl: those that robots.txt names, and seeds that fetch out to be one."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from scrapy import Request
 from scrapy.http import Response
@@ -9,9 +9,10 @@ from scrapy.http import Response
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.frontier.codec import link_request
 from distcrawl.frontier.frontier import Frontier
+from distcrawl.node.reading import already_read
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.scope import same_site
-from distcrawl.web.sitemaps import MAX_BYTES, looks_like_sitemap, read_sitemap
+from distcrawl.web.sitemaps import MAX_BYTES, Sitemap, looks_like_sitemap, read_sitemap
 from distcrawl.web.urls import host_of
 
 MOST_NESTING = 5  # The protocol allows one index, and sites nest a few.
@@ -35,26 +36,33 @@ def _is_suspected(link: Request | Response) -> bool:
 
 
 def is_wanted(crawl: Crawl, request: Request) -> bool:
-    """A sitemap is only a means, so it may lie outside the scope's folder and `allow`."""
+    """A sitemap is only a means, so it may lie outside the scope and `allow`. By the protocol,
+    robots.txt may name one on any host, and an index only those of its own site."""
     url = request.url
     if "sitemap" not in request.meta:
         return crawl.admits(url)
-    is_near = crawl.in_scope(url) or same_site(url, request.meta["referer"])
-    return is_near and not crawl.config_for(host_of(url)).denies(url)
+    meta = request.meta
+    is_named = meta["sitemap"] == 1 or crawl.in_scope(url) or same_site(url, meta["referer"])
+    return is_named and not crawl.config_for(host_of(url)).denies(url)
 
 
 def named_in_robots(
     frontier: Frontier, robots_url: str, references: Iterable[str], network: str
 ) -> list[Request]:
-    if not (config := frontier.crawl.config).sitemaps:
+    """A host that only holds another's sitemap has no say, or one host would lead to the next."""
+    if not ((config := frontier.crawl.config).sitemaps and frontier.crawl.in_scope(robots_url)):
         return []
     urls = (config.normaliser.normalise(reference, robots_url) for reference in references)
-    return _requests(frontier, filter(None, urls), robots_url, network, nesting=1)
+    return list(_requests(frontier, filter(None, urls), robots_url, network, nesting=1))
 
 
-def read(frontier: Frontier, response: Response, network: str) -> tuple[list[Request], list[str]]:
+def read(
+    frontier: Frontier, response: Response, network: str
+) -> tuple[Iterator[Request], list[str]]:
     """Requests for an index's sitemaps, and the pages' URLs. Raises PageRefused."""
-    sitemap = read_sitemap(response.url, response.body, frontier.crawl.config.normaliser)
+    sitemap = already_read(response, Sitemap) or read_sitemap(
+        response.url, response.body, frontier.crawl.config.normaliser
+    )
     nesting = response.meta.get("sitemap", 1)
     if sitemap.sitemaps and nesting >= MOST_NESTING:
         raise PageRefused(f"sitemap indexes nested more than {MOST_NESTING} deep")
@@ -63,14 +71,13 @@ def read(frontier: Frontier, response: Response, network: str) -> tuple[list[Req
 
 def _requests(
     frontier: Frontier, urls: Iterable[str], referer: str, network: str, nesting: int
-) -> list[Request]:
+) -> Iterator[Request]:
     """A sitemap has depth 1, as do its pages, however deep it is nested."""
-    requests, size = [], frontier.crawl.config.max_size
+    size = frontier.crawl.config.max_size
     for url in urls:
         request = link_request(url, 1, referer, network=network)
         request.meta.update(sitemap=nesting, download_maxsize=size and max(size, MAX_BYTES))
         if is_wanted(frontier.crawl, request):
-            requests.append(request)
+            yield request
         else:
             frontier.stats.skip("sitemap outside scope or deny")
-    return requests

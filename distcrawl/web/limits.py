@@ -49,9 +49,9 @@ _FORMATTING_WITH_ATTRIBUTES = re.compile(
 _INLINE = r'<(span|a|code|em)(?: (?:class|href|id|rel|style|title)="[^"<]*")*>[^<]*+'
 _INLINE_LEAF = re.compile(rf"{_INLINE}(?:{_INLINE}(?:{_INLINE}</\3>[^<]*+)*</\2>[^<]*+)*</\1>")
 _TAG = re.compile(
-    r"<(?:(?i:(script|style|textarea|title))[\s>][^<]*+(?:<(?!/(?i:\1))[^<]*+)*+(?:</)?"
+    r"<(?:(?i:(iframe|noembed|noframes|script|style|textarea|title|xmp))[\s>][^<]*+(?:<(?!/(?i:\1))[^<]*+)*+(?:</)?"
     rf"|(/?)([a-zA-Z][^\s/>]*+){_ATTRIBUTES}"
-    r"|!--.*?(?:-->|\Z))",
+    r"|!--(?:-?>|.*?(?:--!?>|\Z))|[!?/][^>]*+)",
     re.DOTALL | re.ASCII,
 )
 _ATTRIBUTE = re.compile(r"""([^\s/=]+)(?:\s*=\s*(?:"[^"]*"|'[^']*'|\S*))?""")

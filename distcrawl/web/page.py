@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import filterfalse
 from typing import Any, NamedTuple
 
@@ -51,8 +51,9 @@ class Page:
 class PageReader:
     """Reads pages, and remembers within bounds what a host's pages have in common."""
 
-    def __init__(self, normaliser: Normaliser) -> None:
+    def __init__(self, normaliser: Normaliser, *, learns_names: bool = True) -> None:
         self._links = LinkReader(normaliser)
+        self._learns_names = learns_names
         self._site_names = SiteNames()
         # Once glibc has freed a block this large, it keeps as much for reuse. Else it returns the
         # parser's memory to the system after each page, and faulting it in outweighs the parsing.
@@ -69,11 +70,9 @@ class PageReader:
         blocks, all_blocks = main_blocks(tree)
         meta = _meta_contents(tree)
         title = _title_of(tree) or _first(meta, "og:title") or _headline_of(blocks)
-        site_name = (
-            _first(meta, "og:site_name")
-            or declared_name(tree)
-            or self._site_names.from_title(host_of(url), title)
-        )
+        site_name = _first(meta, "og:site_name") or declared_name(tree)
+        if not site_name and self._learns_names:
+            site_name = self._site_names.from_title(host_of(url), title)
         noindex, nofollow = robots_directives(meta.get("robots", []) + meta.get(PRODUCT_TOKEN, []))
         return Page(
             title=title,
@@ -87,6 +86,11 @@ class PageReader:
             noindex=noindex,
             nofollow=nofollow,
         )
+
+    def with_site_name(self, url: str, page: Page) -> Page:
+        """For a page from a reader that learns no names."""
+        name = page.site_name or self._site_names.from_title(host_of(url), page.title)
+        return replace(page, site_name=name)
 
 
 def robots_directives(header_values: Iterable[str]) -> tuple[bool, bool]:

@@ -5,6 +5,7 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.web.urls import host_of, target_of
 
 SCOPES = ("host", "path", "domain", "server", "any")
+_ROBOTS = "/robots.txt"  # It speaks for every folder, so it is in the scope of each.
 
 
 class Scope:
@@ -23,6 +24,7 @@ class Scope:
             path = target_of(seed_url).partition("?")[0]
             folder = path[: path.rindex("/") + 1]
             self._roots.add(_site_of(seed_url) + folder)
+            self._roots.add(_site_of(seed_url) + _ROBOTS)
             self._longest_folder = max(self._longest_folder, len(folder))
         elif self.kind != "any":
             self._roots.add(_site_of(seed_url))
@@ -49,7 +51,7 @@ class Scope:
         while end := path.find("/", end) + 1:
             if site + path[:end] in self._roots:
                 return True
-        return False
+        return target_of(url) == _ROBOTS and site + _ROBOTS in self._roots
 
 
 def same_site(url: str, other: str) -> bool:

@@ -83,7 +83,7 @@ class Traps:
         name = host_of(url)
         host = self._hosts[name] = self._hosts.get(name) or _HostText()
         # A catalogue's pages may differ only in their titles. A calendar soon runs out of those.
-        has_new_title = self._is_first(name, *_WORD.findall(title))
+        has_new_title = self._is_first(name, *_WORD.findall(title[:_MOST_TEXT]))
         has_new_text = self._is_first(name, text.encode(errors="replace").translate(None, _DIGITS))
         if (has_new_text and host.is_new(text)) or has_new_title:
             credit = min(host.repeats, _NEW_PAGE_CREDIT), min(host.weight, _NEW_PAGE_CREDIT)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.nodes import distcrawl, exported_urls
+from tests.nodes import distcrawl, export, exported_urls
 from tests.servers import free_port
 from tests.sites import Answer, page
 
@@ -107,3 +107,17 @@ def test_a_resume_reads_the_seeds_file_only_if_it_has_changed(nodes, serve, tmp_
     assert "line 2" not in nodes.crawl(seeds=seeds).output
     seeds.write_text(site.url("/other"))
     assert "other seeds" in nodes.crawl(seeds=seeds, code=1).output
+
+
+def test_an_answer_that_withholds_its_content_is_no_page(nodes, serve):
+    routes = {
+        "/empty": Answer(status=202),
+        "/challenge": Answer("<title></title><script>solve()</script>", 202),
+        "/nothing": Answer(status=204, headers={"Content-Type": None}),
+        "/queued": Answer(page(), 202),
+    }
+    site = serve({"/": page(*routes)} | routes)
+    job = nodes.crawl(seeds=[site.url()]).job
+    assert exported_urls(job) == [site.url(), site.url("/queued")]
+    assert exported_urls(job, "--failures") == [site.url("/challenge"), site.url("/empty")]
+    assert [skip["reason"] for skip in export(job, "--skipped")] == ["HTTP 204 with no content"]

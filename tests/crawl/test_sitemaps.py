@@ -1,4 +1,7 @@
 import gzip
+from functools import partial
+
+import pytest
 
 from tests.nodes import export, exported_urls
 from tests.sites import Answer, page, redirect
@@ -24,7 +27,7 @@ def test_sitemaps_named_in_robots_txt_are_read_within_the_scope(nodes, serve):
     away = site.url("/d/away", "b.test")
     packed = gzip.compress(sitemap(site.url("/d/packed"), site.url("/outside"), away).encode())
     site.routes |= {
-        "/robots.txt": f"Sitemap: {site.url('/index.xml')}\nSitemap: /gone\nSitemap: {away}",
+        "/robots.txt": f"Sitemap: {site.url('/index.xml')}\nSitemap: /gone",
         "/index.xml": as_type(index(*map(site.url, ("/a", "/b.gz", "/index.xml"))), "text/xml"),
         "/a": as_type(packed, "application/octet-stream"),
         "/b.gz": as_type(f"{site.url('/d/plain')}\n", "application/x-gzip"),
@@ -37,6 +40,24 @@ def test_sitemaps_named_in_robots_txt_are_read_within_the_scope(nodes, serve):
     assert "4 pages" in node.output
     assert not site.paths("b.test")
     assert len(export(nodes.crawl("off", SITEMAPS_ENABLED=False, **values).job)) == 1
+
+
+@pytest.mark.parametrize("scope", ["host", "path"])
+def test_a_sitemap_on_another_host_is_read_and_that_host_adds_nothing(nodes, serve, scope):
+    site = serve({"*": page()})
+    own, other = partial(site.url, host="a.test"), partial(site.url, host="b.test")
+    site.routes |= {
+        "a.test/robots.txt": f"Sitemap: {other('/index')}\nSitemap: /moved",
+        "a.test/moved": redirect(other("/second")),
+        "b.test/robots.txt": "Sitemap: /its-own",
+        "b.test/index": index(other("/first"), site.url("/on-a-third-host")),
+        "b.test/first": sitemap(own("/d/1"), other("/d/away")),
+        "b.test/second": sitemap(own("/d/2")),
+    }
+    node = nodes.crawl(seeds=[own("/d/")], scope=scope, DNS_OVERRIDES=NAMES)
+    assert exported_urls(node.job) == [own("/d/"), own("/d/1"), own("/d/2")]
+    assert sorted(site.paths("b.test")) == ["/first", "/index", "/robots.txt", "/second"]
+    assert not site.paths("127.0.0.1")
 
 
 def test_a_seed_may_be_a_sitemap_or_a_feed(nodes, serve):

@@ -16,6 +16,7 @@ from distcrawl.web.page import Page
 SHORTEST_CLAUSE = 15  # In bytes: three English words or five Chinese characters.
 
 _NEXT_TEXT = "\x00"  # The HTML parser lets none through.
+_PIECE = 1_000  # Characters. NFKC is quadratic in a run of combining marks.
 _STOPS = b",.;:!?|()"
 _STOPS_TO_LINES = bytes.maketrans(_STOPS, b"\n" * len(_STOPS))
 _MARKS = bytes(set(string.punctuation.encode()) - set(_STOPS)) + b"\t\r"
@@ -62,6 +63,8 @@ def terms(clause: bytes) -> list[bytes]:
 
 
 def _normalise(text: str) -> str:
+    if len(text) > _PIECE:
+        return "".join([_normalise(text[i : i + _PIECE]) for i in range(0, len(text), _PIECE)])
     for stop in _WIDE_STOPS:  # First, since NFKC is quick on text that it leaves as it is.
         text = text.replace(stop, ",")
     return _WIDE_MARKS.sub("", unicodedata.normalize("NFKC", text)).lower()

@@ -1,0 +1,46 @@
+"""Large responses are read before the spider gets them, so that its callback is quick."""
+
+import asyncio
+from collections.abc import Awaitable
+from contextlib import suppress
+
+from scrapy import Request, signals
+from scrapy.http import HtmlResponse, Response
+
+from distcrawl.node.node import Node
+from distcrawl.node.reading import Workers, is_large
+from distcrawl.web.urls import Normaliser
+from middlewares.base import NodeMiddleware
+
+_EXACT = Normaliser(strip_parameters=())
+
+
+class ReadingMiddleware(NodeMiddleware):
+    """A downloader middleware, since a response that waits in Scrapy's scraper stops all downloads.
+    Here it holds only its own host's slot."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self._workers = Workers()
+        node.crawler.signals.connect(self._workers.close, signals.spider_closed)
+
+    def process_response(
+        self, request: Request, response: Response
+    ) -> Response | Awaitable[Response]:
+        if is_large(response.body) and response.status < 300:
+            fetch = self.node.fetch_of(request)
+            if fetch and fetch.entry:
+                return self._read(request, response)
+        return response
+
+    async def _read(self, request: Request, response: Response) -> Response:
+        response.request = response.request or request  # As the engine will.
+        if read_large := getattr(self.node.crawler.spider, "read_large", None):
+            await read_large(response, self._workers)
+        elif isinstance(response, HtmlResponse):
+            with suppress(Exception):  # The callback gets it again, if it selects anything.
+                await asyncio.to_thread(lambda: response.selector)  # lxml releases the GIL.
+            if self.node.crawl.config.neardup_enabled and (url := _EXACT.normalise(response.url)):
+                body = response.text.encode()
+                await self._workers.read(response, url, body, "text/html; charset=utf-8", ())
+        return response
