@@ -1,11 +1,13 @@
 """Pipelines and middlewares that misbehave, for nodes to load."""
 
 import asyncio
+import atexit
 import errno
 import os
 import signal
 import socket
 import time
+from pathlib import Path
 
 from distcrawl.frontier import resolver
 
@@ -58,6 +60,22 @@ class EveryNameIsLoopback:
         resolver._addresses_of = lambda host: set()
 
 
+class EveryNameHasTwoAddresses:
+    def __init__(self):
+        async def ask(self, host):
+            return {"127.0.0.1": 60, "127.0.0.2": 60}
+
+        resolver.Resolver._ask = ask
+
+
+class NoNameMayBeLookedUp:
+    def __init__(self):
+        async def ask(self, host):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        resolver.Resolver._ask = ask
+
+
 class Blocking:
     def process_item(self, item):
         time.sleep(0.05)
@@ -67,3 +85,8 @@ class Blocking:
 class Broken:
     def __init__(self):
         raise RuntimeError("a bug")
+
+
+class TellPeakMemory:
+    def __init__(self):
+        atexit.register(lambda: print(Path("/proc/self/status").read_text(), flush=True))

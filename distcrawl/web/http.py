@@ -52,6 +52,7 @@ class ResponseReader:
         self.is_unconfirmed = False  # Only the end of the connection has ended the body.
         self.is_reusable = False
         self.received = 0
+        self._chunk_count = 0  # The caller may take the chunks out.
         self._has_body = has_body
         self._is_chunked = False
         self._head: bytes | None = b""
@@ -95,7 +96,7 @@ class ResponseReader:
 
     def _check_overhead(self) -> None:
         """Counts all that is not body: early hints, trailers and chunk extensions too."""
-        if self.received - self.size > LONGEST_HEAD + _CHUNK_FRAMING * len(self.chunks):
+        if self.received - self.size > LONGEST_HEAD + _CHUNK_FRAMING * self._chunk_count:
             raise HttpError(f"headers longer than {LONGEST_HEAD:,} bytes")
 
     def end_of_stream(self, *, is_reset: bool = False) -> None:
@@ -141,6 +142,7 @@ class ResponseReader:
             raise ValueError("a body after HEAD")
         self.chunks.append(data)
         self.size += len(data)
+        self._chunk_count += 1
 
     def on_message_complete(self) -> None:
         assert self._parser

@@ -1,22 +1,11 @@
 import gzip
-import ssl
-
-import pytest
-import trustme
 
 from tests.nodes import environment, export, exported_urls
 from tests.sites import Answer, page
 
 
-@pytest.fixture
-def secure(serve, tmp_path):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("a.test").configure_cert(context)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    return serve({"*": page("/a")}, tls=context)
-
-
-def test_a_certificate_must_be_trusted_and_name_the_host(nodes, secure, tmp_path):
+def test_a_certificate_must_be_trusted_and_name_the_host(nodes, serve, tls, tmp_path):
+    secure = serve({"*": page("/a")}, tls=tls)
     values = {
         "seeds": [secure.url("/", "a.test"), secure.url("/", "b.test")],
         "DNS_OVERRIDES": {"a.test": "127.0.0.1", "b.test": "127.0.0.1"},

@@ -28,6 +28,16 @@ def read(data, step, **options):
         OK + b"Content-Length: 99\r\n" + CHUNKS + b"\r\n",
         OK + b"no colon here\r\nBad Name: 1\r\nContent-Length: 5\r\n\r\nhello",
         OK + b"Folded: a\r\n b\r\nName: caf\xe9\x01\r\nContent-Length: 5 \r\n\r\nhello",
+        OK + b"Content-Length: 5, 5\r\n\r\nhello and more",
+        OK + b"Content-Length : 005\r\n\r\nhello and more",
+        OK + b"Content-Length: five\r\n\r\nhello",
+        OK + b"Transfer-Encoding: identity\r\nContent-Length: 5\r\n\r\nhello and more",
+        OK + b"Transfer-Encoding: identity, Chunked\r\n" + CHUNKS + b"\r\n",
+        OK + b"Name: a\0b\rc\r\r\nContent-Length: 5\r\r\n\r\r\nhello and more",
+        OK + b" Indented: 1\r\nContent-Length: 5\r\n\r\nhello and more",
+        b"http/1.1 \t200  Fine\r\nContent-Length: 5\r\n\r\nhello and more",
+        b"\xef\xbb\xbfHTTP/2 200\r\nContent-Length: 5\r\n\r\nhello and more",
+        b"HTTP/1.1 100 Continue\n\n" * 2 + OK + b"junk\r\nContent-Length: 5\r\n\r\nhello and more",
         b"HTTP/1.0 200\nContent-Length: 5\n\nhello",
         b"\r\n" + OK + b"Content-Length: 5\r\n\r\nhello",
         b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + OK + b"Content-Length: 5\r\n\r\nhello",
@@ -74,3 +84,10 @@ def test_only_a_cleanly_ended_connection_is_used_again(rest, reusable):
 
 def test_the_answer_to_head_ends_with_its_headers():
     assert read(OK + b"Content-Length: 5\r\n\r\n", 1, has_body=False).is_complete
+
+
+def test_a_reset_cuts_a_body_that_has_no_announced_end():
+    reader = ResponseReader()
+    reader.feed(OK + b"\r\nhel")
+    with pytest.raises(IncompleteBody):
+        reader.end_of_stream(is_reset=True)

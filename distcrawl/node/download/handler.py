@@ -35,6 +35,7 @@ from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.fetch import Fetch, FetchDeferred
 from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.node import internals
+from distcrawl.node.download.bodies import LARGE, Bodies
 from distcrawl.node.download.connector import Connector, timed_out
 from distcrawl.node.download.pool import Connection, Endpoint, Pool, request_head, server_of
 from distcrawl.node.download.proxy import LOGIN_REFUSED, Proxies
@@ -72,6 +73,7 @@ class HttpHandler(BaseDownloadHandler):
         self._pool = Pool(min(max(MOST_IDLE_CONNECTIONS, concurrency), spare_files))
         self._connector = Connector(self._node, self._pool)
         self._proxies = Proxies(crawler)
+        self._bodies = Bodies(self._node.job.folder)
         self._decoded: tuple[bytes, Decoded] | None = None
         self._compression = crawler.get_downloader_middleware(HttpCompressionMiddleware)
         if self._compression:
@@ -87,7 +89,7 @@ class HttpHandler(BaseDownloadHandler):
             raise
         finally:
             reader.close()
-            reader.chunks.clear()
+            self._bodies.drop(reader)
 
     async def close(self) -> None:
         self._pool.close()
@@ -106,8 +108,8 @@ class HttpHandler(BaseDownloadHandler):
         certificate = connection.certificate if tls and self._is_for_guest else None
         max_size = meta.get("download_maxsize", self._node.crawl.config.max_size)
         timeout = asyncio.timeout(seconds - spent)
-        watcher = _Watcher(self.crawler, request, reader, max_size, timeout)
-        loss: Exception | None = None
+        watcher = _Watcher(self.crawler, request, reader, max_size, timeout, self._bodies)
+        must_be_whole = meta.get("download_fail_on_dataloss", self._fail_on_dataloss)
         try:
             async with timeout:
                 await connection.exchange(head + request.body, reader, watcher.wants_more)
@@ -116,8 +118,9 @@ class HttpHandler(BaseDownloadHandler):
         except TimeoutError:
             if not reader.location:
                 raise watcher.timeout_error(seconds) from None
-        except ResponseDataLossError as error:
-            loss = error.with_traceback(None)
+        except ResponseDataLossError:
+            if must_be_whole and not reader.location:
+                raise
         except DownloadFailedError:
             # A server may close a kept connection at any time, which says nothing of this URL.
             if fetch and connection.idle_since and not reader.received and request.method == "GET":
@@ -134,17 +137,16 @@ class HttpHandler(BaseDownloadHandler):
         proxy = endpoint.proxy
         if reader.status == 407 and proxy and internals.has_proxy_from_environment(request):
             raise DownloadFailedError(proxy.failure(LOGIN_REFUSED))
-        body, flags = b"".join(reader.chunks), ["partial"] if reader.is_unconfirmed else []
-        reader.chunks.clear()
+        if reader.size > LARGE:
+            await self._bodies.wait_for_room()
+        body, flags = self._bodies.take(reader), ["partial"] if reader.is_unconfirmed else []
         if 0 < meta.get("download_warnsize", self._warn_size) < len(body):
             logger.warning("%s gave %d bytes, more than DOWNLOAD_WARNSIZE.", request, len(body))
         if not watcher.stop:
-            inner_loss = self._check_body(request, reader.status, watcher.headers, body, max_size)
-            loss = loss or inner_loss
-            is_needed = not reader.location
-            if loss and is_needed and meta.get("download_fail_on_dataloss", self._fail_on_dataloss):
+            loss = await self._check_body(request, reader.status, watcher.headers, body, max_size)
+            if loss and must_be_whole:
                 self._decoded = None
-                raise loss
+                raise ResponseDataLossError(str(Reason(Code.INCOMPLETE, loss)))
             if loss or not reader.is_complete:
                 flags.append("dataloss")
         return internals.make_response(
@@ -181,24 +183,29 @@ class HttpHandler(BaseDownloadHandler):
                 raise
         return connection, spent
 
-    def _check_body(
+    async def _check_body(
         self, request: Request, status: int, headers: Headers, body: bytes, max_size: int
-    ) -> Exception | None:
-        """Scrapy's middleware would accept a stream that was cut short, and its errors are never
-        retried. So the body is decoded here, and the middleware gets the result."""
+    ) -> str | None:
+        """What is missing. Scrapy's middleware would accept a stream that was cut short, and its
+        errors are never retried. So the body is decoded here, and the middleware gets that."""
         problem = None
         if status == 206 and b"Range" not in request.headers:
             whole = _RANGE.match(headers.get(b"Content-Range") or b"")
             problem = "only a range was sent" if whole and len(body) < int(whole[1]) else None
         if self._compression and (codings := dict.get(headers, b"Content-Encoding")):
             decoded = decode(body, codings, max_size)
+            if len(decoded.body) > LARGE >= len(body) and self._bodies.may_be_full:
+                del decoded  # It waits in its small form.
+                await self._bodies.wait_for_room()
+                decoded = decode(body, codings, max_size)
             if decoded.fault is Fault.TOO_LARGE and status < 300:
                 raise IgnoreRequest(f"{_too_large(max_size)} once it is decompressed")
             self._decoded = body, decoded
+            self._bodies.admit(len(decoded.body))
             if decoded.fault and status < 300 and b"Range" not in request.headers:
                 how = "was cut short" if decoded.fault is Fault.CUT else "is damaged"
                 problem = f"the {b', '.join(codings).decode('latin-1')} stream {how}"
-        return ResponseDataLossError(str(Reason(Code.INCOMPLETE, problem))) if problem else None
+        return problem
 
     def _take_decoded(self, body: bytes) -> tuple[bytes, list[bytes]] | None:
         if self._decoded is None or self._decoded[0] is not body:
@@ -217,6 +224,7 @@ class _Watcher:
         reader: ResponseReader,
         max_size: int,
         timeout: asyncio.Timeout,
+        bodies: Bodies,
     ) -> None:
         self.headers = Headers()
         self.stop: StopDownload | None = None
@@ -225,6 +233,7 @@ class _Watcher:
         self._reader = reader
         self._max_size = max_size
         self._timeout = timeout
+        self._bodies = bodies
         self._started = self._head_at = self._data_at = time.monotonic()
         self._chunks_told: int | None = None
 
@@ -256,6 +265,8 @@ class _Watcher:
                 return False
             raise DownloadCancelledError(_too_large(self._max_size))
         if data := b"".join(reader.chunks[self._chunks_told :]):
+            if reader.size > LARGE:
+                self._bodies.grew(reader)
             self._chunks_told = len(reader.chunks)
             self.stop = internals.check_stop_download(
                 signals.bytes_received, self._crawler, request, data=data

@@ -1,0 +1,40 @@
+import gzip
+import random
+import zlib
+
+import brotli
+import pytest
+
+from distcrawl.web.codings import Fault, decode, zstd
+
+TEXT = random.Random(1).randbytes(400_000).hex().encode()
+PACKERS = [
+    (b"gzip", lambda data: gzip.compress(data, 1)),
+    (b"deflate", lambda data: zlib.compress(data, 1)),
+    (b"deflate", lambda data: zlib.compress(data, 1, -zlib.MAX_WBITS)),
+    (b"br", lambda data: brotli.compress(data, quality=1)),
+    (b"zstd", zstd.compress),
+]
+
+
+@pytest.mark.parametrize(("coding", "pack"), PACKERS)
+@pytest.mark.parametrize("text", [TEXT, bytes(3_000_000)], ids=["dense", "sparse"])
+def test_a_stream_is_whole_or_cut_or_too_large(coding, pack, text):
+    packed = pack(text)
+    assert decode(packed, [coding], len(text)) == (text, [], None)
+    assert decode(packed, [coding], len(text) - 1).fault is Fault.TOO_LARGE
+    for end in (1, len(packed) // 2, -1):
+        cut = decode(packed[:end], [coding], 0)
+        assert cut.fault is Fault.CUT
+        assert text.startswith(cut.body)
+
+
+@pytest.mark.parametrize("coding", [b"gzip", b"br", b"zstd"])
+def test_plain_text_under_a_coding_is_damaged_and_an_empty_body_is_not(coding):
+    assert decode(b"not packed at all, as it happens", [coding], 0).fault
+    assert decode(b"", [coding], 0) == (b"", [], None)
+
+
+def test_codings_are_undone_from_the_last_and_identity_is_none():
+    packed = brotli.compress(gzip.compress(b"one ") + gzip.compress(b"two") + b"\r\n")
+    assert decode(packed, [b"other, GZIP, identity", b"br,"], 0) == (b"one two", [b"other"], None)
