@@ -71,7 +71,9 @@ class EveryNameHasTwoAddresses:
 class NoNameMayBeLookedUp:
     def __init__(self):
         async def ask(self, host):
-            os.kill(os.getpid(), signal.SIGKILL)
+            if host != "localhost":
+                os.kill(os.getpid(), signal.SIGKILL)
+            return {"127.0.0.1": 60}
 
         resolver.Resolver._ask = ask
 

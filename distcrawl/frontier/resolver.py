@@ -21,7 +21,8 @@ from scrapy.exceptions import CannotResolveHostError
 from scrapy.settings import BaseSettings
 
 from distcrawl.core.reasons import Code, Reason
-from distcrawl.web.targets import NO_SERVER
+from distcrawl.web.networks import PUBLIC
+from distcrawl.web.targets import NO_SERVER, network_of_host
 
 if TYPE_CHECKING:
     from aiodns import DNSResolver
@@ -85,8 +86,9 @@ class Resolver:
 
     def is_left_to_proxy(self, host: str) -> bool:
         """Whether nothing should wait for this name. One that was connected to is in the cache."""
-        is_known = not self.expects_proxy or host in self._answers or self.literal(host)
-        return not (is_known or proxy_bypass(host))
+        if not self.expects_proxy or host in self._answers or self.literal(host):
+            return False
+        return network_of_host(host) == PUBLIC and not proxy_bypass(host)
 
     async def addresses(self, host: str) -> tuple[str, ...]:
         answer = await self._answer(host)
@@ -131,6 +133,8 @@ class Resolver:
             answer = await self._look_up(host)
         finally:
             del self._look_ups[host]
+            if self._channel and not self._look_ups:
+                self._channel.cancel()  # It would go on with those that have timed out.
         is_unanswered = answer.failure and answer.failure.code is Code.NO_DNS
         if is_unanswered and old and old.addresses and _now() < old.usable_until:
             answer = old._replace(expires=_now() + SHORTEST_LIFETIME)
@@ -140,18 +144,22 @@ class Resolver:
 
     async def _look_up(self, host: str) -> _Answer:
         found, lifetime = set[str](), SHORTEST_LIFETIME
+        is_loopback = host.removesuffix(".").endswith(".localhost")  # c-ares answers by itself.
         failure = Code.NO_DNS, f"timed out after {self._timeout:g} s (DNS_TIMEOUT)"
         with suppress(OSError, UnicodeError):  # A time-out, or the system knows no more.
             async with asyncio.timeout(self._timeout):
                 try:
-                    records = await self._ask(host)
+                    records = await self._ask(host.removesuffix(".") if is_loopback else host)
                     found, lifetime = set(records), min(records.values())
+                    # As from the hosts file, where c-ares mixes up names that share an address.
+                    asks_system = not lifetime and not is_loopback
                 except socket.gaierror as error:
                     is_final = error.errno == socket.EAI_NONAME
                     failure = Code.DNS if is_final else Code.NO_DNS, str(error.strerror)
-                    if _system_may_know(host, is_final):
-                        async with self._threads:
-                            found = await _ask_system(_addresses_of, host)
+                    asks_system = _system_may_know(host, is_final)
+                if asks_system:
+                    async with self._threads:
+                        found = await _ask_system(_addresses_of, host) or found
         if not found:
             return _failure(failure[0], host, failure[1])
         # Sorted, so that names behind one round-robin set share one address's gap.

@@ -4,7 +4,8 @@ import select
 import socket
 import struct
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from functools import partial
 
 HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n"
 
@@ -60,6 +61,6 @@ class RawServer:
                 threading.Thread(target=self._run, args=(sock,), daemon=True).start()
 
     def _run(self, sock):
-        with suppress(OSError), sock:
-            with self._tls.wrap_socket(sock, server_side=True) if self._tls else sock as ready:
-                self._serve(ready)
+        wrap = partial(self._tls.wrap_socket, server_side=True) if self._tls else nullcontext
+        with suppress(OSError), sock, wrap(sock) as ready:
+            self._serve(ready)

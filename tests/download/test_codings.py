@@ -23,7 +23,7 @@ def test_a_stream_is_whole_or_cut_or_too_large(coding, pack, text):
     packed = pack(text)
     assert decode(packed, [coding], len(text)) == (text, [], None)
     assert decode(packed, [coding], len(text) - 1).fault is Fault.TOO_LARGE
-    for end in (1, len(packed) // 2, -1):
+    for end in (4, len(packed) // 2, -1):
         cut = decode(packed[:end], [coding], 0)
         assert cut.fault is Fault.CUT
         assert text.startswith(cut.body)

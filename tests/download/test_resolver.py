@@ -1,6 +1,9 @@
 """The resolver, and c-ares under it, against a name server of the test's own."""
 
 import asyncio
+import shutil
+import subprocess
+import sys
 from functools import partial
 
 import aiodns
@@ -11,6 +14,7 @@ from twisted.names import dns
 from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier import resolver as module
 from distcrawl.frontier.resolver import Resolver
+from tests.nodes import environment
 
 
 class NameServer(asyncio.DatagramProtocol):
@@ -123,6 +127,17 @@ async def test_local_names_resolve_as_they_do_for_other_programs(server, resolve
     assert await resolver.addresses("printer.local") == ("192.0.2.2",)
     monkeypatch.setattr(module.sys, "platform", "darwin")
     assert await resolver.addresses("behind-a-vpn.test") == ("192.0.2.2",)
+
+
+def test_names_that_share_an_address_in_the_hosts_file_keep_their_own(tmp_path):
+    if not shutil.which("unshare") or subprocess.run(["unshare", "-rnm", "true"]).returncode:
+        pytest.skip("it needs a mount namespace")
+    (tmp_path / "hosts").write_text("127.0.0.2 a.test\n127.0.0.2 b.test\n127.0.0.1 b.test\n")
+    code = f"""import asyncio, {module.__name__} as dns
+print(*asyncio.run(dns.Resolver(size=1, timeout=5).addresses("a.test")))"""
+    script = 'mount --bind hosts /etc/hosts && "$0" -c "$1"'
+    command = ["unshare", "-rnm", "sh", "-c", script, sys.executable, code]
+    assert subprocess.check_output(command, cwd=tmp_path, env=environment()) == b"127.0.0.2\n"
 
 
 async def test_with_a_proxy_only_a_direct_connection_looks_a_name_up(server, resolver, monkeypatch):
