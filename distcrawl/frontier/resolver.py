@@ -15,6 +15,7 @@ from contextlib import suppress
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 from urllib.request import getproxies, proxy_bypass
+from weakref import WeakSet
 
 from cachetools import FIFOCache
 from scrapy.exceptions import CannotResolveHostError
@@ -56,6 +57,7 @@ class Resolver:
         self._timeout = timeout
         self._threads = asyncio.Semaphore(SYSTEM_THREADS)
         self._channel: DNSResolver | None = None
+        self._channels: WeakSet[DNSResolver] = WeakSet()  # Earlier ones live while they work.
         self._asked = 0
 
     @classmethod
@@ -86,7 +88,9 @@ class Resolver:
 
     def is_left_to_proxy(self, host: str) -> bool:
         """Whether nothing should wait for this name. One that was connected to is in the cache."""
-        if not self.expects_proxy or host in self._answers or self.literal(host):
+        if not self.expects_proxy or self.literal(host):
+            return False
+        if (known := self._answers.get(host)) and known.addresses:
             return False
         return network_of_host(host) == PUBLIC and not proxy_bypass(host)
 
@@ -133,8 +137,8 @@ class Resolver:
             answer = await self._look_up(host)
         finally:
             del self._look_ups[host]
-            if self._channel and not self._look_ups:
-                self._channel.cancel()  # It would go on with those that have timed out.
+            for channel in () if self._look_ups else self._channels:
+                channel.cancel()  # It would go on with those that have timed out.
         is_unanswered = answer.failure and answer.failure.code is Code.NO_DNS
         if is_unanswered and old and old.addresses and _now() < old.usable_until:
             answer = old._replace(expires=_now() + SHORTEST_LIFETIME)
@@ -187,6 +191,7 @@ class Resolver:
 
         if self._channel is None or self._asked >= LOOK_UPS_PER_CHANNEL:
             self._channel, self._asked = DNSResolver(tries=TRIES), 0
+            self._channels.add(self._channel)
         self._asked += 1
         return self._channel
 
