@@ -20,17 +20,18 @@ from pathlib import Path
 
 import psutil
 
-from distcrawl.cli.demo.testweb import WebProcess
 from tests.crash.cable import Cable
 from tests.crash.shard_faults import SHARD_FAULTS, ShardFaults
 from tests.crash.steps import STEPS
-from tests.nodes import Nodes, exported_urls
+from tests.crash.web_faults import TIMEOUT, WEB_FAULTS, TroubledWeb, WebFaults
+from tests.nodes import Nodes, export
 from tests.servers import RedisCluster, RedisServer, SentinelGroup, wait_until
 
 DELAY = 0.05
 LEASE = 2
 HOSTS = 12
 PAGES_PER_FAULT = 40  # On each host: enough that the crawl outlasts the faults.
+PAGES_PER_TROUBLE = 4  # The harness does not wait for a trouble of the web to pass.
 
 NODE_FAULTS = ["kill", "terminate", "freeze", *STEPS]
 NODE_FAULTS += ["fill_disk"] * hasattr(psutil.Process, "rlimit")
@@ -46,17 +47,18 @@ FAULTS = {
 @dataclass
 class Report:
     faults: Counter = field(default_factory=Counter)
+    troubles_met: Counter = field(default_factory=Counter)
     pages: int = 0
     refetched: int = 0
     least_gap: float = float("inf")
 
 
-class Round(ShardFaults):
+class Round(ShardFaults, WebFaults):
     """One crawl, from its start to its end."""
 
     def __init__(self, stack, folder, mode, pages, rng):
         self.rng = rng
-        self.web = stack.enter_context(WebProcess(hosts=HOSTS, pages=pages, latency=0.01))
+        self.web = stack.enter_context(TroubledWeb(hosts=HOSTS, pages=pages, latency=0.01))
         self.urls = [None]
         if mode == "redis":
             no_rewrite = ("--auto-aof-rewrite-percentage", 0)
@@ -82,6 +84,7 @@ class Round(ShardFaults):
             scope="any",
             REDIS_URL=self.urls[n],
             DOWNLOAD_DELAY=DELAY,
+            DOWNLOAD_TIMEOUT=TIMEOUT,
             CLUSTER_LEASE=LEASE,
             EXTENSIONS={"tests.crash.steps.DieAtStep": 0},
         )
@@ -198,7 +201,10 @@ class Round(ShardFaults):
             self.wait_for_work()
             time.sleep(0.5)
         everything = sorted(self.web.urls)
-        assert exported_urls(*(member.wait().job for member in self.members)) == everything
+        jobs = [member.wait().job for member in self.members]
+        pages = export(*jobs)
+        assert sorted(page["url"] for page in pages) == everything, export(*jobs, "--failures")
+        assert all(page["title"] for page in pages)  # A spoilt response has none.
         assert all("Finished" in member.output for member in self.members)
         lines = [line for feed in self.feeds if feed.exists() for line in feed.open()]
         assert sorted({json.loads(line)["url"] for line in lines}) == everything
@@ -208,6 +214,7 @@ class Round(ShardFaults):
         stats = self.web.stats()
         assert stats["forbidden_fetched"] == 0
         assert stats["gap_min"] >= DELAY, stats
+        report.troubles_met += self.web.met
         report.pages += stats["pages"]
         report.refetched += stats["refetched"]
         report.least_gap = min(report.least_gap, stats["gap_min"])
@@ -221,7 +228,8 @@ def has_joined(member):
 def run_round(folder, mode, faults, rng, report):
     with ExitStack() as stack:
         per_fault = PAGES_PER_FAULT // (2 if mode == "cluster" else 1)  # Its faults stop all work.
-        crawl = Round(stack, folder, mode, 30 + per_fault * len(faults), rng)
+        pages = sum(PAGES_PER_TROUBLE if fault in WEB_FAULTS else per_fault for fault in faults)
+        crawl = Round(stack, folder, mode, 30 + pages, rng)
         report.faults.update(itertools.takewhile(bool, map(crawl.strike, faults)))
         crawl.check(report)
 
@@ -240,9 +248,12 @@ def main():
         rounds += 1
         with tempfile.TemporaryDirectory(prefix="chaos-") as folder:
             faults = rng.choices(FAULTS[mode], k=6 if mode == "sentinel" else 12)
+            for trouble in rng.choices(WEB_FAULTS, k=len(faults) // 2):
+                faults.insert(rng.randrange(len(faults)), trouble)
             print(f"crawl {rounds}, {mode}: {', '.join(faults)}", flush=True)
             run_round(Path(folder), mode, faults, rng, report)
     print(f"{report.faults.total()} faults in {rounds} crawls: {dict(report.faults.most_common())}")
+    print(f"troubles of the web that hit: {dict(report.troubles_met.most_common())}")
     print(
         f"{report.pages:,} pages, none lost; {report.refetched:,} fetched again; "
         f"least gap {report.least_gap} s against a delay of {DELAY} s"
