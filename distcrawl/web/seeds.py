@@ -35,10 +35,10 @@ _URL_HEADING = re.compile(
 ).fullmatch
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _COMMENT_ROW = re.compile(r"\s*#(?!\d*\s*$)").match  # But `#` and `#1` number the rows.
-_ARRAY_START = re.compile(
-    r"""(?:\s*#.*)*+\s*\[\s*(?:["'{\[\]]|null|\d+\s*,|\Z)"""
-).match  # No [::1].
-_BETWEEN_VALUES = re.compile(r"(?:[\s,\[\]]|#.*)*+")
+_AROUND_JSON = r"\s|(?:#|//|```).*"  # Comments, and the fence of a pasted text.
+# The address [::1] starts none.
+_ARRAY_START = re.compile(rf"""(?:{_AROUND_JSON})*+\[\s*(?:["'{{\[\]]|null|\d+\s*,|\Z)""").match
+_BETWEEN_VALUES = re.compile(rf"(?:[,\[\]]|{_AROUND_JSON})*+")
 _CONTROL = re.compile(r"[\x00-\x08]")
 
 _PRIVATE_TLD = re.compile(r"corp|example|home|internal|invalid|lan|local|localhost|test").fullmatch

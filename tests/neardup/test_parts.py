@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -65,3 +67,9 @@ def test_document_frequencies_are_bounded_and_still_know_common_terms():
 def test_any_text_with_a_clause_is_wholly_like_itself(paragraphs, algorithm):
     page = sign(Detector(algorithm), "http://a.test/", paragraphs)
     assert page.compare(page.record).similarity == 1 if page.tree.clauses else page.skip_reason
+
+
+def test_a_long_run_of_combining_marks_is_normalised_in_linear_time():
+    started = time.process_time()
+    assert split_clauses(["a clause of some words" + "\u0301\u0316" * 50_000])[0]
+    assert time.process_time() - started < 2

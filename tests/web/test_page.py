@@ -208,3 +208,9 @@ def test_a_page_that_shows_text_has_text_whatever_its_markup(soup):
     page = read("Visible" + soup)
     assert page.text
     assert all(block.text and block.link_length <= len(block.text) for block in page.blocks)
+
+
+@pytest.mark.parametrize("start", ["<xmp><!--</xmp>", "<!-->", "<!-- --!>", "<?<!-- >"])
+def test_what_only_looks_like_a_comment_hides_no_markup_from_the_limits(start):
+    with pytest.raises(PageRefused, match="nested"):
+        PageReader(Normaliser()).read("http://a.test/", (start + "<div>" * 11_000).encode(), "")

@@ -36,6 +36,7 @@ def saved(folder, name, content):
         ("s.txt", f'\n[\r\n  "{A}",\r\n  "{B}",\r\n]\r\n'),
         ("s.json", json.dumps([{"url": A, "see": ["http://b.test/"]}, {"URL": B}], indent=2)),
         ("s.json", json.dumps([{"n": 1, "url": A}, B])),
+        ("s.json", f'```json\n// Mine\n["{A}", // First\n"{B}"]\n```\n'),
         ("s.jsonl", f'{{"url": "{A}", "n": NaN}}\n\n{{"URL": " {B}"}}\n'),
     ],
 )

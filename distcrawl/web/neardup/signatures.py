@@ -44,6 +44,7 @@ _KEY_MASK = 0xFFFF_FFFF
 
 PERMUTATIONS = 128
 BANDS, ROWS = 16, 2  # Finds 19 in 20 pairs of similarity 0.42.
+_SHINGLES_AT_ONCE = 10_000  # Each takes a kilobyte while it is hashed.
 
 
 class Signature(Protocol):
@@ -266,7 +267,9 @@ class MinhashSignature:
 
     def __init__(self, tree: TextTree, empty: Any) -> None:
         words, minhash = terms(tree.text), empty.copy()
-        minhash.update_batch(set(map(b" ".join, zip(words, words[1:], words[2:], strict=False))))
+        for start in range(0, len(words) - 2, _SHINGLES_AT_ONCE):
+            some = words[start : start + _SHINGLES_AT_ONCE + 2]
+            minhash.update_batch(set(map(b" ".join, zip(some, some[1:], some[2:], strict=False))))
         values = minhash.hashvalues.astype("<u4")
         self._minima = values.astype("<u2")  # The low 16 bits tell minima apart well enough.
         self.lsh_keys = _lsh_keys(
