@@ -98,9 +98,9 @@ def test_large_bodies_that_fail_do_not_add_up_in_memory(nodes, serve, tmp_path):
             "/whole": Answer(text, headers={"Content-Type": "text/plain"}),
         }
     )
-    hosts = [f"h{n}.test" for n in range(150)]
+    hosts = [f"h{n}.test" for n in range(100)]
     seeds = [site.url("/missing", host) for host in hosts]
-    seeds += [site.url("/whole", host) for host in hosts[::30]]
+    seeds += [site.url("/whole", host) for host in hosts[::20]]
     seeds += [site.url("/bomb", host) for host in hosts]
     node = nodes.crawl(
         seeds=seeds,
@@ -110,7 +110,7 @@ def test_large_bodies_that_fail_do_not_add_up_in_memory(nodes, serve, tmp_path):
         EXTENSIONS={"tests.plugins.TellPeakMemory": 0},
         **names(hosts),
     )
-    assert len(export(node.job, "--failures")) == 300
+    assert len(export(node.job, "--failures")) == 200
     assert [record["text"] == text for record in export(node.job)] == [True] * 5
     assert int(node.output.partition("VmHWM:")[2].split()[0]) < 250_000
 

@@ -16,7 +16,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urljoin
 
-from aiohappyeyeballs import start_connection
+from aiohappyeyeballs import AddrInfoType, start_connection
 from cachetools import LRUCache
 from scrapy.exceptions import (
     CannotResolveHostError,
@@ -133,32 +133,33 @@ class Connector:
     async def _dial(self, endpoint: Endpoint, addresses: Sequence[str]) -> Connection:
         loop, source = asyncio.get_running_loop(), endpoint.source
         host, port = endpoint.proxy[1:3] if endpoint.proxy else (endpoint.host, endpoint.port)
+        tried: dict[socket.socket, str] = {}  # A socket that was reset no longer tells its peer.
+
+        def open_socket(info: AddrInfoType) -> socket.socket:
+            tried[sock := socket.socket(*info[:3])] = info[4][0]
+            return sock
+
         try:
             if len(addresses) == 1:
-                made = partial(Connection, endpoint, addresses[0], self._pool)
-                return (await loop.create_connection(made, addresses[0], port, local_addr=source))[
-                    1
-                ]
+                make = partial(Connection, endpoint, addresses[0], self._pool)
+                made = await loop.create_connection(make, addresses[0], port, local_addr=source)
+                return made[1]
             ranked = sorted(addresses, key=lambda each: -self._ranks.get((host, port, each), 0))
+            local = await loop.getaddrinfo(*source, type=socket.SOCK_STREAM) if source else None
             sock = await start_connection(
                 [_address_info(address, port) for address in ranked],
-                local_addr_infos=source
-                and await loop.getaddrinfo(*source, type=socket.SOCK_STREAM),
+                local_addr_infos=local,
                 happy_eyeballs_delay=CONNECT_DELAY,
+                socket_factory=open_socket,
             )
-            connection = await self._adopt(endpoint, sock)
+            self._ranks[host, port, tried[sock]] = time.monotonic()
+            return await self._adopt(endpoint, tried[sock], sock)
         except OSError as error:
             raise DownloadConnectionRefusedError(str(_reason_for(error))) from None
-        self._ranks[host, port, connection.address] = time.monotonic()
-        return connection
 
-    async def _adopt(self, endpoint: Endpoint, sock: socket.socket) -> Connection:
-        try:
-            made = partial(Connection, endpoint, sock.getpeername()[0], self._pool)
-            return (await asyncio.get_running_loop().create_connection(made, sock=sock))[1]
-        except OSError:
-            sock.close()
-            raise
+    async def _adopt(self, endpoint: Endpoint, address: str, sock: socket.socket) -> Connection:
+        make = partial(Connection, endpoint, address, self._pool)
+        return (await asyncio.get_running_loop().create_connection(make, sock=sock))[1]
 
     async def _secure(
         self, connection: Connection, context: ssl.SSLContext | None, name: str | None = None
@@ -200,7 +201,7 @@ class Connector:
             if proxy.is_socks:
                 target = endpoint.host, endpoint.port
                 sock = await proxy.open_socks(addresses[0], *target, endpoint.source)
-                connection = await self._adopt(endpoint, sock)
+                connection = await self._adopt(endpoint, addresses[0], sock)
             elif context:
                 await _open_tunnel(connection, proxy)
             return await self._secure(connection, context)
@@ -294,7 +295,7 @@ def _is_small(reader: ResponseReader) -> bool:
     return reader.size <= ISSUER_SIZE and not reader.location
 
 
-def _address_info(address: str, port: int) -> tuple[int, int, int, str, tuple[str, int]]:
+def _address_info(address: str, port: int) -> AddrInfoType:
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     return family, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (address, port)
 
