@@ -107,7 +107,9 @@ class Frontier:
     @cached_property
     def health(self) -> Health:
         config_for = self.crawl.config_for
-        return Health(self.clock, self.config.retries, lambda name: config_for(name).delay)
+        return Health(
+            self.clock, self.resolver, self.config.retries, lambda name: config_for(name).delay
+        )
 
     def enqueue(self, requests: Iterable[Request]) -> None:
         """Past Scrapy's scheduler. They reach the store with the next commit."""

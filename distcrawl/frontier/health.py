@@ -5,19 +5,24 @@ it goes back into the queue, the host backs off, and its next request is the pro
 
 Invariant: a host is given up only when its patience is spent, and this node's network is known to
 work: the host accepted a connection, or another host has answered meanwhile. Where nothing shows
-that, a host that answered earlier is asked for its robots.txt.
+that, a host that answered earlier is asked for its robots.txt, or else the name servers are asked.
 """
 
+import asyncio
+import secrets
 from collections import OrderedDict
 from collections.abc import Callable
 from enum import Enum, auto
 from math import inf
 from typing import NamedTuple
 
+from scrapy.exceptions import CannotResolveHostError
+
 from distcrawl.core.clock import Clock
 from distcrawl.core.notices import notices
 from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.hosts import Host, Trouble
+from distcrawl.frontier.resolver import Resolver
 from distcrawl.web.robots import UNREACHABLE_LIFETIME
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 60.0
@@ -46,8 +51,7 @@ RATE_LIMITED = Patience(600, 600, alone=60, growth=2)
 
 # Any other failure is the URL's.
 PATIENCE = {
-    Code.DNS: REFUSED,
-    Code.CONNECT: REFUSED,
+    **dict.fromkeys((Code.DNS, Code.CONNECT, Code.TLS), REFUSED),
     **dict.fromkeys((Code.NO_DNS, Code.NO_ROUTE, Code.PROXY, Code.TIMEOUT, Code.DROPPED), SILENT),
 }
 PATIENCE_BY_STATUS = {
@@ -79,11 +83,15 @@ class Attempt(NamedTuple):
 class Health:
     """The politeness middleware tells it how each request ended."""
 
-    def __init__(self, clock: Clock, retries: int, delay_of: Callable[[str], float]) -> None:
+    def __init__(
+        self, clock: Clock, resolver: Resolver, retries: int, delay_of: Callable[[str], float]
+    ) -> None:
         # Has a host asked for an origin's robots.txt. False if the host is no longer this node's.
         self.probe: Callable[[str, str, str], bool] = lambda name, origin, network: False
         self.outage: Reason | None = None  # Set while this node's network seems to be away.
         self._now = clock.monotonic
+        self._resolver = resolver
+        self._look_up: asyncio.Task[None] | None = None
         self._retries = retries
         self._delay_of = delay_of
         self._answered_at = -inf
@@ -184,7 +192,7 @@ class Health:
     def _is_witnessed(
         self, host: Host, trouble: Trouble, attempt: Attempt, *, is_known: bool, is_over: bool
     ) -> bool:
-        """Whether a host that was not reached may be given up now."""
+        """Whether a host that was not reached may be given up now. If in doubt, seeks a witness."""
         code, witnesses = attempt.reason.code, self._witnesses
         if is_known and len(witnesses) < MOST_WITNESSES:  # It answered an earlier run.
             self._know(host, attempt.origin, attempt.network)
@@ -193,16 +201,37 @@ class Health:
             trouble.waited = 0.0
         elif not is_over:
             return False
-        elif self._answered_at > max(trouble.since, self._now() - WITNESS_LIFETIME):
+        elif self._answered_at > max(
+            trouble.since, attempt.started_at - trouble.backoff - WITNESS_LIFETIME
+        ):
             return True
         for name in [name for name in reversed(witnesses) if name != host.name]:
             if self.probe(name, *witnesses[name]):
                 witnesses.move_to_end(name, last=False)
                 return False
             del witnesses[name]
-        # With no other host to ask, only a refusal shows that the network works.
-        is_in_doubt = is_known and code is not Code.CONNECT and trouble.waited < LONGEST_PATIENCE
+        # A server has replied. "No route to host", though, may be this PC's word for its router.
+        has_replied = code in (Code.DROPPED, Code.TLS) or (
+            code is Code.CONNECT and "refused" in attempt.reason.detail
+        )
+        is_in_doubt = is_known and not has_replied and trouble.waited < LONGEST_PATIENCE
+        if (
+            is_in_doubt
+            and code in (Code.TIMEOUT, Code.CONNECT)
+            and not self._resolver.literal(host.name)
+        ):
+            self._look_up = asyncio.create_task(self._ask_name_servers(host.name))
         return not (self.outage or is_in_doubt)
+
+    async def _ask_name_servers(self, name: str) -> None:
+        """For a made-up name below the host's, which no cache on this side can have."""
+        started_at = self._now()
+        try:
+            await self._resolver.addresses(f"{secrets.token_hex(6)}.{name}")
+        except CannotResolveHostError as error:
+            if Reason.parse(str(error)).code is not Code.DNS:
+                return
+        self._heard(started_at)
 
     def _watch_for_outage(
         self, host: Host, trouble: Trouble, attempt: Attempt, *, is_known: bool

@@ -77,7 +77,7 @@ def test_other_seeds_or_another_crawl_in_the_same_jobdir_are_refused(nodes, serv
 def test_unreachable_seeds_are_an_error_and_are_tried_again_next_time(nodes, serve):
     site = serve({"/robots.txt": b"", "/": page()})
     seeds = [site.url(), f"http://127.0.0.1:{free_port()}/"]
-    node = nodes.crawl(seeds=seeds, code=1)
+    node = nodes.crawl(seeds=seeds, RETRY_TIMES=0, code=1)
     assert "Every seed was unreachable" in node.output.splitlines()[-1]
     del site.routes["/robots.txt"]
     assert exported_urls(nodes.crawl(seeds=seeds).job) == [site.url()]

@@ -21,7 +21,7 @@ from urllib.parse import urljoin
 from scrapy import Request, Spider
 from scrapy.core.downloader.middleware import DownloaderMiddlewareManager
 from scrapy.downloadermiddlewares.retry import RetryMiddleware
-from scrapy.exceptions import DownloadTimeoutError
+from scrapy.exceptions import CannotResolveHostError, DownloadTimeoutError
 from scrapy.http import Response
 from scrapy.settings import Settings
 from scrapy.statscollectors import StatsCollector
@@ -110,9 +110,12 @@ class Web(Resolver):
         self.visits = []
         self.address_of = {}
         self.unreachable = lambda host: None  # The error with which connecting to it fails.
+        self.has_dns = True
         self.time_to_resolve = lambda host: 0
 
     async def addresses(self, host):
+        if not self.has_dns and host not in self.address_of:
+            raise CannotResolveHostError(str(Reason(Code.NO_DNS, host)))
         if seconds := self.time_to_resolve(host):
             await asyncio.sleep(seconds)
         return (self.address_of.setdefault(host, f"1.0.0.{len(self.address_of) + 1}"),)

@@ -18,6 +18,7 @@ from tests.frontier.simulation import Page, intervals, pauses, site
 
 REFUSED = DownloadConnectionRefusedError("cannot connect: connection refused")
 NO_ROUTE = DownloadConnectionRefusedError("no route: network is unreachable")
+NO_ROUTER = DownloadConnectionRefusedError("cannot connect: no route to host")
 NO_DNS = CannotResolveHostError("no answer from DNS for a.test: timed out")
 NO_NAME = CannotResolveHostError("cannot resolve a.test: no such name")
 UNCONNECTED = DownloadTimeoutError("timed out after 30 s (DOWNLOAD_TIMEOUT)")
@@ -64,7 +65,13 @@ def reasons(sim):
 
 @pytest.mark.parametrize(
     ("names", "error", "hours"),
-    [("abc", REFUSED, 0.2), ("ab", NO_NAME, 0.2), ("a", UNCONNECTED, 0.2), ("a", NO_ROUTE, 3)],
+    [
+        ("abc", REFUSED, 0.2),
+        ("ab", NO_NAME, 0.2),
+        ("a", UNCONNECTED, 0.2),
+        ("a", NO_ROUTER, 0.2),
+        ("a", NO_ROUTE, 3),
+    ],
 )
 def test_an_outage_loses_nothing_and_the_crawl_goes_on_soon_after(
     cluster, monkeypatch, names, error, hours
@@ -75,11 +82,22 @@ def test_an_outage_loses_nothing_and_the_crawl_goes_on_soon_after(
     sim = cluster(sites(names, 20), CLUSTER_LEASE=600)
     sim.start("a")
     sim.run_until(lambda: len(sim.web.visits) > 5 * len(names))
-    sim.web.unreachable = lambda host: error
+    sim.web.unreachable, sim.web.has_dns = lambda host: error, False
     sim.run(hours * 3600)
     sim.web.unreachable = lambda host: None
     counts = sim.finish(within=120)
     assert (counts.pages, counts.failed) == (21 * len(names), 0)
+
+
+def test_the_scope_server_waits_for_dns(cluster):
+    routes = {"a.test/": Page(["//b.test/1"], latency=5), "b.test/1": Page()}
+    sim = cluster(routes, scope="server", POLITENESS_IP_DELAY=0.1)
+    sim.start("a")
+    sim.run(3)
+    sim.web.has_dns = False
+    sim.run(20)
+    sim.web.address_of["b.test"] = sim.web.address_of["a.test"]
+    assert sim.finish().pages == 2
 
 
 def test_hosts_that_are_first_tried_in_an_outage_wait_too(cluster):
@@ -129,7 +147,8 @@ def test_a_proxy_that_serves_robots_txt_while_the_site_restarts_loses_nothing(cl
 
 
 @pytest.mark.parametrize(
-    ("names", "error"), [("a", REFUSED), ("abc", UNCONNECTED), ("abc", NO_DNS), ("ab", None)]
+    ("names", "error"),
+    [("a", REFUSED), ("a", UNCONNECTED), ("abc", UNCONNECTED), ("abc", NO_DNS), ("ab", None)],
 )
 def test_a_host_that_dies_for_good_is_given_up_in_minutes(cluster, names, error):
     sim = cluster(sites(names, 2) | site("a.test", 30))
