@@ -58,7 +58,8 @@ class PolitenessMiddleware(NodeMiddleware):
             self._answered(fetch, fetch.cleared_at)
         if status >= 300 and status not in GONE:
             wait = retry_after(response.headers, clock.store_time())
-            if status == 500 and fetch.is_for_robots:  # Its retries decide for the whole host.
+            if status >= 500 and fetch.is_for_robots and fetch.blame is Blame.URL:
+                # Its retries decide for the whole host, so they are spread out.
                 pending = host.robots.pending.get(request.url)
                 wait = max(wait, ROBOTS_BACKOFF * (pending.attempts + 1) if pending else 0)
             if wait and fetch.blame is not Blame.DEAD:

@@ -24,6 +24,7 @@ from scrapy.downloadermiddlewares.retry import RetryMiddleware
 from scrapy.exceptions import CannotResolveHostError, DownloadTimeoutError
 from scrapy.http import Response
 from scrapy.settings import Settings
+from scrapy.signalmanager import SignalManager
 from scrapy.statscollectors import StatsCollector
 
 from distcrawl.cluster.config import CrawlConfig, NodeConfig, parse_values
@@ -237,7 +238,7 @@ class Node(Process):
             task.cancel()
 
     def _build_middlewares(self):
-        crawler = SimpleNamespace(settings=self._settings)
+        self.crawler = crawler = SimpleNamespace(settings=self._settings, signals=SignalManager())
         crawler.stats, crawler.spider = StatsCollector(crawler), SimpleNamespace(crawler=crawler)
         retry = RetryMiddleware.from_crawler(crawler)
         in_order = (
