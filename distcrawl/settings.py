@@ -77,6 +77,7 @@ DOWNLOAD_HANDLERS = {
 REQUEST_FINGERPRINTER_CLASS = "distcrawl.frontier.codec.Fingerprinter"
 DOWNLOADER_MIDDLEWARES = {
     "middlewares.politeness.AffinityMiddleware": 10,
+    "middlewares.reading.ReadingMiddleware": 20,
     "middlewares.robots.RobotsMiddleware": 100,
     "middlewares.rendering.RenderingMiddleware": 540,
     "middlewares.redirects.RedirectMiddleware": 600,
@@ -122,6 +123,7 @@ FEED_EXPORT_ENCODING = "utf-8"
 
 ASYNCIO_EVENT_LOOP = "uvloop.Loop" if find_spec("uvloop") else None
 CONCURRENT_ITEMS = 1
+SCRAPER_SLOT_MAX_ACTIVE_SIZE = 2 * DOWNLOAD_MAXSIZE  # Past it, all downloads wait.
 WARN_ON_GENERATOR_RETURN_VALUE = False
 
 # The log goes to JOBDIR; `-L LEVEL` shows it on the terminal too.

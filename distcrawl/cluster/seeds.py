@@ -102,7 +102,7 @@ class SeedScope(Scope):
     @classmethod
     async def of(cls, store: Store, record: CrawlRecord, kind: str, copy: Path | None) -> Self:
         """Of the first seeds, not of those added since."""
-        scope, label = cls(kind), f"{record.id} {kind}".encode()
+        scope, label = cls(kind), f"{record.id} {kind} 2".encode()
         copy = copy if record.seed_chunks >= CHUNKS_WORTH_A_FILE else None
         if copy is None or not await asyncio.to_thread(scope._read, copy, label):
             async for seeds in stored_seeds(store, record):

@@ -189,3 +189,13 @@ def test_scrapy_fetch_joins_no_crawl(nodes, serve, tmp_path):
     command = [sys.executable, "-m", "scrapy", "fetch", "--nolog", site.url()]
     assert nodes.run(command, env=settings, cwd=tmp_path).wait().output == "hello\n"
     assert not list(tmp_path.iterdir())
+
+
+def test_large_pages_reach_the_callback_and_are_compared(project, serve):
+    text = "<p>".join(
+        f"Paragraph number {n} of a long page, with its words." for n in range(12_000)
+    )
+    site = serve({"/": page("/copy", text=text), "/copy": page(text=text)})
+    node = project("links", urls=site.url(), NEARDUP_ENABLED=True).wait()
+    assert [item["url"] for item in items(node)] == [site.url()]
+    assert site.paths() == ["/robots.txt", "/", "/copy"]
