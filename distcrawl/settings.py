@@ -8,6 +8,10 @@ from distcrawl.web import urls
 
 BOT_NAME = "distcrawl"
 USER_AGENT = f"distcrawl/{__version__} (a polite crawler; it obeys robots.txt for 'distcrawl')"
+# Scrapy's, less its Accept-Language: a site that negotiates then answers in its own language.
+DEFAULT_REQUEST_HEADERS = {
+    "Accept": "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
+}
 
 # Politeness and limits. These belong to the crawl, and hold for the whole cluster.
 DOWNLOAD_DELAY = 1.0

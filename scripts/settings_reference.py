@@ -112,6 +112,9 @@ These and the arguments above are stored with the crawl. All nodes and recrawls 
 
 {table(of_crawl)}
 
+`Accept` and `Accept-Language` in `DEFAULT_REQUEST_HEADERS` are stored too, and no other header is.
+No language is sent unless you name one: `-s 'DEFAULT_REQUEST_HEADERS={{"Accept-Language": "zh"}}'`.
+
 ## Settings of a node
 
 {table(of_node)}

@@ -13,6 +13,7 @@ from functools import cached_property
 from ipaddress import ip_address
 from typing import Any, Self
 
+from scrapy.http.headers import Headers
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
 from distcrawl import settings
@@ -130,7 +131,12 @@ SETTINGS: dict[str, tuple[str, Parser]] = {
     "RENDER_TIMEOUT": ("render_timeout", number(float, 0.1)),
     "GNUTELLA_REVERSE_DNS": ("reverse_dns", switch),
 }
-_NAMES = ARGUMENTS | GNUTELLA_ARGUMENTS | SETTINGS
+# Of DEFAULT_REQUEST_HEADERS. These choose a page's version, and the others may be secrets.
+HEADERS: dict[str, tuple[str, Parser]] = {
+    "Accept": ("accept", _optional(_line)),
+    "Accept-Language": ("accept_language", _optional(_line)),
+}
+_NAMES = ARGUMENTS | GNUTELLA_ARGUMENTS | SETTINGS | HEADERS
 
 
 def checked(name: str, value: Any, parse: Parser) -> Any:
@@ -181,6 +187,8 @@ class CrawlConfig:
     neardup_threshold: float | None = None
     user_agent: str | None = settings.USER_AGENT
     robots_agent: str | None = None
+    accept: str | None = settings.DEFAULT_REQUEST_HEADERS["Accept"]
+    accept_language: str | None = None
     max_size: int = settings.DOWNLOAD_MAXSIZE
     max_redirects: int = 20
     dns_overrides: dict[str, str] = field(default_factory=dict)
@@ -243,14 +251,18 @@ class NodeConfig:
             return checked(name, settings[name], parse)
 
         read("DOWNLOAD_TIMEOUT", number(float, 0.001))
-        values = parse_values({name: settings[name] for name in SETTINGS})
-        changed = CrawlConfig().changed_by(
-            values
-        )  # Scrapy's defaults differ too, and are no choice.
+        headers = Headers(settings.getdict("DEFAULT_REQUEST_HEADERS"))
+        values = parse_values(
+            {name: settings[name] for name in SETTINGS}
+            | {name: b", ".join(headers.getlist(name)).decode() for name in HEADERS}
+        )
+        sources = {name: name for name in SETTINGS}
+        sources |= {name: "DEFAULT_REQUEST_HEADERS" for name in HEADERS if name in headers}
+        changed = CrawlConfig().changed_by(values)  # Scrapy's defaults differ, and are no choice.
         chosen = {
-            name: value
-            for name, value in values.items()
-            if (settings.getpriority(name) or 0)
+            name: values[name]
+            for name, source in sources.items()
+            if (settings.getpriority(source) or 0)
             > SETTINGS_PRIORITIES["default" if name in changed else "project"]
         }
         return cls(

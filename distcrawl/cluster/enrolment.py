@@ -82,7 +82,8 @@ async def enrol(
     arguments = _digest(spec.arguments, record.id) or None
     lacks_arguments = arguments and crawl.control.arguments is None
     if lacks_arguments or own.values().keys() - crawl.control.named:
-        await crawl.announce("adopt", [own.values(), arguments])
+        language = {"Accept-Language": own.accept_language or "en"}  # As the first release sent.
+        await crawl.announce("adopt", [own.values() | language, arguments])
     if arguments and arguments != crawl.control.arguments:
         raise CrawlError(
             f"The crawl {name} in {store.location} was started with other spider arguments. "

@@ -20,6 +20,7 @@ from scrapy.core.engine import ExecutionEngine
 from scrapy.core.scraper import Scraper
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
+from scrapy.downloadermiddlewares.defaultheaders import DefaultHeadersMiddleware
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.downloadermiddlewares.redirect import BaseRedirectMiddleware
 from scrapy.extensions import feedexport
@@ -107,6 +108,11 @@ def set_max_size(component: object, size: int) -> None:
         component._max_size = size
     elif hasattr(component, "_default_maxsize"):
         component._default_maxsize = size
+
+
+def set_default_header(middleware: DefaultHeadersMiddleware, name: str, value: str | None) -> None:
+    others = [header for header in middleware._headers if header[0].lower() != name.lower()]
+    middleware._headers = [*others, (name, value)] if value else others
 
 
 def redirected(

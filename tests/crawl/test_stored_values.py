@@ -97,3 +97,20 @@ def test_a_crawl_that_stored_none_of_them_takes_the_nodes(nodes, serve):
     nodes.crawl(max_pages=2, FILE_TYPES="application/pdf")
     nodes.crawl(max_pages=3)
     assert len(export(job)) == 3
+
+
+def test_no_language_is_sent_but_the_users_which_is_stored_while_secrets_are_not(nodes, serve):
+    def last_sent():
+        return [site.visits[-1].headers.get(name) for name in own]
+
+    site = serve({f"/{n}": page(f"/{n + 1}") for n in range(4)})
+    own = {"Accept": "text/html", "Accept-Language": "zh", "Authorization": "sesame"}
+    job = nodes.crawl(seeds=[site.url("/0")], max_pages=1).job
+    assert last_sent()[1:] == [None, None]
+    nodes.crawl(max_pages=2, DEFAULT_REQUEST_HEADERS={name.lower(): own[name] for name in own})
+    assert last_sent() == ["text/html", "zh", "sesame"]
+    assert not [path for path in job.iterdir() if b"sesame" in path.read_bytes()]
+    nodes.crawl(max_pages=3, DEFAULT_REQUEST_HEADERS={"Authorization": "other"})
+    assert last_sent() == ["text/html", "zh", "other"]
+    assert distcrawl("recrawl", job, "--run").returncode == 0
+    assert last_sent() == ["text/html", "zh", None]

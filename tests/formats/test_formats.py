@@ -45,6 +45,7 @@ def test_what_a_release_stored_is_resumed_whole_and_a_recrawl_finds_no_change(
     kept = urls("", "1", "2", "3", "busy", "new", "copy", "late-copy")
     assert changes == dict.fromkeys(kept, "unchanged")
     assert export(job) == before
+    assert {visit.headers["Accept-Language"] for visit in site.visits} == {"en"}
     assert exported_urls(job, "--duplicates") == urls("copy", "late-copy")
 
 

@@ -14,6 +14,7 @@ import pytest
 from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
+from scrapy.downloadermiddlewares.defaultheaders import DefaultHeadersMiddleware
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.downloadermiddlewares.redirect import RedirectMiddleware
 from scrapy.exceptions import (
@@ -333,3 +334,11 @@ async def test_a_request_is_finished_once_it_is_in_neither_active_set(running):
         "ignored": ["download", "errback", "pipeline"],
         "redirect": ["download", "scheduled"],
     }
+
+
+def test_a_default_header_can_be_changed_and_removed():
+    middleware, request = DefaultHeadersMiddleware({"accept": "a", "B": "b"}.items()), Request(URL)
+    internals.set_default_header(middleware, "Accept", "c")
+    internals.set_default_header(middleware, "B", None)
+    middleware.process_request(request)
+    assert dict(request.headers) == {b"Accept": [b"c"]}

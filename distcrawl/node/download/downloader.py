@@ -11,6 +11,7 @@ from functools import partial
 from scrapy import Request, Spider, signals
 from scrapy.core import downloader
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.defaultheaders import DefaultHeadersMiddleware
 from scrapy.downloadermiddlewares.redirect import BaseRedirectMiddleware
 from scrapy.downloadermiddlewares.useragent import UserAgentMiddleware
 from scrapy.exceptions import (
@@ -24,7 +25,7 @@ from scrapy.http import Response
 from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import Deferred
 
-from distcrawl.cluster.config import CrawlConfig
+from distcrawl.cluster.config import HEADERS, CrawlConfig
 from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.direct import in_download
 from distcrawl.frontier.fetch import WAKE_UP, Fetch, FetchDeferred, Result, State
@@ -93,6 +94,9 @@ class Downloader(downloader.Downloader):
                 middleware.user_agent = config.user_agent or ""
             if "REDIRECT_MAX_TIMES" in changed and isinstance(middleware, BaseRedirectMiddleware):
                 middleware.max_redirect_times = config.max_redirects
+            if isinstance(middleware, DefaultHeadersMiddleware):
+                for name in HEADERS.keys() & changed:
+                    internals.set_default_header(middleware, name, self._values[name])
 
     def abort_all(self) -> None:
         """Their requests keep their places in the queue."""
