@@ -214,6 +214,7 @@ class InFlight:
 
     def __init__(self, wake_engine: Callable[[], None]) -> None:
         self.by_request: dict[Request, Fetch] = {}
+        self.last_finished: list[bytes] = []  # Their fingerprints.
         self._ready: deque[Fetch] = deque()
         self._handed_out: Fetch | None = None
         self._scraping: list[Fetch] = []
@@ -276,6 +277,7 @@ class InFlight:
     def sweep(self, in_scraper: set[Request]) -> list[Fetch]:
         finished = [fetch for fetch in self._scraping if fetch.request not in in_scraper]
         if finished:
+            self.last_finished = [fetch.entry.fingerprint for fetch in finished if fetch.entry]
             self._scraping = [fetch for fetch in self._scraping if fetch.request in in_scraper]
             for fetch in finished:
                 del self.by_request[fetch.request]

@@ -21,7 +21,7 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
 from distcrawl.core.tasks import TaskScope
 from distcrawl.frontier.buckets import OwnedBuckets
-from distcrawl.frontier.fetch import Fetch, Result
+from distcrawl.frontier.fetch import Fetch, Result, State
 from distcrawl.frontier.frontier import Frontier
 from distcrawl.store.base import LeaseLost, NodeReplaced, StoreUnavailable
 from distcrawl.store.values import Counts
@@ -62,11 +62,9 @@ class Engine(Protocol):
 
 
 class Session:
-    def __init__(self, frontier: Frontier, engine: Engine) -> None:
+    def __init__(self, frontier: Frontier, engine: Engine, lease: float) -> None:
         crawl, config = frontier.crawl, frontier.config
-        self.membership = Membership(
-            crawl, frontier.clock, frontier.node, config.weight, config.lease
-        )
+        self.membership = Membership(crawl, frontier.clock, frontier.node, config.weight, lease)
         self.result: Counts | None = None  # Set when the whole crawl is finished.
         self.is_running = False
         self._frontier = frontier
@@ -248,7 +246,9 @@ class SessionLoop:
 
     def __init__(self, frontier: Frontier, engine: Engine) -> None:
         self.frontier = frontier
-        self.session = Session(frontier, engine)
+        self._lease = frontier.config.lease
+        self._were_in_hand: set[bytes] = set()  # The pages being read when a lease was last lost.
+        self.session = Session(frontier, engine, self._lease)
         self.outage: str | None = None  # Why the node waits, if it does.
         self._engine = engine
         self._is_ending = False
@@ -286,6 +286,8 @@ class SessionLoop:
             except (StoreUnavailable, LeaseLost) as error:
                 pause = min(2 * pause, LONGEST_PAUSE) if self.outage else FIRST_PAUSE
                 self._notice_outage(error)
+                if isinstance(error, LeaseLost):
+                    self._allow_for_slow_page()
             finally:
                 recovery.cancel()
             if self._is_ending or self.session.result:
@@ -294,7 +296,19 @@ class SessionLoop:
             await asyncio.sleep(pause)
             if self._is_ending:
                 return None
-            self.session = Session(self.frontier, self._engine)
+            self.session = Session(self.frontier, self._engine, self._lease)
+
+    def _allow_for_slow_page(self) -> None:
+        """A callback that blocks for longer than the lease would get its page again for ever."""
+        in_flight = self.frontier.in_flight
+        fetches = in_flight.by_request.values()
+        in_hand = {f.entry.fingerprint for f in fetches if f.entry and f.state is State.ANSWERED}
+        in_hand.update(in_flight.last_finished)  # It may have been swept, and not committed.
+        in_flight.last_finished = []
+        if in_hand & self._were_in_hand:
+            self._lease *= 2
+            notices.warning(f"A page keeps the node busy, so its lease is now {self._lease:g} s.")
+        self._were_in_hand = in_hand
 
     async def _drain(self) -> None:
         """The next session's token frees this one's hosts, so nothing may be in flight by then."""

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -44,6 +45,14 @@ class Links(Base):
         self.state["pages"] = self.state.get("pages", 0) + 1
         yield {"url": response.url, "pages": self.state["pages"]}
         yield from response.follow_all(css="a")
+
+
+class Blocking(Base):
+    name = "blocking"
+
+    def parse(self, response):
+        time.sleep(1.2)
+        yield {"url": response.url}
 
 
 class Stock(Base):

@@ -199,3 +199,12 @@ def test_large_pages_reach_the_callback_and_are_compared(project, serve):
     node = project("links", urls=site.url(), NEARDUP_ENABLED=True).wait()
     assert [item["url"] for item in items(node)] == [site.url()]
     assert site.paths() == ["/robots.txt", "/", "/copy"]
+
+
+def test_a_callback_that_outlasts_the_lease_does_not_get_its_page_for_ever(
+    project, serve, redis_server
+):
+    site = serve({"/": page()})
+    node = project("blocking", urls=site.url(), REDIS_URL=redis_server.url, CLUSTER_LEASE=1).wait()
+    assert "its lease is now 2 s" in node.output
+    assert [item["url"] for item in items(node)] == [site.url()]
