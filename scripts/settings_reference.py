@@ -46,11 +46,11 @@ MEANINGS = {
     "CONCURRENT_REQUESTS": "Most requests in flight",
     "USER_AGENT": "Add a way to reach you. The robots.txt token stays `distcrawl`",
     "ROBOTSTXT_USER_AGENT": "Another token for robots.txt",
-    "DOWNLOAD_DELAY_JITTER": "Up to this share of the gap is added to it",
+    "DOWNLOAD_DELAY_JITTER": "Up to this share of the delay is added to it",
     "DOWNLOAD_TIMEOUT": "Seconds for a whole response",
     "DOWNLOAD_MAXSIZE": "Bytes of a body, also after decompression",
     "DOWNLOAD_VERIFY_CERTIFICATES": "False accepts any certificate",
-    "RETRY_TIMES": "Further attempts after an error, a 5xx or a 429",
+    "RETRY_TIMES": "Further attempts at a URL that fails while its host answers",
     "REDIRECT_MAX_TIMES": "The longest chain of redirects",
     "DNS_OVERRIDES": 'Names with their addresses, as `{"a.test": "127.0.0.1"}`',
     "DNS_TIMEOUT": "Seconds for a look-up",
@@ -111,6 +111,9 @@ AutoThrottle and download slots, which are not used.
 These and the arguments above are stored with the crawl. All nodes and recrawls follow them.
 
 {table(of_crawl)}
+
+`Accept` and `Accept-Language` in `DEFAULT_REQUEST_HEADERS` are stored too, and no other header is.
+No language is sent unless you name one: `-s 'DEFAULT_REQUEST_HEADERS={{"Accept-Language": "zh"}}'`.
 
 ## Settings of a node
 

@@ -18,6 +18,7 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
 from distcrawl.core.reasons import NO_REASON, Reason, describe
+from distcrawl.frontier.health import Blame
 from distcrawl.frontier.hosts import Host
 from distcrawl.store.values import Entry, Outcome
 from distcrawl.web.networks import PUBLIC
@@ -116,6 +117,9 @@ class Slot(Protocol):
     def is_valid(self) -> bool:
         """Whether the request may go on the wire at this instant."""
 
+    async def extend(self) -> None:
+        """Waits for a new time to send, if the first ran out. It may still not be valid then."""
+
     def sent(self) -> None: ...
 
     def release(self, *, used: bool, at: float | None = None) -> None:
@@ -145,6 +149,8 @@ class Fetch:
     tracker: Tracker | None = None  # None for a direct download.
     state: State = State.READY
     reason: Reason = NO_REASON
+    blame: Blame = Blame.URL  # If its download failed.
+    has_capacity: bool = True  # One that has stalled gives it back early.
     cleared_at: float | None = None
     answered_at: float | None = None  # When its response was whole, if the handler says.
     robots_reply: tuple[Reply, bytes] | None = None
@@ -169,6 +175,10 @@ class Fetch:
             raise FetchDeferred
         self.report(Event.CLEAR)
         self.cleared_at = now
+
+    async def ready_to_send(self) -> None:
+        """A download handler awaits this once it has connected, however long that took."""
+        await self.slot.extend()
 
     def send(self) -> None:
         """A download handler calls this just before it writes the request. Raises FetchDeferred."""
@@ -204,6 +214,7 @@ class InFlight:
 
     def __init__(self, wake_engine: Callable[[], None]) -> None:
         self.by_request: dict[Request, Fetch] = {}
+        self.last_finished: list[bytes] = []  # Their fingerprints.
         self._ready: deque[Fetch] = deque()
         self._handed_out: Fetch | None = None
         self._scraping: list[Fetch] = []
@@ -266,6 +277,7 @@ class InFlight:
     def sweep(self, in_scraper: set[Request]) -> list[Fetch]:
         finished = [fetch for fetch in self._scraping if fetch.request not in in_scraper]
         if finished:
+            self.last_finished = [fetch.entry.fingerprint for fetch in finished if fetch.entry]
             self._scraping = [fetch for fetch in self._scraping if fetch.request in in_scraper]
             for fetch in finished:
                 del self.by_request[fetch.request]

@@ -20,7 +20,7 @@ from distcrawl.frontier.hosts import Host
 from distcrawl.store.base import Store
 
 LONGEST_TRAVEL = 0.05
-TIME_TO_SEND = 3.0  # For connecting. A request that takes longer is deferred; its connection stays.
+TIME_TO_SEND = 3.0  # A request that takes longer to connect must take its address's lock again.
 LOCK_RESOLUTION = 0.002
 LONGEST_IP_QUEUE = 256  # Each host in it holds a task and a request.
 OVERFLOW_INTERVAL = 0.1
@@ -42,6 +42,7 @@ class SlotIssuer:
     schedule: Callable[[Host], None]
     acquire: Callable[[Host], Awaitable[Slot]]
     save: Callable[[Host], None]
+    urgent_ip_queues: "IpQueues"
 
 
 class HostSlot:
@@ -69,11 +70,20 @@ class HostSlot:
             and (self._ip_lock is None or self._ip_lock.is_valid())
         )
 
+    async def extend(self) -> None:
+        while (lapsed := self._ip_lock) and not (lapsed.is_valid() or self._is_released):
+            lapsed.release()
+            queues = self._issuer.urgent_ip_queues
+            self._ip_lock = lock = await queues.join(lapsed.address, lapsed.delay)
+            while wait := await lock.take():
+                await asyncio.sleep(wait)
+
     def sent(self) -> None:
         host, issuer = self.host, self._issuer
         config = issuer.crawl.config_for(host.name)
         self._is_sent = True
         host.unsent -= 1
+        host.throttle.last_sent = issuer.clock.monotonic()
         if self._ip_lock:
             self._ip_lock.sent()
         if config.concurrency > 1:
@@ -90,6 +100,8 @@ class HostSlot:
             host.in_flight -= 1
             host.unsent -= not self._is_sent
             is_alone = self._waits_for_answer or issuer.crawl.config_for(host.name).concurrency == 1
+            if used and not self._is_sent:
+                host.throttle.last_sent = issuer.clock.monotonic()
             if used and (is_alone or not self._is_sent):  # Some handlers do not say when they send.
                 self._start_delay(at or issuer.clock.monotonic())
             if self._ip_lock:

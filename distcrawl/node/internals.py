@@ -20,6 +20,7 @@ from scrapy.core.engine import ExecutionEngine
 from scrapy.core.scraper import Scraper
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
+from scrapy.downloadermiddlewares.defaultheaders import DefaultHeadersMiddleware
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.downloadermiddlewares.redirect import BaseRedirectMiddleware
 from scrapy.extensions import feedexport
@@ -116,6 +117,11 @@ def set_max_size(component: object, size: int) -> None:
         component._default_maxsize = size
 
 
+def set_default_header(middleware: DefaultHeadersMiddleware, name: str, value: str | None) -> None:
+    others = [header for header in middleware._headers if header[0].lower() != name.lower()]
+    middleware._headers = [*others, (name, value)] if value else others
+
+
 def redirected(
     middleware: BaseRedirectMiddleware, request: Request, response: Response, url: str
 ) -> Request:
@@ -176,3 +182,20 @@ class FeedExporter(feedexport.FeedExporter):
 
     async def _close_slot(self, slot: FeedSlot, spider: Spider) -> None:
         await self.close_batch(slot, spider)
+
+
+def offer_decoded(
+    middleware: HttpCompressionMiddleware,
+    decoded: Callable[[bytes], tuple[bytes, list[bytes]] | None],
+) -> None:
+    """The middleware asks `decoded` for a plain body and the codings left, before it decodes."""
+    decode = middleware._handle_encoding
+    middleware._handle_encoding = (  # type: ignore[method-assign]
+        lambda body, content_encoding, max_size: (
+            decoded(body) or decode(body, content_encoding, max_size)
+        )
+    )
+
+
+def has_proxy_from_environment(request: Request) -> bool:
+    return "_scheme_proxy" in request.meta

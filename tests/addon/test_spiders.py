@@ -189,3 +189,22 @@ def test_scrapy_fetch_joins_no_crawl(nodes, serve, tmp_path):
     command = [sys.executable, "-m", "scrapy", "fetch", "--nolog", site.url()]
     assert nodes.run(command, env=settings, cwd=tmp_path).wait().output == "hello\n"
     assert not list(tmp_path.iterdir())
+
+
+def test_large_pages_reach_the_callback_and_are_compared(project, serve):
+    text = "<p>".join(
+        f"Paragraph number {n} of a long page, with its words." for n in range(12_000)
+    )
+    site = serve({"/": page("/copy", text=text), "/copy": page(text=text)})
+    node = project("links", urls=site.url(), NEARDUP_ENABLED=True).wait()
+    assert [item["url"] for item in items(node)] == [site.url()]
+    assert site.paths() == ["/robots.txt", "/", "/copy"]
+
+
+def test_a_callback_that_outlasts_the_lease_does_not_get_its_page_for_ever(
+    project, serve, redis_server
+):
+    site = serve({"/": page()})
+    node = project("blocking", urls=site.url(), REDIS_URL=redis_server.url, CLUSTER_LEASE=1).wait()
+    assert "its lease is now 2 s" in node.output
+    assert [item["url"] for item in items(node)] == [site.url()]

@@ -21,9 +21,10 @@ from urllib.parse import urljoin
 from scrapy import Request, Spider
 from scrapy.core.downloader.middleware import DownloaderMiddlewareManager
 from scrapy.downloadermiddlewares.retry import RetryMiddleware
-from scrapy.exceptions import DownloadTimeoutError
+from scrapy.exceptions import CannotResolveHostError, DownloadTimeoutError
 from scrapy.http import Response
 from scrapy.settings import Settings
+from scrapy.signalmanager import SignalManager
 from scrapy.statscollectors import StatsCollector
 
 from distcrawl.cluster.config import CrawlConfig, NodeConfig, parse_values
@@ -107,8 +108,15 @@ class Web(Resolver):
         self.routes = routes
         self.visits = []
         self.address_of = {}
+        self.unreachable = lambda host: None  # The error with which connecting to it fails.
+        self.has_dns = True
+        self.time_to_resolve = lambda host: 0
 
     async def addresses(self, host):
+        if not self.has_dns and host not in self.address_of:
+            raise CannotResolveHostError(str(Reason(Code.NO_DNS, host)))
+        if seconds := self.time_to_resolve(host):
+            await asyncio.sleep(seconds)
         return (self.address_of.setdefault(host, f"1.0.0.{len(self.address_of) + 1}"),)
 
     async def main_address(self, host):
@@ -131,8 +139,10 @@ class Web(Resolver):
             await asyncio.sleep(visit.ended - visit.sent)
         finally:
             visit.ended = min(visit.ended, now())
-        if error := DownloadTimeoutError() if page.latency > timeout else page.error:
-            raise error
+        if page.latency > timeout:
+            raise DownloadTimeoutError(f"timed out after {timeout:g} s (DOWNLOAD_TIMEOUT)")
+        if page.error:
+            raise page.error
         response = PageResponse(request.url, page.status, page.headers, page.body.encode())
         response.page = page
         return response
@@ -226,7 +236,7 @@ class Node(Process):
             task.cancel()
 
     def _build_middlewares(self):
-        crawler = SimpleNamespace(settings=self._settings)
+        self.crawler = crawler = SimpleNamespace(settings=self._settings, signals=SignalManager())
         crawler.stats, crawler.spider = StatsCollector(crawler), SimpleNamespace(crawler=crawler)
         retry = RetryMiddleware.from_crawler(crawler)
         in_order = (
@@ -296,6 +306,9 @@ class Node(Process):
     async def _pass_through(self, fetch):
         async def handler(request):
             await asyncio.sleep(self.time_to_connect)
+            if error := self._web.unreachable(fetch.host.name):
+                raise error.with_traceback(None)
+            await fetch.ready_to_send()
             fetch.send()
             response = await self._web.answer(self.name, request, self._timeout)
             fetch.answered_at = self.clock.monotonic()

@@ -11,6 +11,7 @@ from functools import partial
 from scrapy import Request, Spider, signals
 from scrapy.core import downloader
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.defaultheaders import DefaultHeadersMiddleware
 from scrapy.downloadermiddlewares.redirect import BaseRedirectMiddleware
 from scrapy.downloadermiddlewares.useragent import UserAgentMiddleware
 from scrapy.exceptions import (
@@ -24,8 +25,8 @@ from scrapy.http import Response
 from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import Deferred
 
-from distcrawl.cluster.config import CrawlConfig
-from distcrawl.core.reasons import Code
+from distcrawl.cluster.config import HEADERS, CrawlConfig
+from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.direct import in_download
 from distcrawl.frontier.fetch import WAKE_UP, Fetch, FetchDeferred, Result, State
 from distcrawl.frontier.guard import Refused
@@ -42,9 +43,12 @@ from distcrawl.web.targets import network_of_host, queue_of, spelt_network
 
 Answer = Response | Request
 
+MOST_DEFERRALS = 5  # In a row, of a host's requests that had connected.
 _GUARDED = ("http", "https", "ftp")  # Only our own handler asks the guard by itself.
 _ERRORS = {
     Code.DNS: CannotResolveHostError,
+    Code.NO_DNS: CannotResolveHostError,
+    Code.NO_ROUTE: DownloadConnectionRefusedError,
     Code.CONNECT: DownloadConnectionRefusedError,
     Code.TIMEOUT: DownloadTimeoutError,
 }
@@ -65,6 +69,10 @@ class Downloader(downloader.Downloader):
         leave = partial(self._leave, fetch, done)
         self._enter(fetch).add_done_callback(partial(self._throttle.add, leave))
         return done
+
+    def needs_backout(self) -> bool:
+        """The dispatcher keeps to CONCURRENT_REQUESTS, and does not count stalled requests."""
+        return False
 
     async def send(self, fetch: Fetch) -> Result:
         """For a direct download that has its slot."""
@@ -88,6 +96,9 @@ class Downloader(downloader.Downloader):
                 middleware.user_agent = config.user_agent or ""
             if "REDIRECT_MAX_TIMES" in changed and isinstance(middleware, BaseRedirectMiddleware):
                 middleware.max_redirect_times = config.max_redirects
+            if isinstance(middleware, DefaultHeadersMiddleware):
+                for name in HEADERS.keys() & changed:
+                    internals.set_default_header(middleware, name, self._values[name])
 
     def abort_all(self) -> None:
         """Their requests keep their places in the queue."""
@@ -150,7 +161,15 @@ class Downloader(downloader.Downloader):
             response = await self.handlers.download_request_async(request)
             fetch.network = guard.served_from(fetch.host.name, request, response)
             tell(signals.response_downloaded, response=response)
+            fetch.host.deferrals = 0
             return response
+        except FetchDeferred:
+            fetch.host.deferrals += 1
+            if fetch.host.deferrals <= MOST_DEFERRALS:
+                raise
+            fetch.host.deferrals = 0
+            reason = Reason(Code.DROPPED, "no request could be sent on it")
+            raise DownloadFailedError(str(reason)) from None
         finally:
             tell(signals.request_left_downloader)
 
