@@ -12,8 +12,8 @@ from scrapy.exceptions import (
 )
 
 from distcrawl.ops.status import HostRow, explain_hosts
-from distcrawl.store.values import STATE
 from distcrawl.store.results.journal import Kind
+from distcrawl.store.values import STATE
 from tests.frontier.simulation import Page, intervals, pauses, site
 
 REFUSED = DownloadConnectionRefusedError("cannot connect: connection refused")
