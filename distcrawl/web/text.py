@@ -5,10 +5,12 @@ Narrow down to the element that holds most of the prose. A step is skipped if it
 nothing, so a page that shows any text has some.
 """
 
+from dataclasses import dataclass
 from itertools import accumulate, compress
 from operator import mul
+from typing import NamedTuple
 
-from selectolax.lexbor import LexborHTMLParser
+from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
 from distcrawl.web.blocks import (
     ARTICLE,
@@ -33,6 +35,38 @@ _MAIN = "main,[role=main]"
 _SKIPPED = UNSEEN | CONTROLS
 _CONTAINERS = names("article center div form main section table tbody td tr")
 _NOT_MENUS = HEADINGS | {"dt", "pre"}
+
+
+@dataclass(frozen=True, slots=True)
+class TextOptions:
+    """TEXT_FORMAT, CONTENT_SELECTOR and EXCLUDE_SELECTOR. An empty selector is none."""
+
+    markdown: bool = False
+    content_selector: str = ""
+    exclude_selector: str = ""
+
+
+class Text(NamedTuple):
+    plain: str  # The blocks, one to a line.
+    markdown: str | None  # Only where the options ask for it.
+    blocks: list[Block]  # The main content.
+    all_blocks: list[Block]  # Those that it was chosen from.
+
+
+def is_selector(selector: str) -> bool:
+    """Whether this is a CSS selector, or a list of them, that can choose elements."""
+    try:
+        LexborHTMLParser("").css_first(selector)
+    except (SelectolaxError, UnicodeError):
+        return False
+    return True
+
+
+def read_text(tree: LexborHTMLParser, options: TextOptions, url: str) -> Text:
+    """The main text of the page at `url`. The tree is left as it is."""
+    blocks, all_blocks = main_blocks(tree)
+    plain = "\n".join([block.text for block in blocks])
+    return Text(plain, plain if options.markdown else None, blocks, all_blocks)
 
 
 def main_blocks(tree: LexborHTMLParser) -> tuple[list[Block], list[Block]]:
