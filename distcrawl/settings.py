@@ -31,6 +31,11 @@ NEARDUP_DROP = True  # False keeps them, with `duplicate_of` and `similarity`.
 NEARDUP_ALGORITHM = "bloom"
 NEARDUP_THRESHOLD = None  # The algorithm's own.
 
+# A record's text. These belong to the crawl too.
+TEXT_FORMAT = "plain"
+CONTENT_SELECTOR = None
+EXCLUDE_SELECTOR = None
+
 # The node.
 CONCURRENT_REQUESTS = 256
 DOWNLOAD_DELAY_JITTER = 0.0

@@ -16,6 +16,7 @@ from distcrawl import ops
 from distcrawl.cli.options import (
     asynchronous,
     file_errors,
+    named_values,
     on_crawl,
     place_argument,
     regex,
@@ -105,14 +106,8 @@ async def add(crawl: "Crawl", seeds: tuple[str, ...]) -> Iterable[str]:
     return _confirmation(await ops.control.add_seeds(crawl, urls))
 
 
-def _values(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
-    if wrong := [pair for pair in pairs if "=" not in pair]:
-        raise CrawlError(f"{wrong[0]} has no value. Give NAME=VALUE, such as delay=2.")
-    return dict(pair.split("=", 1) for pair in pairs)
-
-
 @click.command("set")
-@click.argument("values", nargs=-1, required=True, callback=_values, metavar="NAME=VALUE...")
+@click.argument("values", nargs=-1, required=True, callback=named_values, metavar="NAME=VALUE...")
 @click.option("--host", help="For this host only. The value `default` ends that.")
 @on_crawl
 async def set_(crawl: "Crawl", values: dict[str, str], host: str | None) -> Iterable[str]:

@@ -87,6 +87,7 @@ for command in (
     *(control.block, control.unblock, control.forget, control.delete, control.retry),
     *(control.refetch, control.move, control.recrawl),
     *(results.export, results.report, results.graph, results.compare, results.dedup),
+    results.extract,
     *(launch.up, launch.node, launch.fleet),
 ):
     main.add_command(command)

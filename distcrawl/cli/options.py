@@ -1,7 +1,7 @@
 """What the commands share: options, ways to run them, and printing."""
 
 import re
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
@@ -64,6 +64,12 @@ def regex(_: click.Context, option: click.Parameter, text: str | None) -> re.Pat
         raise CrawlError(
             f"{option.opts[0]} is no regular expression ({error}). Correct it."
         ) from None
+
+
+def named_values(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
+    if wrong := [pair for pair in pairs if "=" not in pair]:
+        raise CrawlError(f"{wrong[0]} has no value. Give NAME=VALUE.")
+    return dict(pair.split("=", 1) for pair in pairs)
 
 
 def say(*lines: str) -> None:

@@ -1,17 +1,16 @@
 """The commands that read results: a crawl's folders, or pages from elsewhere."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Coroutine, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
 from distcrawl import ops
-from distcrawl.cli.options import PATH, Command, file_errors, say, warn
+from distcrawl.cli.options import PATH, Command, file_errors, named_values, say, warn
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.notices import printable
 from distcrawl.web.neardup import ALGORITHMS, DEFAULT_ALGORITHM
 
 _folders = click.argument("folders", nargs=-1, required=True, type=PATH)
@@ -185,46 +184,76 @@ def dedup(files: Sequence[BinaryIO], algorithm: str, threshold: float | None) ->
     gzip, bzip2, xz or zstd. `-` is standard input. For each page, prints `url`, `duplicate_of`
     (an earlier page, or null) and `similarity`.
     """
+    with file_errors("The answers are incomplete"):
+        _run(_dedup(files, algorithm, threshold))
+
+
+def _run(work: Coroutine[Any, Any, None]) -> None:
     import asyncio
 
-    with file_errors("The answers are incomplete"), asyncio.Runner() as runner:
+    with asyncio.Runner() as runner:
         # `run` would hold Ctrl-C back until the task yields, which reading a file never does.
-        runner.get_loop().run_until_complete(_dedup(files, algorithm, threshold))
+        runner.get_loop().run_until_complete(work)
 
 
 async def _dedup(files: Sequence[BinaryIO], algorithm: str, threshold: float | None) -> None:
-    import orjson
-    from rich.console import Console
-    from rich.progress import Progress
-
+    from distcrawl.cli.inputs import InputProgress, print_record
     from distcrawl.web.neardup.detector import Detector, duplicate_fields
 
-    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    # Results that scroll by on the same terminal would tear the bar.
-    shows_bar = console.is_terminal and not sys.stdout.isatty()
     pages = duplicates = 0
-    with Progress(console=console, disable=not shows_bar, redirect_stdout=False) as progress:
-        bar = progress.add_task("")
-
-        def documents() -> Iterator[ops.dedup.Document]:
-            for file in files:
-                size = Path(file.name).stat().st_size if Path(file.name).is_file() else None
-                progress.reset(bar, total=size)
-                with file as opened:
-                    for document in ops.dedup.documents_in(opened, file.name):
-                        progress.update(bar, completed=opened.tell() if size else None)
-                        yield document
-
+    with InputProgress() as progress:
         async for url, verdict in ops.dedup.find_duplicates(
-            documents(),
-            Detector(algorithm, threshold),
-            lambda warning: console.print(printable(f"Warning: {warning}")),
+            progress.documents(files), Detector(algorithm, threshold), progress.warn
         ):
-            line = {"url": url, **duplicate_fields(verdict)}
-            sys.stdout.buffer.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+            print_record({"url": url, **duplicate_fields(verdict)})
             pages += 1
             duplicates += verdict is not None
-            count = f"{pages:,} pages, {duplicates:,} near-duplicates"
-            progress.update(bar, description=count)
+            progress.show(f"{pages:,} pages, {duplicates:,} near-duplicates")
     sys.stdout.buffer.flush()
-    console.print(f"Pages: {pages:,}. Near-duplicates: {duplicates:,}.")
+    warn(f"Pages: {pages:,}. Near-duplicates: {duplicates:,}.")
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=click.File("rb", lazy=True))
+@click.option(
+    "-s",
+    "--set",
+    "values",
+    multiple=True,
+    callback=named_values,
+    metavar="NAME=VALUE",
+    help="TEXT_FORMAT, CONTENT_SELECTOR, EXCLUDE_SELECTOR, FILE_TYPES or STRIP_PARAMETERS.",
+)
+def extract(files: Sequence[BinaryIO], values: dict[str, str]) -> None:
+    """Print the records that a crawl would make of pages that you already have.
+
+    Each file is a WARC, or JSON Lines of `url` and `html`: plain, gzip, bzip2, xz or zstd. `-` is
+    standard input. Each page gives one record, in order. If it cannot be read, `text_error` says
+    why.
+
+    \b
+    distcrawl extract pages.jsonl > records.jsonl
+    distcrawl extract job/warc/*.warc.gz -s TEXT_FORMAT=markdown
+    distcrawl extract old.warc -s FILE_TYPES=application/pdf
+    """
+    with file_errors("The records are incomplete"):
+        _run(_extract(files, values))
+
+
+async def _extract(files: Sequence[BinaryIO], values: dict[str, str]) -> None:
+    from distcrawl.cli.inputs import InputProgress, print_record
+    from distcrawl.ops.extract import Extraction
+
+    pages = unread = 0
+    async with Extraction(values) as extraction:
+        with InputProgress() as progress:
+            for document in progress.documents(files, extraction.accepts):
+                record = await extraction.record_of(document)
+                print_record(record)
+                pages += 1
+                if reason := record.get("text_error"):
+                    unread += 1
+                    progress.warn(f"{document.url} has no text: {reason}.")
+                progress.show(f"{pages:,} pages")
+    sys.stdout.buffer.flush()
+    warn(f"Pages: {pages:,}." + f" Not read: {unread:,}." * bool(unread))

@@ -7,7 +7,7 @@ none may be a secret.
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from ipaddress import ip_address
@@ -20,6 +20,7 @@ from distcrawl import settings
 from distcrawl.core.errors import CrawlError
 from distcrawl.store.values import MAX_DEPTH
 from distcrawl.web.neardup import ALGORITHMS, DEFAULT_ALGORITHM
+from distcrawl.web.options import TEXT_FORMATS, TextOptions, is_selector
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.scope import SCOPES
 from distcrawl.web.traps import TrapLimits
@@ -56,16 +57,22 @@ def _optional(parse: Parser) -> Parser:
     return lambda value: None if value in (None, "", "none", "None") else parse(value)
 
 
-def _scope(value: Any) -> str:
-    if value not in SCOPES:
-        raise ValueError(f"choose one of {', '.join(SCOPES)}")
-    return str(value)
+def _one_of(choices: Collection[str]) -> Parser:
+    def parse(value: Any) -> str:
+        if str(value) not in choices:
+            raise ValueError(f"choose one of {', '.join(choices)}")
+        return str(value)
+
+    return parse
 
 
-def _algorithm(value: Any) -> str:
-    if value not in ALGORITHMS:
-        raise ValueError(f"choose one of {', '.join(ALGORITHMS)}")
-    return str(value)
+def _selector(value: Any) -> str:
+    text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    if "::" in text and not is_selector(text):
+        raise ValueError("give a CSS selector of elements, without ::text or ::attr()")
+    if not is_selector(text):
+        raise ValueError("it is no CSS selector. Give one such as 'article' or '.ad, #comments'")
+    return text
 
 
 def _pattern(value: Any) -> str:
@@ -96,7 +103,7 @@ def _addresses(value: Any) -> dict[str, str]:
 
 # The user's name for a value, with its field and its parser.
 ARGUMENTS: dict[str, tuple[str, Parser]] = {
-    "scope": ("scope", _scope),
+    "scope": ("scope", _one_of(SCOPES)),
     "max_pages": ("max_pages", _optional(number(int, 1))),
     "max_pages_per_host": ("max_pages_per_host", _optional(number(int, 1))),
     "max_depth": ("max_depth", _optional(number(int, 0, MAX_DEPTH - 1))),
@@ -117,7 +124,7 @@ SETTINGS: dict[str, tuple[str, Parser]] = {
     "TRAP_REPEATED_PAGES": ("trap_repeated_pages", number(int, 0)),
     "NEARDUP_ENABLED": ("neardup_enabled", switch),
     "NEARDUP_DROP": ("neardup_drop", switch),
-    "NEARDUP_ALGORITHM": ("neardup_algorithm", _algorithm),
+    "NEARDUP_ALGORITHM": ("neardup_algorithm", _one_of(ALGORITHMS)),
     "NEARDUP_THRESHOLD": ("neardup_threshold", _optional(number(float, 0.01, 1))),
     "USER_AGENT": ("user_agent", _optional(_line)),
     "ROBOTSTXT_USER_AGENT": ("robots_agent", _optional(_line)),
@@ -126,6 +133,9 @@ SETTINGS: dict[str, tuple[str, Parser]] = {
     "DNS_OVERRIDES": ("dns_overrides", _addresses),
     "STRIP_PARAMETERS": ("strip_parameters", _words),
     "FILE_TYPES": ("file_types", _words),
+    "TEXT_FORMAT": ("text_format", _one_of(TEXT_FORMATS)),
+    "CONTENT_SELECTOR": ("content_selector", _optional(_selector)),
+    "EXCLUDE_SELECTOR": ("exclude_selector", _optional(_selector)),
     "WARC_ENABLED": ("warc", switch),
     "RENDER_PATTERN": ("render_pattern", _optional(_pattern)),
     "RENDER_TIMEOUT": ("render_timeout", number(float, 0.1)),
@@ -194,6 +204,9 @@ class CrawlConfig:
     dns_overrides: dict[str, str] = field(default_factory=dict)
     strip_parameters: list[str] = field(default_factory=settings.STRIP_PARAMETERS.copy)
     file_types: list[str] = field(default_factory=list)
+    text_format: str = settings.TEXT_FORMAT
+    content_selector: str | None = None
+    exclude_selector: str | None = None
     warc: bool = False
     render_pattern: str | None = None
     render_timeout: float = settings.RENDER_TIMEOUT
@@ -220,6 +233,10 @@ class CrawlConfig:
     @cached_property
     def normaliser(self) -> Normaliser:
         return Normaliser(self.strip_parameters)
+
+    @cached_property
+    def text_options(self) -> TextOptions:
+        return TextOptions(self.text_format, self.content_selector, self.exclude_selector)
 
     @property
     def robots_token(self) -> str:

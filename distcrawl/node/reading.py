@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from distcrawl.web.http import GZIP_MAGIC
+from distcrawl.web.options import DEFAULT_OPTIONS, TextOptions
 from distcrawl.web.page import Block, Page, PageReader, PageRefused
 from distcrawl.web.sitemaps import Sitemap, read_sitemap
 from distcrawl.web.urls import Normaliser
@@ -68,6 +69,7 @@ class Workers:
         body: bytes,
         content_type: str | None,
         strip: Sequence[str],
+        options: TextOptions = DEFAULT_OPTIONS,
     ) -> None:
         """With no content type, the body is a sitemap. `strip` is STRIP_PARAMETERS."""
         is_page = content_type is not None
@@ -77,7 +79,8 @@ class Workers:
             assert worker.stdin and worker.stdout
             is_reusable = False
             try:
-                worker.stdin.write(_framed((seconds, url, body, content_type, tuple(strip))))
+                job = url, body, content_type, tuple(strip), tuple(options)
+                worker.stdin.write(_framed((seconds, *job)))
                 length = int.from_bytes(await worker.stdout.readexactly(_LENGTH_BYTES))
                 reply = await worker.stdout.readexactly(length)
                 _results[response] = await asyncio.to_thread(_unpacked, reply, is_page)
@@ -140,15 +143,21 @@ def _unpacked(reply: bytes, is_page: bool) -> Page | Sitemap | str:
 
 
 @lru_cache(maxsize=1)
-def _reader(strip: tuple[str, ...]) -> PageReader:
-    return PageReader(Normaliser(strip), learns_names=False)
+def _reader(strip: tuple[str, ...], options: tuple[Any, ...]) -> PageReader:
+    return PageReader(Normaliser(strip), TextOptions(*options), learns_names=False)
 
 
-def _read(url: str, body: bytes, content_type: str | None, strip: tuple[str, ...]) -> Any:
+def _read(
+    url: str,
+    body: bytes,
+    content_type: str | None,
+    strip: tuple[str, ...],
+    options: tuple[Any, ...],
+) -> Any:
     try:
         if content_type is None:
             return astuple(read_sitemap(url, body, Normaliser(strip)))
-        return _packed(_reader(strip).read(url, body, content_type))
+        return _packed(_reader(strip, options).read(url, body, content_type))
     except PageRefused as refusal:
         return str(refusal)
     except Exception as error:  # The parser has errors of its own for a want of memory.

@@ -9,9 +9,9 @@ from urllib.parse import unquote
 from scrapy.http import Headers, Response, TextResponse
 
 from distcrawl.cluster.config import CrawlConfig
-from distcrawl.node.reading import already_read
+from distcrawl.node.reading import Workers, already_read
 from distcrawl.web.links import refresh_target
-from distcrawl.web.page import Document, Page, PageReader, is_html
+from distcrawl.web.page import EMPTY_PAGE, Document, Page, PageReader, is_html
 
 
 def content_type_of(headers: Headers) -> str:
@@ -36,14 +36,23 @@ class Extractor(ABC):
     def extract(self, url: str, response: Response) -> Document:
         """Raises PageRefused past a limit."""
 
+    async def read_large(self, url: str, response: Response, workers: Workers) -> None:  # noqa: B027
+        """Called before `extract` if the body may be slow to read, to give it to a worker."""
+
 
 class HtmlExtractor(Extractor):
     def __init__(self, config: CrawlConfig) -> None:
         super().__init__(config)
-        self._reader = PageReader(config.normaliser)
+        self._reader = PageReader(config.normaliser, config.text_options)
 
     def accepts(self, content_type: str, start: bytes | None) -> bool:
         return is_html(content_type, b"<!doctype html>" if start is None else start)
+
+    async def read_large(self, url: str, response: Response, workers: Workers) -> None:
+        content_type, strip = content_type_of(response.headers), self.config.strip_parameters
+        await workers.read(
+            response, url, response.body, content_type, strip, self.config.text_options
+        )
 
     def extract(self, url: str, response: Response) -> Document:
         if page := already_read(response, Page):
@@ -66,17 +75,10 @@ class FileExtractor(Extractor):
 
     def extract(self, url: str, response: Response) -> Document:
         is_text = content_type_of(response.headers).lower().startswith("text/")
-        page = Page(
+        page = replace(
+            EMPTY_PAGE,
             title=unquote(response.url.partition("?")[0].rpartition("/")[2]),
             text=response.text if is_text and isinstance(response, TextResponse) else "",
-            blocks=[],
-            all_blocks=[],
-            site_name=None,
-            links=[],
-            refresh=None,
-            bad_links=0,
-            noindex=False,
-            nofollow=False,
         )
         fields = {"size": len(response.body), "sha256": hashlib.sha256(response.body).hexdigest()}
         return Document(url, page, is_markup=False, fields=fields)

@@ -12,6 +12,7 @@ from w3lib.encoding import html_to_unicode
 from distcrawl.web.blocks import Block, names, one_line
 from distcrawl.web.limits import PageRefused, check_markup
 from distcrawl.web.links import LinkReader
+from distcrawl.web.options import DEFAULT_OPTIONS, TextOptions
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.site_name import SiteNames, declared_name
 from distcrawl.web.text import main_blocks
@@ -47,11 +48,35 @@ class Page:
     noindex: bool
     nofollow: bool
 
+    def record_fields(self) -> dict[str, Any]:
+        return {"title": self.title, "text": self.text, "site_name": self.site_name}
+
+
+EMPTY_PAGE = Page(
+    title="",
+    text="",
+    blocks=[],
+    all_blocks=[],
+    site_name=None,
+    links=[],
+    refresh=None,
+    bad_links=0,
+    noindex=False,
+    nofollow=False,
+)
+
 
 class PageReader:
     """Reads pages, and remembers within bounds what a host's pages have in common."""
 
-    def __init__(self, normaliser: Normaliser, *, learns_names: bool = True) -> None:
+    def __init__(
+        self,
+        normaliser: Normaliser,
+        options: TextOptions = DEFAULT_OPTIONS,
+        *,
+        learns_names: bool = True,
+    ) -> None:
+        self._options = options
         self._links = LinkReader(normaliser)
         self._learns_names = learns_names
         self._site_names = SiteNames()
