@@ -20,9 +20,9 @@ from distcrawl import settings
 from distcrawl.core.errors import CrawlError
 from distcrawl.store.values import MAX_DEPTH
 from distcrawl.web.neardup import ALGORITHMS, DEFAULT_ALGORITHM
-from distcrawl.web.options import TEXT_FORMATS, TextOptions, is_selector
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.scope import SCOPES
+from distcrawl.web.text import TextOptions, is_selector
 from distcrawl.web.traps import TrapLimits
 from distcrawl.web.urls import Normaliser
 
@@ -133,7 +133,7 @@ SETTINGS: dict[str, tuple[str, Parser]] = {
     "DNS_OVERRIDES": ("dns_overrides", _addresses),
     "STRIP_PARAMETERS": ("strip_parameters", _words),
     "FILE_TYPES": ("file_types", _words),
-    "TEXT_FORMAT": ("text_format", _one_of(TEXT_FORMATS)),
+    "TEXT_FORMAT": ("text_format", _one_of(("plain", "markdown"))),
     "CONTENT_SELECTOR": ("content_selector", _optional(_selector)),
     "EXCLUDE_SELECTOR": ("exclude_selector", _optional(_selector)),
     "WARC_ENABLED": ("warc", switch),
@@ -236,7 +236,9 @@ class CrawlConfig:
 
     @cached_property
     def text_options(self) -> TextOptions:
-        return TextOptions(self.text_format, self.content_selector, self.exclude_selector)
+        return TextOptions(
+            self.text_format == "markdown", self.content_selector or "", self.exclude_selector or ""
+        )
 
     @property
     def robots_token(self) -> str:

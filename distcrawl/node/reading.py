@@ -18,9 +18,9 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from distcrawl.web.http import GZIP_MAGIC
-from distcrawl.web.options import DEFAULT_OPTIONS, TextOptions
-from distcrawl.web.page import Block, Page, PageReader, PageRefused
+from distcrawl.web.page import DEFAULT_OPTIONS, Block, Page, PageReader, PageRefused
 from distcrawl.web.sitemaps import Sitemap, read_sitemap
+from distcrawl.web.text import TextOptions
 from distcrawl.web.urls import Normaliser
 
 # Up to these sizes, a real page takes about a tenth of a second.
@@ -79,7 +79,7 @@ class Workers:
             assert worker.stdin and worker.stdout
             is_reusable = False
             try:
-                job = url, body, content_type, tuple(strip), tuple(options)
+                job = url, body, content_type, tuple(strip), astuple(options)
                 worker.stdin.write(_framed((seconds, *job)))
                 length = int.from_bytes(await worker.stdout.readexactly(_LENGTH_BYTES))
                 reply = await worker.stdout.readexactly(length)

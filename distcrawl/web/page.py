@@ -6,19 +6,21 @@ from dataclasses import dataclass, replace
 from itertools import filterfalse
 from typing import Any, NamedTuple
 
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 from w3lib.encoding import html_to_unicode
 
 from distcrawl.web.blocks import Block, names, one_line
-from distcrawl.web.limits import PageRefused, check_markup
+from distcrawl.web.dom import parse_html
+from distcrawl.web.limits import PageRefused
 from distcrawl.web.links import LinkReader
-from distcrawl.web.options import DEFAULT_OPTIONS, TextOptions
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.site_name import SiteNames, declared_name
-from distcrawl.web.text import main_blocks
+from distcrawl.web.text import TextOptions, read_text
 from distcrawl.web.urls import Normaliser, host_of
 
 __all__ = ["Block", "Page", "PageReader", "PageRefused", "is_html", "robots_directives"]
+
+DEFAULT_OPTIONS = TextOptions()
 
 _PARSER_MEMORY = 8 << 20
 _HTML_TYPES = names("text/html application/xhtml+xml")
@@ -39,6 +41,7 @@ _DIRECTIVE = re.compile(r"([\w-]+)(\s*:)?")
 class Page:
     title: str
     text: str  # The blocks, one to a line.
+    markdown: str | None  # The same, where TEXT_FORMAT asks for it.
     blocks: list[Block]  # The main content.
     all_blocks: list[Block]  # The same, with the boilerplate and whatever else lies beside it.
     site_name: str | None
@@ -49,12 +52,14 @@ class Page:
     nofollow: bool
 
     def record_fields(self) -> dict[str, Any]:
-        return {"title": self.title, "text": self.text, "site_name": self.site_name}
+        text = self.text if self.markdown is None else self.markdown
+        return {"title": self.title, "text": text, "site_name": self.site_name}
 
 
 EMPTY_PAGE = Page(
     title="",
     text="",
+    markdown=None,
     blocks=[],
     all_blocks=[],
     site_name=None,
@@ -89,21 +94,21 @@ class PageReader:
         encoding, html = html_to_unicode(content_type, body, url=url)
         if "xhtml" in content_type:  # As HTML, <script/> would swallow the page.
             html = _EMPTY_ELEMENT.sub(r"<\1\2></\1>", html)
-        check_markup(html)
-        tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+        tree = parse_html(html)
         links = self._links.read(tree, url, encoding)
-        blocks, all_blocks = main_blocks(tree)
+        text = read_text(tree, self._options, url)
         meta = _meta_contents(tree)
-        title = _title_of(tree) or _first(meta, "og:title") or _headline_of(blocks)
+        title = _title_of(tree) or _first(meta, "og:title") or _headline_of(text.blocks)
         site_name = _first(meta, "og:site_name") or declared_name(tree)
         if not site_name and self._learns_names:
             site_name = self._site_names.from_title(host_of(url), title)
         noindex, nofollow = robots_directives(meta.get("robots", []) + meta.get(PRODUCT_TOKEN, []))
         return Page(
             title=title,
-            text="\n".join([block.text for block in blocks]),
-            blocks=blocks,
-            all_blocks=all_blocks,
+            text=text.plain,
+            markdown=text.markdown,
+            blocks=text.blocks,
+            all_blocks=text.all_blocks,
             site_name=site_name,
             links=links.urls,
             refresh=links.refresh,
