@@ -81,21 +81,16 @@ class SiteSpider(LinkSpider):
     async def read_large(self, response: Response, workers: Workers) -> None:
         """The reading middleware calls this first, and `parse` then finds the work done."""
         if "depth" in response.meta and sitemaps.is_sitemap(response):
-            content_type = None
-        elif isinstance(self._extractor_for(response.headers, response.body[:1024]), HtmlExtractor):
-            content_type = content_type_of(response.headers)
-        else:
-            return
-        strip = self.node.crawl.config.strip_parameters
-        await workers.read(response, self._url_of(response), response.body, content_type, strip)
+            strip = self.node.crawl.config.strip_parameters
+            await workers.read(response, self._url_of(response), response.body, None, strip)
+        elif extractor := self._extractor_for(response.headers, response.body[:1024]):
+            await extractor.read_large(self._url_of(response), response, workers)
 
     def record(self, response: Response, url: str, page: Page) -> dict[str, Any]:
         return {
             "url": url,
             "status": response.status,
-            "title": page.title,
-            "text": page.text,
-            "site_name": page.site_name,
+            **page.record_fields(),
             "content_type": media_type_of(content_type_of(response.headers)),
             **self._provenance(response),
         }
