@@ -28,7 +28,8 @@ from selectolax.lexbor import LexborHTMLParser
 from xxhash import xxh3_64_digest
 
 from benchmarks.table import markdown
-from distcrawl.ops.dedup import Document, DocumentReader, documents_in, find_duplicates
+from distcrawl.ops.dedup import Document, DocumentReader, find_duplicates
+from distcrawl.ops.inputs import documents_in
 from distcrawl.web.neardup import ALGORITHMS
 from distcrawl.web.neardup.detector import Detector
 from distcrawl.web.neardup.tree import site_of

@@ -1,21 +1,14 @@
 """Near-duplicate detection for pages from outside a crawl: JSON Lines, a WARC, a file or a URL."""
 
-import io
-import json
 import mimetypes
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from html import escape
 from http.client import HTTPException
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
 from urllib.request import Request, urlopen
-
-from w3lib.encoding import read_bom
-from warcio.archiveiterator import WARCIterator
-from xopen import xopen
 
 from distcrawl import settings
 from distcrawl.core.errors import CrawlError
+from distcrawl.ops.inputs import NO_ADDRESS, Document
 from distcrawl.store.duplicates import Query, deduplicate
 from distcrawl.store.sqlite.index import ScratchIndex
 from distcrawl.web.neardup.detector import Detector, SignedPage, Verdict
@@ -23,19 +16,10 @@ from distcrawl.web.neardup.tree import TextTree, terms
 from distcrawl.web.page import Page, PageReader, PageRefused, is_html
 from distcrawl.web.urls import Normaliser
 
-_FORMS = 'Give a WARC, or JSON Lines with one {"url": ..., "html": ...} on each line.'
-_NO_ADDRESS = "http://unknown.invalid/"  # A base for the links of a page that has only a name.
-
 EXAMPLES = 3
 EXAMPLE_LENGTH = 70
 
 _ROW = "{:<12}{:>8}{:>8}{:>12}{:>8}"
-
-
-class Document(NamedTuple):
-    url: str  # As given. It need not be a URL.
-    body: bytes
-    content_type: str
 
 
 class DocumentReader:
@@ -45,25 +29,8 @@ class DocumentReader:
 
     def read(self, document: Document) -> Page:
         """Raises PageRefused past a limit."""
-        url = self._normaliser.normalise(document.url) or _NO_ADDRESS
+        url = self._normaliser.normalise(document.url) or NO_ADDRESS
         return self._reader.read(url, document.body, document.content_type)
-
-
-def documents_in(file: BinaryIO, name: str) -> Iterator[Document]:
-    """The content tells the form and the compression, whatever the name says."""
-    try:
-        stream = io.BufferedReader(xopen(file, "rb", threads=0))  # type: ignore[type-var]
-        if stream.peek().startswith(b"WARC/"):
-            yield from _warc_documents(stream)
-        else:
-            encoding, _ = read_bom(stream.peek())
-            yield from _json_documents(io.TextIOWrapper(stream, encoding or "utf-8"), name)
-    except UnicodeError:
-        raise CrawlError(f"{name} is not text in UTF-8. {_FORMS}") from None
-    except CrawlError:
-        raise
-    except Exception as error:  # Each decompressor has error classes of its own.
-        raise CrawlError(f"{name} is damaged or cut short ({error}). Copy it again.") from None
 
 
 def document_at(place: str) -> Document:
@@ -98,49 +65,6 @@ def _fetch(place: str) -> Document:
     if not is_html(content_type, body[:1024]):
         raise CrawlError(f"{place} is {content_type or 'of no known type'}. Give an HTML page.")
     return Document(response.url, body, content_type)
-
-
-def _json_documents(lines: io.TextIOWrapper, name: str) -> Iterator[Document]:
-    for number, line in enumerate(lines, 1):
-        if not (line := line.lstrip("\ufeff \t\r\n")):
-            continue
-        try:
-            row = json.loads(line, strict=False)
-        except (ValueError, RecursionError):
-            raise CrawlError(
-                f"Line {number} of {name} is not one whole JSON record. {_FORMS}"
-            ) from None
-        if isinstance(row, dict) and "html" not in row and isinstance(row.get("text"), str):
-            row["html"] = _as_html(str(row.get("title") or ""), row["text"])
-        for field in ("url", "html"):
-            if not (isinstance(row, dict) and isinstance(row.get(field), str)):
-                raise CrawlError(f'Line {number} of {name} has no text called "{field}". {_FORMS}')
-        url, html = row["url"].encode(errors="replace"), row["html"].encode(errors="replace")
-        yield Document(url.decode(), html, "text/html; charset=utf-8")
-
-
-def _as_html(title: str, text: str) -> str:
-    """For a record of `distcrawl export`, which has a block on each line."""
-    return f"<title>{escape(title)}</title><main><p>" + escape(text).replace("\n", "<p>")
-
-
-def _warc_documents(stream: BinaryIO) -> Iterator[Document]:
-    for record in WARCIterator(stream):
-        headers = record.http_headers or record.rec_headers
-        if record.rec_type not in ("response", "resource") or (
-            record.http_headers and not headers.get_statuscode().startswith("2")
-        ):
-            continue
-        content_type = headers.get_header("Content-Type", "")
-        body = record.content_stream().read(settings.DOWNLOAD_MAXSIZE)
-        if (
-            len(body) < settings.DOWNLOAD_MAXSIZE
-            and not record.raw_stream.read()
-            and record.raw_stream.limit
-        ):
-            raise EOFError("its last record is not whole")
-        if is_html(content_type, body[:1024]):
-            yield Document(record.rec_headers.get_header("WARC-Target-URI", ""), body, content_type)
 
 
 async def find_duplicates(
