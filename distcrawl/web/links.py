@@ -1,12 +1,15 @@
 """A page's links, resolved once for all the pages of a host that share them."""
 
 import re
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
 from ada_url import join_url
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from distcrawl.web.actions import acts_if_nofollow
+from distcrawl.web.blocks import names
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.urls import Normaliser
 
@@ -28,12 +31,28 @@ _REFRESH = re.compile(
     r"""\s*[\d.]+(?:\s*[;,]\s*|\s+)(?:url\s*=\s*)?(?:"([^"]*)|'([^']*)|(.*))""",
     re.IGNORECASE | re.DOTALL,
 ).match
+_DELAY = re.compile(r"\s*(\d{0,9})").match
+_SEQUENCE = names("next prev previous first last")
+# A script sends such a link with another method than GET.
+_METHODS = ("data-method", "data-turbo-method")
+_CHANGING = names("post put patch delete")
+_MAY_ACT = "a[rel*=nofollow i],a[data-method],a[data-turbo-method]"
+_HEADER_LINK = re.compile(r"<([^<>]*)>([^<]*)")
+_HEADER_PARAMETER = re.compile(r';\s*(\w+)\s*=\s*(?:"([^"]*)"|([^;,\s]*))')
+
+Hrefs = dict[str, None]
 
 
 class Links(NamedTuple):
     urls: list[str]
     refresh: str | None
     bad: int
+    refresh_delay: (
+        float | None
+    )  # None also for a refresh that only a browser with no scripts obeys.
+    in_head: list[str]  # The pages that <link> names.
+    actions: list[str]  # Those of `urls` that the markup shows to act.
+    resolve: Callable[[str], str | None]  # For other references of this page.
 
 
 class LinkReader:
@@ -46,21 +65,30 @@ class LinkReader:
 
     def read(self, tree: LexborHTMLParser, url: str, encoding: str) -> Links:
         base = _base_of(tree, url)
-        hrefs, refresh = _hrefs_of(tree)
-        if len(hrefs) > MAX_LINKS:
+        hrefs, refresh, in_head = _hrefs_of(tree)
+        if (count := len(hrefs) + len(in_head)) > MAX_LINKS:
             raise PageRefused(f"more than {MAX_LINKS:,} links")
-        if len(hrefs) * len(base) > MAX_LINK_CHARACTERS:
+        if count * len(base) > MAX_LINK_CHARACTERS:
             raise PageRefused(f"links of more than {MAX_LINK_CHARACTERS:,} characters in all")
         resolved = self._resolve_all(hrefs, base, encoding)
         urls = dict.fromkeys(resolved)
         bad = resolved.count(_BAD) if _BAD in urls else 0
         urls.pop(_BAD, None)
         urls.pop(_OTHER_SCHEME, None)
+        resolve = partial(self._normaliser.normalise, base=base, encoding=encoding)
+        target, delay = None, None
         if refresh is not None:
-            refresh = self._normaliser.normalise(refresh, base, encoding)
-        return Links(list(urls), refresh, bad)
+            content = refresh.attrs.sget("content")
+            target = resolve(refresh_target(content) or "")
+            if refresh.parent is None or refresh.parent.tag != "noscript":
+                delay = refresh_delay(content)
+        named, actions = (
+            [url for url in self._resolve_all(some, base, encoding) if "/" in url] if some else []
+            for some in (in_head, _acting_hrefs(tree))
+        )
+        return Links(list(urls), target, bad, delay, named, actions, resolve)
 
-    def _resolve_all(self, hrefs: dict[str, None], base: str, encoding: str) -> list[str]:
+    def _resolve_all(self, hrefs: Hrefs, base: str, encoding: str) -> list[str]:
         resolve = partial(self._resolve, base, encoding)
         folder = _FOLDER(base)
         if not folder:
@@ -125,25 +153,74 @@ def _base_of(tree: LexborHTMLParser, url: str) -> str:
     return url
 
 
-def _hrefs_of(tree: LexborHTMLParser) -> tuple[dict[str, None], str | None]:
-    """The distinct references in document order, less fragments, and that of the meta refresh."""
-    refresh: str | None = None
+def _hrefs_of(tree: LexborHTMLParser) -> tuple[Hrefs, LexborNode | None, Hrefs]:
+    """The distinct references in document order, less fragments; the meta refresh; and the
+    references of <link>."""
+    refresh: LexborNode | None = None
+    in_head: Hrefs = {}
 
     def of_other(element: LexborNode) -> str | None:
         nonlocal refresh
-        if (tag := element.tag) != "meta":
+        if (tag := element.tag) == "link":
+            attributes = element.attributes
+            if (href := attributes.get("href")) and _names_a_page(attributes):
+                in_head[href] = None
+            return None
+        if tag != "meta":
             return element.attrs.get("href" if tag == "area" else "src")
         if refresh or (element.attributes.get("http-equiv") or "").strip().lower() != "refresh":
             return None
-        refresh = refresh_target(element.attrs.sget("content"))
-        return refresh
+        if target := refresh_target(element.attrs.sget("content")):
+            refresh = element
+        return target
 
     hrefs = {
         href[: href.index("#") + 1] if "#" in href else href: None
-        for element in tree.css("a,area,frame,iframe,meta")
+        for element in tree.css("a,area,frame,iframe,meta,link")
         if (href := element.attrs.get("href") if element.tag == "a" else of_other(element))
     }
-    return hrefs, refresh
+    return hrefs, refresh, in_head
+
+
+def _names_a_page(link: Mapping[str, str | None]) -> bool:
+    relations = (link.get("rel") or "").lower().split()
+    is_translation = "hreflang" in link and "alternate" in relations
+    if not is_translation and _SEQUENCE.isdisjoint(relations):
+        return False
+    return "stylesheet" not in relations and "html" in (link.get("type") or "html").lower()
+
+
+def _acting_hrefs(tree: LexborHTMLParser) -> Hrefs:
+    acting: Hrefs = {}
+    for link in tree.css(_MAY_ACT):
+        attributes = link.attributes
+        href = attributes.get("href")
+        if href and (_is_not_get(attributes) or acts_if_nofollow(href)):
+            acting[href] = None
+    if acting:  # One URL may show a page to a plain link, and delete it for another.
+        for link in tree.css("a[href]:not([rel*=nofollow i])"):
+            if (href := link.attrs.sget("href")) in acting and not _is_not_get(link.attributes):
+                del acting[href]
+    return acting
+
+
+def _is_not_get(link: Mapping[str, str | None]) -> bool:
+    return any((link.get(name) or "").lower() in _CHANGING for name in _METHODS)
+
+
+def pages_in_header(value: str) -> list[tuple[str, bool]]:
+    """From a Link header: each reference to a page, and whether that is the canonical one."""
+    found = []
+    for reference, parameters in _HEADER_LINK.findall(value):
+        link = {name.lower(): a or b for name, a, b in _HEADER_PARAMETER.findall(parameters)}
+        is_canonical = "canonical" in link.get("rel", "").lower().split()
+        if is_canonical or _names_a_page(link):
+            found.append((reference, is_canonical))
+    return found
+
+
+def refresh_delay(content: str) -> float:
+    return float(found[1] or 0) if (found := _DELAY(content)) else 0
 
 
 def refresh_target(content: str) -> str | None:

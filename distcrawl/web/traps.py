@@ -36,6 +36,7 @@ class TrapLimits(NamedTuple):
     path_repeats: int
     query_growth: int
     repeated_pages: int
+    filter_views: int = 0
 
 
 @dataclass(slots=True)

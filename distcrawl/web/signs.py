@@ -1,0 +1,151 @@
+"""What a page's markup shows of its nature, besides its text.
+
+Only a short page can be a bot check, a shell, a gate or a stub, so only such a page is searched.
+"""
+
+import re
+from typing import TypedDict
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from distcrawl.web.blocks import Block, names, one_line
+from distcrawl.web.links import Links
+from distcrawl.web.scripts import forwards_in
+
+SHORT = 800  # Bytes of text outside links. In bytes, all scripts say about as much.
+
+_MOST_NODES = 3_000
+_MOST_SCRIPTS = 50
+_NOT_SHOWN = names("-comment script style template noscript noframes svg title")
+_FRAME = names("nav header footer aside dialog")
+_MEDIA = names("img picture video audio canvas embed object iframe")
+_NOT_TYPED = names("hidden submit button image checkbox radio reset")
+_SCRIPT_TYPE = re.compile(r"$|module|.*(?:java|ecma)script", re.IGNORECASE).match
+_MOUNT = re.compile(r"_*(?:\w+[-_])?(?:root|app|next|nuxt|mount|svelte|gatsby|application)").match
+_CHECK = re.compile(
+    r"challenge(?!-platform/scripts/)|captcha|turnstile|cf[-_]chl|cf-browser-verif|incapsula"
+    r"|datadome|ddos|anubis|awswaf|perimeterx|kpsdk|sucuri_cloudproxy|bot[-_]?(?:check|protect)",
+    re.IGNORECASE,
+).search
+_SETS_COOKIE = re.compile(r"document\.cookie\s*=[^=]").search
+_LOADS_AGAIN = re.compile(r"location\.reload\(|location(?:\.href)?\s*=\s*[\w.]*location\b").search
+_MISSING = re.compile(r"(?<![a-z0-9])(?:error|page)[-_]?404|not[-_]?found", re.IGNORECASE).search
+
+
+class Signs(TypedDict, total=False):
+    """A dict, so that marshal can carry it. What a page lacks is left out."""
+
+    head_links: list[str]  # The next and the previous page, and translations.
+    actions: list[str]  # Links that the markup shows to act.
+    refresh_delay: float  # Of the meta refresh. One in `noscript` has none.
+    # The others are for short pages.
+    shown: str  # The start of the text that a browser shows, less menus, header and footer.
+    has_header_text: bool
+    has_media: bool
+    has_script: bool
+    has_empty_mount: bool  # An element that is named as a script's place, with no text.
+    has_form: bool
+    has_password: bool
+    has_fields: bool  # Something to type into.
+    has_check: bool  # Markup that is named after a bot check.
+    sets_cookie_and_leaves: bool
+    is_marked_missing: bool  # As by class="error404".
+    forward: str  # Where a script always leads.
+    may_forward: list[str]  # Where scripts lead under some condition.
+
+
+def read_signs(tree: LexborHTMLParser, links: Links, blocks: list[Block]) -> Signs:
+    signs = Signs()
+    if links.in_head:
+        signs["head_links"] = links.in_head
+    if links.actions:
+        signs["actions"] = links.actions
+    if links.refresh_delay is not None:
+        signs["refresh_delay"] = links.refresh_delay
+    if is_short(blocks) and tree.body is not None:
+        _read_body(tree.body, signs)
+        _read_scripts(tree, links, signs)
+    return signs
+
+
+def is_short(blocks: list[Block]) -> bool:
+    length = 0
+    for block in blocks:
+        if block.link_length < len(block.text):
+            length += len(block.text.encode(errors="replace")) - block.link_length
+            if length > SHORT:
+                return False
+    return True
+
+
+def _read_body(body: LexborNode, signs: Signs) -> None:
+    shown: list[str] = []
+    labels: list[str] = []
+    stack = [body]
+    for _ in range(_MOST_NODES):
+        if not stack:
+            break
+        node = stack.pop()
+        if node is not body and (following := node.next) is not None:
+            stack.append(following)
+        if (text := node.text_content) is not None:
+            shown.append(text)
+        elif (tag := node.tag or "") in _FRAME:
+            if tag == "header" and node.css_first("h1,h2,p") is not None:
+                signs["has_header_text"] = True
+        elif tag not in _NOT_SHOWN:
+            if attributes := node.attributes:
+                labels += [attributes.get(name) or "" for name in ("id", "class", "action")]
+            _read_element(node, tag, attributes, signs)
+            if (child := node.first_child) is not None:
+                stack.append(child)
+    else:
+        return  # So much markup is a page, and no rule applies without `shown`.
+    signs["shown"] = one_line(" ".join(shown))[: 2 * SHORT]
+    label = " ".join(labels)
+    if _CHECK(label):
+        signs["has_check"] = True
+    if _MISSING(label):
+        signs["is_marked_missing"] = True
+
+
+def _read_element(
+    node: LexborNode, tag: str, attributes: dict[str, str | None], signs: Signs
+) -> None:
+    if tag == "iframe" and _CHECK(attributes.get("src") or ""):
+        signs["has_check"] = True
+    elif tag in _MEDIA:
+        signs["has_media"] = True
+    elif tag == "form":
+        signs["has_form"] = True
+    elif tag in ("input", "textarea"):
+        kind = (attributes.get("type") or "").lower()
+        if kind == "password":
+            signs["has_password"] = True
+        if kind not in _NOT_TYPED and not _CHECK(attributes.get("name") or ""):
+            signs["has_fields"] = True
+    elif node.first_child is None and (
+        tag == "main" or _MOUNT(tag) or _MOUNT((attributes.get("id") or "")[:50])
+    ):
+        signs["has_empty_mount"] = True
+
+
+def _read_scripts(tree: LexborHTMLParser, links: Links, signs: Signs) -> None:
+    sources = [tree.body.attributes.get("onload") or ""] if tree.body else []
+    for script in tree.tags("script")[:_MOST_SCRIPTS]:
+        attributes = script.attributes
+        if _SCRIPT_TYPE(attributes.get("type") or ""):
+            signs["has_script"] = True
+            sources.append(script.text())
+            if _CHECK(attributes.get("src") or ""):
+                signs["has_check"] = True
+    for source in [source for source in sources if "location" in source]:
+        found = forwards_in(source)
+        if _SETS_COOKIE(source) and _LOADS_AGAIN(source):
+            signs["sets_cookie_and_leaves"] = True
+        for reference, is_certain in found:
+            if target := links.resolve(reference):
+                if is_certain:
+                    signs["forward"] = target
+                else:
+                    signs.setdefault("may_forward", []).append(target)
