@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 from w3lib.encoding import html_to_unicode
+from xxhash import xxh3_64_intdigest
 
 from distcrawl.web.blocks import Block, names, one_line
 from distcrawl.web.dom import parse_html
@@ -50,6 +51,7 @@ class Page:
     bad_links: int  # Distinct links that are no URL. Other schemes, such as mailto, don't count.
     noindex: bool
     nofollow: bool
+    digest: int  # Of its bytes. It tells short pages apart that differ in a picture or a script.
 
     def record_fields(self) -> dict[str, Any]:
         text = self.text if self.markdown is None else self.markdown
@@ -68,6 +70,7 @@ EMPTY_PAGE = Page(
     bad_links=0,
     noindex=False,
     nofollow=False,
+    digest=0,
 )
 
 
@@ -115,6 +118,7 @@ class PageReader:
             bad_links=links.bad,
             noindex=noindex,
             nofollow=nofollow,
+            digest=xxh3_64_intdigest(body),
         )
 
     def with_site_name(self, url: str, page: Page) -> Page:
