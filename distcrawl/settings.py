@@ -24,6 +24,15 @@ URLLENGTH_LIMIT = 8192
 TRAP_PATH_REPEATS = 3
 TRAP_QUERY_GROWTH = 8
 TRAP_REPEATED_PAGES = 1000
+TRAP_FILTER_VIEWS = 50
+
+# Real pages, each once. These belong to the crawl too, and only the site spider uses them.
+SKIP_FALSE_PAGES = True
+SKIP_INTERSTITIALS = True
+MERGE_URL_VARIANTS = True
+FOLLOW_HEAD_LINKS = True
+WITHHOLD_PREFERENCE_COOKIES = True
+SKIP_ACTION_LINKS = True
 
 # Near-duplicates. These belong to the crawl too.
 NEARDUP_ENABLED = True
@@ -112,6 +121,7 @@ SPIDER_MIDDLEWARES = {
     "scrapy.spidermiddlewares.metacopy.MetaCopyDetectionMiddleware": None,
 }
 ITEM_PIPELINES = {
+    "pipelines.realpages.RealPagePipeline": 5,
     "pipelines.neardup.NearDuplicatePipeline": 50,
     "pipelines.warc.WarcPipeline": 990,
     "pipelines.journal.JournalPipeline": 1000,

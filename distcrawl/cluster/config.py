@@ -122,6 +122,13 @@ SETTINGS: dict[str, tuple[str, Parser]] = {
     "TRAP_PATH_REPEATS": ("trap_path_repeats", number(int, 0)),
     "TRAP_QUERY_GROWTH": ("trap_query_growth", number(int, 0)),
     "TRAP_REPEATED_PAGES": ("trap_repeated_pages", number(int, 0)),
+    "TRAP_FILTER_VIEWS": ("trap_filter_views", number(int, 0)),
+    "SKIP_FALSE_PAGES": ("skip_false_pages", switch),
+    "SKIP_INTERSTITIALS": ("skip_interstitials", switch),
+    "MERGE_URL_VARIANTS": ("merge_url_variants", switch),
+    "FOLLOW_HEAD_LINKS": ("follow_head_links", switch),
+    "WITHHOLD_PREFERENCE_COOKIES": ("withhold_preference_cookies", switch),
+    "SKIP_ACTION_LINKS": ("skip_action_links", switch),
     "NEARDUP_ENABLED": ("neardup_enabled", switch),
     "NEARDUP_DROP": ("neardup_drop", switch),
     "NEARDUP_ALGORITHM": ("neardup_algorithm", _one_of(ALGORITHMS)),
@@ -191,6 +198,13 @@ class CrawlConfig:
     trap_path_repeats: int = 3
     trap_query_growth: int = 8
     trap_repeated_pages: int = 1000
+    trap_filter_views: int = settings.TRAP_FILTER_VIEWS
+    skip_false_pages: bool = True
+    skip_interstitials: bool = True
+    merge_url_variants: bool = True
+    follow_head_links: bool = True
+    withhold_preference_cookies: bool = True
+    skip_action_links: bool = True
     neardup_enabled: bool = True
     neardup_drop: bool = True
     neardup_algorithm: str = DEFAULT_ALGORITHM
@@ -228,7 +242,12 @@ class CrawlConfig:
 
     @cached_property
     def trap_limits(self) -> TrapLimits:
-        return TrapLimits(self.trap_path_repeats, self.trap_query_growth, self.trap_repeated_pages)
+        return TrapLimits(
+            self.trap_path_repeats,
+            self.trap_query_growth,
+            self.trap_repeated_pages,
+            self.trap_filter_views,
+        )
 
     @cached_property
     def normaliser(self) -> Normaliser:

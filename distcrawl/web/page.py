@@ -15,6 +15,7 @@ from distcrawl.web.dom import parse_html
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.links import LinkReader
 from distcrawl.web.robots import PRODUCT_TOKEN
+from distcrawl.web.signs import Signs, read_signs
 from distcrawl.web.site_name import SiteNames, declared_name
 from distcrawl.web.text import TextOptions, read_text
 from distcrawl.web.urls import Normaliser, host_of
@@ -52,6 +53,7 @@ class Page:
     noindex: bool
     nofollow: bool
     digest: int  # Of its bytes. It tells short pages apart that differ in a picture or a script.
+    signs: Signs
 
     def record_fields(self) -> dict[str, Any]:
         text = self.text if self.markdown is None else self.markdown
@@ -71,6 +73,7 @@ EMPTY_PAGE = Page(
     noindex=False,
     nofollow=False,
     digest=0,
+    signs={},
 )
 
 
@@ -119,6 +122,7 @@ class PageReader:
             noindex=noindex,
             nofollow=nofollow,
             digest=xxh3_64_intdigest(body),
+            signs=read_signs(tree, links, text.blocks),
         )
 
     def with_site_name(self, url: str, page: Page) -> Page:
