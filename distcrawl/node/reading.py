@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from distcrawl.web.http import GZIP_MAGIC
+from distcrawl.web.metadata.reader import Metadata
 from distcrawl.web.page import DEFAULT_OPTIONS, Block, Page, PageReader, PageRefused
 from distcrawl.web.sitemaps import Sitemap, read_sitemap
 from distcrawl.web.text import TextOptions
@@ -129,6 +130,7 @@ def _framed(value: Any) -> bytes:
 
 def _packed(page: Page) -> dict[str, Any]:
     values = {field.name: getattr(page, field.name) for field in fields(page)}
+    values["metadata"] = tuple(page.metadata)
     return values | {name: list(map(tuple, values[name])) for name in ("blocks", "all_blocks")}
 
 
@@ -139,6 +141,7 @@ def _unpacked(reply: bytes, is_page: bool) -> Page | Sitemap | str:
         return Sitemap(*values)
     for name in ("blocks", "all_blocks"):
         values[name] = [Block(*block) for block in values[name]]
+    values["metadata"] = Metadata(*values["metadata"])
     return Page(**values)
 
 

@@ -14,9 +14,11 @@ from distcrawl.web.blocks import Block, names, one_line
 from distcrawl.web.dom import parse_html
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.links import LinkReader
+from distcrawl.web.metadata.declared import Declared
+from distcrawl.web.metadata.reader import Metadata, read_metadata
+from distcrawl.web.metadata.site_name import SiteNames, declared_name, name_in_title
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.signs import Signs, read_signs
-from distcrawl.web.site_name import SiteNames, declared_name
 from distcrawl.web.text import TextOptions, read_text
 from distcrawl.web.urls import Normaliser, host_of
 
@@ -47,6 +49,7 @@ class Page:
     blocks: list[Block]  # The main content.
     all_blocks: list[Block]  # The same, with the boilerplate and whatever else lies beside it.
     site_name: str | None
+    metadata: Metadata
     links: list[str]  # Normalised and distinct, in document order.
     refresh: str | None  # Where a meta refresh leads. It is in `links` too.
     bad_links: int  # Distinct links that are no URL. Other schemes, such as mailto, don't count.
@@ -57,7 +60,12 @@ class Page:
 
     def record_fields(self) -> dict[str, Any]:
         text = self.text if self.markdown is None else self.markdown
-        return {"title": self.title, "text": text, "site_name": self.site_name}
+        return {
+            "title": self.title,
+            "text": text,
+            "site_name": self.site_name,
+            **self.metadata._asdict(),
+        }
 
 
 EMPTY_PAGE = Page(
@@ -67,6 +75,7 @@ EMPTY_PAGE = Page(
     blocks=[],
     all_blocks=[],
     site_name=None,
+    metadata=Metadata(),
     links=[],
     refresh=None,
     bad_links=0,
@@ -103,12 +112,14 @@ class PageReader:
         tree = parse_html(html)
         links = self._links.read(tree, url, encoding)
         text = read_text(tree, self._options, url)
-        meta = _meta_contents(tree)
-        title = _title_of(tree) or _first(meta, "og:title") or _headline_of(text.blocks)
-        site_name = _first(meta, "og:site_name") or declared_name(tree)
+        declared = Declared(tree)
+        title = _title_of(tree) or declared.first("og:title") or _headline_of(text.blocks)
+        host, site_name = host_of(url), declared_name(declared)
+        site = site_name or name_in_title(title, host) or ""
+        metadata = read_metadata(tree, declared, text.blocks, url, title, site, links.resolve)
         if not site_name and self._learns_names:
-            site_name = self._site_names.from_title(host_of(url), title)
-        noindex, nofollow = robots_directives(meta.get("robots", []) + meta.get(PRODUCT_TOKEN, []))
+            site_name = self._site_names.from_title(host, title)
+        noindex, nofollow = robots_directives(declared.contents("robots", PRODUCT_TOKEN))
         return Page(
             title=title,
             text=text.plain,
@@ -116,6 +127,7 @@ class PageReader:
             blocks=text.blocks,
             all_blocks=text.all_blocks,
             site_name=site_name,
+            metadata=metadata,
             links=links.urls,
             refresh=links.refresh,
             bad_links=links.bad,
@@ -153,21 +165,6 @@ def is_html(content_type: str, body_start: bytes) -> bool:
         return True
     types = [t for t in _MEDIA_TYPE.findall(content_type.lower()) if t not in _UNKNOWN_TYPES]
     return types[-1] in _HTML_TYPES if types else bool(_HTML_START(body_start))
-
-
-def _meta_contents(tree: LexborHTMLParser) -> dict[str, list[str]]:
-    contents: dict[str, list[str]] = {}
-    for element in tree.tags("meta"):
-        attributes = element.attributes
-        if content := attributes.get("content"):
-            for key in ("name", "property"):
-                if name := attributes.get(key):
-                    contents.setdefault(name.strip().lower(), []).append(content)
-    return contents
-
-
-def _first(meta: dict[str, list[str]], name: str) -> str:
-    return one_line(meta[name][0]) if name in meta else ""
 
 
 def _title_of(tree: LexborHTMLParser) -> str:

@@ -1,0 +1,116 @@
+"""What a page declares about itself, in meta elements and JSON-LD."""
+
+import html
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+from selectolax.lexbor import LexborHTMLParser
+
+from distcrawl.web.blocks import one_line
+
+Thing = dict[str, Any]  # An object of JSON-LD.
+
+LONGEST_VALUE = 2_000
+_MOST_THINGS = 500
+_WORK = re.compile(
+    r"Article|Posting|Blog$|Report|Recipe|HowTo|Question|CreativeWork|Episode"
+).search
+_WRAPPING = re.compile(r"^\s*(?:/[/*]\s*)?<!(?:--|\[CDATA\[)(?:\s*\*/)?")
+_CONTROLS = dict.fromkeys(range(32), " ")
+
+
+class Declared:
+    def __init__(self, tree: LexborHTMLParser) -> None:
+        self.meta = _meta_contents(tree)
+        self.things = _things_in(tree)
+        self._by_id = {
+            str(one["@id"]): one for one in self.things if "@id" in one and "name" in one
+        }
+        works = [one for one in self.things if _WORK(kinds_of(one))]
+        if len({str(one.get("headline") or one.get("name")) for one in works}) > 2:
+            works = []  # A list of other pages.
+        # Those that describe the page itself, the most specific first.
+        self._own = works + [one for one in self.things if "Page" in kinds_of(one)]
+
+    def contents(self, *names: str) -> Iterator[str]:
+        """Of the meta elements with these names, in this order."""
+        for name in names:
+            for content in self.meta.get(name, ()):
+                if text := clean(content):
+                    yield text
+
+    def first(self, *names: str) -> str:
+        return next(self.contents(*names), "")
+
+    def values(self, name: str) -> Iterator[list[str]]:
+        """Each value that JSON-LD gives a property of the page, as its texts."""
+        for thing in self._own:
+            if name in thing and (texts := self.texts(thing[name])):
+                yield texts
+
+    def value(self, name: str) -> str:
+        return next(self.values(name), [""])[0]
+
+    def texts(self, value: object) -> list[str]:
+        """A value may be a text, a thing with a name, a reference to one, or a list of these."""
+        texts = []
+        for one in value[:_MOST_THINGS] if isinstance(value, list) else [value]:
+            if isinstance(one, dict):
+                named = one if "name" in one else self._by_id.get(str(one.get("@id")), one)
+                one = named.get("name") or named.get("@value")
+            if isinstance(one, str) and (text := clean(one)):
+                texts.append(text)
+        return texts
+
+
+def clean(text: str) -> str:
+    """One line. Templates escape twice, and JSON-LD is not unescaped by the parser."""
+    text = text[:LONGEST_VALUE]
+    return one_line(html.unescape(text) if "&" in text and ";" in text else text)
+
+
+def kinds_of(thing: Thing) -> str:
+    return str(thing.get("@type"))[:200]
+
+
+def _meta_contents(tree: LexborHTMLParser) -> dict[str, list[str]]:
+    contents: dict[str, list[str]] = {}
+    for element in tree.tags("meta"):
+        attributes = element.attributes
+        if content := attributes.get("content"):
+            name, other = attributes.get("name"), attributes.get("property")
+            for key in (name, other) if name != other else (name,):
+                if key:
+                    contents.setdefault(key.strip().lower(), []).append(content)
+    return contents
+
+
+def _things_in(tree: LexborHTMLParser) -> list[Thing]:
+    things: list[Thing] = []
+    for script in tree.tags("script"):
+        if "ld+json" not in script.attrs.sget("type").lower():
+            continue
+        pending = [_parsed(script.text())]
+        while pending and len(things) < _MOST_THINGS:
+            thing = pending.pop()
+            if isinstance(thing, list):
+                pending.extend(reversed(thing))
+            elif isinstance(thing, dict):
+                things.append(thing)
+                pending += thing.get("isPartOf"), thing.get("mainEntity"), thing.get("@graph")
+    return things
+
+
+def _parsed(text: str) -> object:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        pass
+    # Templates put line breaks in strings, and CDATA marks or a semicolon around the whole.
+    text = _WRAPPING.sub("", text).translate(_CONTROLS).rstrip("]>-/*; ").lstrip()
+    try:
+        return orjson.loads(text + "]" * text.startswith("["))
+    except orjson.JSONDecodeError:
+        return None
