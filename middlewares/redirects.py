@@ -14,8 +14,10 @@ from distcrawl.frontier.codec import link_request
 from distcrawl.frontier.fetch import Fetch, Skipped
 from distcrawl.node import internals
 from distcrawl.node.node import Node
+from distcrawl.spiders.probes import PROBE
 from distcrawl.store.results.journal import Kind
 from distcrawl.web.urls import Normaliser, host_of
+from distcrawl.web.variants import bare_url_in
 
 TEMPORARY = (302, 303, 307)
 MOST_PASSES = 2  # The cookie may expire, so once may not do.
@@ -113,7 +115,7 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
 
     def process_response(self, request: Request, response: Response) -> Request | Response:  # type: ignore[override]
         location = location_of(response)
-        if location is None or request.meta.get("dont_redirect"):
+        if location is None or request.meta.get("dont_redirect") or PROBE in request.meta:
             return response
         normaliser = self._node.crawl.config.normaliser
         target = normaliser.normalise(location, request.url)
@@ -134,6 +136,8 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         self._targets[source] = target
         if is_page := bool(fetch and fetch.entry):  # Else a page asked for it, as for a script.
             comes_back |= self._check_scope(request, source, target)
+        if self._node.crawl.config.merge_url_variants and bare_url_in(chain, target):
+            target, comes_back = source, True  # Its page will be kept under the source.
         # A site that sends us back may insist on the very parameters that we strip.
         url = exact if comes_back else target
         redirected = internals.redirected(self, request, response, url)

@@ -1,8 +1,132 @@
-"""The first pipeline."""
+"""The first pipeline: the site spider's record goes on only for a real page, at its own URL.
 
-from typing import Any
+It comes before the near-duplicate index, so that no real page is dropped for one that ends here.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any, Self
+
+from cachetools import FIFOCache
+from scrapy import signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import DropItem, NotConfigured
+from scrapy.http import Response
+
+from distcrawl.core.errors import CrawlError
+from distcrawl.frontier.fetch import Event, Fetch, FetchDeferred, State
+from distcrawl.frontier.recrawl import revisit_of
+from distcrawl.node.node import Node
+from distcrawl.node.origin import current_origin
+from distcrawl.node.reading import Workers, is_large
+from distcrawl.spiders.gates import Gates, gate_in
+from distcrawl.spiders.originals import Original, Originals
+from distcrawl.spiders.probes import Prober
+from distcrawl.spiders.site import SiteSpider
+from distcrawl.spiders.soft404 import Soft404s
+from distcrawl.store.results.journal import Kind
+from distcrawl.web.page import Document, Page
+
+POLL = 0.02
+REMEMBERED_URLS = 50_000
 
 
 class RealPagePipeline:
-    def process_item(self, item: Any) -> Any:
+    def __init__(self, node: Node, spider: SiteSpider) -> None:
+        self._node = node
+        self._spider = spider
+        self._workers = Workers()
+        self._gates = Gates(node)
+        self._without_page = FIFOCache[int, bool](REMEMBERED_URLS)  # Seen, so not queued again.
+        self._forget_sites(0)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        if not isinstance(crawler.spider, SiteSpider):
+            raise NotConfigured
+        pipeline = cls(Node.of(crawler), crawler.spider)
+        crawler.signals.connect(pipeline._workers.close, signals.spider_closed)
+        return pipeline
+
+    def open_spider(self) -> None:
+        self._node.results.journal.listeners.append(self._saw_record)
+
+    def _saw_record(self, kind: Kind, time: float, record: Mapping[str, Any]) -> None:
+        if kind in (Kind.REDIRECT, Kind.FAILURE):
+            self._without_page[hash(record["url"])] = True
+
+    async def process_item(self, item: Any) -> Any:
+        origin = current_origin.get()
+        if not (origin and (fetch := origin.fetch) and (document := fetch.document)):
+            return item
+        if document.is_markup and fetch.state is State.ANSWERED and not origin.has_kept_item:
+            try:
+                await self._judge(fetch, document)
+            except (FetchDeferred, CrawlError) as error:
+                fetch.report(Event.ABANDON)
+                if isinstance(error, CrawlError):
+                    self._node.report(error)
+                raise DropItem("it will be fetched again", log_level="DEBUG") from None
+        if fetch.state in (State.SKIPPED, State.PASSED_ON, State.DUPLICATE):
+            raise DropItem(f"no page of its own: {fetch.reason}", log_level="DEBUG")
         return item
+
+    def _forget_sites(self, recrawls: int) -> None:
+        """A recrawl is there to find what has changed."""
+        prober = Prober(self._node, self._read)
+        self._recrawls = recrawls
+        self._soft_404s = Soft404s(self._node, prober)
+        self._originals = Originals(self._node, prober)
+        self._spider.clean_links = self._originals.without_sessions
+
+    async def _read(self, response: Response) -> Page | None:
+        if is_large(response.body):
+            await self._spider.read_large(response, self._workers)
+        document = self._spider.document_of(response)
+        return document.page if document and document.is_markup else None
+
+    async def _judge(self, fetch: Fetch, document: Document) -> None:
+        crawl, url, page, meta = self._node.crawl, document.url, document.page, fetch.request.meta
+        config = crawl.config
+        if crawl.control.recrawls != self._recrawls:
+            self._forget_sites(crawl.control.recrawls)
+        is_seed = not meta["depth"]
+        suspicion = config.skip_false_pages and self._soft_404s.suspect(url, page, is_seed=is_seed)
+        if suspicion and await self._soft_404s.confirm(url, page, suspicion):
+            reason = "a soft 404: a made-up URL gives the same page (SKIP_FALSE_PAGES)"
+            self._spider.set_aside(fetch, Event.SKIP, reason)
+            if earlier := self._soft_404s.take_earlier(suspicion):
+                await self._withdraw(earlier, reason)
+            return
+        original = config.merge_url_variants and await self._originals.find(url, page)
+        # A URL that has led here twice gives its page only to probes.
+        if original and meta.get("redirect_urls", []).count(original.url) < 2:
+            self._merge(fetch, url, original)
+            return
+        gate = config.skip_interstitials and gate_in(
+            url, page, was_redirected="redirect_urls" in meta
+        )
+        if gate and (kept := await self._gates.kept_as(gate, url)) != url:
+            reason = f"a gate that is kept already, as {kept} (SKIP_INTERSTITIALS)"
+            self._spider.set_aside(fetch, Event.SKIP, reason)
+            return
+        self._originals.note_kept(url, page)
+
+    def _merge(self, fetch: Fetch, url: str, original: Original) -> None:
+        reason = f"{original.reason} (MERGE_URL_VARIANTS)"
+        if not original.is_fetched:
+            is_spent = self._without_page.pop(hash(original.url), False)
+            is_spent |= original.url in fetch.request.meta.get("redirect_urls", ())
+            self._spider.redirect(fetch, url, original.url, reason, though_seen=is_spent)
+            return
+        kind = Kind.NOW_DUPLICATE if revisit_of(fetch.request) else Kind.DUPLICATE
+        record = {"url": url, "duplicate_of": original.url, "similarity": 1.0, "reason": reason}
+        self._node.results.journal.record(kind, record)
+        fetch.report(Event.DUPLICATE)
+
+    async def _withdraw(self, url: str, reason: str) -> None:
+        """For a page that was kept before a second one gave cause for a probe."""
+        fetches = self._node.in_flight.by_request.values()
+        while any(each.document and each.document.url == url for each in fetches):
+            await asyncio.sleep(POLL)  # Its record must come first.
+        self._node.frontier.set_aside(Kind.NOW_SKIP, url, reason)

@@ -24,6 +24,7 @@ from distcrawl.store.results.export import journals_in
 from distcrawl.store.results.journal import Kind, scan_all
 from distcrawl.store.values import ROBOTS, Entry, Failure, note_name
 from distcrawl.web import gnutella
+from distcrawl.web.actions import acts
 from distcrawl.web.gnutella.addresses import PEERS
 from distcrawl.web.networks import NETWORKS
 from distcrawl.web.robots import RobotsCache, Rules
@@ -144,11 +145,14 @@ def _events(url: str, folders: Sequence[Path]) -> Iterator[tuple[float, str]]:
 
 def _describe(kind: str, record: dict[str, Any]) -> str:
     linked = f" Linked from {record['referer']}" if record.get("referer") else ""
+    because = f", since {record['reason']}." if "reason" in record else ""
     match kind:
         case Kind.PAGE if "node" in record:
             return f"Fetched by {record['node']}, at depth {record.get('depth')}.{linked}"
         case Kind.PAGE:
             return "Fetched."
+        case Kind.DUPLICATE | Kind.NOW_DUPLICATE if because:
+            return f"Dropped as a duplicate of {record['duplicate_of']}{because}"
         case Kind.DUPLICATE | Kind.NOW_DUPLICATE:
             similarity = record["similarity"]
             return f"Dropped as a duplicate of {record['duplicate_of']} (similarity {similarity})."
@@ -156,10 +160,12 @@ def _describe(kind: str, record: dict[str, Any]) -> str:
             return f"Failed: {record['reason']}.{linked}"
         case Kind.SKIP:
             return f"Skipped: {record['reason']}.{linked}"
+        case Kind.NOW_SKIP:
+            return f"Taken off the pages: {record['reason']}."
         case Kind.GONE:
             return f"Gone: {record['reason']}."
         case Kind.REDIRECT:
-            return f"Redirected to {record['target']}"
+            return f"Redirected to {record['target']}{' ' * bool(because)}{because[2:]}"
     return f"{kind.capitalize()}."
 
 
@@ -185,6 +191,8 @@ async def _rule_against(crawl: Crawl, url: str) -> str:
         return f"it does not match allow={config.allow}"
     if await _robots_forbid(crawl, url):
         return "robots.txt forbids it"
+    if config.skip_action_links and acts(url):
+        return "it is a link that acts (SKIP_ACTION_LINKS); `add` queues it"
     within = "" if config.max_depth is None else f" within max_depth={config.max_depth}"
     return f"no link to it has been followed{within} (nofollow is obeyed); `add` queues it"
 

@@ -151,7 +151,12 @@ class LinkSpider(Spider):
         for start in range(0, len(links), _LINKS_AT_ONCE):
             some = links[start : start + _LINKS_AT_ONCE]
             for url in frontier.seen[network].fresh(some, known_at, frontier.crawl.admits):
-                yield link_request(url, depth + 1, referer, network=network)
+                if self._is_followed(url, referer):
+                    yield link_request(url, depth + 1, referer, network=network)
+
+    def _is_followed(self, url: str, referer: str) -> bool:
+        """Asked of each new link within the crawl."""
+        return True
 
     def _remember_dead_end(self, request: Request) -> None:
         self._remember(request.url, request.meta["depth"], [], PUBLIC, overwrite=False)

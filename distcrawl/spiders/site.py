@@ -12,7 +12,9 @@ from distcrawl.cluster.config import CrawlConfig, parse_values
 from distcrawl.cluster.enrolment import CrawlSpec
 from distcrawl.core.notices import notices
 from distcrawl.core.reasons import Code, Reason
-from distcrawl.frontier.fetch import Event
+from distcrawl.frontier.codec import link_request
+from distcrawl.frontier.fetch import Event, Fetch
+from distcrawl.frontier.frontier import SeenCache
 from distcrawl.frontier.recrawl import (
     FETCHED_VERSION,
     SITEMAP,
@@ -30,12 +32,23 @@ from distcrawl.spiders.extractors import (
     content_type_of,
     media_type_of,
 )
-from distcrawl.web.page import Document, Page, PageRefused, robots_directives
+from distcrawl.store.results.journal import Kind
+from distcrawl.web.actions import acts
+from distcrawl.web.falsepages import forward_of, is_bot_check, is_shell, true_type
+from distcrawl.web.links import pages_in_header, refresh_delay
+from distcrawl.web.page import Document, Page, PageRefused, is_html, robots_directives
 from distcrawl.web.seeds import read_seeds
 from distcrawl.web.urls import Normaliser, origin_of, target_of
+from distcrawl.web.variants import bare_url_in
 
 _MOST_LINKS_IF_MOVED = 3  # A seed with a meta refresh and no more links than this has moved.
 _NO_CONTENT = (202, 204, 205)  # With these, an answer that shows nothing is no page.
+_REMEMBERED_ACTIONS = 20_000
+_BOT_CHECK = "a bot check came in place of the page (SKIP_FALSE_PAGES)"
+_SHELL = (
+    "a shell that scripts fill: set RENDER_PATTERN, and `retry` it (SKIP_FALSE_PAGES)"
+)
+_ACTS = "a link that acts, such as add-to-cart or log-out (SKIP_ACTION_LINKS)"
 
 
 class SiteSpider(LinkSpider):
@@ -46,6 +59,9 @@ class SiteSpider(LinkSpider):
         super().__init__(**arguments)
         self.seeds = seeds
         self._extractors: list[Extractor] = []
+        self._actions = SeenCache(_REMEMBERED_ACTIONS)  # Those that are listed already.
+        # Takes a page's URL and its links. The pipeline that finds session tokens replaces it.
+        self.clean_links: Callable[[str, list[str]], list[str]] = lambda url, links: links
         self.hooks = self._hooks_for(
             CrawlSpec(crawl or self.name, self._values, self._read_seeds if seeds else None, seeds),
             wants=sitemaps.is_wanted,
@@ -71,8 +87,11 @@ class SiteSpider(LinkSpider):
                 self._report(response, Event.SKIP, "not a sitemap")
             elif response.status in _NO_CONTENT and _is_empty(response):
                 self._report_no_content(response)
-            elif extractor := self._extractor_for(response.headers, response.body[:1024]):
-                yield from self._parse_document(response, extractor.extract(url, response))
+            elif document := self.document_of(response):
+                yield from self._parse_document(response, document)
+            elif self._true_type(response):
+                reason = f"{self._true_type(response)}, labelled as HTML (SKIP_FALSE_PAGES)"
+                self._set_aside(response, Event.SKIP, reason)
             else:
                 self._report(response, Event.SKIP, "not HTML, and not in FILE_TYPES")
         except PageRefused as refusal:
@@ -83,8 +102,17 @@ class SiteSpider(LinkSpider):
         if "depth" in response.meta and sitemaps.is_sitemap(response):
             strip = self.node.crawl.config.strip_parameters
             await workers.read(response, self._url_of(response), response.body, None, strip)
-        elif extractor := self._extractor_for(response.headers, response.body[:1024]):
+        elif extractor := self._extractor_of(response):
             await extractor.read_large(self._url_of(response), response, workers)
+
+    def document_of(self, response: Response) -> Document | None:
+        """None if no extractor takes it. Raises PageRefused."""
+        if (extractor := self._extractor_of(response)) is None:
+            return None
+        document = extractor.extract(self._url_of(response), response)
+        if document.is_markup and b"Link" in response.headers:
+            self._read_link_header(response, document)
+        return document
 
     def record(self, response: Response, url: str, page: Page) -> dict[str, Any]:
         return {
@@ -96,8 +124,32 @@ class SiteSpider(LinkSpider):
         }
 
     def _url_of(self, response: Response) -> str:
-        url = response.url
-        return ("redirect_urls" in response.meta and self.normaliser.normalise(url)) or url
+        if not (chain := response.meta.get("redirect_urls")):
+            return response.url
+        url = self.normaliser.normalise(response.url) or response.url
+        return (self.node.crawl.config.merge_url_variants and bare_url_in(chain, url)) or url
+
+    def _true_type(self, response: Response) -> str | None:
+        if self.node.crawl.config.skip_false_pages and (found := true_type(response.body)):
+            return found if is_html(content_type_of(response.headers), b"") else None
+        return None
+
+    def _extractor_of(self, response: Response) -> Extractor | None:
+        """A file that is labelled as HTML gets its own type, if FILE_TYPES wants that."""
+        if found := self._true_type(response):
+            if self._extractor_for(Headers({b"Content-Type": found}), None) is None:
+                return None
+            response.headers[b"Content-Type"] = found
+        return self._extractor_for(response.headers, response.body[:1024])
+
+    def _read_link_header(self, response: Response, document: Document) -> None:
+        signs = document.page.signs
+        value = b",".join(response.headers.getlist(b"Link")).decode(errors="replace")
+        for reference, is_canonical in pages_in_header(value):
+            if (url := self.normaliser.normalise(reference, document.url)) and is_canonical:
+                signs.setdefault("canonical", url)
+            elif url:
+                signs.setdefault("head_links", []).append(url)
 
     def _extractor_for(self, headers: Headers, start: bytes | None) -> Extractor | None:
         config, content_type = self.node.crawl.config, content_type_of(headers)
@@ -116,7 +168,9 @@ class SiteSpider(LinkSpider):
             self._report_no_content(response)
             return
         noindex, nofollow = _directives(response)
-        links = [] if nofollow or page.nofollow else page.links
+        if document.is_markup and "shown" in page.signs and self._stands_in(response, url, page):
+            return
+        links = [] if nofollow or page.nofollow else self._links_of(url, page)
         if document.is_markup:
             self._note_page(response, url, page)
             network = self._network_of(response)
@@ -124,9 +178,9 @@ class SiteSpider(LinkSpider):
             yield from self._follow(url, meta["depth"], links, network)
         revisit = revisit_of(response.request)
         if noindex or page.noindex:
-            self._report(response, Event.SKIP, "noindex")
-            if revisit and response.request:
-                self.node.frontier.recrawl.gone(response.request, revisit, "noindex")
+            self._set_aside(response, Event.SKIP, "noindex")
+        elif self._is_shell(response, page):
+            self._report(response, Event.FAIL, _SHELL)
         elif revisit or "found_again" not in meta:
             record = {**self.record(response, url, page), **document.fields}
             version = version_of(response, record, links)
@@ -136,6 +190,84 @@ class SiteSpider(LinkSpider):
                     fetch.document = document
                 yield record
 
+    def _stands_in(self, response: Response, url: str, page: Page) -> bool:
+        """Settles a bot check, or a page that only forwards."""
+        config, fetch = self.node.crawl.config, self.node.fetch_of(response.request)
+
+        def header(name: str) -> str:
+            return (response.headers.get(name) or b"").decode("latin-1").lower()
+
+        if config.skip_false_pages and is_bot_check(page, response.status, header):
+            self._report(response, Event.FAIL, _BOT_CHECK)  # A later `retry` may get the page.
+            return True
+        delay = refresh_delay(header("Refresh")) if b"Refresh" in response.headers else None
+        if not (fetch and config.skip_interstitials and (target := forward_of(url, page, delay))):
+            return False
+        if not response.meta["depth"]:
+            self.node.frontier.follow_moved_seed(target)
+        if not (page.nofollow or _directives(response)[1]):
+            others = [link for link in self._links_of(url, page) if link != target]
+            self.node.frontier.enqueue(
+                self._follow(url, response.meta["depth"], others, fetch.network)
+            )
+        if response.meta["depth"] and not self.node.crawl.admits(target):
+            self.set_aside(fetch, Event.SKIP, "redirects outside scope, allow or deny")
+        else:
+            self.redirect(fetch, url, target, "it only forwards there (SKIP_INTERSTITIALS)")
+        return True
+
+    def _is_shell(self, response: Response, page: Page) -> bool:
+        is_rendered = "playwright" in response.flags
+        return self.node.crawl.config.skip_false_pages and not is_rendered and is_shell(page)
+
+    def _links_of(self, url: str, page: Page) -> list[str]:
+        config, signs, links = self.node.crawl.config, page.signs, page.links
+        if config.follow_head_links and "head_links" in signs:
+            links = list(dict.fromkeys(links + signs["head_links"]))
+        if config.skip_interstitials and "may_forward" in signs and not signs.get("shown"):
+            links = links + signs["may_forward"]
+        if config.skip_action_links and "actions" in signs:
+            actions = set(signs["actions"])
+            links = [link for link in links if link not in actions]
+            for link in self._actions.fresh(signs["actions"], 0, self.node.crawl.admits):
+                self._list_action(link, url)
+        return self.clean_links(url, links) if config.merge_url_variants else links
+
+    def _is_followed(self, url: str, referer: str) -> bool:
+        if is_action := self.node.crawl.config.skip_action_links and acts(url):
+            for link in self._actions.fresh([url], 0, bool):
+                self._list_action(link, referer)
+        return not is_action
+
+    def _list_action(self, url: str, referer: str) -> None:
+        self.node.frontier.stats.skip(self.node.frontier.set_aside(Kind.SKIP, url, _ACTS, referer))
+
+    def set_aside(self, fetch: Fetch, event: Event, reason: str) -> None:
+        """In a recrawl, the page is then gone."""
+        fetch.report(event, Reason(Code.OTHER, reason))
+        if revisit := revisit_of(fetch.request):
+            self.node.frontier.recrawl.gone(fetch.request, revisit, reason)
+
+    def redirect(
+        self, fetch: Fetch, url: str, target: str, reason: str, *, though_seen: bool = False
+    ) -> None:
+        """Queues `target` in the place of a page, as a redirect does."""
+        meta, limit = fetch.request.meta, self.node.crawl.config.max_redirects
+        chain = [*meta.get("redirect_urls", ()), url]
+        if len(chain) > limit:
+            self.set_aside(fetch, Event.FAIL, f"more than {limit} redirects (REDIRECT_MAX_TIMES)")
+            return
+        request = link_request(target, meta["depth"], meta["referer"], 1, network=fetch.network)
+        request.meta["redirect_urls"], request.dont_filter = chain, though_seen
+        self.node.frontier.enqueue([request])
+        self.set_aside(fetch, Event.PASS_ON, f"redirects to {target}")
+        record = {"url": url, "target": target, "referer": meta["referer"], "reason": reason}
+        self.node.results.journal.record(Kind.REDIRECT, record)
+
+    def _set_aside(self, response: Response, event: Event, reason: str) -> None:
+        if fetch := self.node.fetch_of(response.request):
+            self.set_aside(fetch, event, reason)
+
     def _note_page(self, response: Response, url: str, page: Page) -> None:
         frontier, meta = self.node.frontier, response.meta
         if page.bad_links:
@@ -144,6 +276,8 @@ class SiteSpider(LinkSpider):
             frontier.follow_moved_seed(page.refresh)
         if not revisit_of(response.request):  # Or a page would be a repeat of itself.
             frontier.traps.saw_page(url, meta["referer"], page.title, page.text)
+            if frontier.crawl.config.trap_filter_views:
+                frontier.traps.facets.saw_page(url, page)
         for listener in frontier.link_listeners if "found_again" not in meta else ():
             listener(url, page.links)
 

@@ -4,6 +4,7 @@ Only a short page can be a bot check, a shell, a gate or a stub, so only such a 
 """
 
 import re
+from itertools import islice
 from typing import TypedDict
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -16,12 +17,13 @@ SHORT = 800  # Bytes of text outside links. In bytes, all scripts say about as m
 
 _MOST_NODES = 3_000
 _MOST_SCRIPTS = 50
+_SPINNER_NODES, _SPINNER_TEXT = 30, 30
 _NOT_SHOWN = names("-comment script style template noscript noframes svg title")
 _FRAME = names("nav header footer aside dialog")
 _MEDIA = names("img picture video audio canvas embed object iframe")
 _NOT_TYPED = names("hidden submit button image checkbox radio reset")
 _SCRIPT_TYPE = re.compile(r"$|module|.*(?:java|ecma)script", re.IGNORECASE).match
-_MOUNT = re.compile(r"_*(?:\w+[-_])?(?:root|app|next|nuxt|mount|svelte|gatsby|application)").match
+_MOUNT = re.compile(r"_*(?:\w+[-_])?(?:root|app|next|nuxt|mount|svelte|gatsby|main)").fullmatch
 _CHECK = re.compile(
     r"challenge(?!-platform/scripts/)|captcha|turnstile|cf[-_]chl|cf-browser-verif|incapsula"
     r"|datadome|ddos|anubis|awswaf|perimeterx|kpsdk|sucuri_cloudproxy|bot[-_]?(?:check|protect)",
@@ -36,19 +38,23 @@ class Signs(TypedDict, total=False):
     """A dict, so that marshal can carry it. What a page lacks is left out."""
 
     head_links: list[str]  # The next and the previous page, and translations.
+    canonical: str
     actions: list[str]  # Links that the markup shows to act.
     refresh_delay: float  # Of the meta refresh. One in `noscript` has none.
     # The others are for short pages.
     shown: str  # The start of the text that a browser shows, less menus, header and footer.
-    has_header_text: bool
+    has_frame_text: bool  # More than links, in the header or the like.
     has_media: bool
     has_script: bool
-    has_empty_mount: bool  # An element that is named as a script's place, with no text.
+    has_empty_mount: bool  # An element that is named as a script's place, and is nearly empty.
     has_form: bool
     has_password: bool
     has_fields: bool  # Something to type into.
+    has_text_area: bool
+    has_check_script: bool
+    links_to_refresh: bool
     has_check: bool  # Markup that is named after a bot check.
-    sets_cookie_and_leaves: bool
+    sets_cookie_and_reloads: bool
     is_marked_missing: bool  # As by class="error404".
     forward: str  # Where a script always leads.
     may_forward: list[str]  # Where scripts lead under some condition.
@@ -58,6 +64,8 @@ def read_signs(tree: LexborHTMLParser, links: Links, blocks: list[Block]) -> Sig
     signs = Signs()
     if links.in_head:
         signs["head_links"] = links.in_head
+    if links.canonical:
+        signs["canonical"] = links.canonical
     if links.actions:
         signs["actions"] = links.actions
     if links.refresh_delay is not None:
@@ -65,6 +73,9 @@ def read_signs(tree: LexborHTMLParser, links: Links, blocks: list[Block]) -> Sig
     if is_short(blocks) and tree.body is not None:
         _read_body(tree.body, signs)
         _read_scripts(tree, links, signs)
+        anchors = tree.css("a[href]")[:_MOST_NODES] if links.refresh else ()
+        if any(links.resolve(a.attrs.sget("href")) == links.refresh for a in anchors):
+            signs["links_to_refresh"] = True
     return signs
 
 
@@ -91,8 +102,8 @@ def _read_body(body: LexborNode, signs: Signs) -> None:
         if (text := node.text_content) is not None:
             shown.append(text)
         elif (tag := node.tag or "") in _FRAME:
-            if tag == "header" and node.css_first("h1,h2,p") is not None:
-                signs["has_header_text"] = True
+            if tag != "footer" and node.css_first("h1,h2,p,ul") is not None:
+                signs["has_frame_text"] = True
         elif tag not in _NOT_SHOWN:
             if attributes := node.attributes:
                 labels += [attributes.get(name) or "" for name in ("id", "class", "action")]
@@ -124,10 +135,17 @@ def _read_element(
             signs["has_password"] = True
         if kind not in _NOT_TYPED and not _CHECK(attributes.get("name") or ""):
             signs["has_fields"] = True
-    elif node.first_child is None and (
-        tag == "main" or _MOUNT(tag) or _MOUNT((attributes.get("id") or "")[:50])
-    ):
+            if tag == "textarea" or kind == "email":
+                signs["has_text_area"] = True
+    elif (_MOUNT(tag) or _MOUNT((attributes.get("id") or "")[:50])) and _is_nearly_empty(node):
         signs["has_empty_mount"] = True
+
+
+def _is_nearly_empty(element: LexborNode) -> bool:
+    """It may hold a spinner, and a word or two."""
+    inner = list(islice(element.traverse(include_text=True), _SPINNER_NODES + 1))
+    text = "".join([node.text_content or "" for node in inner])
+    return len(inner) <= _SPINNER_NODES and len(one_line(text)) <= _SPINNER_TEXT
 
 
 def _read_scripts(tree: LexborHTMLParser, links: Links, signs: Signs) -> None:
@@ -138,11 +156,13 @@ def _read_scripts(tree: LexborHTMLParser, links: Links, signs: Signs) -> None:
             signs["has_script"] = True
             sources.append(script.text())
             if _CHECK(attributes.get("src") or ""):
+                if "has_check" in signs or not signs.get("shown"):
+                    signs["has_check_script"] = True
                 signs["has_check"] = True
     for source in [source for source in sources if "location" in source]:
         found = forwards_in(source)
         if _SETS_COOKIE(source) and _LOADS_AGAIN(source):
-            signs["sets_cookie_and_leaves"] = True
+            signs["sets_cookie_and_reloads"] = True
         for reference, is_certain in found:
             if target := links.resolve(reference):
                 if is_certain:

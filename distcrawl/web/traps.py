@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from cachetools import FIFOCache
 
+from distcrawl.web.facets import Facets
 from distcrawl.web.urls import host_of, target_of
 
 REMEMBERED_URLS = 100_000
@@ -73,6 +74,7 @@ class Traps:
     """A host's owner sees all its pages, so this state is local. A restart only prolongs a trap."""
 
     def __init__(self) -> None:
+        self.facets = Facets()
         self._hosts = FIFOCache[str, _HostText](REMEMBERED_HOSTS)
         self._seen = FIFOCache[int, None](REMEMBERED_URLS)  # Titles and texts, without numbers.
         # By URL: the credit that it gave, hops on which its query grew, hops with nothing new.
@@ -118,6 +120,8 @@ class Traps:
             return "a path that repeats itself (TRAP_PATH_REPEATS)"
         if 0 < limits.query_growth < self._growth_of(url, referer):
             return "a query that keeps growing (TRAP_QUERY_GROWTH)"
+        if limits.filter_views and self.facets.is_exhausted(url, limits.filter_views):
+            return "combinations of filters that show nothing new (TRAP_FILTER_VIEWS)"
         if (limit := limits.repeated_pages) and (chain := self._chains.get(hash(referer))):
             host = self._hosts.get(host_of(url)) or _HostText()
             # A narrow chain, such as a calendar's months; not a long list of short items.

@@ -17,8 +17,14 @@ from distcrawl.store.results.journal import Kind, Line, record_in, scan_all
 
 # What a recrawl finds in a page's place ranks with pages, so the newest of them stands. The other
 # kinds rank alike, so a failure that a retry turned into a redirect is no longer listed.
-_RANK: dict[str, int] = {Kind.PAGE: 2, Kind.GONE: 2, Kind.NOW_DUPLICATE: 2, Kind.DUPLICATE: 1}
-_LISTED_AS: dict[str, str] = {Kind.NOW_DUPLICATE: Kind.DUPLICATE.value}
+_RANK: dict[str, int] = {
+    **dict.fromkeys((Kind.PAGE, Kind.GONE, Kind.NOW_DUPLICATE, Kind.NOW_SKIP), 2),
+    Kind.DUPLICATE: 1,
+}
+_LISTED_AS: dict[str, str] = {
+    Kind.NOW_DUPLICATE: Kind.DUPLICATE.value,
+    Kind.NOW_SKIP: Kind.SKIP.value,
+}
 _LOOP = "redirect loop"
 
 _KEEP_BEST = """

@@ -112,6 +112,7 @@ class Kind(StrEnum):
     NEARER = "nearer"  # A URL was found again, at a smaller depth.
     GONE = "gone"
     NOW_DUPLICATE = "now duplicate"  # Found by a recrawl, so it replaces an earlier page.
+    NOW_SKIP = "now skip"  # A page that has proved to be a soft 404.
 
 
 class Line(NamedTuple):

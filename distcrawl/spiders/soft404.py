@@ -1,0 +1,145 @@
+"""Finding soft 404s: pages that are what their site gives for a URL that cannot exist.
+
+Words and repeats only give cause to ask for such a URL. The site's answer decides.
+"""
+
+import secrets
+from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from cachetools import FIFOCache
+
+from distcrawl.node.node import Node
+from distcrawl.spiders.probes import Answer, Prober
+from distcrawl.web.blocks import HEADINGS
+from distcrawl.web.falsepages import heading_of, says_missing, without_echo, without_stamps
+from distcrawl.web.page import Page
+from distcrawl.web.phrases import MISSING, says
+from distcrawl.web.urls import origin_of, target_of
+from distcrawl.web.variants import stem_of
+
+REMEMBERED_PAGES = 20_000
+FEWEST_BYTES = 30  # With less text than this, real pages are alike too.
+LONGEST_COMPARED = 20_000
+
+
+class Suspicion(NamedTuple):
+    is_worded: bool
+    earlier: str | None  # A URL that gave the same page, and was kept.
+    key: int
+
+
+class Soft404s:
+    def __init__(self, node: Node, prober: Prober) -> None:
+        self._node = node
+        self._prober = prober
+        # By site and text: the first URL to give it, and whether that may be set aside after all.
+        self._first = FIFOCache[int, tuple[str, bool]](REMEMBERED_PAGES)
+        self._name = secrets.token_hex(6)
+
+    def suspect(self, url: str, page: Page, *, is_seed: bool) -> Suspicion | None:
+        """Each page must be shown here, and few give cause for a probe."""
+        stem = stem_of(url)
+        is_home = not stem and "?" not in url
+        is_worded = not is_home and says_missing(page)
+        is_short = "shown" in page.signs
+        if not (is_short or is_seed or is_home):
+            # Some sites give their home page for every URL that they do not have.
+            key = hash((origin_of(url), page.title, page.text))
+            is_repeat = key in self._first and stem != stem_of(self._first[key][0])
+            return Suspicion(is_worded, None, key) if is_worded or is_repeat else None
+        text = _plain(page.text, url) if is_short else page.text
+        key = hash((origin_of(url), _plain(page.title, url) if is_short else page.title, text))
+        if _own_bytes(page) < FEWEST_BYTES and not is_worded:
+            return None
+        first, may_go = self._first.setdefault(key, (url, not (is_seed or is_home or is_worded)))
+        is_repeat = stem != stem_of(first) and not (is_seed or is_home)
+        if is_worded or is_repeat:
+            return Suspicion(is_worded, first if may_go and is_repeat else None, key)
+        return None
+
+    async def confirm(self, url: str, page: Page, suspicion: Suspicion) -> bool:
+        """Whether a made-up URL gives the same page. Raises FetchDeferred."""
+        for made_up in self._made_up(url, page, suspicion.is_worded):
+            answer = await self._prober.ask(made_up)
+            if not suspicion.is_worded and (answer.url != made_up or answer.status != 200):
+                continue  # A site may send all that it lacks to a real page.
+            if _is_same(url, page, answer, suspicion.is_worded):
+                return True
+        return False
+
+    def take_earlier(self, suspicion: Suspicion) -> str | None:
+        """For a confirmed one. Each URL is given once."""
+        if suspicion.earlier and self._first.get(suspicion.key) == (suspicion.earlier, True):
+            self._first[suspicion.key] = suspicion.earlier, False
+            return suspicion.earlier
+        return None
+
+    def _made_up(self, url: str, page: Page, is_worded: bool) -> Iterator[str]:
+        """Many sites ignore what follows an id, as in /item/7/name. So no id is kept."""
+        origin, admits = origin_of(url), self._node.crawl.admits
+        path, _, query = target_of(url).partition("?")
+        *folders, last = path.rstrip("/").split("/")
+        _, dot, extension = last.rpartition(".")
+        name = self._name + (dot + extension if dot and extension.isalpha() else "")
+        name += "/" * (len(path) > 1 and path.endswith("/"))
+        places = [origin + "/"]
+        for folder in folders[1:]:
+            if any(map(str.isdigit, folder)) and admits(places[-1] + name):
+                break
+            places.append(f"{places[-1]}{folder}/")
+        admitted = [place + name for place in places if admits(place + name)]
+        yield from admitted[1:2] or admitted
+        if is_worded:
+            yield from admitted[:1] + admitted[2:][-1:] if len(admitted) > 1 else ()
+            if (
+                query
+                and "shown" in page.signs
+                and not says(MISSING, unquote(path).replace("-", " "))
+            ):
+                names = (each.partition("=") for each in query.split("&"))
+                number = str(int(self._name, 16))[:9]
+                values = (f"{n}={number if v.isdigit() else self._name}" for n, _, v in names)
+                yield f"{origin}{path}?{'&'.join(values)}"
+
+
+def _is_same(url: str, page: Page, answer: Answer, is_worded: bool) -> bool:
+    if (other := answer.page) is None:
+        return False
+
+    def is_equal(ours: str, theirs: str) -> bool:
+        return _plain(ours, url) == _plain(theirs, answer.url) or (
+            is_worded and _less_names(ours, url) == _less_names(theirs, answer.url)
+        )
+
+    if not is_equal(heading_of(page), heading_of(other)):
+        return False
+    if is_equal(page.text, other.text):
+        return True
+    # Below its apology, such a page may suggest others by chance.
+    return says(MISSING, heading_of(page)) and is_equal(_first_words(page), _first_words(other))
+
+
+def _plain(text: str, url: str) -> str:
+    return without_stamps(without_echo(text[:LONGEST_COMPARED], url))
+
+
+def _less_names(text: str, url: str) -> str:
+    """Also less what the URL names, as in "No article is called 'tides'"."""
+    path, _, query = unquote(target_of(url)).lower().partition("?")
+    names = [path.rstrip("/").rpartition("/")[2], *(p.partition("=")[2] for p in query.split("&"))]
+    text = without_echo(text[:LONGEST_COMPARED], url).lower()
+    for name in filter(None, names[:10]):
+        for spelling in (name, name.replace("-", " ").replace("_", " ")):
+            text = text.replace(spelling, "")
+    return without_stamps(text)
+
+
+def _first_words(page: Page) -> str:
+    return next((block.text for block in page.blocks if block.tag not in HEADINGS), "")
+
+
+def _own_bytes(page: Page) -> int:
+    own = [block.text for block in page.blocks if block.link_length < len(block.text)]
+    return len("".join(own).encode(errors="replace"))

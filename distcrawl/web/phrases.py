@@ -1,0 +1,65 @@
+"""What false pages say, in many languages. No phrase sets a page aside by itself.
+
+The patterns are for text in lower case. They are compiled when a page first needs them.
+"""
+
+import re
+from functools import cache
+
+MISSING = r"""
+    (?<!\d)404(?!\d) | not (?:be )?found | (?:n['’]t|not) (?:seem to )?(?:find|exist|be found)
+    | no longer (?:exist|available) | no such | nothing (?:was )?(?:found|here)
+    | page (?:is )?(?:missing|unavailable|gone) | (?:been|was) (?:removed|deleted)
+    | nicht (?:mehr )?(?:gefunden|finden|vorhanden|verfügbar)
+    | (?:existiert|gibt es) (?:leider )?nicht | introuvable | (?:non|pas) (?:été )?trouv
+    | n['’]existe p | no (?:se ha |se |fue |hemos )?(?:encontr|encuentra|existe|trobat)
+    | não (?:foi )?(?:encontr|existe) | non (?:è stata )?(?:trovat|esiste)
+    | niet (?:gevonden|vinden) | bestaat niet | (?:hittades|finns) inte | inte hitta
+    | ikke (?:fundet|funnet|finde) | (?:findes|finnes|fant) ikke | ei (?:löy|leitud)
+    | nie (?:została? )?(?:znalezion|odnalezion|istnieje) | nenalezen | nenájden | neexistuje
+    | nem (?:található|létezik) | nu (?:a fost găsit|există) | nije pronađen | ni mogoče najti
+    | nerast | nav atrast | bulunamad | mevcut değil | δεν? βρέθηκε | δεν υπάρχει
+    | не (?:найден|существует|знайден|існує|е намерен) | није пронађен | לא נמצא | غير موجود
+    | لم يتم العثور | یافت نشد | پیدا نشد | नहीं मिल | পাওয়া যায়নি
+    | tidak (?:dapat )?(?:ditemukan|dijumpai|ditemui) | không (?:tìm thấy|tồn tại) | ไม่พบ
+    | haupatikani | haukupatikana | 見つかり | 存在しません | 不存在 | 找不到 | 未找到
+    | 찾을 수 없 | 존재하지 않
+"""
+BOT_CHECK = r"""
+    check(?:ing)? (?:your|the) (?:browser|connection)
+    | (?:are|re) (?:you )?(?:a |not a )?(?:human|robot|bot)\b | not a (?:ro)?bot | just a moment
+    | (?:security|browser|bot) (?:check|verification)
+    | (?:unusual|automated) (?:traffic|requests|access) | human verification
+    | verifying (?:you|that) | pardon our interruption | press (?:&|and) hold
+    | javascript and cookies | ddos | ein mensch | kein (?:ro)?bot
+    | browser wird (?:über|ge)prüft | überprüfung ihres | sicherheits(?:über)?prüfung
+    | êtes (?:bien )?(?:un )?(?:être )?humain | pas un robot | vérification de (?:votre|sécurité)
+    | (?:eres|es|é|sei) (?:un |um )?(?:ser |essere )?h?umano | (?:un|um|een|en|geen) rob[oô]t?\b
+    | (?:comprobando|verificando) (?:tu|su|o seu|seu) navegador
+    | (?:verifica|controllo) del browser | een mens | människa | człowiekiem | robotem
+    | robot (?:değil|olmadığ) | insan olduğ | не робот | вы человек
+    | проверка (?:вашего )?браузера | ви людина | لست روبوت | أنك إنسان | bukan robot
+    | không phải (?:là )?(?:người máy|robot) | 人間であること | ロボットでは | ブラウザを確認
+    | 人机验证 | 安全验证 | 是真人 | 不是机器人 | 检查您的浏览器 | 安全驗證 | 로봇이 아
+    | 사람인지
+"""
+WAITING = r"""
+    javascript | \.\.\.$ | …$ | loading | please wait | lädt | laden | chargement | cargando
+    | carregando | caricamento | ładowanie | yükleniyor | загрузка | 読み込み | 加载 | 載入
+    | 로딩
+"""
+FORWARDING = r"""
+    redirect | moved | forward | weiter(?:ge)?leit | umgezogen | verschoben | redirig | déplacé
+    | déménagé | redirecion | reindirizz | doorgestuurd | verhuisd | przekierow | přesměrov
+    | yönlendir | omdiriger | перенаправ | переадрес | переехал | 移動 | 移転 | 転送
+    | リダイレクト | 跳转 | 重定向 | 이동
+"""
+
+
+def says(phrases: str, text: str) -> bool:
+    return bool(_compiled(phrases).search(text.lower()))
+
+
+@cache
+def _compiled(phrases: str) -> re.Pattern[str]:
+    return re.compile(re.sub(r"\s+\| ", "|", phrases.strip()))

@@ -1,0 +1,88 @@
+"""Parts of a URL that may not choose the page: session tokens, and addresses to return to.
+
+A token looks like a document's id. So these are only guesses, which a probe must confirm.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from distcrawl.web.urls import origin_of, target_of
+
+_PARAMETER = re.compile(r"(?<=[?&;])([^?&;=/]{1,40})=([^&;]*)")
+_IN_PATH = re.compile(r";([^?&;=/]{1,40})=([^;/]*)|/(\([A-Z]\(\w+\).*?\)|[\w-]{16,})(?=/)")
+_RANDOM = re.compile(r"(?=[a-zA-Z]*+\d)[a-zA-Z\d]{12}|[a-zA-Z]{20}|[\da-f]{4}(?:-[\da-f]{4}){3}")
+_SESSION = re.compile(r"s|\w{0,6}sid|.*(?:sess|sitzung|sesi[oó]n).*", re.IGNORECASE).fullmatch
+_RETURN = re.compile(
+    r"(?:return|redir|back|next|continue|dest|goto|came_?from|callback|weiter|retour)", re.I
+).match
+_ADDRESS = re.compile(r"/|https?://").match
+_SHORTEST_NAMED = 8
+_LONGEST_URL = 2_000
+_MOST_TOKENS = 4
+_INDEX = re.compile(r"(?:/(?:index|default)(?:\.\w+)?|/|\.html?|\.php)$")
+
+
+class Token(NamedTuple):
+    name: str  # Of its parameter. For a segment of the path, that which comes before it.
+    value: str
+    bare: str  # The URL without it.
+
+    @property
+    def is_named_session(self) -> bool:
+        return bool(_SESSION(self.name)) or self.value.startswith("(")
+
+
+def tokens_in(url: str) -> list[Token]:
+    if len(url) > _LONGEST_URL:
+        return []
+    found = [token for token in _parts(url) if _is_token(token)]
+    return sorted(found, key=lambda token: not token.is_named_session)[:_MOST_TOKENS]
+
+
+def _is_token(token: Token) -> bool:
+    value = token.value
+    if len(value) < _SHORTEST_NAMED or "%2F" in value or "/" in value or "+" in value:
+        return False
+    return bool(_RANDOM.search(value)) or (token.is_named_session and not value.isalpha())
+
+
+def _parts(url: str) -> Iterator[Token]:
+    start = len(origin_of(url))
+    end = url.index("?") if "?" in url else len(url)
+    for part in _IN_PATH.finditer(url, start, end):
+        name = part[1] or url[start : part.start() + 1]
+        yield Token(name, part[2] or part[3] or "", url[: part.start()] + url[part.end() :])
+    for part in _PARAMETER.finditer(url, end):
+        if len(part[2]) >= _SHORTEST_NAMED:
+            yield Token(part[1], part[2], _without(url, part))
+
+
+def _without(url: str, parameter: re.Match[str]) -> str:
+    before, after = url[: parameter.start()], url[parameter.end() :]
+    return before + after[1:] if after else before[:-1]
+
+
+def bare_url_in(chain: Sequence[str], url: str) -> str | None:
+    """The last URL of a chain of redirects, if `url` only adds a session's token to it."""
+    for token in tokens_in(url) if chain else ():
+        if token.bare == chain[-1]:
+            earlier = (each for source in chain for each in tokens_in(source))
+            is_renewed = any(t.bare == token.bare and t.value != token.value for t in earlier)
+            return token.bare if token.is_named_session or is_renewed else None
+    return None
+
+
+def return_address(url: str) -> tuple[str, bool] | None:
+    """The URL less a parameter that holds an address, and whether its name says to return there."""
+    if "?" in url and len(url) <= _LONGEST_URL:
+        for part in _PARAMETER.finditer(url, url.index("?")):
+            if _RETURN(part[1]) or _ADDRESS(unquote(part[2])):
+                return _without(url, part), bool(_RETURN(part[1]))
+    return None
+
+
+def stem_of(url: str) -> str:
+    """What the usual spellings of one path have in common."""
+    return _INDEX.sub("", target_of(url).partition("?")[0].lower())
