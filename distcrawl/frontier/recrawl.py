@@ -11,7 +11,7 @@ unchanged a version that the results do not hold.
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 from weakref import WeakSet
 
 import orjson
@@ -23,6 +23,7 @@ from distcrawl.cluster.crawl import Crawl
 from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.checkpoint import Outbox
 from distcrawl.frontier.codec import Codec, link_request
+from distcrawl.frontier.earlier import has_changed, record_at
 from distcrawl.store.duplicates import page_key
 from distcrawl.store.results.journal import Journal, Kind
 from distcrawl.store.values import FETCHED, Entry, Outcome
@@ -31,13 +32,17 @@ from distcrawl.web.targets import spelt_network
 
 REVISIT = "distcrawl_revisit"  # In meta: a Revisit.
 FETCHED_VERSION = "distcrawl_version"  # In meta: the URL and Version that the spider has read.
+_ONLY_READ_ANEW = "distcrawl_read_anew"  # In meta: the digest differs, and the page does not.
+
+READER = "2"  # Names how pages are read. The first release's versions have no `reader`.
 
 LONGEST_VALIDATOR = 1024
 _VALIDATORS = (
     ("etag", b"Etag", b"If-None-Match"),
     ("modified", b"Last-Modified", b"If-Modified-Since"),
 )
-_OF_THE_FETCH = ("fetched_at", "node", "depth", "referer")
+# These depend on the fetch, or on the pages that were read before.
+_OF_THE_FETCH = ("fetched_at", "node", "depth", "referer", "site_name")
 
 WITHDRAWN_AT_ONCE = 200
 
@@ -55,7 +60,8 @@ def show_changes(counts: Mapping[Change, int]) -> str:
     return ", ".join(f"{counts.get(change, 0):,} {change}" for change in shown)
 
 
-# A page has `digest`, and `etag` and `modified` if its server gave them. Else `no_page` says why.
+# A page has `digest` and `reader`, and `etag` and `modified` if its server gave them. Else
+# `no_page` says why.
 Version = dict[str, str]
 SITEMAP: Version = {"no_page": "sitemap"}  # Read again for the sake of the pages that it lists.
 
@@ -64,6 +70,7 @@ class Revisit(TypedDict):
     url: str
     round: int
     version: Version | None  # None for a duplicate that must be judged anew, changed or not.
+    record_at: NotRequired[tuple[str, int]]  # The journal and offset of an earlier reader's record.
 
 
 def revisit_of(request: Request | None) -> Revisit | None:
@@ -80,7 +87,7 @@ def version_of(response: Response, record: Mapping[str, Any], links: Sequence[st
     digest = xxh3_64(orjson.dumps((content, links), default=str, option=orjson.OPT_NON_STR_KEYS))
     # A server's validators say nothing of what a page's scripts will load.
     validators = {} if "playwright" in response.flags else validators_in(response.headers)
-    return {"digest": digest.hexdigest(), **validators}
+    return {"digest": digest.hexdigest(), "reader": READER, **validators}
 
 
 def validators_in(headers: Headers) -> Version:
@@ -91,8 +98,31 @@ def validators_in(headers: Headers) -> Version:
     return validators
 
 
-def is_unchanged(revisit: Revisit, version: Version) -> bool:
-    return (revisit["version"] or {}).get("digest") == version["digest"]
+def is_of_earlier_reader(version: Version) -> bool:
+    return "digest" in version and version.get("reader") != READER
+
+
+def needs_record(
+    response: Response, revisit: Revisit, version: Version, record: Mapping[str, Any]
+) -> bool:
+    """Whether the results lack what a revisit has read. A page that is only read in another way
+    counts as unchanged, and yet gets its new record: so no change is lost that could not be told."""
+    before = revisit["version"] or {}
+    if not is_of_earlier_reader(before):
+        return before.get("digest") != version["digest"]
+    content = {name: value for name, value in record.items() if name not in _OF_THE_FETCH}
+    earlier = record_at(*revisit["record_at"], revisit["url"]) if "record_at" in revisit else None
+    is_changed = has_changed(earlier, content, response) if earlier else None
+    if is_changed is None:
+        is_changed = any(
+            before[n] != version[n] for n, _, _ in _VALIDATORS if n in before and n in version
+        )
+    response.meta[_ONLY_READ_ANEW] = not is_changed
+    return (
+        is_changed
+        or not earlier
+        or any(earlier.get(n) != content.get(n) for n in ("title", "text"))
+    )
 
 
 def ask_only_if_changed(request: Request, version: Version) -> None:
@@ -124,7 +154,8 @@ class Recrawl:
             if outcome == Outcome.REQUEUED or request in self._answered:
                 return
             if version:
-                self._note(request, url, version, _change(revisit, version), revisit["round"])
+                change = _change(revisit, version, request.meta.pop(_ONLY_READ_ANEW, False))
+                self._note(request, url, version, change, revisit["round"])
             else:
                 self._note_unchecked(request, revisit, str(reason) or "no page came")
         elif entry.again:
@@ -208,9 +239,14 @@ class Recrawl:
         self._journal.record(Kind.VISIT, visit)
 
 
-def _change(revisit: Revisit, version: Version) -> Change | None:
+def _change(revisit: Revisit, version: Version, is_only_read_anew: bool) -> Change | None:
     if revisit["version"] is None or version == SITEMAP:
         return None
     if "no_page" in revisit["version"]:
         return Change.NEW
-    return Change.UNCHANGED if is_unchanged(revisit, version) else Change.CHANGED
+    is_same = is_only_read_anew or revisit["version"].get("digest") == version["digest"]
+    return Change.UNCHANGED if is_same else Change.CHANGED
+
+
+def is_unchanged(revisit: Revisit, version: Version) -> bool:
+    return (revisit["version"] or {}).get("digest") == version["digest"]

@@ -1,4 +1,4 @@
-"""Reading large pages and sitemaps in worker processes, which run this module.
+"""Reading large pages, sitemaps and PDFs in worker processes, which run this module.
 
 A thread would not do: one regular expression can hold the GIL for seconds, and the parser cannot be
 interrupted. The kernel ends a worker that uses up its time, and a worker ends with its node's pipe.
@@ -20,6 +20,7 @@ from weakref import WeakKeyDictionary
 from distcrawl.web.http import GZIP_MAGIC
 from distcrawl.web.metadata.reader import Metadata
 from distcrawl.web.page import DEFAULT_OPTIONS, Block, Page, PageReader, PageRefused
+from distcrawl.web.pdf import PDF, is_pdf, read_pdf
 from distcrawl.web.sitemaps import Sitemap, read_sitemap
 from distcrawl.web.text import TextOptions
 from distcrawl.web.urls import Normaliser
@@ -33,6 +34,7 @@ MOST_MEMORY = 2 << 30
 RETIRING_BYTES = 4 << 20  # After a body this large a worker ends, to give its memory back.
 # Of processor time, so that a busy PC refuses no more than an idle one.
 PAGE_SECONDS, SECONDS_PER_BYTE = 3, 1e-6
+PDF_SECONDS = 10
 SITEMAP_SECONDS = 30
 
 _LENGTH_BYTES = 8
@@ -43,10 +45,10 @@ _results: WeakKeyDictionary[object, Page | Sitemap | str] = WeakKeyDictionary() 
 
 
 def is_large(body: bytes) -> bool:
-    """A sitemap in gzip may be of any size."""
-    if len(body) <= 3 * LARGE_TAGS:
-        return body.startswith(GZIP_MAGIC)
-    return len(body) > LARGE_BYTES or body.startswith(GZIP_MAGIC) or body.count(b"<") > LARGE_TAGS
+    """What a PDF or a sitemap in gzip holds may be of any size."""
+    if len(body) > LARGE_BYTES or body.startswith(GZIP_MAGIC) or is_pdf(body):
+        return True
+    return len(body) > 3 * LARGE_TAGS and body.count(b"<") > LARGE_TAGS
 
 
 def already_read(response: object, kind: type[Content]) -> Content | None:
@@ -74,7 +76,8 @@ class Workers:
     ) -> None:
         """With no content type, the body is a sitemap. `strip` is STRIP_PARAMETERS."""
         is_page = content_type is not None
-        seconds = PAGE_SECONDS + int(len(body) * SECONDS_PER_BYTE) if is_page else SITEMAP_SECONDS
+        least = PDF_SECONDS if content_type == PDF else PAGE_SECONDS
+        seconds = least + int(len(body) * SECONDS_PER_BYTE) if is_page else SITEMAP_SECONDS
         async with self._free:
             worker = await self._take()
             assert worker.stdin and worker.stdout
@@ -85,7 +88,7 @@ class Workers:
                 length = int.from_bytes(await worker.stdout.readexactly(_LENGTH_BYTES))
                 reply = await worker.stdout.readexactly(length)
                 _results[response] = await asyncio.to_thread(_unpacked, reply, is_page)
-                is_reusable = len(body) < RETIRING_BYTES
+                is_reusable = max(len(body), length) < RETIRING_BYTES
             except asyncio.IncompleteReadError:
                 status = await worker.wait()
                 _results[response] = (
@@ -160,6 +163,8 @@ def _read(
     try:
         if content_type is None:
             return astuple(read_sitemap(url, body, Normaliser(strip)))
+        if content_type == PDF:
+            return _packed(read_pdf(url, body, TextOptions(*options)))
         return _packed(_reader(strip, options).read(url, body, content_type))
     except PageRefused as refusal:
         return str(refusal)

@@ -11,7 +11,10 @@ from scrapy.http import Headers, Response, TextResponse
 from distcrawl.cluster.config import CrawlConfig
 from distcrawl.node.reading import Workers, already_read
 from distcrawl.web.links import refresh_target
-from distcrawl.web.page import EMPTY_PAGE, Document, Page, PageReader, is_html
+from distcrawl.web.metadata.language import detect_language
+from distcrawl.web.metadata.reader import Metadata
+from distcrawl.web.page import EMPTY_PAGE, Document, Page, PageReader, PageRefused, is_html
+from distcrawl.web.pdf import PDF, is_pdf
 
 
 def content_type_of(headers: Headers) -> str:
@@ -67,18 +70,37 @@ class HtmlExtractor(Extractor):
 
 
 class FileExtractor(Extractor):
-    """For the types that FILE_TYPES names. A file's title is its name, and only text has text."""
+    """For the types that FILE_TYPES names. A file's title is its name. Text and PDFs have text."""
 
     def accepts(self, content_type: str, start: bytes | None) -> bool:
         media_type = media_type_of(content_type)
         return any(fnmatchcase(media_type, each.lower()) for each in self.config.file_types)
 
+    async def read_large(self, url: str, response: Response, workers: Workers) -> None:
+        if is_pdf(response.body) and not _is_text(response):
+            await workers.read(response, url, response.body, PDF, (), self.config.text_options)
+
     def extract(self, url: str, response: Response) -> Document:
-        is_text = content_type_of(response.headers).lower().startswith("text/")
-        page = replace(
-            EMPTY_PAGE,
-            title=unquote(response.url.partition("?")[0].rpartition("/")[2]),
-            text=response.text if is_text and isinstance(response, TextResponse) else "",
-        )
         fields = {"size": len(response.body), "sha256": hashlib.sha256(response.body).hexdigest()}
-        return Document(url, page, is_markup=False, fields=fields)
+        try:
+            page = self._content(response)
+        except PageRefused as refusal:  # The file is still a result, by its size and digest.
+            page, fields["text_error"] = EMPTY_PAGE, str(refusal)
+        name = unquote(response.url.partition("?")[0].rpartition("/")[2])
+        return Document(url, replace(page, title=name), is_markup=False, fields=fields)
+
+    def _content(self, response: Response) -> Page:
+        if _is_text(response):
+            text = response.text if isinstance(response, TextResponse) else ""
+            return replace(EMPTY_PAGE, text=text, metadata=Metadata(language=detect_language(text)))
+        if page := already_read(response, Page):
+            if not page.text:
+                raise PageRefused("the PDF has no text: it is only scanned, or empty")
+            return page
+        if media_type_of(content_type_of(response.headers)) == PDF:
+            raise PageRefused("the file is not a PDF")
+        return EMPTY_PAGE
+
+
+def _is_text(response: Response) -> bool:
+    return content_type_of(response.headers).lower().startswith("text/")

@@ -106,9 +106,7 @@ class PageReader:
 
     def read(self, url: str, body: bytes, content_type: str) -> Page:
         """Read the page at a normalised URL. Raises PageRefused past a limit."""
-        encoding, html = html_to_unicode(content_type, body, url=url)
-        if "xhtml" in content_type:  # As HTML, <script/> would swallow the page.
-            html = _EMPTY_ELEMENT.sub(r"<\1\2></\1>", html)
+        encoding, html = markup_of(url, body, content_type)
         tree = parse_html(html)
         links = self._links.read(tree, url, encoding)
         text = read_text(tree, self._options, url)
@@ -141,6 +139,14 @@ class PageReader:
         """For a page from a reader that learns no names."""
         name = page.site_name or self._site_names.from_title(host_of(url), page.title)
         return replace(page, site_name=name)
+
+
+def markup_of(url: str, body: bytes, content_type: str) -> tuple[str, str]:
+    """A page's encoding, and its HTML."""
+    encoding, html = html_to_unicode(content_type, body, url=url)
+    if "xhtml" in content_type:  # As HTML, <script/> would swallow the page.
+        html = _EMPTY_ELEMENT.sub(r"<\1\2></\1>", html)
+    return encoding, html
 
 
 def robots_directives(header_values: Iterable[str]) -> tuple[bool, bool]:
