@@ -61,7 +61,7 @@ class Originals:
 
     async def find(self, url: str, page: Page) -> Original | None:
         """Raises FetchDeferred."""
-        canonical = page.signs.get("canonical")
+        canonical = page.metadata.canonical
         canonical = canonical and _less_sessions(canonical)
         if (
             canonical
@@ -88,7 +88,7 @@ class Originals:
                 break
             if not self._is_same(url, page, answer.url, other):
                 return None  # As for page 2 of a list: no sign that the site's links are broken.
-            named = other.signs.get("canonical")
+            named = other.metadata.canonical
             if named and (target := _less_sessions(named)) != answer.url:
                 continue
             if named or not tokens_in(answer.url):

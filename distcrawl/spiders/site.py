@@ -1,6 +1,7 @@
 """The spider for web sites: one record a page, and every link within the scope."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from scrapy import Request, signals
@@ -111,7 +112,7 @@ class SiteSpider(LinkSpider):
             return None
         document = extractor.extract(self._url_of(response), response)
         if document.is_markup and b"Link" in response.headers:
-            self._read_link_header(response, document)
+            return document._replace(page=self._with_link_header(response, document.url, document.page))
         return document
 
     def record(self, response: Response, url: str, page: Page) -> dict[str, Any]:
@@ -142,14 +143,14 @@ class SiteSpider(LinkSpider):
             response.headers[b"Content-Type"] = found
         return self._extractor_for(response.headers, response.body[:1024])
 
-    def _read_link_header(self, response: Response, document: Document) -> None:
-        signs = document.page.signs
+    def _with_link_header(self, response: Response, url: str, page: Page) -> Page:
         value = b",".join(response.headers.getlist(b"Link")).decode(errors="replace")
         for reference, is_canonical in pages_in_header(value):
-            if (url := self.normaliser.normalise(reference, document.url)) and is_canonical:
-                signs.setdefault("canonical", url)
-            elif url:
-                signs.setdefault("head_links", []).append(url)
+            if (target := self.normaliser.normalise(reference, url)) and not is_canonical:
+                page.signs.setdefault("head_links", []).append(target)
+            elif target and not page.metadata.canonical:
+                page = replace(page, metadata=page.metadata._replace(canonical=target))
+        return page
 
     def _extractor_for(self, headers: Headers, start: bytes | None) -> Extractor | None:
         config, content_type = self.node.crawl.config, content_type_of(headers)

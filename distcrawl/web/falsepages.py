@@ -16,6 +16,7 @@ from distcrawl.web.urls import target_of
 
 # In bytes of text.
 _PLACEHOLDER = 60  # "Loading..."
+_CAPTION_WORDS = 2  # With more, an image is no spinner.
 _NOTICE = 300  # "This page has moved to ..."
 _LONGEST_WAIT = 15  # Seconds. After more, a page is there to be read.
 _MOST_CHECK_LINKS = 3  # A bot check has none of the site's menus.
@@ -81,7 +82,7 @@ def is_bot_check(page: Page, status: int, header: Callable[[str], str]) -> bool:
     is_passing = status != 200 or page.noindex or "no-store" in header("cache-control")
     is_worded = says(BOT_CHECK, f"{page.title} {signs['shown']}")
     if signs.get("has_fields"):  # A contact form has a captcha too.
-        return is_bare and has_check and is_worded and not signs.get("has_text_area")
+        return is_bare and has_check and is_worded and not signs.get("asks_to_write")
     is_brief = is_bare and _size(signs["shown"]) <= _NOTICE
     strong = has_check + is_worded + reloads
     if is_bare:
@@ -101,12 +102,14 @@ def is_shell(page: Page) -> bool:
     if "shown" not in signs or "has_script" not in signs or "has_fields" in signs:
         return False
     shown, has_mount = signs["shown"], "has_empty_mount" in signs
-    if "has_media" in signs or ("has_frame_text" in signs and not has_mount):
+    if not has_mount and ("has_media" in signs or "has_frame_text" in signs):
         return False
     if not shown:
-        return True
+        return "has_media" not in signs
+    if any(block.tag in HEADINGS and block.text in shown for block in page.blocks):
+        return False
     if _size(shown) <= _PLACEHOLDER and says(WAITING, shown):
-        return has_mount or not any(block.tag in HEADINGS for block in page.blocks)
+        return "has_media" not in signs or shown.count(" ") < _CAPTION_WORDS
     return has_mount and _size(shown) <= _NOTICE and "javascript" in shown.lower()
 
 

@@ -52,7 +52,6 @@ class Links(NamedTuple):
         float | None
     )  # None also for a refresh that only a browser with no scripts obeys.
     in_head: list[str]  # The pages that <link> names.
-    canonical: str | None
     actions: list[str]  # Those of `urls` that the markup shows to act.
     resolve: Callable[[str], str | None]  # For other references of this page.
 
@@ -67,7 +66,7 @@ class LinkReader:
 
     def read(self, tree: LexborHTMLParser, url: str, encoding: str) -> Links:
         base = _base_of(tree, url)
-        hrefs, refresh, in_head, canonical = _hrefs_of(tree)
+        hrefs, refresh, in_head = _hrefs_of(tree)
         if (count := len(hrefs) + len(in_head)) > MAX_LINKS:
             raise PageRefused(f"more than {MAX_LINKS:,} links")
         if count * len(base) > MAX_LINK_CHARACTERS:
@@ -88,8 +87,7 @@ class LinkReader:
             [url for url in self._resolve_all(some, base, encoding) if "/" in url] if some else []
             for some in (in_head, _acting_hrefs(tree))
         )
-        canonical = canonical and resolve(canonical)
-        return Links(list(urls), target, bad, delay, named, canonical, actions, resolve)
+        return Links(list(urls), target, bad, delay, named, actions, resolve)
 
     def _resolve_all(self, hrefs: Hrefs, base: str, encoding: str) -> list[str]:
         resolve = partial(self._resolve, base, encoding)
@@ -156,23 +154,18 @@ def _base_of(tree: LexborHTMLParser, url: str) -> str:
     return url
 
 
-def _hrefs_of(tree: LexborHTMLParser) -> tuple[Hrefs, LexborNode | None, Hrefs, str | None]:
-    """The distinct references in document order, less fragments; the meta refresh; the pages
-    that <link> names; and the canonical one."""
+def _hrefs_of(tree: LexborHTMLParser) -> tuple[Hrefs, LexborNode | None, Hrefs]:
+    """The distinct references in document order, less fragments; the meta refresh; and the
+    pages that <link> names."""
     refresh: LexborNode | None = None
     in_head: Hrefs = {}
-    canonical: str | None = None
 
     def of_other(element: LexborNode) -> str | None:
-        nonlocal refresh, canonical
+        nonlocal refresh
         if (tag := element.tag) == "link":
             attributes = element.attributes
-            relation, href = attributes.get("rel"), attributes.get("href")
-            if not (relation and href) or relation in _NO_PAGES:
-                return None
-            if "canonical" in relation.lower().split():
-                canonical = canonical or href
-            elif _names_a_page(attributes):
+            href = attributes.get("href")
+            if href and attributes.get("rel") not in _NO_PAGES and _names_a_page(attributes):
                 in_head[href] = None
             return None
         if tag != "meta":
@@ -188,7 +181,7 @@ def _hrefs_of(tree: LexborHTMLParser) -> tuple[Hrefs, LexborNode | None, Hrefs, 
         for element in tree.css("a,area,frame,iframe,meta,link")
         if (href := element.attrs.get("href") if element.tag == "a" else of_other(element))
     }
-    return hrefs, refresh, in_head, canonical
+    return hrefs, refresh, in_head
 
 
 def _names_a_page(link: Mapping[str, str | None]) -> bool:

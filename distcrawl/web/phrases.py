@@ -44,7 +44,7 @@ BOT_CHECK = r"""
     | 사람인지
 """
 WAITING = r"""
-    javascript | \.\.\.$ | …$ | loading | please wait | lädt | laden | chargement | cargando
+    javascript | \.\.\.$ | …$ | loading | please wait | lädt | geladen | chargement | cargando
     | carregando | caricamento | ładowanie | yükleniyor | загрузка | 読み込み | 加载 | 載入
     | 로딩
 """

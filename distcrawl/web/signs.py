@@ -38,22 +38,21 @@ class Signs(TypedDict, total=False):
     """A dict, so that marshal can carry it. What a page lacks is left out."""
 
     head_links: list[str]  # The next and the previous page, and translations.
-    canonical: str
     actions: list[str]  # Links that the markup shows to act.
     refresh_delay: float  # Of the meta refresh. One in `noscript` has none.
     # The others are for short pages.
     shown: str  # The start of the text that a browser shows, less menus, header and footer.
-    has_frame_text: bool  # More than links, in the header or the like.
+    has_frame_text: bool  # A menu, a header or a sidebar.
     has_media: bool
     has_script: bool
     has_empty_mount: bool  # An element that is named as a script's place, and is nearly empty.
     has_form: bool
     has_password: bool
     has_fields: bool  # Something to type into.
-    has_text_area: bool
-    has_check_script: bool
+    asks_to_write: bool  # A text area, or an email address.
     links_to_refresh: bool
     has_check: bool  # Markup that is named after a bot check.
+    has_check_script: bool  # Also a script that is named so, or that alone on an empty page.
     sets_cookie_and_reloads: bool
     is_marked_missing: bool  # As by class="error404".
     forward: str  # Where a script always leads.
@@ -64,8 +63,6 @@ def read_signs(tree: LexborHTMLParser, links: Links, blocks: list[Block]) -> Sig
     signs = Signs()
     if links.in_head:
         signs["head_links"] = links.in_head
-    if links.canonical:
-        signs["canonical"] = links.canonical
     if links.actions:
         signs["actions"] = links.actions
     if links.refresh_delay is not None:
@@ -102,7 +99,7 @@ def _read_body(body: LexborNode, signs: Signs) -> None:
         if (text := node.text_content) is not None:
             shown.append(text)
         elif (tag := node.tag or "") in _FRAME:
-            if tag != "footer" and node.css_first("h1,h2,p,ul") is not None:
+            if tag != "footer" and node.first_child is not None:
                 signs["has_frame_text"] = True
         elif tag not in _NOT_SHOWN:
             if attributes := node.attributes:
@@ -136,7 +133,7 @@ def _read_element(
         if kind not in _NOT_TYPED and not _CHECK(attributes.get("name") or ""):
             signs["has_fields"] = True
             if tag == "textarea" or kind == "email":
-                signs["has_text_area"] = True
+                signs["asks_to_write"] = True
     elif (_MOUNT(tag) or _MOUNT((attributes.get("id") or "")[:50])) and _is_nearly_empty(node):
         signs["has_empty_mount"] = True
 
