@@ -19,7 +19,7 @@ from distcrawl.frontier.frontier import SeenCache
 from distcrawl.frontier.recrawl import (
     FETCHED_VERSION,
     SITEMAP,
-    is_unchanged,
+    needs_record,
     revisit_of,
     version_of,
 )
@@ -186,7 +186,7 @@ class SiteSpider(LinkSpider):
             record = {**self.record(response, url, page), **document.fields}
             version = version_of(response, record, links)
             meta[FETCHED_VERSION] = url, version
-            if not (revisit and is_unchanged(revisit, version)):
+            if not revisit or needs_record(response, revisit, version, record):
                 if fetch := self.node.fetch_of(response.request):
                     fetch.document = document
                 yield record
