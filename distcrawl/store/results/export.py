@@ -26,6 +26,7 @@ _LISTED_AS: dict[str, str] = {
     Kind.NOW_SKIP: Kind.SKIP.value,
 }
 _LOOP = "redirect loop"
+_UNREAD = "text_error"  # A file with this field is a page, and its text is listed as skipped.
 
 _KEEP_BEST = """
     INSERT INTO best VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE
@@ -68,7 +69,8 @@ class Selection:
         self._kind = kind
         self._index = sqlite3.connect("")
         self._index.execute("CREATE TABLE best (key UNIQUE, rank, time, kind, journal, offset)")
-        self._index.executemany(_KEEP_BEST, _rows(scan_all(journals, warn)))
+        self._index.execute("CREATE TABLE unread (journal, offset)")
+        self._index.executemany(_KEEP_BEST, _rows(self._noting_unread(scan_all(journals, warn))))
         self._index.execute(_DROP_RETRIED)
         self._index.execute("CREATE INDEX place ON best (kind, journal, offset)")
 
@@ -77,6 +79,9 @@ class Selection:
 
     def of_kind(self, kind: Kind) -> Iterator[dict[str, Any]]:
         yield from self._records(kind)
+        if kind == Kind.SKIP:
+            for page in self._records(Kind.PAGE, only_unread=True):
+                yield {"url": page["url"], "reason": page[_UNREAD], "referer": page.get("referer")}
         if kind == Kind.FAILURE:
             redirects = ((each["url"], each["target"]) for each in self._records(Kind.REDIRECT))
             for url in urls_in_loops(redirects):
@@ -89,8 +94,15 @@ class Selection:
             file.seek(offset)
             return record_in(file.readline())
 
-    def _records(self, kind: Kind) -> Iterator[dict[str, Any]]:
-        query = "SELECT offset FROM best WHERE kind = ? AND journal = ? ORDER BY offset"
+    def _noting_unread(self, lines: Iterable[tuple[int, Line]]) -> Iterator[tuple[int, Line]]:
+        for journal, line in lines:
+            if line.kind == Kind.PAGE and line.record.get(_UNREAD) and "url" in line.record:
+                self._index.execute("INSERT INTO unread VALUES (?, ?)", (journal, line.offset))
+            yield journal, line
+
+    def _records(self, kind: Kind, *, only_unread: bool = False) -> Iterator[dict[str, Any]]:
+        rows = "best NATURAL JOIN unread" if only_unread else "best"
+        query = f"SELECT offset FROM {rows} WHERE kind = ? AND journal = ? ORDER BY offset"
         for number, path in enumerate(self._journals):
             with path.open("rb") as file:
                 for (offset,) in self._index.execute(query, (kind.value, number)):
