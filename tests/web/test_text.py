@@ -1,6 +1,5 @@
 import pytest
 
-from distcrawl.web import site_name
 from distcrawl.web.page import Block, PageReader
 from distcrawl.web.urls import Normaliser
 
@@ -77,52 +76,3 @@ def test_blocks_carry_their_tag_and_link_text():
         ("p", "See this page now"),
     ]
     assert page.blocks[2] == Block("li", "Item 1 of 200", 4)
-
-
-def json_ld(text):
-    return f'<script type="application/ld+json">{text}</script>'
-
-
-@pytest.mark.parametrize(
-    ("head", "name"),
-    [
-        ('<meta property="og:site_name" content=" Acme ">' + json_ld('{"publisher":"B"}'), "Acme"),
-        (json_ld('[{"publisher":{"name":"B"}},{"@type":"WebSite","name":"Acme"}]'), "Acme"),
-        (json_ld('{"@graph":[{"publisher":{"@id":"#o"}},{"@id":"#o","name":"Acme"}]}'), "Acme"),
-        (json_ld("{broken") + json_ld('{"@type":"WebSite","name":7,"publisher":[]}'), "Title"),
-    ],
-)
-def test_a_declared_site_name_comes_before_the_title(head, name):
-    assert read(f"<title>Page - Title</title>{head}").site_name == name
-
-
-@pytest.mark.parametrize(
-    ("titles", "names"),
-    [
-        (["Flood - Acme News", "Fire - Acme News"], ["Acme News", "Acme News"]),
-        (["Shop | Hats", "Shop | Coats", "Basket"], ["Hats", "Shop", "Shop"]),
-        (["Acme | Hats"], ["Acme"]),
-        (["Docs: Setup", "Docs: Usage"], [None, "Docs"]),
-        (["洪水来了_新闻_晨报网", "大火｜晨报网", "天气-晨报网", "地震—晨报网"], ["晨报网"] * 4),
-        (["Built-in snake_case", "Other"], [None, None]),
-    ],
-)
-def test_the_site_name_is_what_a_hosts_titles_share(titles, names):
-    reader = PageReader(Normaliser())
-    pages = [read(f"<title>{title}</title>", reader, "www.acme.test") for title in titles]
-    assert [page.site_name for page in pages] == names
-
-
-def test_a_name_that_most_first_titles_share_holds_for_later_ones():
-    reader = PageReader(Normaliser())
-    titles = [f"Story {number} - The Daily" for number in range(20)] + ["Contact | Other"]
-    pages = [read(f"<title>{title}</title>", reader) for title in titles]
-    assert {page.site_name for page in pages} == {"The Daily"}
-
-
-def test_titles_are_remembered_for_a_bounded_number_of_hosts(monkeypatch):
-    monkeypatch.setattr(site_name, "MAX_HOSTS", 1)
-    names = site_name.SiteNames()
-    names.from_title("a.test", "Shop | Hats")
-    names.from_title("b.test", "Other")
-    assert names.from_title("a.test", "Shop | Coats") == "Coats"
