@@ -36,7 +36,8 @@ def still_reads_as(body: LexborNode, earlier: str) -> bool:
         if (text := node.text_content) and (piece := squeezed(text)):
             nodes.append(node)
             pieces.append(piece)
-    if (taken := _spelling(pieces, squeezed(earlier))) is None:
+    known: set[str] = set()
+    if (taken := _spelling(pieces, squeezed(earlier), known)) is None:
         return False
     # Only a text that the page has once shows where the earlier text lay. A headline may lie apart.
     counts, first_line = Counter(pieces), squeezed(earlier.partition("\n")[0])
@@ -46,16 +47,18 @@ def still_reads_as(body: LexborNode, earlier: str) -> bool:
         if counts[pieces[index]] == 1
         and not (pieces[index] in first_line and _is_headline(nodes[index]))
     ]
-    return not (anchors and _has_additions(anchors, {pieces[index] for index in taken}))
+    return not (anchors and _has_additions(anchors, known))
 
 
-def _spelling(pieces: list[str], text: str) -> list[int] | None:
+def _spelling(pieces: list[str], text: str, known: set[str]) -> list[int] | None:
     """The indices of pieces that spell the text, in order. A menu's word may begin it by chance,
-    so several of the longest beginnings are followed at once."""
+    so several of the longest beginnings are followed at once. Each piece that fits any of them
+    is added to `known`."""
     paths: dict[int, Path] = {0: None}
     for index, piece in enumerate(pieces):
         for length in [length for length in paths if text.startswith(piece, length)]:
             paths.setdefault(length + len(piece), (index, paths[length]))
+            known.add(piece)
         while len(paths) > _MOST_PATHS:
             del paths[min(paths)]
     if len(text) not in paths:

@@ -2,57 +2,55 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from selectolax.lexbor import LexborNode
 
 from distcrawl.web.blocks import names, one_line
-from distcrawl.web.metadata.byline import LONGEST_LINE, Byline, marks_of
+from distcrawl.web.metadata.byline import LONGEST_LINE, Byline, Marked
 from distcrawl.web.metadata.dates import dates_in
-from distcrawl.web.metadata.declared import Declared
-from distcrawl.web.metadata.headline import letters
+from distcrawl.web.metadata.declared import Declared, letters
+from distcrawl.web.metadata.published import SAYS_PUBLISHED
 
 _META = (
-    "citation_author",
-    "author",
-    "article:author",
-    "dc.creator",
-    "dcterms.creator",
-    "parsely-author",
-    "sailthru.author",
-    "byl",
+    *("citation_author", "author", "article:author", "dc.creator", "dcterms.creator"),
+    *("parsely-author", "sailthru.author", "byl"),
 )
 _MOST_AUTHORS = 50
 _MOST_WORDS = 6
-_MARK = re.compile(r"author(?!i[tz])|autor(?![eu])|auteur|byline|writer").search
-_OTHER_MARK = re.compile(
-    r"bio|desc|avatar|image|img|photo|role|job|title|label|social|follow|twitter|date"
-).search
-_BY = (
-    r"(?:(?:(?:written|posted|published|story|words|text|geschrieben|verfasst|erstellt|veröffentlicht|gepostet|ein \w+|beitrag|escrito|publicado|écrit|publié|posté) )?"
-    r"(?:by|von|par|por|door)\b:?|(?:authors?|autor(?:in|en|a|ka)?|auteure?|autore|text|tekst|автор|作者|记者|記者|撰文|著者) ?[:：]|文 ?[/／])"
+_MARK = re.compile(r"author(?!i[tz])|autor(?!e[sp]|u|o|iz)|auteur|byline|(?<!type)writer").search
+_OTHER_MARK = re.compile(r"bio|desc|avatar|image|img|photo|role|job|title|label|social").search
+_PROFILE = re.compile(r"/(?:authors?|autor(?:en|es|in)?|auteurs?)/[^/]").search
+_NAMED = "[itemprop~=name],[rel~=author],[class*=name i],.fn"
+
+_VERB = (
+    r"written|posted|published|story|words|text|geschrieben|verfasst|erstellt|veröffentlicht"
+    r"|gepostet|(?:ein )?(?:gast)?(?:beitrag|artikel|kommentar)|escrito|publicado|écrit|publié"
 )
+_NOUN = (
+    r"authors?|autor(?:in|en|a|ka|e)?|auteure?|te(?:x|ks)t(?: (?:&|und|and) \w+)?|interview|автор"
+    r"|作者|记者|記者|撰文|著者"
+)
+_BY = rf"(?:(?:(?:{_VERB}) )?(?:by|von|par|por|door)(?: ?:| )|(?:{_NOUN}) ?[:：]|文 ?[/／])\s*"
 _LEADING = re.compile(
-    rf"^\W*(?:{_BY}|(?:about|über)(?: the author| den autor)?\b:?|author\b|autor(?:in)?\b)\s*",
-    re.IGNORECASE,
+    rf"^\W*(?:{_BY}|(?:about|über)(?: the author| den autor)?\b:?|aut(?:hor|or|orin)\b)\s*", re.I
 )
 _IN_LINE = re.compile(
-    rf"(?:^|[|·•–—/,\d]|\bUhr|\b[ap]m|[\u4e00-\u9fff]\s)\s*{_BY}\s*(.+)", re.IGNORECASE
+    rf"(?:^|[|·•–—/\d]\s?|\d, |\b(?:Uhr|[ap]m) |(?<=[\u4e00-\u9fff]) ){_BY}(.+)", re.IGNORECASE
 ).search
 _END = re.compile(
-    r"[|·•(@\d]|\s[-–—/]\s|\s(?:on|am|in|at|le|el|for|für|published|posted|updated)\b|\s\S+[:：]"
+    r"[|·•(]|(?<!\w)[@\d]|\s[-–—/]\s|\s\S+[:：]"
+    r"|\s(?:on|am|in|at|le|el|for|für|from|under|(?i:published|posted|updated))\b"
 )
 _AND = re.compile(r"\s*(?:[,;、]|\s(?:and|und|et|y|&)\s)\s*")
-_PARTICLES = names(
-    "von van de der den da di du del della dos la le al el bin ben ten ter zu of the"
-)
-_NOBODY = names(
-    "unknown anonymous null none undefined author autor admin administrator user webmaster"
-)
+_PARTICLES = names("von van de der den da di du del della dos la le al el bin ten ter zu of the")
+_NOBODY = names("unknown anonymous null none undefined author autor by von user publisher")
 
 
 def find_author(declared: Declared, byline: Byline, site: str) -> str | None:
+    """A site that names itself is the author only if the page names nobody else."""
     of_site = None
-    for found in _candidates(declared, byline):
+    for found in filter(None, _candidates(declared, byline)):
         if people := [name for name in found if letters(name) != letters(site)]:
             return joined(people)
         of_site = of_site or joined(found)
@@ -63,71 +61,97 @@ def joined(authors: Iterable[str]) -> str | None:
     return "; ".join(list(dict.fromkeys(authors))[:_MOST_AUTHORS]) or None
 
 
-def _candidates(declared: Declared, byline: Byline) -> Iterator[list[str]]:
-    for texts in declared.values("author"):
-        yield stated_names(texts)
-    elements, lines = byline.near
-    yield _marked_names([one for one in elements if _is_marked(one)])
-    for line in lines:
-        if match := _IN_LINE(one_line(line)):
-            yield _shown_names(match[1], True)
-    for name in _META:
-        yield stated_names(declared.contents(name))
-    yield _marked_names([one for one in byline.marked if _is_marked(one) and byline.is_own(one)])
-
-
 def stated_names(texts: Iterable[str]) -> list[str]:
     """Of values that are meant to be names. Templates put addresses and defaults there too."""
     found = (_LEADING.sub("", text).partition(" | ")[0] for text in texts)
     return [name for name in found if _may_be_name(name)]
 
 
+def _candidates(declared: Declared, byline: Byline) -> Iterator[list[str]]:
+    """The most trusted first."""
+    for texts in declared.values("author"):
+        yield stated_names(texts)
+    yield stated_names(declared.contents(_META[0]))
+    elements, lines, _ = byline.near
+    yield _marked_names([one.element for one in elements if _is_marked(one)])
+    yield from _in_lines(lines)
+    for name in _META[1:]:
+        if name in declared.meta:
+            yield stated_names(declared.contents(name))
+    marked = [one.element for one in byline.marked if _is_marked(one)]
+    yield _marked_names(list(filter(byline.is_own, marked)))
+    yield from _in_lines(byline.outer_lines)
+
+
 def _may_be_name(name: str) -> bool:
-    is_address = "://" in name or "@" in name or name.startswith(("/", "www.", "{"))
-    return (
-        len(name) <= LONGEST_LINE
-        and any(map(str.isalpha, name))
-        and not is_address
-        and name.lower() not in _NOBODY
-    )
+    is_address = "://" in name or "@" in name or "www." in name or name.startswith(("/", "{"))
+    is_text = len(name) <= LONGEST_LINE and any(map(str.isalpha, name))
+    return is_text and not is_address and name.lower() not in _NOBODY
 
 
-def _is_marked(element: LexborNode) -> bool:
-    return any(
-        _MARK(mark) and not _OTHER_MARK(mark) for mark in marks_of(element).split()
-    ) and element.tag not in ("article", "body")
+def _is_marked(marked: Marked) -> bool:
+    element, marks = marked
+    return _marks_author(marks) or (element.tag == "a" and bool(_PROFILE(element.attrs.sget("href"))))
+
+
+@lru_cache(maxsize=4096)
+def _marks_author(marks: str) -> bool:
+    return any(_MARK(mark) and not _OTHER_MARK(mark) for mark in marks.split())
+
+
+def _in_lines(lines: list[str]) -> Iterator[list[str]]:
+    """With no markup to go by, "By Monday the rain had stopped" must not pass for a byline."""
+    for line in lines:
+        if match := _IN_LINE(line):
+            found = _shown_names(match[1])
+            is_sentence = line.endswith((".", "。", "!", "?")) and ":" not in line[: match.start(1)]
+            if found and not (is_sentence and len(match[1]) > len(" and ".join(found)) + 1):
+                yield [name for name in found if match.start() or not name[0].islower() or " " not in name]
 
 
 def _marked_names(elements: list[LexborNode]) -> list[str]:
-    for element in elements:
-        inner = element.css("[itemprop~=name],[rel~=author],[class*=name i],.fn")
-        for parts in (inner[:10], element.css("a")[:10], [element]):
-            found = [name for one in parts for name in _shown_names(_text_of(one), False)]
-            if found:
-                return found
+    """Those of the first element that has any, with its like beside it. Three or more different
+    names in places apart are those of a list."""
+    groups: dict[int, list[str]] = {}
+    covered: set[int] = set()
+    for element in elements[:20]:
+        if element.mem_id not in covered and (found := _names_in(element)):
+            covered.update(one.mem_id for one in element.css("*")[:200])
+            parent = element.parent
+            if parent and parent.tag == "li":
+                parent = parent.parent if len(parent.text(strip=True)) < 2 * len(found[0]) else parent
+            groups.setdefault(parent.mem_id if parent else 0, []).extend(found)
+    return next(iter(groups.values())) if 0 < len({one[0] for one in groups.values()}) < 3 else []
+
+
+def _names_in(element: LexborNode) -> list[str]:
+    for parts in (element.css(_NAMED), element.css("a"), [element]):
+        if found := [name for one in parts[:10] for name in _shown_names(_text_of(one))]:
+            return found
     return []
 
 
 def _text_of(element: LexborNode) -> str:
-    text = element.attrs.sget("content") or one_line(element.text(separator=" "))
+    text = one_line(element.attrs.sget("content") or element.text(separator=" "))
     if len(text) > LONGEST_LINE:
         return ""
-    match = _IN_LINE(text)
-    return match[1] if match else _LEADING.sub("", text)
+    if match := _IN_LINE(text):
+        return match[1]
+    return "" if SAYS_PUBLISHED(text[:14]) else _LEADING.sub("", text)
 
 
-def _shown_names(text: str, strict: bool) -> list[str]:
+def _shown_names(text: str) -> list[str]:
     """The names with which a text begins."""
     if date := next(dates_in(text, True), None):
         text = text[: date.start]
-    found = []
+    found: list[str] = []
     for part in _AND.split(_END.split(text, 1)[0]):
         words = part.strip(" :-–—/›»").split()
         if not (0 < len(words) <= _MOST_WORDS and _may_be_name(name := " ".join(words))):
             break
         if len(words) > 1 and any(word[0].islower() and word not in _PARTICLES for word in words):
             break
-        if found and len(words) == 1 and name.isascii():
+        if found and len(words) == 1 and name.isascii():  # A place, or a post.
             break
         found.append(name)
     return found

@@ -1,5 +1,5 @@
-"""The short lines around a headline and at the end of its article, where a page shows its author
-and date. Comments, teasers of other pages, captions and the site's own frame are passed over."""
+"""The short lines around a headline, and the marked elements of its article: where a page shows
+its author and date. Comments, teasers of other pages, captions and menus are passed over."""
 
 import re
 from collections.abc import Iterator
@@ -8,98 +8,161 @@ from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from distcrawl.web.blocks import names, one_line
+from distcrawl.web.blocks import Block, names, one_line
 
 LONGEST_LINE = 160
 _NODES_AFTER, _NODES_BEFORE = 300, 60
-_PROSE = 600  # After so many characters in long lines, the article has begun.
+_PROSE = 400  # After so many characters in long lines, the article has begun.
+_LONGEST_TEASER = 600
+_LAST_BLOCKS = 4
 _MOST_MARKED = 40
 _MOST_ANCESTORS = 25
 
-_SKIPPED = names(
-    "-comment script style svg nav figcaption select button noscript template textarea"
-)
+_SKIPPED = names("-comment button figcaption nav script select style svg template textarea")
 _INLINE = names("a abbr b cite em font i small span strong time u")
 _HEADINGS = names("h1 h2 h3 h4")
 _ELSEWHERE = re.compile(
-    r"comment(?!ary)|kommentar|related|recommend|teaser|sidebar|widget(?!-container|-wrap)|caption"
-    r"|credit|copyright|breadcrumb|review|recent|popular|trending|testimonial|event"
+    r"comment(?!ary)|kommentar|related|recommend|sidebar|widget(?!-container|-wrap)|caption|credit"
+    r"|copyright|breadcrumb|(?<!p)review|recent|popular|trending|testimonial|(?<!pr)event"
 ).search
-_MODIFIER = re.compile(r"\S*(?:\b(?:has|no|with|tag|category|is|and)[-_]|elementor-widget)\S*")
+# Classes that describe what they wrap, such as has-comments.
+_MODIFIER = re.compile(r"(?<!\S)(?:\S*?[-_])?(?:has|no|with|tag|category|and|elementor)[-_]\S*")
 _MARKED = (
-    "[itemprop~=author],[itemprop~=datePublished],[rel~=author],time,[class*=author i],[class*=autor i],"
-    "[class*=byline i],[class*=date i],[class*=publish i],[class*=posted],[class*=meta]"
+    "time,[itemprop~=author],[itemprop~=datePublished],[rel~=author],[class*=author i],"
+    "[class*=autor i],[class*=byline i],[class*=date i],[class*=publish i],[class*=meta]"
 )
 
 
-class Line(NamedTuple):
-    text: str  # With a tab where an inline element begins or ends.
-    marks: str
+class Marked(NamedTuple):
+    element: LexborNode
+    marks: str  # Its class, id, itemprop and rel, in lower case.
+
+
+class Near(NamedTuple):
+    elements: list[Marked]
+    lines: list[str]
+    lead: list[str]  # The start of each long line.
 
 
 class Byline:
-    """Looks at the page only when asked, since most pages declare what it would find."""
+    """Looks at the page only when asked, since many pages declare what it would find."""
 
-    def __init__(self, tree: LexborHTMLParser, headline: LexborNode | None) -> None:
+    def __init__(self, tree: LexborHTMLParser, headline: LexborNode | None, blocks: list[Block]) -> None:
         self._tree = tree
         self._headline = headline
+        self._blocks = blocks
 
     @cached_property
-    def near(self) -> tuple[list[LexborNode], list[str]]:
-        """The elements and the lines beside the headline: those after it, then those before."""
-        elements: list[LexborNode] = []
-        lines: list[str] = []
+    def near(self) -> Near:
+        """What follows the headline, and then what precedes it."""
+        near = Near([], [], [])
         if self._headline is not None:
-            _read(_walk(self._headline, True), elements, lines, True)
-            _read(_walk(self._headline, False), elements, lines, False)
-        return elements, lines
+            self._read(self._headline, near, forwards=True)
+            self._read(self._headline, near, forwards=False)
+        return near
 
     @cached_property
-    def marked(self) -> list[LexborNode]:
+    def outer_lines(self) -> list[str]:
+        """The short lines with which the text begins and ends."""
+        blocks = self._blocks[:2] + self._blocks[-_LAST_BLOCKS:]
+        return [b.text for b in blocks if len(b.text) <= LONGEST_LINE and b.tag in ("p", "div")]
+
+    @cached_property
+    def marked(self) -> list[Marked]:
         """The elements of the headline's article whose markup may tell of an author or a date."""
-        scope = self._tree.body
-        if self._headline is not None:
-            scope = next((one for one in _ancestors(self._headline) if one.tag == "article"), scope)
-        return [] if scope is None else scope.css(_MARKED)[:_MOST_MARKED]
-
-    @cached_property
-    def _around_headline(self) -> set[int]:
-        return {one.mem_id for one in _ancestors(self._headline)} if self._headline else set()
+        scope = next((one for one in self._around.values() if one.tag == "article"), self._tree.body)
+        found = [] if scope is None else scope.css(_MARKED)[:_MOST_MARKED]
+        return [Marked(one, _marks_of(one)) for one in found if one.mem_id not in self._around]
 
     def is_own(self, element: LexborNode) -> bool:
-        """Whether a marked element is about this page, and not part of a comment or a teaser."""
+        """Whether a marked element is about this page."""
         for one in (element, *_ancestors(element)):
-            if one.mem_id in self._around_headline or one.tag == "body":
-                return True
-            if one.tag in ("aside", "nav", "figure", "blockquote") or _is_elsewhere(one):
+            if one.mem_id in self._around or (tag := one.tag) == "body":
+                break
+            if tag in ("aside", "nav", "figure", "blockquote") or _is_elsewhere(_marks_of(one)):
                 return False
-            if one.tag == "article" and self._headline is not None:
-                heading = one.css_first("h1,h2,h3,h4")
-                if heading is not None and _is_link(heading):
-                    return False
+            if tag in ("article", "li") and (heading := one.css_first("h1,h2,h3,h4")):
+                return not _is_link(heading)
         return True
 
+    @cached_property
+    def _around(self) -> dict[int, LexborNode]:
+        """The headline's ancestors."""
+        return {one.mem_id: one for one in _ancestors(self._headline)} if self._headline else {}
 
-def marks_of(element: LexborNode) -> str:
-    get = element.attributes.get
-    return f"{get('class') or ''} {get('id') or ''} {get('itemprop') or ''} {get('rel') or ''}"[
-        :300
-    ].lower()
+    def _read(self, node: LexborNode, near: Near, *, forwards: bool) -> None:
+        elements, lines, lead = near
+        parts: list[str] = []
+        prose = 0
+        entered: list[tuple[LexborNode, int, int]] = []  # With the lengths of the two lists then.
+        descends = False
+
+        def end_line() -> None:
+            nonlocal prose
+            line = one_line("".join(parts if forwards else reversed(parts)))
+            parts.clear()
+            if len(line) > LONGEST_LINE:
+                prose += len(line) if forwards else _PROSE
+                lead.extend([line[:LONGEST_LINE]] * forwards)
+            elif line:
+                lines.append(line)
+
+        for _ in range(_NODES_AFTER if forwards else _NODES_BEFORE):
+            following = (node.first_child if forwards else node.last_child) if descends else None
+            while following is None:
+                if parts and (tag := node.tag) != "-text":
+                    parts.append(" ") if tag in _INLINE else end_line()
+                if (following := node.next if forwards else node.prev) is None:
+                    parent = node.parent
+                    if parent is None or parent.tag in ("body", "main", "article") and parent.mem_id in self._around:
+                        return end_line()
+                    node = parent
+            if prose >= _PROSE:
+                return
+            node, descends = following, False
+            if (text := node.text_content) is not None:
+                if parts or not text.isspace():
+                    parts.append(text)
+            elif (tag := node.tag) in _HEADINGS and _is_link(node):
+                # Another page's teaser, and what was read of it, or else the site's name.
+                teaser = self._teaser_of(node)
+                for one, element_count, line_count in entered:
+                    if one.mem_id == teaser.mem_id:
+                        del elements[element_count:], lines[line_count:]
+                        return
+                break
+            elif tag not in _SKIPPED and not _is_elsewhere(marks := _marks_of(node)):
+                if parts:
+                    parts.append(" ") if tag in _INLINE else end_line()
+                entered.append((node, len(elements), len(lines)))
+                if marks or tag in ("time", "a"):
+                    elements.append(Marked(node, marks))
+                descends = True
+        end_line()
+
+    def _teaser_of(self, heading: LexborNode) -> LexborNode:
+        for one in _ancestors(heading):
+            if one.mem_id in self._around or len(one_line(one.text())) > _LONGEST_TEASER:
+                break
+            heading = one
+        return heading
 
 
-def _is_elsewhere(element: LexborNode) -> bool:
-    return _names_elsewhere(marks_of(element))
+def _marks_of(element: LexborNode) -> str:
+    if not (attributes := element.attributes):
+        return ""
+    marks = filter(None, map(attributes.get, ("class", "id", "itemprop", "rel")))
+    return " ".join(marks)[:300].lower()
 
 
 @lru_cache(maxsize=4096)
-def _names_elsewhere(marks: str) -> bool:
+def _is_elsewhere(marks: str) -> bool:
     return bool(_ELSEWHERE(marks) and _ELSEWHERE(_MODIFIER.sub("", marks)))
 
 
 def _is_link(heading: LexborNode) -> bool:
-    link = (
-        heading.parent if heading.parent and heading.parent.tag == "a" else heading.css_first("a")
-    )
+    parent = heading.parent
+    link = parent if parent and parent.tag == "a" else heading.css_first("a")
     return link is not None and not link.attrs.sget("href", "#").startswith("#")
 
 
@@ -108,53 +171,3 @@ def _ancestors(node: LexborNode) -> Iterator[LexborNode]:
         if (parent := node.parent) is None:
             return
         yield (node := parent)
-
-
-def _walk(start: LexborNode, forwards: bool) -> Iterator[LexborNode | str]:
-    """Elements and texts from `start` on, with a tab or a line break for each tag passed."""
-    node, descends = start, False
-    for _ in range(_NODES_AFTER if forwards else _NODES_BEFORE):
-        following = (node.first_child if forwards else node.last_child) if descends else None
-        while following is None:
-            if (tag := node.tag) != "-text":
-                yield "\t" if tag in _INLINE else "\n"
-            following = node.next if forwards else node.prev
-            if following is None:
-                parent = node.parent
-                if (
-                    parent is None
-                    or parent.tag in ("body", "main")
-                    or (parent.tag == "article" and not forwards)
-                ):
-                    return
-                node = parent
-        node, descends = following, False
-        if (text := node.text_content) is not None:
-            yield text.replace("\n", " ").replace("\t", " ")
-        elif (tag := node.tag) in _HEADINGS and _is_link(node):
-            return  # A teaser, or the site's name.
-        elif tag not in _SKIPPED and not _is_elsewhere(node):
-            yield "\t" if tag in _INLINE else "\n"
-            yield node
-            descends = True
-
-
-def _read(
-    walk: Iterator[LexborNode | str], elements: list[LexborNode], lines: list[str], forwards: bool
-) -> None:
-    parts: list[str] = []
-    prose = 0
-    for item in (*walk, "\n"):
-        if not isinstance(item, str):
-            elements.append(item)
-        elif item != "\n":
-            parts.append(item)
-        elif parts:
-            line = "".join(parts if forwards else reversed(parts)).strip()
-            parts.clear()
-            if len(line) > LONGEST_LINE and (length := len(one_line(line))) > LONGEST_LINE:
-                prose += length
-                if prose > _PROSE or not forwards:
-                    return
-            elif line:
-                lines.append(line)

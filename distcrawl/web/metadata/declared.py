@@ -18,6 +18,7 @@ _WORK = re.compile(
     r"Article|Posting|Blog$|Report|Recipe|HowTo|Question|CreativeWork|Episode"
 ).search
 _WRAPPING = re.compile(r"^\s*(?:/[/*]\s*)?<!(?:--|\[CDATA\[)(?:\s*\*/)?")
+_NOT_LETTERS = re.compile(r"[\W_]+")
 _CONTROLS = dict.fromkeys(range(32), " ")
 
 
@@ -69,6 +70,11 @@ def clean(text: str) -> str:
     """One line. Templates escape twice, and JSON-LD is not unescaped by the parser."""
     text = text[:LONGEST_VALUE]
     return one_line(html.unescape(text) if "&" in text and ";" in text else text)
+
+
+def letters(text: str) -> str:
+    """The form in which two spellings of a title or a name are compared."""
+    return _NOT_LETTERS.sub("", text).casefold()
 
 
 def kinds_of(thing: Thing) -> str:

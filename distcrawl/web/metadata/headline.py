@@ -1,20 +1,29 @@
 """A page's headline: the heading that a reader sees, confirmed by the titles that it declares."""
 
 import re
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from distcrawl.web.blocks import Block, one_line
-from distcrawl.web.metadata.declared import Declared
+from distcrawl.web.blocks import HEADINGS, Block, names, one_line
+from distcrawl.web.metadata.declared import Declared, letters
 from distcrawl.web.metadata.site_name import title_parts
 
 _LONGEST = 300
 _MOST_HEADINGS = 12  # Of each rank.
-_MOST_BLOCKS = 30
-_NOT_LETTERS = re.compile(r"[\W_]+")
+_MOST_NODES = 100  # In a heading.
+_FIRST_BLOCKS = 5
+
+# A heading's score is its agreement with a title, from 0 to 1, plus one of these for an h1.
+_IN_TEXT, _ELSEWHERE = 0.6, 0.3
+_LEAST_AGREEMENT = 0.4  # Of a lower heading.
+
+_UNSEEN = names("-comment button noscript script style svg template")
+_HIDING = re.compile(r"hidden|sr-only|screen-?reader|invisible|headerlink|editsection").search
 _LOGO = re.compile(r"logo|brand|(?:site|blog)[-_]?(?:title|name)", re.IGNORECASE).search
+_HOME = re.compile(r"(?:https?://[^/]+/?|/)(?:index\.\w+)?").fullmatch
 
 
 class Headline(NamedTuple):
@@ -22,81 +31,89 @@ class Headline(NamedTuple):
     element: LexborNode | None = None
 
 
-def letters(text: str) -> str:
-    return _NOT_LETTERS.sub("", text).casefold()
-
-
 def find_headline(
     tree: LexborHTMLParser, declared: Declared, title: str, site: str, blocks: list[Block]
 ) -> Headline:
-    stated = [
-        declared.value("headline"),
-        declared.first("og:title"),
-        declared.first("twitter:title"),
-    ]
-    titles = [one[:_LONGEST] for one in dict.fromkeys([*stated, title]) if one]
-    keys, site_key = [letters(one) for one in titles], letters(site)
-    shown = next((b.text for b in blocks if b.tag == "h1" and len(b.text) <= _LONGEST), "")
-    shown_key = letters(shown)
+    site = letters(site)
+    stated = [declared.value("headline"), *declared.contents("og:title", "twitter:title")][:3]
+    stated = [_without_site(one, site) for one in stated if letters(one) not in ("", site)]
+    titles = [one[:_LONGEST] for one in dict.fromkeys([*stated, _without_site(title, site)])]
+    keys = [letters(one) for one in titles]
+    # A heading reads as it does in the text, which knows more of what is hidden.
+    shown = [*blocks[:_FIRST_BLOCKS], *islice((b for b in blocks if b.tag == "h1"), 1)]
+    in_text = {letters(block.text): block for block in shown if len(block.text) <= _LONGEST}
     best, best_score = Headline(""), 0.0
     for tag in ("h1", "h2", "h3"):
-        for element in islice(tree.tags(tag), _MOST_HEADINGS):
-            text = element.text()
-            if len(text) > 10 * _LONGEST:
+        for element in tree.tags(tag)[:_MOST_HEADINGS]:
+            pieces = list(_pieces(element))
+            key = letters(text := "".join(pieces))
+            if not 0 < len(key) <= _LONGEST or (key == site and key not in in_text):
                 continue
-            key = letters(text)
-            is_shown = tag == "h1" and shown_key and shown_key in key
-            if is_shown:
-                text, key = shown, shown_key
-            if not key or len(key) > _LONGEST or key == site_key or _is_logo(element):
-                continue
-            score = max((_agreement(key, one, site_key) for one in keys), default=0.0)
+            score = max([_agreement(key, one) for one in keys])
             if tag == "h1":
-                score += 0.6 if is_shown else 0.3
-            elif score < 0.4:
-                continue
-            if score > best_score:
-                best, best_score = Headline(text, element), score
+                score += _IN_TEXT if key in in_text else _ELSEWHERE
+            elif score < _LEAST_AGREEMENT:
+                is_first = blocks and key in in_text and in_text[key] is blocks[0]
+                score = _LEAST_AGREEMENT if is_first else 0
+            if score > best_score and not _is_logo(element):
+                text = in_text[key].text if key in in_text else one_line(text)
+                best, best_score = Headline(_less_kicker(text, pieces, keys), element), score
         if best_score > 1:
             break
-    if best_score > 0.3:
-        key = letters(best.text)
-        text = next(
-            (b.text for b in blocks[:5] if len(b.text) <= _LONGEST and letters(b.text) == key), None
-        )
-        return Headline(text or _text_of(best), best.element)
-    if best.element is not None:
-        return Headline(_text_of(best), best.element)
-    for one in stated:
-        if one and letters(one) != site_key:
-            return Headline(_without_site(one, site_key))
-    return Headline(_without_site(title, site_key))
+    if best_score > _LEAST_AGREEMENT:
+        return best
+    # Old layouts set the headline in a cell or a paragraph.
+    parts = {letters(part) for one in titles for part in (one, max(title_parts(one), key=len, default=""))}
+    text = next((block.text for key, block in in_text.items() if key and key in parts), "")
+    if not text and best.element is None:
+        text = stated[0] if stated else ""
+    return Headline(text, best.element) if text else best
 
 
-def _text_of(headline: Headline) -> str:
-    return one_line(headline.text)
+def _pieces(heading: LexborNode) -> Iterator[str]:
+    pending = [heading]
+    for _ in range(_MOST_NODES):
+        if not pending:
+            return
+        node = pending.pop()
+        if node is not heading and (following := node.next) is not None:
+            pending.append(following)
+        if (text := node.text_content) is not None:
+            yield text
+        elif (tag := node.tag) in ("br", "div", "p", "small"):
+            yield " "
+        if text is None and tag not in _UNSEEN and (child := node.first_child) is not None:
+            if node is heading or not _HIDING(node.attrs.sget("class")):
+                pending.append(child)
 
 
-def _agreement(key: str, title: str, site: str) -> float:
-    """From 0 to 1: how much of the longer of a heading and a title the other is."""
-    if site and title != site:
-        title = title.removesuffix(site).removeprefix(site)
+def _less_kicker(text: str, pieces: list[str], keys: list[str]) -> str:
+    """A heading may hold a section's name or a subtitle in an element of its own."""
+    if len(pieces) > 1 and letters(text) not in keys:
+        longest = max(pieces, key=lambda piece: len(piece.strip()))
+        if letters(longest) in keys and (pieces[0].strip() or len(pieces) > 2):
+            return one_line(longest)
+    return text
+
+
+def _agreement(key: str, title: str) -> float:
+    """How much of the longer of a heading and a title the other is."""
     if key in title:
         return len(key) / len(title)
     return len(title) / len(key) if title in key else 0.0
 
 
 def _is_logo(heading: LexborNode) -> bool:
-    link = heading.css_first("a")
-    if link is not None and (link.attrs.sget("href") == "/" or link.attrs.sget("rel") == "home"):
+    link = heading.parent if heading.parent and heading.parent.tag == "a" else heading.css_first("a")
+    if link is not None and (_HOME(link.attrs.sget("href")) or link.attrs.sget("rel") == "home"):
         return True
     return bool(_LOGO(heading.attrs.sget("class") + heading.attrs.sget("id")))
 
 
 def _without_site(title: str, site: str) -> str:
-    parts = title_parts(title)
+    parts = title_parts(title) if site else []
     if len(parts) > 1 and letters(parts[-1]) == site:
-        return title[: title.rindex(parts[-2]) + len(parts[-2])]
+        return title[: title.rindex(parts[-2], 0, title.rindex(parts[-1])) + len(parts[-2])]
     if len(parts) > 1 and letters(parts[0]) == site:
         return title[title.index(parts[1], len(parts[0])) :]
     return title

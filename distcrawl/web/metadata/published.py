@@ -2,34 +2,43 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from selectolax.lexbor import LexborNode
 
 from distcrawl.web.blocks import one_line
-from distcrawl.web.metadata.byline import LONGEST_LINE, Byline, marks_of
+from distcrawl.web.metadata.byline import LONGEST_LINE, Byline, Marked
 from distcrawl.web.metadata.dates import dates_in, read_date
 from distcrawl.web.metadata.declared import Declared
 
 _META = re.compile(r"publish|pub_?date|publication|issued|created|release_?date").search
 _VAGUE_META = ("date", "dc.date", "dcterms.date", "citation_date", "sailthru.date", "og:date")
-_IN_URL = re.compile(r"/((?:19|20)\d\d)([-/]?)(\d\d)\2(\d\d)(?=[-/_]).{4}").search
-_MARK = re.compile(r"(?<!up)(?<!vali)(?<!candi)date|datum|publish|posted|time|created|meta").search
-_OTHER_MARK = re.compile(r"modif|update|start|(?<![a-z])end|enddate|expir|today|current").search
-_PUBLISHED = re.compile(
-    r"publi[sceék]|posted|written|veröffentlich|erstellt|geschrieben|verfasst|erschienen|gepostet"
-    r"|pubblicat|geplaatst|mis en ligne|posté|dodan[oy]|опубликов|发布|發布|發佈|发表|公開|投稿|입력|mitteilung|release",
+_IN_URL = re.compile(r"/((?:19|20)\d\d)([-/])(\d\d)\2(\d\d)[-/_](?!page/)[^?]{4}").search
+_MARK = re.compile(r"(?<!vali)(?<!candi)date|datum|publish|posted|time(?!line|table)|meta").search
+_OTHER_MARK = re.compile(r"modif|update|start|(?<![a-z])end|expir|today|current|birth").search
+
+# What may stand before a date.
+SAYS_PUBLISHED = re.compile(
+    r"\b(?:publi(?:sh|z|cad|cat|cer|é|k)|posted|written|veröffentlich|erstellt|geschrieben|verfasst"
+    r"|erschienen|gepostet|pubblicat|ge(?:plaatst|publiceerd)|mis en ligne|posté|dodan[oy]|opubliko"
+    r"|опубликов|press release|(?:presse|medien)mitteilung)|发布|發布|發佈|发表|公開|投稿|입력",
     re.IGNORECASE,
 ).search
-_UPDATED = re.compile(
-    r"updat|modif|edited|revis|aktuali|geändert|änderung|bearbeitet|stand\b|mis à jour|actualiz|atualiz"
-    r"|aggiorn|обновл|更新|수정",
+_SAYS_OTHER = re.compile(
+    r"updat|modif|edited|revis|aktuali|geändert|änderung|bearbeitet|\bstand\b|mis à jour|a[c]?tualiz"
+    r"|aggiorn|обновл|更新|수정|\b(?:until|deadline|due|expires|starts|ends|when|born|bis)\b",
     re.IGNORECASE,
 ).search
-_BY = re.compile(r"\b(?:by|von|par|por|door|di)\b", re.IGNORECASE).search
-_SEPARATOR = re.compile(r"[|·•/,–—\t]| - ")
-_WEEKDAY = re.compile(
-    r"(?:\w+(?:day|tag|woch|di|dag)|on|am|vom|le|el|date|datum|时间|日期|data)?[\W\d]*", re.I
+_SAYS_BY = re.compile(r"^(?:by|von|par|por|door|di) \w", re.IGNORECASE).match
+_SEPARATOR = re.compile(r"[|·•/,–—]| - ")
+_FILLER = re.compile(
+    r"(?:\w+(?:day|tag|woch|di|dag)|on|am|vom|le|el|date|datum|时间|日期|data)?[\W\d]*",
+    re.IGNORECASE,
 ).fullmatch
+# A press release begins with a place and a date, and then a stop.
+_PLACE = re.compile(r"(?:[^\s,]+(?: [^\s,]+){0,2},(?: [^\s,]+,)? (?:den )?)?\(?").fullmatch
+_STOP = re.compile(r"\)?\s*[-–—:./(]").match
+_RUNS_ON = re.compile(r" [a-z]+ [a-z]+ [a-z]").match
 
 
 def find_published(
@@ -41,26 +50,31 @@ def find_published(
 def _candidates(
     declared: Declared, byline: Byline, url: str, day_first: bool | None
 ) -> Iterator[str | None]:
+    """The most trusted first."""
+
+    def of_elements(marked: Iterable[Marked]) -> str | None:
+        return _only([_date_of(one, day_first) for one, _ in marked if byline.is_own(one)])
+
     yield read_date(declared.value("datePublished"), day_first)
     for value in declared.contents("article:published_time", *filter(_META, declared.meta)):
         yield read_date(value, day_first)
-    own = [one for one in byline.marked if "datepublished" in marks_of(one) and byline.is_own(one)]
-    yield _only([_date_of(one, day_first) for one in own])
-    elements, lines = byline.near
-    yield _only([_date_of(one, day_first) for one in elements if _is_marked(one)])
+    marked = list(filter(_is_marked, byline.marked))
+    yield of_elements(one for one in marked if "datepublished" in one.marks)
+    elements, lines, lead = byline.near
+    yield _only([_date_of(one.element, day_first) for one in elements if _is_marked(one)])
     yield _only([day for line in lines for day in _stated_in(line, day_first)])
     yield read_date(declared.value("dateCreated"), day_first)
     for value in declared.contents(*_VAGUE_META):
         yield read_date(value, day_first)
     if match := _IN_URL(url):
         yield read_date(match[1] + match[3] + match[4])
-    yield _only(
-        [
-            _date_of(one, day_first)
-            for one in byline.marked
-            if _is_marked(one) and byline.is_own(one)
-        ]
-    )
+    yield of_elements(marked)
+    for line in byline.outer_lines:
+        yield from _stated_in(line, day_first) if SAYS_PUBLISHED(line) else ()
+    for line in lead[:1]:
+        found = next(dates_in(line, day_first), None)
+        if found and found.start and _PLACE(line, 0, found.start) and _STOP(line, found.end):
+            yield found.day
 
 
 def _only(days: Iterable[str | None]) -> str | None:
@@ -69,33 +83,51 @@ def _only(days: Iterable[str | None]) -> str | None:
     return distinct[0] if 0 < len(distinct) < 3 else None
 
 
-def _is_marked(element: LexborNode) -> bool:
-    marks = marks_of(element)
-    return bool(element.tag == "time" or _MARK(marks)) and (
-        "publish" in marks or not _OTHER_MARK(marks)
-    )
+def _is_marked(marked: Marked) -> bool:
+    return _marks_date(marked.marks, marked.element.tag == "time")
+
+
+@lru_cache(maxsize=4096)
+def _marks_date(marks: str, is_time: bool) -> bool:
+    return "publish" in marks or bool((is_time or _MARK(marks)) and not _OTHER_MARK(marks))
 
 
 def _date_of(element: LexborNode, day_first: bool | None) -> str | None:
-    get = element.attributes.get
-    if day := read_date(get("datetime") or get("content") or get("title") or "", day_first):
+    before = element.prev
+    label = one_line(before.text()[-200:])[-30:] if before else ""
+    if (_SAYS_OTHER(label) and not any(map(str.isdigit, label))) or _is_in_sentence(element):
+        return None
+    text, get = one_line(element.text(separator=" ")), element.attributes.get
+    if not _SAYS_OTHER(text[:20]) and (day := read_date(get("datetime") or get("content") or get("title") or "", day_first)):
         return day
-    text = one_line(element.text(separator=" "))
-    if len(text) <= 2 * LONGEST_LINE:
-        start = 0
-        for found in dates_in(text, day_first):
-            if not _UPDATED(text[start : found.start]):
-                return found.day
-            start = found.end
+    start = 0
+    for found in dates_in(text, day_first) if len(text) <= 2 * LONGEST_LINE else ():
+        if not _SAYS_OTHER(text, start, found.start):
+            return found.day
+        start = found.end
     return None
+
+
+def _is_in_sentence(element: LexborNode) -> bool:
+    """As in: the bridge opened on <time>3 May 1932</time>."""
+    parent, before = element.parent, element.prev
+    if parent is None or parent.tag not in ("p", "li") or before is None:
+        return False
+    text = one_line(before.text_content or "")
+    return text.count(" ") > 2 and not (_marks_own(parent) or SAYS_PUBLISHED(text) or _SAYS_BY(text))
+
+
+def _marks_own(element: LexborNode) -> bool:
+    return bool(_MARK(element.attrs.sget("class")))
 
 
 def _stated_in(line: str, day_first: bool | None) -> Iterator[str]:
     """The dates that stand alone, or follow a word for publishing or an author's name."""
-    text, start = one_line(line.replace("\t", " ")), 0
-    for found in dates_in(text, day_first):
-        before, start = text[start : found.start], found.end
-        if _UPDATED(before):
+    start = 0
+    for found in dates_in(line, day_first):
+        before, start = line[start : found.start], found.end
+        if _SAYS_OTHER(before):
             continue
-        if _PUBLISHED(before) or _BY(before) or _WEEKDAY(_SEPARATOR.split(before)[-1].strip()):
+        is_alone = _FILLER(_SEPARATOR.split(before)[-1].strip()) and not _RUNS_ON(line, start)
+        if is_alone or SAYS_PUBLISHED(before) or _SAYS_BY(before):
             yield found.day

@@ -44,7 +44,7 @@ def read_metadata(
         locale = language
     day_first = None if locale in _EITHER_ORDER else locale not in _MONTH_FIRST
     headline = find_headline(tree, declared, title, site, blocks)
-    byline = Byline(tree, headline.element)
+    byline = Byline(tree, headline.element, blocks)
     description = declared.first("description", "og:description", "twitter:description")
     return Metadata(
         headline=headline.text or None,

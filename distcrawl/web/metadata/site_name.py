@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from cachetools import LRUCache
 
-from distcrawl.web.metadata.declared import Declared, kinds_of
+from distcrawl.web.metadata.declared import Declared, kinds_of, letters
 
 MAX_HOSTS = 5_000  # About 3 kB each.
 _TITLES_LEARNED = 12  # For each host.
@@ -21,7 +21,6 @@ _SEPARATOR = re.compile(
 )
 _PREFIX = re.compile(r"([^:：]{2,30})(?:: |：)").match  # A name only once most titles have it.
 _CHINESE_SITE = ("网", "網", "网站", "網站", "社区", "论坛")
-_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 
 
 def declared_name(declared: Declared) -> str | None:
@@ -89,6 +88,6 @@ def title_parts(title: str) -> list[str]:
 
 
 def _spells_host(part: str, host: str) -> bool:
-    letters = _NOT_ALPHANUMERIC.sub("", part.lower())
+    name = letters(part)
     labels = host.removeprefix("www.").replace("-", "").split(".")
-    return not {letters, letters.removeprefix("the")}.isdisjoint([*labels[:-1], "".join(labels)])
+    return not {name, name.removeprefix("the")}.isdisjoint([*labels[:-1], "".join(labels)])
