@@ -22,7 +22,7 @@ from distcrawl.node.reading import Workers, is_large
 from distcrawl.spiders.gates import Gates, gate_in
 from distcrawl.spiders.originals import Original, Originals
 from distcrawl.spiders.probes import Prober
-from distcrawl.spiders.site import SiteSpider
+from distcrawl.spiders.site import IS_VARIANT, SiteSpider
 from distcrawl.spiders.soft404 import Soft404s
 from distcrawl.store.results.journal import Kind
 from distcrawl.web.page import Document, Page
@@ -114,6 +114,7 @@ class RealPagePipeline:
 
     def _merge(self, fetch: Fetch, url: str, original: Original) -> None:
         reason = f"{original.reason} (MERGE_URL_VARIANTS)"
+        fetch.request.meta[IS_VARIANT] = True
         if not original.is_fetched:
             is_spent = self._without_page.pop(hash(original.url), False)
             is_spent |= original.url in fetch.request.meta.get("redirect_urls", ())

@@ -14,15 +14,16 @@ from cachetools import FIFOCache
 from distcrawl.node.node import Node
 from distcrawl.spiders.probes import Answer, Prober
 from distcrawl.web.neardup.detector import Detector
-from distcrawl.web.page import Page
+from distcrawl.web.page import EMPTY_PAGE, Page
 from distcrawl.web.urls import origin_of
 from distcrawl.web.variants import Token, tokens_in
 
 REMEMBERED_PAGES = 100_000
 REMEMBERED_SITES = 20_000
 MOST_CANONICAL_HOPS = 3
-MISSES_OF_CANONICAL = 10  # In a row. After so many, a site's guesses of one kind are only sampled.
-MISSES_OF_TOKEN = 2
+MOST_SESSIONS = 20  # Of a site.
+MISSES = 10  # In a row. After so many, a site's guesses of one kind are only sampled.
+MISSES_OF_ANY_TOKEN = 2  # Most are documents' ids.
 LONGEST_COMPARED = 500_000  # Characters.
 
 _CANONICAL = "rel=canonical"
@@ -43,7 +44,10 @@ class Originals:
         self._prober = prober
         self._kept = FIFOCache[int, int](REMEMBERED_PAGES)  # The hashes of a URL and of its page.
         self._misses = FIFOCache[tuple[str, str], int](REMEMBERED_SITES)
-        self._sessions = FIFOCache[str, set[tuple[str, int]]](REMEMBERED_SITES)  # Name and length.
+        # Tokens that a page has done without, and whether two visits have been compared.
+        self._tested = FIFOCache[tuple[str, str], bool](REMEMBERED_SITES)
+        # By site: a token's name, with its value, or with the length of any value.
+        self._sessions = FIFOCache[str, set[tuple[str, str | int]]](REMEMBERED_SITES)
 
     def note_kept(self, url: str, page: Page) -> None:
         self._kept[hash(url)] = _digest(page)
@@ -54,25 +58,22 @@ class Originals:
             return links
 
         def bare(link: str) -> str:
-            tokens = tokens_in(link) if link.startswith(origin + "/") else ()
-            return next((t.bare for t in tokens if (t.name, len(t.value)) in known), link)
+            for name, value, without in tokens_in(link) if link.startswith(origin + "/") else ():
+                if (name, value) in known or (name, len(value)) in known:
+                    return without
+            return link
 
         return list(dict.fromkeys(map(bare, links)))
 
     async def find(self, url: str, page: Page) -> Original | None:
         """Raises FetchDeferred."""
-        canonical = page.metadata.canonical
-        canonical = canonical and _less_sessions(canonical)
-        if (
-            canonical
-            and canonical != url
-            and (found := await self._by_canonical(url, page, canonical))
-        ):
-            return found
-        for token in tokens_in(url) if canonical != url else ():
+        canonical = page.metadata.canonical and _less_sessions(page.metadata.canonical)
+        if canonical == url:
+            return None
+        for token in tokens_in(url):
             if original := await self._by_token(url, page, token):
                 return original
-        return None
+        return await self._by_canonical(url, page, canonical) if canonical else None
 
     async def _by_canonical(self, url: str, page: Page, target: str) -> Original | None:
         reason = "its canonical URL gives the same page"
@@ -80,7 +81,7 @@ class Originals:
             # If it is only similar, the near-duplicate index has it, and decides.
             return Original(target, reason, True) if digest == _digest(page) else None
         key = origin_of(url), _CANONICAL
-        if not (self._node.crawl.admits(target) and self._is_due(key, MISSES_OF_CANONICAL)):
+        if not (self._node.crawl.admits(target) and self._is_due(key, MISSES)):
             return None
         for _ in range(MOST_CANONICAL_HOPS):
             answer = await self._prober.ask(target)
@@ -100,37 +101,47 @@ class Originals:
     async def _by_token(self, url: str, page: Page, token: Token) -> Original | None:
         name = token.name if token.name[0] != "/" else "a part of its path"
         reason, key = f"it is the same page without {name}", (origin_of(url), token.name)
-        if self._kept.get(hash(token.bare)) == _digest(page):
-            return Original(token.bare, reason, True)
-        is_carried = _carriers(page, token)[token.value] > 1
-        if token.name[0] == "/" and not (is_carried or token.is_named_session):
-            return None
-        if not self._is_due(key, MISSES_OF_TOKEN):
-            return None
+        is_kept = self._kept.get(hash(token.bare)) == _digest(page)
+        if not is_kept:
+            is_likely = token.is_named_session or key in self._tested
+            if token.name[0] == "/" and not (is_likely or _carriers(page, token)[token.value] > 1):
+                return None
+            if not self._is_due(key, MISSES if is_likely else MISSES_OF_ANY_TOKEN):
+                return None
+            if not await self._is_same_without(url, page, token):
+                self._misses[key] = self._misses.get(key, 0) + 1
+                return None
+            self._misses.pop(key, None)
+        await self._learn(key, token, page)
+        return Original(token.bare, reason, is_kept)
+
+    async def _is_same_without(self, url: str, page: Page, token: Token) -> bool:
         answer = await self._prober.ask(token.bare)
-        other = _page_in(answer)
         # A site may send a visitor with no token to a URL with a new one.
         is_renewed = answer.url != url or token.is_named_session
         is_there = answer.url == token.bare or (
             is_renewed and any(each.bare == token.bare for each in tokens_in(answer.url))
         )
-        if not (other and is_there and self._is_same(url, page, answer.url, other, token)):
-            self._misses[key] = self._misses.get(key, 0) + 1
-            return None
-        self._misses.pop(key, None)
-        if await self._is_session(token, other):
-            self._sessions.setdefault(key[0], set()).add((token.name, len(token.value)))
-        return Original(token.bare, reason)
+        other = _page_in(answer)
+        return bool(other and is_there and self._is_same(url, page, answer.url, other, token))
 
-    async def _is_session(self, token: Token, bare: Page) -> bool:
-        """Whether links may lose it unasked: each visit to one URL gives them another token.
-        A revision's id passes the other tests too, where it is the newest."""
-        if not (first := _carriers(bare, token)):
-            return False
-        again = (await self._prober.ask_again(token.bare)).page
-        second = _carriers(again, token) if again else Counter()
-        # A list of documents that are drawn by chance has a token for each, and a session one.
-        return len(first) == len(second) == 1 and first != second and first.total() > 1
+    async def _learn(self, key: tuple[str, str], token: Token, page: Page) -> None:
+        """Links lose a token unasked if each visit to one URL gives them another. That a page is
+        the same without it is not enough: so is the newest revision without its id."""
+        origin, carried = key[0], _carriers(page, token)
+        is_tested = self._tested.setdefault(key, False)
+        # A list of documents has a token for each, and a session one for all.
+        if len(carried) != 1 or carried.total() < 2:
+            return
+        is_full = len(self._sessions.get(origin, ())) >= MOST_SESSIONS
+        if token.is_named_session and token.value in carried and not is_full:
+            self._sessions.setdefault(origin, set()).add((token.name, token.value))
+        if not is_tested:
+            self._tested[key] = True
+            visits = await self._prober.ask(token.bare), await self._prober.ask_again(token.bare)
+            first, second = (_carriers(each.page or EMPTY_PAGE, token) for each in visits)
+            if len(first) == len(second) == 1 and first.keys() != second.keys():
+                self._sessions.setdefault(origin, set()).add((token.name, len(token.value)))
 
     def _is_due(self, key: tuple[str, str], patience: int) -> bool:
         """After `patience` misses, at every power of two."""

@@ -40,15 +40,15 @@ from distcrawl.web.links import pages_in_header, refresh_delay
 from distcrawl.web.page import Document, Page, PageRefused, is_html, robots_directives
 from distcrawl.web.seeds import read_seeds
 from distcrawl.web.urls import Normaliser, origin_of, target_of
-from distcrawl.web.variants import bare_url_in
+from distcrawl.web.variants import bare_url_in, tokens_in
+
+IS_VARIANT = "distcrawl_variant"  # In meta, once a pipeline has found the page at another URL.
 
 _MOST_LINKS_IF_MOVED = 3  # A seed with a meta refresh and no more links than this has moved.
 _NO_CONTENT = (202, 204, 205)  # With these, an answer that shows nothing is no page.
 _REMEMBERED_ACTIONS = 20_000
 _BOT_CHECK = "a bot check came in place of the page (SKIP_FALSE_PAGES)"
-_SHELL = (
-    "a shell that scripts fill: set RENDER_PATTERN, and `retry` it (SKIP_FALSE_PAGES)"
-)
+_SHELL = "a shell that scripts fill: set RENDER_PATTERN, and `retry` it (SKIP_FALSE_PAGES)"
 _ACTS = "a link that acts, such as add-to-cart or log-out (SKIP_ACTION_LINKS)"
 
 
@@ -112,7 +112,9 @@ class SiteSpider(LinkSpider):
             return None
         document = extractor.extract(self._url_of(response), response)
         if document.is_markup and b"Link" in response.headers:
-            return document._replace(page=self._with_link_header(response, document.url, document.page))
+            return document._replace(
+                page=self._with_link_header(response, document.url, document.page)
+            )
         return document
 
     def record(self, response: Response, url: str, page: Page) -> dict[str, Any]:
@@ -168,17 +170,33 @@ class SiteSpider(LinkSpider):
         if response.status in _NO_CONTENT and document.is_markup and not (page.text or page.links):
             self._report_no_content(response)
             return
-        noindex, nofollow = _directives(response)
         if document.is_markup and "shown" in page.signs and self._stands_in(response, url, page):
             return
-        links = [] if nofollow or page.nofollow else self._links_of(url, page)
-        if document.is_markup:
-            self._note_page(response, url, page)
-            network = self._network_of(response)
-            self._remember(url, meta["depth"], links, network)
+        links = self._links_of(response, url, page)
+        if not document.is_markup:
+            yield from self._records(response, document, links)
+            return
+        self._note_page(response, url, page)
+        network = self._network_of(response)
+        self._remember(url, meta["depth"], links, network)
+        if not tokens_in(url):
             yield from self._follow(url, meta["depth"], links, network)
+            yield from self._records(response, document, links)
+            return
+        # The pipelines judge the record first. A copy of a page may give its links new tokens
+        # without end, and the page itself has the same links.
+        yield from self._records(response, document, links)
+        links = self.clean_links(url, links)
+        if IS_VARIANT in meta:
+            links = [link for link in links if not tokens_in(link)]
+        yield from self._follow(url, meta["depth"], links, network)
+
+    def _records(
+        self, response: Response, document: Document, links: list[str]
+    ) -> Iterator[dict[str, Any]]:
+        meta, url, page = response.meta, document.url, document.page
         revisit = revisit_of(response.request)
-        if noindex or page.noindex:
+        if page.noindex or _directives(response)[0]:
             self._set_aside(response, Event.SKIP, "noindex")
         elif self._is_shell(response, page):
             self._report(response, Event.FAIL, _SHELL)
@@ -206,11 +224,8 @@ class SiteSpider(LinkSpider):
             return False
         if not response.meta["depth"]:
             self.node.frontier.follow_moved_seed(target)
-        if not (page.nofollow or _directives(response)[1]):
-            others = [link for link in self._links_of(url, page) if link != target]
-            self.node.frontier.enqueue(
-                self._follow(url, response.meta["depth"], others, fetch.network)
-            )
+        others = [link for link in self._links_of(response, url, page) if link != target]
+        self.node.frontier.enqueue(self._follow(url, response.meta["depth"], others, fetch.network))
         if response.meta["depth"] and not self.node.crawl.admits(target):
             self.set_aside(fetch, Event.SKIP, "redirects outside scope, allow or deny")
         else:
@@ -221,7 +236,9 @@ class SiteSpider(LinkSpider):
         is_rendered = "playwright" in response.flags
         return self.node.crawl.config.skip_false_pages and not is_rendered and is_shell(page)
 
-    def _links_of(self, url: str, page: Page) -> list[str]:
+    def _links_of(self, response: Response, url: str, page: Page) -> list[str]:
+        if page.nofollow or _directives(response)[1]:
+            return []
         config, signs, links = self.node.crawl.config, page.signs, page.links
         if config.follow_head_links and "head_links" in signs:
             links = list(dict.fromkeys(links + signs["head_links"]))

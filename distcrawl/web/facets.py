@@ -49,6 +49,8 @@ class _Listing:
     tried: set[str] = field(default_factory=set)  # The terms of its views.
     known: set[int] = field(default_factory=set)  # What its views have shown.
     fruitful: set[Terms] = field(default_factory=set)  # Combinations whose last page had news.
+    first_links: set[int] | None = None
+    has_items: bool = False  # Its views differ in their links. Else they may be tables of figures.
     barren: int = 0  # Combinations in a row that had none.
 
     def __len__(self) -> int:
@@ -65,15 +67,19 @@ class _Listing:
                 self.filters.add(term)
 
     def has_news(self, page: Page, links: list[Terms]) -> bool:
-        linked = set(map(hash, frozenset().union(*links) - self.offered.keys()))
+        linked = set(map(hash, frozenset().union(*links) - self.offered.keys() - self.tried))
         has_new_link, new_text, length = not linked <= self.known, 0, 0
         self.known |= linked
+        if self.first_links is None:
+            self.first_links = linked
+        self.has_items |= linked != self.first_links
         for block in page.blocks:
             if (length := length + len(block.text)) > _MOST_TEXT:
                 break
             if (key := hash((block.text,))) not in self.known:
                 words = {hash(("word", word)) for word in _WORD.findall(block.text.lower())}
-                if len(block.text) >= _SENTENCE or not words <= self.known:
+                is_caption = len(block.text) < _SENTENCE and words <= self.known
+                if not (is_caption and self.has_items):
                     new_text += len(block.text) - block.link_length
                 self.known |= {key, *words}
         return has_new_link or new_text > _NEW_SHARE * min(length, _MOST_TEXT)

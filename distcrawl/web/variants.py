@@ -18,6 +18,7 @@ _RETURN = re.compile(
     r"(?:return|redir|back|next|continue|dest|goto|came_?from|callback|weiter|retour)", re.I
 ).match
 _ADDRESS = re.compile(r"/|https?://").match
+_MAY_HAVE_TOKEN = re.compile(r"[=(]|/[\w-]{16,}+/").search
 _SHORTEST_NAMED = 8
 _LONGEST_URL = 2_000
 _MOST_TOKENS = 4
@@ -35,7 +36,7 @@ class Token(NamedTuple):
 
 
 def tokens_in(url: str) -> list[Token]:
-    if len(url) > _LONGEST_URL:
+    if len(url) > _LONGEST_URL or not _MAY_HAVE_TOKEN(url):
         return []
     found = [token for token in _parts(url) if _is_token(token)]
     return sorted(found, key=lambda token: not token.is_named_session)[:_MOST_TOKENS]

@@ -1,0 +1,125 @@
+"""Only real pages become records, and each only once. The sites are in `oddsites`."""
+
+import re
+from contextlib import ExitStack, closing
+
+import pytest
+
+from distcrawl.store.results.export import best_records
+from distcrawl.store.results.journal import Kind
+from tests.crawl.oddsites import CASES, article, canonical, html
+from tests.nodes import Nodes, distcrawl, export, exported_urls
+from tests.servers import RedisServer, wait_until
+from tests.sites import Answer, Site, gaps
+
+NAMES = {f"{name}.test": "127.0.0.1" for name in [*CASES, "away"]}
+SWITCHES = (
+    *("SKIP_FALSE_PAGES", "SKIP_INTERSTITIALS", "MERGE_URL_VARIANTS", "FOLLOW_HEAD_LINKS"),
+    *("WITHHOLD_PREFERENCE_COOKIES", "SKIP_ACTION_LINKS", "TRAP_FILTER_VIEWS"),
+)
+
+
+class Web:
+    """All cases on one server, each under its own name."""
+
+    def __init__(self, stack):
+        self.site = stack.enter_context(closing(Site()))
+        self.site.routes = {"*": self._answer, "/robots.txt": self._answer}
+
+    def _answer(self, visit):
+        routes = CASES[visit.host.removesuffix(".test")].routes
+        missing = Answer(status=404)
+        answer = routes.get(visit.path) or (visit.path != "/robots.txt" and routes.get("*"))
+        return answer(visit) if callable(answer) else answer or missing
+
+    def url(self, name, path="/"):
+        return self.site.url(path, f"{name}.test")
+
+    def values(self, names=CASES):
+        return {"seeds": list(map(self.url, names)), "DNS_OVERRIDES": NAMES}
+
+    def read(self, *jobs):
+        self.jobs = jobs
+        self.records = list(best_records(jobs, (Kind.PAGE, Kind.FAILURE, Kind.SKIP), pytest.fail))
+
+    def of(self, name, *kinds):
+        start = self.url(name, "")
+        return {
+            record["url"].removeprefix(start): record
+            for kind, record in self.records
+            if kind in kinds and record["url"].startswith(start)
+        }
+
+
+@pytest.fixture(scope="module")
+def crawled(request, tmp_path_factory):
+    with ExitStack() as stack:
+        folder, web = tmp_path_factory.mktemp("real"), Web(stack)
+        nodes = stack.enter_context(closing(Nodes(folder)))
+        if request.param == "one node":
+            web.read(nodes.crawl(**web.values()).job)
+        else:
+            redis = stack.enter_context(RedisServer(folder / "redis"))
+            values = web.values() | {"REDIS_URL": redis.url, "CLUSTER_BUCKETS": 16}
+            values |= {"CONCURRENT_REQUESTS_PER_DOMAIN": 4, "CLUSTER_LEASE": 3}
+            first = nodes.start("a", **values)
+            wait_until(lambda: len(web.site.visits) > 5 * len(CASES), "the first probes")
+            first.kill()
+            pair = [nodes.start(job, **values) for job in "ab"]
+            web.read(*[node.wait().job for node in pair])
+        yield web
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("crawled", ["one node", "kill -9, then a cluster"], indirect=True)
+def test_a_site_gives_its_real_pages_and_no_others(crawled, name):
+    case, asked = CASES[name], crawled.site.paths(f"{name}.test")
+    pages, aside = crawled.of(name, Kind.PAGE), crawled.of(name, Kind.FAILURE, Kind.SKIP)
+    if case.pages is not None:
+        assert sorted(pages) == sorted(["/", *case.pages])
+    for path, reason in case.aside.items():
+        assert reason in aside[path]["reason"]
+    assert not [path for path in asked if re.search(case.unasked, path)]
+    if case.check:
+        case.check(pages, asked)
+
+
+@pytest.mark.parametrize("crawled", ["one node"], indirect=True)
+def test_why_names_the_rule_and_its_setting(crawled):
+    for name, path, words in [
+        ("missing-unknown-language", "/un", "Taken off the pages: a soft 404"),
+        ("canonical-variant-first", "/a?x=1", "/a since its canonical URL gives the same page"),
+        ("actions", "/cart/add/7", "(SKIP_ACTION_LINKS)"),
+    ]:
+        assert words in distcrawl("why", crawled.url(name, path), "--job", *crawled.jobs).stdout
+
+
+def test_each_rule_can_be_turned_off(nodes, cleanup):
+    web, off = Web(cleanup), dict.fromkeys([*SWITCHES, "NEARDUP_ENABLED"], 0)
+    wanted = {
+        "missing-ja": "/a/b.html",
+        "bot-checks": "/ru",
+        "shells": "/element",
+        "files": "/json",
+        "stubs": "/s/1",
+        "canonical-variant-first": "/a?x=1",
+        "actions": "/cart/add/7",
+    }
+    web.read(nodes.crawl(**web.values([*wanted, "head-links", "preferences"]), **off).job)
+    assert all(path in web.of(name, Kind.PAGE) for name, path in wanted.items())
+    assert "/2" not in web.of("head-links", Kind.PAGE)
+    assert "variant" in web.of("preferences", Kind.PAGE)["/2"]["title"]
+
+
+def test_probes_are_polite_cost_no_quota_and_a_recrawl_finds_a_new_soft_404(nodes, serve):
+    story, lost = article("story", head=canonical("/a")), html("Not found", "<p>Sorry.</p>")
+    site = serve({"/": article("home", "/a?x=1", "/lost", "/b"), "/a": story, "/a?x=1": story})
+    site.routes |= {"/b": article("b"), "*": lost}
+    job = nodes.crawl(seeds=site.url(), DOWNLOAD_DELAY=0.1, max_pages=3).job
+    assert exported_urls(job) == [site.url(path) for path in ("/", "/a", "/b")]
+    assert min(gaps(site.visits)) >= 0.1
+    del site.routes["/b"]
+    assert distcrawl("recrawl", job, "--run").returncode == 0
+    assert [(r["url"], "soft 404" in r["reason"]) for r in export(job, "--gone")] == [
+        (site.url("/b"), True)
+    ]
