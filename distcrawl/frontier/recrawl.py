@@ -106,7 +106,7 @@ def needs_record(
     response: Response, revisit: Revisit, version: Version, record: Mapping[str, Any]
 ) -> bool:
     """Whether the results lack what a revisit has read. A page that is only read in another way
-    counts as unchanged, and yet gets its new record: so no change is lost that could not be told."""
+    counts as unchanged. It still gets its new record, in case a change went unnoticed."""
     before = revisit["version"] or {}
     if not is_of_earlier_reader(before):
         return before.get("digest") != version["digest"]
@@ -246,7 +246,3 @@ def _change(revisit: Revisit, version: Version, is_only_read_anew: bool) -> Chan
         return Change.NEW
     is_same = is_only_read_anew or revisit["version"].get("digest") == version["digest"]
     return Change.UNCHANGED if is_same else Change.CHANGED
-
-
-def is_unchanged(revisit: Revisit, version: Version) -> bool:
-    return (revisit["version"] or {}).get("digest") == version["digest"]

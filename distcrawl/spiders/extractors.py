@@ -92,7 +92,9 @@ class FileExtractor(Extractor):
     def _content(self, response: Response) -> Page:
         if _is_text(response):
             text = response.text if isinstance(response, TextResponse) else ""
-            return replace(EMPTY_PAGE, text=text, metadata=Metadata(language=detect_language(text)))
+            return replace(
+                EMPTY_PAGE, text=text, metadata=Metadata(language=detect_language([text]))
+            )
         if page := already_read(response, Page):
             if not page.text:
                 raise PageRefused("the PDF has no text: it is only scanned, or empty")

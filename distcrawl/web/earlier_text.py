@@ -4,6 +4,7 @@ This does not repeat that reader's choices. It rests on two facts about it: its 
 whole text nodes in document order, and within the element that it chose it kept all plain markup.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -12,8 +13,9 @@ from selectolax.lexbor import LexborNode
 from distcrawl.web.blocks import HEADINGS, names
 
 _MOST_PATHS = 32
+_BETWEEN_NODES = re.compile(r"[\s|\xad\u200b-\u200d\ufeff]+")
 _PLAIN = HEADINGS | names(
-    "a article b blockquote br code dd div dl dt em i li ol p pre section span strong table tbody"
+    "article b blockquote br code dd div dl dt em i li ol p pre section span strong table tbody"
     " td th thead tr u ul"
 )
 _CONTAINERS = names("article body center div form main section table tbody td tr")
@@ -24,9 +26,7 @@ Path = tuple[int, "Path"] | None
 
 def squeezed(text: str) -> str:
     """Less what a reader adds or drops between text nodes."""
-    return "".join(text.split()).translate(
-        {ord(mark): None for mark in "|\xad\u200b\u200c\u200d\ufeff"}
-    )
+    return _BETWEEN_NODES.sub("", text)
 
 
 def still_reads_as(body: LexborNode, earlier: str) -> bool:
@@ -127,7 +127,8 @@ def _unknown_length(root: LexborNode, known: set[str], kinds: set[tuple[object, 
         node = pending.pop()
         if (text := node.text_content) is not None:
             length += len(piece) if (piece := squeezed(text)) not in known else 0
-        elif node.is_element_node and node.tag != "a":
-            if (node.tag in _PLAIN and not node.attributes) or _kind(node) in kinds:
-                pending.extend(node.iter(include_text=True))
+        elif not node.is_element_node or node.tag == "a":
+            continue
+        elif (node.tag in _PLAIN and not node.attributes) or _kind(node) in kinds:
+            pending.extend(node.iter(include_text=True))
     return length

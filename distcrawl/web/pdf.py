@@ -29,7 +29,8 @@ _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi",
 _UNSPACED = re.compile(r"[\u3001\u3040-\u30ff\u3400-\u9fff\uff0c]").match
 # What programs fill in where the writer gave no title.
 _NO_TITLE = re.compile(
-    r"untitled\b|unspecified$|Microsoft \w+ - |.*\.(?:docx?|dvi|indd|odt|pdf|pptx?|qxd|rtf|tex|xlsx?)$",
+    r"untitled\b|unspecified$|Microsoft \w+ - "
+    r"|.*\.(?:docx?|dvi|indd|odt|pdf|pptx?|qxd|rtf|tex|xlsx?)$",
     re.IGNORECASE,
 ).match
 
@@ -100,7 +101,7 @@ def _metadata(document: Any, text: str) -> Metadata:
         headline=None if _NO_TITLE(title) else title or None,
         author=joined(stated_names([value("Author")])),
         published=read_date(value("CreationDate")),
-        language=detect_language(text),
+        language=detect_language([text]),
         description=None if _NO_TITLE(subject) else subject or None,
     )
 

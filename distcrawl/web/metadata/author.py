@@ -20,7 +20,7 @@ _MOST_AUTHORS = 50
 _MOST_WORDS = 6
 _MARK = re.compile(r"author(?!i[tz])|autor(?!e[sp]|u|o|iz)|auteur|byline|(?<!type)writer").search
 _OTHER_MARK = re.compile(r"bio|desc|avatar|image|img|photo|role|job|title|label|social").search
-_PROFILE = re.compile(r"/(?:authors?|autor(?:en|es|in)?|auteurs?)/[^/]").search
+_MARKED = "[class*=author i],[class*=byline],[rel~=author],[itemprop~=author]"
 _NAMED = "[itemprop~=name],[rel~=author],[class*=name i],.fn"
 
 _VERB = (
@@ -78,7 +78,7 @@ def _candidates(declared: Declared, byline: Byline) -> Iterator[list[str]]:
     for name in _META[1:]:
         if name in declared.meta:
             yield stated_names(declared.contents(name))
-    marked = [one.element for one in byline.marked if _is_marked(one)]
+    marked = [one.element for one in byline.marked(_MARKED) if _is_marked(one)]
     yield _marked_names(list(filter(byline.is_own, marked)))
     yield from _in_lines(byline.outer_lines)
 
@@ -90,8 +90,7 @@ def _may_be_name(name: str) -> bool:
 
 
 def _is_marked(marked: Marked) -> bool:
-    element, marks = marked
-    return _marks_author(marks) or (element.tag == "a" and bool(_PROFILE(element.attrs.sget("href"))))
+    return _marks_author(marked.marks)
 
 
 @lru_cache(maxsize=4096)
@@ -106,7 +105,7 @@ def _in_lines(lines: list[str]) -> Iterator[list[str]]:
             found = _shown_names(match[1])
             is_sentence = line.endswith((".", "。", "!", "?")) and ":" not in line[: match.start(1)]
             if found and not (is_sentence and len(match[1]) > len(" and ".join(found)) + 1):
-                yield [name for name in found if match.start() or not name[0].islower() or " " not in name]
+                yield found
 
 
 def _marked_names(elements: list[LexborNode]) -> list[str]:
@@ -119,7 +118,9 @@ def _marked_names(elements: list[LexborNode]) -> list[str]:
             covered.update(one.mem_id for one in element.css("*")[:200])
             parent = element.parent
             if parent and parent.tag == "li":
-                parent = parent.parent if len(parent.text(strip=True)) < 2 * len(found[0]) else parent
+                parent = (
+                    parent.parent if len(parent.text(strip=True)) < 2 * len(found[0]) else parent
+                )
             groups.setdefault(parent.mem_id if parent else 0, []).extend(found)
     return next(iter(groups.values())) if 0 < len({one[0] for one in groups.values()}) < 3 else []
 

@@ -11,8 +11,8 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from distcrawl.web.blocks import Block, names, one_line
 
 LONGEST_LINE = 160
-_NODES_AFTER, _NODES_BEFORE = 300, 60
-_PROSE = 400  # After so many characters in long lines, the article has begun.
+_NODES_AFTER, _NODES_BEFORE = 160, 40
+_PROSE = 350  # After so many characters in long lines, the article has begun.
 _LONGEST_TEASER = 600
 _LAST_BLOCKS = 4
 _MOST_MARKED = 40
@@ -20,17 +20,15 @@ _MOST_ANCESTORS = 25
 
 _SKIPPED = names("-comment button figcaption nav script select style svg template textarea")
 _INLINE = names("a abbr b cite em font i small span strong time u")
+_BOUNDS = names("article body main")
 _HEADINGS = names("h1 h2 h3 h4")
 _ELSEWHERE = re.compile(
     r"comment(?!ary)|kommentar|related|recommend|sidebar|widget(?!-container|-wrap)|caption|credit"
     r"|copyright|breadcrumb|(?<!p)review|recent|popular|trending|testimonial|(?<!pr)event"
 ).search
+_PROFILE = re.compile(r"/(?:authors?|autor(?:en|es|in)?|auteurs?)/[^/]").search
 # Classes that describe what they wrap, such as has-comments.
 _MODIFIER = re.compile(r"(?<!\S)(?:\S*?[-_])?(?:has|no|with|tag|category|and|elementor)[-_]\S*")
-_MARKED = (
-    "time,[itemprop~=author],[itemprop~=datePublished],[rel~=author],[class*=author i],"
-    "[class*=autor i],[class*=byline i],[class*=date i],[class*=publish i],[class*=meta]"
-)
 
 
 class Marked(NamedTuple):
@@ -47,7 +45,9 @@ class Near(NamedTuple):
 class Byline:
     """Looks at the page only when asked, since many pages declare what it would find."""
 
-    def __init__(self, tree: LexborHTMLParser, headline: LexborNode | None, blocks: list[Block]) -> None:
+    def __init__(
+        self, tree: LexborHTMLParser, headline: LexborNode | None, blocks: list[Block]
+    ) -> None:
         self._tree = tree
         self._headline = headline
         self._blocks = blocks
@@ -67,11 +67,11 @@ class Byline:
         blocks = self._blocks[:2] + self._blocks[-_LAST_BLOCKS:]
         return [b.text for b in blocks if len(b.text) <= LONGEST_LINE and b.tag in ("p", "div")]
 
-    @cached_property
-    def marked(self) -> list[Marked]:
-        """The elements of the headline's article whose markup may tell of an author or a date."""
-        scope = next((one for one in self._around.values() if one.tag == "article"), self._tree.body)
-        found = [] if scope is None else scope.css(_MARKED)[:_MOST_MARKED]
+    def marked(self, selector: str) -> list[Marked]:
+        """Within the headline's article, or else anywhere."""
+        articles = (one for one in self._around.values() if one.tag == "article")
+        scope = next(articles, self._tree.body)
+        found = [] if scope is None else scope.css(selector)[:_MOST_MARKED]
         return [Marked(one, _marks_of(one)) for one in found if one.mem_id not in self._around]
 
     def is_own(self, element: LexborNode) -> bool:
@@ -105,17 +105,28 @@ class Byline:
                 prose += len(line) if forwards else _PROSE
                 lead.extend([line[:LONGEST_LINE]] * forwards)
             elif line:
-                lines.append(line)
+                # A label may stand in an element of its own.
+                is_labelled = (
+                    forwards and lines and lines[-1].endswith((":", "：")) and len(lines[-1]) < 30
+                )
+                lines.append(f"{lines.pop()} {line}" if is_labelled else line)
+
+        def pass_tag(tag: str | None) -> None:
+            if tag in _INLINE:
+                parts.append(" ")
+            else:
+                end_line()
 
         for _ in range(_NODES_AFTER if forwards else _NODES_BEFORE):
             following = (node.first_child if forwards else node.last_child) if descends else None
             while following is None:
                 if parts and (tag := node.tag) != "-text":
-                    parts.append(" ") if tag in _INLINE else end_line()
+                    pass_tag(tag)
                 if (following := node.next if forwards else node.prev) is None:
                     parent = node.parent
-                    if parent is None or parent.tag in ("body", "main", "article") and parent.mem_id in self._around:
-                        return end_line()
+                    if parent is None or (parent.tag in _BOUNDS and parent.mem_id in self._around):
+                        end_line()
+                        return
                     node = parent
             if prose >= _PROSE:
                 return
@@ -133,9 +144,11 @@ class Byline:
                 break
             elif tag not in _SKIPPED and not _is_elsewhere(marks := _marks_of(node)):
                 if parts:
-                    parts.append(" ") if tag in _INLINE else end_line()
+                    pass_tag(tag)
                 entered.append((node, len(elements), len(lines)))
-                if marks or tag in ("time", "a"):
+                if tag == "a" and _PROFILE(node.attrs.sget("href")):
+                    marks += " author"
+                if marks or tag == "time":
                     elements.append(Marked(node, marks))
                 descends = True
         end_line()

@@ -35,11 +35,18 @@ _MONTH_NAMES = (
 _MONTHS = {name: n for n, line in enumerate(_MONTH_NAMES, 1) for name in line.split()}
 _YEAR, _DAY = r"(?:19|20)\d\d", r"\d\d?"
 _NAME = r"[^\W\d_]{3,12}"
+_YEAR_FIRST = rf"(?P<y1>{_YEAR}) ?[-/.年년] ?(?P<m1>{_DAY}) ?[-/.月월] ?(?P<d1>{_DAY})"
+_YEAR_LAST = (  # The year has two digits only in 31.12.99.
+    rf"(?P<a>{_DAY})(?P<mark>[-/.]) ?(?P<b>{_DAY})(?P=mark) ?"
+    rf"(?P<y2>{_YEAR}|(?<=\d\d\.\d\d\.)\d\d(?!\.\d))"
+)
+_DAY_AND_NAME = (
+    rf"(?P<d3>{_DAY})(?:st|nd|rd|th|er|º)?[-. ]{{0,2}}(?:de |of )?(?P<m3>{_NAME})[-., ]{{1,3}}"
+    rf"(?:del? )?(?P<y3>{_YEAR})"
+)
+_NAME_AND_DAY = rf"\b(?P<m4>{_NAME})\.? (?P<d4>{_DAY})(?:st|nd|rd|th)?[, ]{{1,3}}(?P<y4>{_YEAR})"
 _DATE = re.compile(
-    rf"(?<![\d.])(?:(?P<y1>{_YEAR}) ?(?:[-/年년]|\. ?) ?(?P<m1>{_DAY}) ?(?:[-/月월]|\. ?) ?(?P<d1>{_DAY})"
-    rf"|(?P<a>{_DAY})(?P<mark>[-/.]) ?(?P<b>{_DAY})(?P=mark) ?(?P<y2>{_YEAR}|(?<=\d\d\.\d\d\.)\d\d(?!\.\d))"
-    rf"|(?P<d3>{_DAY})(?:st|nd|rd|th|er|º)?[-. ]{{0,2}}(?:de |of )?(?P<m3>{_NAME})[-., ]{{1,3}}(?:del? )?(?P<y3>{_YEAR})"
-    rf"|\b(?P<m4>{_NAME})\.? (?P<d4>{_DAY})(?:st|nd|rd|th)?[, ]{{1,3}}(?P<y4>{_YEAR}))(?!\d)"
+    rf"(?<!\d)(?<!\d\.)(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_DAY_AND_NAME}|{_NAME_AND_DAY})(?!\d)"
 )
 _COMPACT = re.compile(rf"(?:D:)?({_YEAR})(\d\d)(\d\d)(?!\d\d$)").match
 _WITH_TIME = re.compile(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import orjson
-from selectolax.lexbor import LexborHTMLParser
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from distcrawl.web.blocks import one_line
 
@@ -19,6 +19,7 @@ _WORK = re.compile(
 ).search
 _WRAPPING = re.compile(r"^\s*(?:/[/*]\s*)?<!(?:--|\[CDATA\[)(?:\s*\*/)?")
 _NOT_LETTERS = re.compile(r"[\W_]+")
+_ASCII_MARKS = bytes(code for code in range(128) if not chr(code).isalnum())
 _CONTROLS = dict.fromkeys(range(32), " ")
 
 
@@ -43,7 +44,7 @@ class Declared:
                     yield text
 
     def first(self, *names: str) -> str:
-        return next(self.contents(*names), "")
+        return "" if self.meta.keys().isdisjoint(names) else next(self.contents(*names), "")
 
     def values(self, name: str) -> Iterator[list[str]]:
         """Each value that JSON-LD gives a property of the page, as its texts."""
@@ -52,7 +53,7 @@ class Declared:
                 yield texts
 
     def value(self, name: str) -> str:
-        return next(self.values(name), [""])[0]
+        return next(self.values(name), [""])[0] if self._own else ""
 
     def texts(self, value: object) -> list[str]:
         """A value may be a text, a thing with a name, a reference to one, or a list of these."""
@@ -74,6 +75,8 @@ def clean(text: str) -> str:
 
 def letters(text: str) -> str:
     """The form in which two spellings of a title or a name are compared."""
+    if text.isascii():  # Several times as fast.
+        return text.encode().translate(None, _ASCII_MARKS).decode().lower()
     return _NOT_LETTERS.sub("", text).casefold()
 
 
@@ -87,10 +90,16 @@ def _meta_contents(tree: LexborHTMLParser) -> dict[str, list[str]]:
         attributes = element.attributes
         if content := attributes.get("content"):
             name, other = attributes.get("name"), attributes.get("property")
+            if not other and "itemprop" in attributes and _is_in_head(element):
+                other = attributes["itemprop"]  # In the body it may be a comment's.
             for key in (name, other) if name != other else (name,):
                 if key:
                     contents.setdefault(key.strip().lower(), []).append(content)
     return contents
+
+
+def _is_in_head(element: LexborNode) -> bool:
+    return element.parent is not None and element.parent.tag == "head"
 
 
 def _things_in(tree: LexborHTMLParser) -> list[Thing]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from distcrawl.web.blocks import HEADINGS, Block, names, one_line
+from distcrawl.web.blocks import Block, names, one_line
 from distcrawl.web.metadata.declared import Declared, letters
 from distcrawl.web.metadata.site_name import title_parts
 
@@ -34,6 +34,8 @@ class Headline(NamedTuple):
 def find_headline(
     tree: LexborHTMLParser, declared: Declared, title: str, site: str, blocks: list[Block]
 ) -> Headline:
+    if plain := _plain_case(tree, title, blocks):
+        return plain
     site = letters(site)
     stated = [declared.value("headline"), *declared.contents("og:title", "twitter:title")][:3]
     stated = [_without_site(one, site) for one in stated if letters(one) not in ("", site)]
@@ -58,16 +60,28 @@ def find_headline(
             if score > best_score and not _is_logo(element):
                 text = in_text[key].text if key in in_text else one_line(text)
                 best, best_score = Headline(_less_kicker(text, pieces, keys), element), score
-        if best_score > 1:
+        if best_score > _IN_TEXT + _LEAST_AGREEMENT / 2:
             break
     if best_score > _LEAST_AGREEMENT:
         return best
+    for element in tree.tags("h4")[:_MOST_HEADINGS]:
+        if (key := letters(text := "".join(_pieces(element)))) and key in keys:
+            return Headline(one_line(text), element)
     # Old layouts set the headline in a cell or a paragraph.
-    parts = {letters(part) for one in titles for part in (one, max(title_parts(one), key=len, default=""))}
+    parts = {*keys, *(letters(max(title_parts(one), key=len, default="")) for one in titles)}
     text = next((block.text for key, block in in_text.items() if key and key in parts), "")
     if not text and best.element is None:
         text = stated[0] if stated else ""
     return Headline(text, best.element) if text else best
+
+
+def _plain_case(tree: LexborHTMLParser, title: str, blocks: list[Block]) -> Headline | None:
+    """Most often the text begins with the page's first h1, and that is most of the title."""
+    if blocks and blocks[0].tag == "h1" and (text := blocks[0].text) in title:
+        element = tree.css_first("h1") if len(title) < 2 * len(text) <= 2 * _LONGEST else None
+        if element is not None and element.text().strip() == text:
+            return Headline(text, element)
+    return None
 
 
 def _pieces(heading: LexborNode) -> Iterator[str]:
@@ -104,7 +118,9 @@ def _agreement(key: str, title: str) -> float:
 
 
 def _is_logo(heading: LexborNode) -> bool:
-    link = heading.parent if heading.parent and heading.parent.tag == "a" else heading.css_first("a")
+    link = (
+        heading.parent if heading.parent and heading.parent.tag == "a" else heading.css_first("a")
+    )
     if link is not None and (_HOME(link.attrs.sget("href")) or link.attrs.sget("rel") == "home"):
         return True
     return bool(_LOGO(heading.attrs.sget("class") + heading.attrs.sget("id")))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from datetime import date
 from functools import lru_cache
 
 from selectolax.lexbor import LexborNode
@@ -14,7 +15,11 @@ from distcrawl.web.metadata.declared import Declared
 _META = re.compile(r"publish|pub_?date|publication|issued|created|release_?date").search
 _VAGUE_META = ("date", "dc.date", "dcterms.date", "citation_date", "sailthru.date", "og:date")
 _IN_URL = re.compile(r"/((?:19|20)\d\d)([-/])(\d\d)\2(\d\d)[-/_](?!page/)[^?]{4}").search
-_MARK = re.compile(r"(?<!vali)(?<!candi)date|datum|publish|posted|time(?!line|table)|meta").search
+_IN_UTC = re.compile(r"T(?:0[0-7]|1[6-9]|2\d):[\d:.]+(?:Z|[+-]00:?00)$").search  # Near midnight.
+_MARKED = "time,[itemprop~=datePublished],[class*=date i],[class*=meta]"
+_MARK = re.compile(
+    r"(?<!vali)(?<!candi)date|datum|publish|posted|submitted|time(?![lt])|meta"
+).search
 _OTHER_MARK = re.compile(r"modif|update|start|(?<![a-z])end|expir|today|current|birth").search
 
 # What may stand before a date.
@@ -44,34 +49,46 @@ _RUNS_ON = re.compile(r" [a-z]+ [a-z]+ [a-z]").match
 def find_published(
     declared: Declared, byline: Byline, url: str, day_first: bool | None
 ) -> str | None:
+    names = ("article:published_time", *filter(_META, declared.meta))
+    for value in (declared.value("datePublished"), *declared.contents(*names)):
+        if value and (day := read_date(value, day_first)):
+            # A time in UTC may fall on another day than the one that the publisher shows.
+            shown = _IN_UTC(value) and (_in_url(url) or _near(byline, day_first))
+            return shown if shown and abs(_ordinal(shown) - _ordinal(day)) == 1 else day
     return next(filter(None, _candidates(declared, byline, url, day_first)), None)
+
+
+def _ordinal(day: str) -> int:
+    return date.fromisoformat(day).toordinal()
+
+
+def _in_url(url: str) -> str | None:
+    match = _IN_URL(url)
+    return read_date(match[1] + match[3] + match[4]) if match else None
+
+
+def _near(byline: Byline, day_first: bool | None) -> str | None:
+    elements, lines, _ = byline.near
+    marked = sorted(filter(_is_marked, elements), key=lambda one: "publish" not in one.marks)
+    day = _only([_date_of(one.element, day_first) for one in marked])
+    return day or _only([day for line in lines for day in _stated_in(line, day_first)])
 
 
 def _candidates(
     declared: Declared, byline: Byline, url: str, day_first: bool | None
 ) -> Iterator[str | None]:
     """The most trusted first."""
-
-    def of_elements(marked: Iterable[Marked]) -> str | None:
-        return _only([_date_of(one, day_first) for one, _ in marked if byline.is_own(one)])
-
-    yield read_date(declared.value("datePublished"), day_first)
-    for value in declared.contents("article:published_time", *filter(_META, declared.meta)):
-        yield read_date(value, day_first)
-    marked = list(filter(_is_marked, byline.marked))
-    yield of_elements(one for one in marked if "datepublished" in one.marks)
-    elements, lines, lead = byline.near
-    yield _only([_date_of(one.element, day_first) for one in elements if _is_marked(one)])
-    yield _only([day for line in lines for day in _stated_in(line, day_first)])
+    yield _near(byline, day_first)
     yield read_date(declared.value("dateCreated"), day_first)
     for value in declared.contents(*_VAGUE_META):
         yield read_date(value, day_first)
-    if match := _IN_URL(url):
-        yield read_date(match[1] + match[3] + match[4])
-    yield of_elements(marked)
+    yield _in_url(url)
+    own = [one for one in byline.marked(_MARKED) if _is_marked(one) and byline.is_own(one.element)]
+    for marked in ([one for one in own if "publish" in one.marks], own):
+        yield _only([_date_of(one.element, day_first) for one in marked])
     for line in byline.outer_lines:
         yield from _stated_in(line, day_first) if SAYS_PUBLISHED(line) else ()
-    for line in lead[:1]:
+    for line in byline.near.lead[:1]:
         found = next(dates_in(line, day_first), None)
         if found and found.start and _PLACE(line, 0, found.start) and _STOP(line, found.end):
             yield found.day
@@ -98,14 +115,14 @@ def _date_of(element: LexborNode, day_first: bool | None) -> str | None:
     if (_SAYS_OTHER(label) and not any(map(str.isdigit, label))) or _is_in_sentence(element):
         return None
     text, get = one_line(element.text(separator=" ")), element.attributes.get
-    if not _SAYS_OTHER(text[:20]) and (day := read_date(get("datetime") or get("content") or get("title") or "", day_first)):
-        return day
+    stated = read_date(get("datetime") or get("content") or get("title") or "", day_first)
     start = 0
     for found in dates_in(text, day_first) if len(text) <= 2 * LONGEST_LINE else ():
         if not _SAYS_OTHER(text, start, found.start):
-            return found.day
+            is_other = stated and abs(_ordinal(stated) - _ordinal(found.day)) > 1
+            return stated if is_other else found.day
         start = found.end
-    return None
+    return None if _SAYS_OTHER(text[:30]) else stated
 
 
 def _is_in_sentence(element: LexborNode) -> bool:
@@ -114,7 +131,9 @@ def _is_in_sentence(element: LexborNode) -> bool:
     if parent is None or parent.tag not in ("p", "li") or before is None:
         return False
     text = one_line(before.text_content or "")
-    return text.count(" ") > 2 and not (_marks_own(parent) or SAYS_PUBLISHED(text) or _SAYS_BY(text))
+    return text.count(" ") > 2 and not (
+        _marks_own(parent) or SAYS_PUBLISHED(text) or _SAYS_BY(text)
+    )
 
 
 def _marks_own(element: LexborNode) -> bool:

@@ -38,8 +38,8 @@ def read_metadata(
     """`site` is the site's name, if the page shows it. `resolve` makes a reference absolute."""
     locale = (tree.root and tree.root.attrs.sget("lang")) or declared.first("og:locale")
     locale = locale.strip().lower().replace("_", "-")
-    prose = "\n".join([block.text for block in blocks if block.tag != "pre"])
-    language = detect_language(prose or title, locale.partition("-")[0])
+    prose = [block.text for block in blocks if block.tag != "pre"]
+    language = detect_language(prose or [title], locale.partition("-")[0])
     if language and not locale.startswith(language):
         locale = language
     day_first = None if locale in _EITHER_ORDER else locale not in _MONTH_FIRST

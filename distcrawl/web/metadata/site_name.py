@@ -76,8 +76,14 @@ class SiteNames:
 
 def name_in_title(title: str, host: str) -> str | None:
     """The end of the title that spells the host's name."""
-    parts = title_parts(title)
-    return next((part for part in parts[-1:] + parts[:1] if _spells_host(part, host)), None)
+    labels = host.removeprefix("www.").replace("-", "").split(".")
+    spellings = {*labels[:-1], "".join(labels)}
+    if any(map(letters(title[:_LONGEST_TITLE]).__contains__, spellings)):
+        parts = title_parts(title)
+        for part in parts[-1:] + parts[:1]:
+            if (name := letters(part)) in spellings or name.removeprefix("the") in spellings:
+                return part
+    return None
 
 
 def title_parts(title: str) -> list[str]:
@@ -85,9 +91,3 @@ def title_parts(title: str) -> list[str]:
     if len(parts) > 2 and parts[-2].endswith(_CHINESE_SITE) and len(parts[-1]) < len(parts[-2]):
         parts.pop()  # Headline_Site_Section.
     return parts
-
-
-def _spells_host(part: str, host: str) -> bool:
-    name = letters(part)
-    labels = host.removeprefix("www.").replace("-", "").split(".")
-    return not {name, name.removeprefix("the")}.isdisjoint([*labels[:-1], "".join(labels)])
