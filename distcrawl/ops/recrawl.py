@@ -20,7 +20,7 @@ from distcrawl.cluster.retry import wake_owners
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir, is_supervised
 from distcrawl.frontier.codec import Codec, Fingerprinter, link_request
-from distcrawl.frontier.recrawl import REVISIT, SITEMAP, Change, Revisit
+from distcrawl.frontier.recrawl import REVISIT, SITEMAP, Change, Revisit, is_of_earlier_reader
 from distcrawl.ops import DEFAULT_CRAWL
 from distcrawl.ops.status import running_nodes
 from distcrawl.ops.target import Place, existing_job, open_crawl
@@ -32,6 +32,7 @@ from distcrawl.web.targets import spelt_network
 _SCHEMA = """
     CREATE TABLE visits (url UNIQUE, time, visit);
     CREATE TABLE depths (url PRIMARY KEY, depth) WITHOUT ROWID;
+    CREATE TABLE records (url PRIMARY KEY, time, journal, offset) WITHOUT ROWID;
     CREATE TABLE changes (url UNIQUE, round, time, change, reason);
 """
 _VISIT = """
@@ -41,6 +42,11 @@ _VISIT = """
 _DEPTH = """
     INSERT INTO depths VALUES (?, ?) ON CONFLICT (url) DO UPDATE
     SET depth = min(depth, excluded.depth)
+"""
+_RECORD = """
+    INSERT INTO records VALUES (?, ?, ?, ?) ON CONFLICT (url) DO UPDATE
+    SET (time, journal, offset) = (excluded.time, excluded.journal, excluded.offset)
+    WHERE excluded.time >= time
 """
 _CHANGE = """
     INSERT INTO changes VALUES (?, ?, ?, ?, ?) ON CONFLICT (url) DO UPDATE
@@ -73,9 +79,12 @@ class VisitHistory:
         self.last_round = 0
         self._database = sqlite3.connect("")
         self._database.executescript(_SCHEMA)
-        for _, line in scan_all(journals, warn):
+        for journal, line in scan_all(journals, warn):
             if line.kind in (Kind.VISIT, Kind.NEARER):
                 self._take(line)
+            elif line.key and line.kind in (Kind.PAGE, Kind.NOW_DUPLICATE):
+                offset = line.offset if line.kind == Kind.PAGE else None
+                self._database.execute(_RECORD, (line.key, line.time, journal, offset))
 
     def _take(self, line: Line) -> None:
         run, visit = self._database.execute, line.record
@@ -98,6 +107,12 @@ class VisitHistory:
             yield Visit(
                 url, time, depth, visit["referer"], visit["version"], number, change, network
             )
+
+    def record_at(self, url: str) -> tuple[str, int] | None:
+        """The journal and offset of the page's newest record."""
+        query = "SELECT journal, offset FROM records WHERE url = ? AND offset IS NOT NULL"
+        row = self._database.execute(query, (url,)).fetchone()
+        return (str(self.journals[row[0]].absolute()), row[1]) if row else None
 
     def counts(self) -> dict[Change, int]:
         """Count the changes that the last recrawl found."""
@@ -172,6 +187,8 @@ def _entries(history: VisitHistory, wanted: PageFilter, number: int) -> Iterator
         if wanted.matches(visit, number):
             request = link_request(visit.url, visit.depth, visit.referer, network=visit.network)
             request.meta[REVISIT] = Revisit(url=visit.url, round=number, version=visit.version)
+            if is_of_earlier_reader(visit.version) and (place := history.record_at(visit.url)):
+                request.meta[REVISIT]["record_at"] = place
             if visit.version == SITEMAP:
                 request.meta.update(sitemap=1, download_maxsize=MAX_BYTES)
             fingerprint = xxh3_64_digest(f"{number} {visit.time} {visit.url}".encode())
