@@ -19,12 +19,15 @@ from tests.gnutella.crawls import differences, start
 from tests.nodes import Nodes
 from tests.servers import wait_until
 
-CRAWL_GAP = 5
-SETTINGS = {"DOWNLOAD_DELAY": None, "DOWNLOAD_TIMEOUT": 5, "GNUTELLA_REVISIT_DELAY": CRAWL_GAP}
+CRAWL_DELAY = 5
+SETTINGS = {"DOWNLOAD_DELAY": None, "DOWNLOAD_TIMEOUT": 5, "GNUTELLA_REVISIT_DELAY": CRAWL_DELAY}
 
 
 def run(name: str, peers: int, *, cluster: bool = False, browse: bool = False) -> dict[str, str]:
-    with tempfile.TemporaryDirectory() as folder, Simulation(peers, crawl_gap=CRAWL_GAP) as network:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Simulation(peers, crawl_gap=CRAWL_DELAY) as network,
+    ):
         started = time.monotonic()
         with metered() as usage, ExitStack() as stack:
             values = SETTINGS | {"seeds": network.seed, "browse": int(browse), "allow": None}

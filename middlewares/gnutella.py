@@ -52,7 +52,7 @@ class VisitMiddleware(NodeMiddleware):
         )
         if spider.revisits.take_doubt(request) and was_too_soon(step, peer) and fetch:
             fetch.host.throttle.hold_off(
-                node.clock.monotonic(), spider.revisits.rest_before(request)
+                node.clock.monotonic(), spider.revisits.delay_before(request)
             )
             fetch.slot.save_host()
             return request.replace(dont_filter=True)

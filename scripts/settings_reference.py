@@ -38,7 +38,7 @@ MEANINGS = {
     "NEARDUP_DROP": "False keeps them, with `duplicate_of` and `similarity`",
     "NEARDUP_ALGORITHM": "`bloom`, `keywords` or `minhash`",
     "NEARDUP_THRESHOLD": "The least similarity of a duplicate; none is the algorithm's own",
-    "JOBDIR": "The node's folder; none makes a new one under `crawls/`",
+    "JOBDIR": "The node's folder; by default one under `crawls/`",
     "REDIS_URL": "The shared store, by default `$DISTCRAWL_REDIS_URL`; none is SQLite in JOBDIR",
     "CLUSTER_LEASE": "Seconds of silence after which the node's hosts go to others",
     "CLUSTER_WEIGHT": "The node's share of the hosts, against the others'",

@@ -166,7 +166,7 @@ class Resolver:
                         found = await _ask_system(_addresses_of, host) or found
         if not found:
             return _failure(failure[0], host, failure[1])
-        # Sorted, so that names behind one round-robin set share one address's gap.
+        # Sorted, so that names behind one round-robin set share one address's delay.
         addresses = tuple(sorted(found, key=lambda address: (":" in address, address)))
         lifetime = min(max(lifetime, SHORTEST_LIFETIME), LONGEST_LIFETIME)
         return _Answer(addresses, _now() + lifetime, usable_until=_now() + LONGEST_STALE)

@@ -18,7 +18,7 @@ from distcrawl.cluster.config import NodeConfig
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
 from distcrawl.frontier.hooks import SpiderHooks
-from distcrawl.node import defaults as guests
+from distcrawl.node import defaults
 from distcrawl.node.internals import is_trial_command
 from distcrawl.node.log import OUR_COMMAND, exit_with, hide_aftermath
 from distcrawl.node.node import Node
@@ -69,7 +69,7 @@ class Addon:
         if _is_our_project(settings) or is_trial_command():
             return
         trial = settings.copy()
-        _supply(trial, guests.defaults())
+        _supply(trial, defaults.defaults())
         try:
             _check(trial)
         except CrawlError as error:
@@ -80,7 +80,7 @@ class Addon:
         if spider is None or isinstance(getattr(spider, "hooks", None), SpiderHooks):
             _equip_ours(settings)
         else:
-            _equip_guest(settings, is_at_home=is_at_home)
+            _equip_user_spider(settings, is_at_home=is_at_home)
             if not uses_redis(settings) and isinstance(spider, RedisMixin):
                 _use_local_redis(settings)
         _forget_switched_off(settings)
@@ -123,11 +123,11 @@ def _equip_ours(settings: BaseSettings) -> None:
     settings.set("RETRY_EXCEPTIONS", retried, "addon")
 
 
-def _equip_guest(settings: BaseSettings, *, is_at_home: bool) -> None:
+def _equip_user_spider(settings: BaseSettings, *, is_at_home: bool) -> None:
     if is_at_home:  # Our settings file is written for our spiders.
-        for name, value in guests.SITE_ONLY.items():
+        for name, value in defaults.SITE_ONLY.items():
             settings.set(name, value, "project")
-    _supply(settings, guests.defaults())
+    _supply(settings, defaults.defaults())
     if str(settings["SCHEDULER"]).startswith("scrapy_redis.") and not uses_redis(settings):
         _use_local_redis(settings)
     for warning in _unused(settings):
@@ -139,7 +139,7 @@ def _equip_guest(settings: BaseSettings, *, is_at_home: bool) -> None:
         own = {
             key: value for key, value in settings.getdict(name).items() if (key, value) not in site
         }
-        _insist(settings, name, guests.components(name, own, settings))
+        _insist(settings, name, defaults.components(name, own, settings))
 
 
 def _forget_switched_off(settings: BaseSettings) -> None:

@@ -1,4 +1,4 @@
-"""A guest's settings: its project's own values first, then ours, then Scrapy's."""
+"""Settings for a user's spider: its project's values first, then ours, then Scrapy's."""
 
 from typing import Any
 

@@ -25,7 +25,7 @@ from distcrawl.web.targets import spelt_network
 OVERRIDDEN = "overridden"  # In meta: DNS_OVERRIDES gave the address, so the peer counts as public.
 DEFAULTS = {
     "scope": "any",
-    "POLITENESS_IP_DELAY": 0.0,  # A peer's host is its address, so DOWNLOAD_DELAY is that gap.
+    "POLITENESS_IP_DELAY": 0.0,  # A peer's host is its address, so DOWNLOAD_DELAY covers it.
     "ROBOTSTXT_OBEY": False,
     "NEARDUP_ENABLED": False,
     "USER_AGENT": f"distcrawl/{__version__}",

@@ -24,4 +24,4 @@ class Ipv6LoopbackIsPublic:
 
 class ServentsForgetInASecond:
     def __init__(self):
-        revisits.CRAWL_GAP = 1.0
+        revisits.CRAWL_DELAY = 1.0

@@ -51,8 +51,8 @@ _LOCAL_ERRORS = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 
 
 # gtk-gnutella, the strictest, serves a caller one crawl in 300 s and one Browse Host an hour.
-CRAWL_GAP = 300.0
-CRAWL_GAPS_PER_BROWSE = 12
+CRAWL_DELAY = 300.0
+CRAWL_DELAYS_PER_BROWSE = 12
 
 
 Reader = HandshakeReader | BrowseReader
@@ -247,8 +247,8 @@ class Revisits:
     caller. A peer on this PC is asked at once, and waited for only if it objects.
     """
 
-    def __init__(self, gap: float | None) -> None:
-        self._gap = gap
+    def __init__(self, delay: float | None) -> None:
+        self._delay = delay
         self._in_doubt: set[str] = set()
         self._told: set[float] = set()
 
@@ -259,22 +259,22 @@ class Revisits:
         return cls(checked(name, settings[name], number(float, 0)) if is_set else None)
 
     def inherit(self, request: Request) -> float:
-        """Seconds for which the peer must rest first."""
-        if self._gap is None and kind_opened_by(host_of(request.url)) == LOOPBACK:
+        """Seconds for which the peer must be left alone first."""
+        if self._delay is None and kind_opened_by(host_of(request.url)) == LOOPBACK:
             self._in_doubt.add(request.url)
             return 0.0
-        return self.rest_before(request)
+        return self.delay_before(request)
 
     def take_doubt(self, request: Request) -> bool:
-        """Whether it was sent with no rest, and may have been sent before. True only once."""
+        """Whether it was sent with no delay, and may have been sent before. True only once."""
         was_in_doubt = request.url in self._in_doubt
         self._in_doubt.discard(request.url)
         return was_in_doubt
 
-    def rest_before(self, request: Request) -> float:
+    def delay_before(self, request: Request) -> float:
         is_browse = request.meta.get(STEP) == Step.BROWSE
-        seconds = CRAWL_GAP if self._gap is None else self._gap
-        seconds *= CRAWL_GAPS_PER_BROWSE if is_browse else 1
+        seconds = CRAWL_DELAY if self._delay is None else self._delay
+        seconds *= CRAWL_DELAYS_PER_BROWSE if is_browse else 1
         if seconds and seconds not in self._told:
             self._told.add(seconds)
             notices.info(

@@ -67,7 +67,7 @@ class HttpHandler(BaseDownloadHandler):
         self._fail_on_dataloss = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         self._source = settings["DOWNLOAD_BIND_ADDRESS"]
         # Our own spiders read no certificate and no slot, so they do not pay for them.
-        self._is_for_guest = not isinstance(getattr(crawler.spider, "hooks", None), SpiderHooks)
+        self._is_users_spider = not isinstance(getattr(crawler.spider, "hooks", None), SpiderHooks)
         concurrency = self._node.config.concurrency
         spare_files = (open_file_limit() - concurrency - OTHER_FILES) // 2  # One pool a scheme.
         self._pool = Pool(min(max(MOST_IDLE_CONNECTIONS, concurrency), spare_files))
@@ -101,11 +101,11 @@ class HttpHandler(BaseDownloadHandler):
         source = internals.normalize_bind_address(meta.get("bindaddress") or self._source)
         endpoint = Endpoint(tls, host, port, source, self._proxies.of(request))
         head = request_head(request.method, url, request.headers, len(request.body), endpoint)
-        if self._is_for_guest:
+        if self._is_users_spider:
             meta.setdefault("download_slot", host)
         seconds = meta.get("download_timeout") or self._timeout
         connection, spent = await self._connect(request, fetch, endpoint, seconds)
-        certificate = connection.certificate if tls and self._is_for_guest else None
+        certificate = connection.certificate if tls and self._is_users_spider else None
         max_size = meta.get("download_maxsize", self._node.crawl.config.max_size)
         timeout = asyncio.timeout(seconds - spent)
         watcher = _Watcher(self.crawler, request, reader, max_size, timeout, self._bodies)
