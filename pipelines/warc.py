@@ -9,7 +9,7 @@ from scrapy.downloadermiddlewares.httpcompression import ACCEPTED_ENCODINGS
 from scrapy.http import Response
 
 from distcrawl import __version__
-from distcrawl.cluster.config import checked, number
+from distcrawl.cluster.config import CrawlConfig, checked, number
 from distcrawl.core.errors import CrawlError
 from distcrawl.node.node import Node
 
@@ -29,9 +29,17 @@ class WarcPipeline:
         return cls(Node.of(crawler), file_size=file_size)
 
     def open_spider(self) -> None:
-        self._node.crawler.signals.connect(self._add, signals.response_downloaded)
+        self._node.crawl.config_listeners.append(self._follow)
         if self._node.crawl.config.warc:
             self._open()
+
+    def _follow(self, config: CrawlConfig) -> None:
+        """`distcrawl set` may turn it on."""
+        try:
+            if config.warc and not self._is_open:
+                self._open()
+        except CrawlError as error:
+            self._node.fail(error)
 
     def _open(self) -> None:
         # Late, so that a crawl without WARC never imports warcio.
@@ -49,6 +57,7 @@ class WarcPipeline:
             node.job.folder, node=frontier.node, info=info, file_size=self._file_size
         )
         node.results.archive, self._is_open = self._archive, True
+        node.crawler.signals.connect(self._add, signals.response_downloaded)
         node.crawler.signals.connect(self._offer_encodings, signals.request_reached_downloader)
         node.crawler.signals.connect(self._finish, signals.engine_stopped)
 
@@ -62,12 +71,6 @@ class WarcPipeline:
 
     def _add(self, request: Request, response: Response) -> None:
         if self._node.crawl.config.warc and request.url.startswith("http"):
-            try:
-                if not self._is_open:  # `distcrawl set` has turned it on.
-                    self._open()
-            except CrawlError as error:
-                self._node.fail(error)
-                raise
             clock, fetch = self._node.clock, self._node.fetch_of(request)
             taken = clock.monotonic() - fetch.cleared_at if fetch and fetch.cleared_at else 0
             self._archive.add(self._exchange(request, response, clock.store_time() - taken))

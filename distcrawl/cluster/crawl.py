@@ -29,7 +29,7 @@ class Crawl:
         self._definition = definition["policy"], definition.get("arguments")
         self.control = ControlState(*self._definition)
         self.config = self.first_config = self.control.config
-        self.on_config: Callable[[CrawlConfig], None] = lambda _: None
+        self.config_listeners: list[Callable[[CrawlConfig], None]] = []
         self.position = 0
         self.full_at: int | None = None  # The max_pages that a recrawl was seen to have reached.
         self.opened_networks: set[str] = set()  # Kinds of private address that seeds name.
@@ -120,7 +120,8 @@ class Crawl:
                 self.config = self.control.config
                 host_values = self.control.host_values.items()
                 self._host_configs = {h: self.config.with_values(v) for h, v in host_values if v}
-                self.on_config(self.config)
+                for listener in self.config_listeners:
+                    listener(self.config)
             self.position = position + len(news)
 
     async def _messages(self, after: int) -> list[bytes]:

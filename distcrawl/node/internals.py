@@ -11,11 +11,12 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from http.cookiejar import Cookie
 from pathlib import Path
-from types import SimpleNamespace
+from types import MethodType, NoneType, SimpleNamespace
 from typing import Any, cast
 
 from scrapy import Request, Spider
 from scrapy.core.downloader import Downloader
+from scrapy.core.downloader.middleware import DownloaderMiddlewareManager
 from scrapy.core.engine import ExecutionEngine
 from scrapy.core.scraper import Scraper
 from scrapy.crawler import Crawler
@@ -23,6 +24,7 @@ from scrapy.downloadermiddlewares import cookies
 from scrapy.downloadermiddlewares.defaultheaders import DefaultHeadersMiddleware
 from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.downloadermiddlewares.redirect import BaseRedirectMiddleware
+from scrapy.exceptions import _InvalidOutput
 from scrapy.extensions import feedexport
 from scrapy.extensions.feedexport import FeedSlot
 from scrapy.http import Response
@@ -31,6 +33,8 @@ from scrapy.utils._download_handlers import check_stop_download as check_stop_do
 from scrapy.utils._download_handlers import make_response as make_response
 from scrapy.utils._download_handlers import normalize_bind_address as normalize_bind_address
 from scrapy.utils.asyncgen import as_async_generator
+from scrapy.utils.defer import ensure_awaitable
+from scrapy.utils.python import global_object_name
 from scrapy.utils.ssl import _make_ssl_context
 from tldextract import TLDExtract
 from twisted.logger import globalLogBeginner, globalLogPublisher
@@ -93,6 +97,48 @@ def handle_output_in_order(scraper: Scraper) -> None:
 
     if scraper.concurrent_items == 1:
         scraper.handle_spider_output_async = handle  # type: ignore[method-assign]
+
+
+def await_only_awaitables(manager: DownloaderMiddlewareManager) -> None:
+    """Scrapy makes a coroutine and a name for each call of a downloader middleware, which costs
+    more than most middlewares do."""
+
+    def hooks(name: str) -> list[Any]:
+        """Less the wrapper with which Scrapy's own warn of a `spider` argument."""
+        return [
+            MethodType(hook.__wrapped__, hook.__self__)
+            if inspect.ismethod(hook) and hook.__code__.co_qualname.startswith("_warn_spider_arg.")
+            else hook
+            for hook in cast(list[Any], manager.methods[name])
+        ]
+
+    on_request, on_response = hooks("process_request"), hooks("process_response")
+
+    async def checked(hook: Any, answer: Any, allowed: tuple[type, ...]) -> Any:
+        answer = await ensure_awaitable(answer, _warn=global_object_name(hook))
+        if not isinstance(answer, allowed):
+            raise _InvalidOutput(f"Middleware {hook.__qualname__} must not return {type(answer)}")
+        return answer
+
+    async def process_request(request: Request, download: Any) -> Any:
+        for hook in on_request:
+            if (answer := hook(request=request)) is not None and (
+                answer := await checked(hook, answer, (Response, Request, NoneType))
+            ):
+                return answer
+        return await download(request)
+
+    async def process_response(response: Any, request: Request) -> Any:
+        for hook in on_response:
+            if isinstance(response, Request):
+                break
+            if (answer := hook(request=request, response=response)) is not response:
+                response = await checked(hook, answer, (Response, Request))
+        return response
+
+    if not manager._mw_methods_requiring_spider:
+        manager._process_request = process_request  # type: ignore[method-assign,assignment]
+        manager._process_response = process_response  # type: ignore[method-assign]
 
 
 def is_closing(engine: ExecutionEngine) -> bool:

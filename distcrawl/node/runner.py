@@ -108,7 +108,7 @@ class NodeRunner:
             raise job.unwritable(error) from None
         values = {**config.values, **spec.defaults, **self._values}
         crawl = await enrol(store, job, spec, seeds, values, config.buckets)
-        crawl.on_config = self._downloader.follow
+        crawl.config_listeners.append(self._downloader.follow)
         self._downloader.follow(crawl.config)
         job.state.seeds_stamp = stamp or job.state.seeds_stamp  # Saved once the node has joined.
         for warning in warnings:

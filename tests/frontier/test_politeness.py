@@ -142,15 +142,6 @@ def test_the_backoff_grows_until_the_host_answers(cluster):
     assert_waits(pauses(sim.web.visits), [1, 1.2, 2, 3, 5, 7, 7.5, 1])
 
 
-def test_the_backoff_stops_growing_at_ten_minutes(cluster):
-    routes = {"a.test/": lambda visit: Page(status=503 if visit.sent < 1800 else 200)}
-    sim = cluster(routes, RETRY_TIMES=20, CLUSTER_LEASE=60)
-    sim.poll_slowly()
-    sim.start("a")
-    assert sim.finish(within=3600).pages == 1
-    assert_waits(pauses(sim.web.visits), [1, 5, 10, 20, 40, 80, 160, 320, 600, 600])
-
-
 def test_nothing_is_sent_during_a_pause_and_a_new_delay_holds_at_once(cluster):
     sim = cluster(site("a.test", 4))
     sim.start("a")

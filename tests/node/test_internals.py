@@ -342,3 +342,32 @@ def test_a_default_header_can_be_changed_and_removed():
     internals.set_default_header(middleware, "B", None)
     middleware.process_request(request)
     assert dict(request.headers) == {b"Accept": [b"c"]}
+
+
+@pytest.mark.parametrize("is_awaited", [False, True])
+@pytest.mark.parametrize("hook", ["process_request", "process_response"])
+@pytest.mark.parametrize("answer", [None, Response(URL, 201), Request(URL + "b"), "text"])
+async def test_the_quick_middleware_loop_does_what_scrapys_does(running, hook, answer, is_awaited):
+    async def later():
+        return answer
+
+    def respond(self, request, response=None):
+        return later() if is_awaited else answer
+
+    async def download(request):
+        return Response(URL, headers=request.headers)
+
+    async def outcome():
+        try:
+            result = await manager.download_async(download, Request(URL))
+        except Exception as error:
+            return type(error)
+        return type(result), result.url, getattr(result, "status", 0), result.headers
+
+    crawler = await running(DOWNLOADER_MIDDLEWARES={type("Middle", (), {hook: respond}): 545})
+    manager = crawler.engine.downloader.middleware
+    expected = await outcome()
+    internals.await_only_awaitables(manager)
+    assert {"_process_request", "_process_response"} <= vars(manager).keys()
+    manager.methods["process_request"].clear()  # Scrapy's own loop would now differ.
+    assert await outcome() == expected

@@ -61,6 +61,7 @@ class Downloader(downloader.Downloader):
         self._values = self._node.config.values  # As Scrapy's middlewares have them.
         self._tasks: set[asyncio.Task[Answer]] = set()
         self._throttle = LoopThrottle()
+        internals.await_only_awaitables(self.middleware)
 
     def fetch(self, request: Request, spider: Spider | None = None) -> Deferred[Answer]:
         if (fetch := self._node.in_flight.claim(request)) is None:
