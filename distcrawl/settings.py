@@ -37,6 +37,8 @@ DOWNLOAD_DELAY_JITTER = 0.0
 DOWNLOAD_TIMEOUT = 30
 DOWNLOAD_MAXSIZE = 32 * 1024 * 1024
 DOWNLOAD_VERIFY_CERTIFICATES = True
+# Scrapy's, and the others by which Cloudflare says that it cannot reach a site.
+RETRY_HTTP_CODES = [408, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 525, 530]
 DNS_OVERRIDES: dict[str, str] = {}
 DNS_TIMEOUT = 15
 DNSCACHE_SIZE = 20_000

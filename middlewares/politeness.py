@@ -52,10 +52,15 @@ class PolitenessMiddleware(NodeMiddleware):
         if fetch is None or fetch.cleared_at is None:  # Answered by a cache.
             return response
         host, status, clock = fetch.host, response.status, self.node.clock
-        if status in PATIENCE_BY_STATUS:
+        if status < 400:
+            self._answered(fetch, fetch.cleared_at, status)
+        elif status >= 502 and is_proxy_error(request, response):
+            reason = Reason(Code.CONNECT, f"the proxy did not reach it (HTTP {status})")
+            self._failed(fetch, reason, 0, has_connected=False)
+        elif self.node.frontier.health.suspects(host, status, is_new_url=_is_new_url(fetch)):
             self._failed(fetch, Reason(Code.HTTP, str(status)), status, has_connected=True)
         else:
-            self._answered(fetch, fetch.cleared_at)
+            self._answered(fetch, fetch.cleared_at, status)
         if status >= 300 and status not in GONE:
             wait = retry_after(response.headers, clock.store_time())
             if status >= 500 and fetch.is_for_robots and fetch.blame is Blame.URL:
@@ -80,15 +85,18 @@ class PolitenessMiddleware(NodeMiddleware):
         if reason.code in PATIENCE:
             self._failed(fetch, reason, 0, has_connected=has_connected)
 
-    def _answered(self, fetch: Fetch, started_at: float) -> None:
+    def _answered(self, fetch: Fetch, started_at: float, status: int) -> None:
         host, request, frontier = fetch.host, fetch.request, self.node.frontier
         if not request.url.startswith("http"):
             return
+        is_first_page = not (host.origin or fetch.is_for_robots)
         if not fetch.is_for_robots:
+            host.server_errors *= status in PATIENCE_BY_STATUS
             waited = self.node.clock.monotonic() - started_at
             host.throttle.answered(request.meta.get("download_latency", waited))
         where = _origin(request), frontier.guard.led_from(request)
-        if frontier.health.answered(host, *where, started_at, is_probe=_is_probe(fetch)):
+        is_back = frontier.health.answered(host, *where, started_at, is_probe=_is_probe(fetch))
+        if is_back or (is_first_page and host.loaded and not host.robots.hops):
             fetch.slot.save_host()
 
     def _failed(self, fetch: Fetch, reason: Reason, status: int, *, has_connected: bool) -> None:
@@ -113,6 +121,17 @@ class PolitenessMiddleware(NodeMiddleware):
 
 def _origin(request: Request) -> str:
     return "/".join(request.url.split("/", 3)[:3])
+
+
+def is_proxy_error(request: Request, response: Response) -> bool:
+    """By the header of RFC 9209, or by Squid's."""
+    headers = response.headers
+    is_error = b"X-Squid-Error" in headers or b"error=" in (headers.get("Proxy-Status") or b"")
+    return is_error and bool(request.meta.get("proxy"))
+
+
+def _is_new_url(fetch: Fetch) -> bool:
+    return not (fetch.is_for_robots or "retry_times" in fetch.request.meta)
 
 
 def _is_probe(fetch: Fetch) -> bool:

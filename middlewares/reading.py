@@ -35,6 +35,14 @@ class ReadingMiddleware(NodeMiddleware):
 
     async def _read(self, request: Request, response: Response) -> Response:
         response.request = response.request or request  # As the engine will.
+        self.node.pages_being_read += 1
+        try:
+            await self._parse(response)
+        finally:
+            self.node.pages_being_read -= 1
+        return response
+
+    async def _parse(self, response: Response) -> None:
         if read_large := getattr(self.node.crawler.spider, "read_large", None):
             await read_large(response, self._workers)
         elif isinstance(response, HtmlResponse):
@@ -43,4 +51,3 @@ class ReadingMiddleware(NodeMiddleware):
             if self.node.crawl.config.neardup_enabled and (url := _EXACT.normalise(response.url)):
                 body = response.text.encode()
                 await self._workers.read(response, url, body, "text/html; charset=utf-8", ())
-        return response

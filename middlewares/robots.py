@@ -15,6 +15,7 @@ from distcrawl.node.node import Node
 from distcrawl.web.robots import MAX_BYTES, Reply
 from distcrawl.web.urls import Normaliser, host_of, target_of
 from middlewares.base import NodeMiddleware
+from middlewares.politeness import is_proxy_error
 from middlewares.redirects import cookie_names, location_of
 
 _EXACT = Normaliser(strip_parameters=())
@@ -56,10 +57,7 @@ class RobotsMiddleware(NodeMiddleware):
 def read_reply(fetch: Fetch, response: Response) -> tuple[Reply, bytes]:
     status, headers = response.status, response.headers
     answer = Reason(Code.HTTP, str(status))
-    is_proxy_error = b"X-Squid-Error" in headers or b"error=" in (
-        headers.get("Proxy-Status") or b""
-    )
-    if status == 407 or (is_proxy_error and fetch.request.meta.get("proxy")):
+    if status == 407 or is_proxy_error(fetch.request, response):
         return Reply.UNREACHABLE, str(Reason(Code.PROXY, str(answer))).encode()
     if status >= 500 or status in _NOT_ABOUT_THE_FILE or any(map(headers.get, _CHALLENGES)):
         return Reply.UNREACHABLE, str(answer).encode()

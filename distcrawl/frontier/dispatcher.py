@@ -34,7 +34,7 @@ ROOM_BEFORE_GROWING = (
 )
 SCHEDULED_AT_ONCE = 2_000
 SLOW_LOOK_UP = 0.25  # After this, a host that waits for DNS no longer counts as being prepared.
-STALLED_AFTER = 2.0  # With no byte of a response, from a host that is new or failing.
+STALLED_AFTER = 2.0  # With next to nothing of a response, from a host that is new or failing.
 HEALTHY_STALLED_AFTER = 10.0
 MOST_STALLED = 8192
 
@@ -119,14 +119,13 @@ class Dispatcher:
         """A request that gets no answer costs only a socket, so it gives its capacity to others."""
         capacity, now = self.capacity, self._now()
         for fetch in self._in_flight.by_request.values() if capacity.waiting else ():
-            if fetch.state > State.SENT or fetch.cleared_at is None or not fetch.tracker:
+            if fetch.state > State.SENT or fetch.answered_at or not fetch.tracker:
                 continue
             host = fetch.host
             limit = HEALTHY_STALLED_AFTER if host.origin and not host.trouble else STALLED_AFTER
             if (
                 fetch.has_capacity
-                and now - fetch.cleared_at > limit + 4 * host.throttle.latency
-                and "download_latency" not in fetch.request.meta
+                and now - fetch.progress_at > limit + 4 * host.throttle.latency
                 and capacity.stalled < self._most_stalled
             ):
                 fetch.has_capacity = False

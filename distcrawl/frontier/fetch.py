@@ -152,6 +152,7 @@ class Fetch:
     blame: Blame = Blame.URL  # If its download failed.
     has_capacity: bool = True  # One that has stalled gives it back early.
     cleared_at: float | None = None
+    progress_at: float = inf  # Since when it has waited for a good piece of its response.
     answered_at: float | None = None  # When its response was whole, if the handler says.
     robots_reply: tuple[Reply, bytes] | None = None
     network: str = PUBLIC  # Of its response: the guard lets it lead to that one.
@@ -174,7 +175,7 @@ class Fetch:
         if not self.slot.is_valid():
             raise FetchDeferred
         self.report(Event.CLEAR)
-        self.cleared_at = now
+        self.cleared_at = self.progress_at = now
 
     async def ready_to_send(self) -> None:
         """A download handler awaits this once it has connected, however long that took."""

@@ -11,7 +11,7 @@ that, a host that answered earlier is asked for its robots.txt, or else the name
 import asyncio
 import secrets
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from enum import Enum, auto
 from math import inf
 from typing import NamedTuple
@@ -33,6 +33,8 @@ PROBE_EVERY = 5  # Failures, while a host answers for its robots.txt and for no 
 MOST_WITNESSES = 64
 WITNESS_LIFETIME = 30.0
 HOSTS_TO_BLAME_NETWORK = 20  # Where none has ever answered.
+FEW_HOSTS = 3  # So few may die together, as the names of one server do.
+ERRORS_TO_SUSPECT_HOST = 3  # URLs in a row.
 
 
 class Patience(NamedTuple):
@@ -46,6 +48,7 @@ class Patience(NamedTuple):
 
 REFUSED = Patience(0, 120)
 SILENT = Patience(30, 120)
+BROKEN = Patience(30, 120)
 UNAVAILABLE = Patience(30, 120, alone=30, growth=0.5)
 RATE_LIMITED = Patience(600, 600, alone=60, growth=2)
 
@@ -56,10 +59,11 @@ PATIENCE = {
 }
 PATIENCE_BY_STATUS = {
     429: RATE_LIMITED,
-    **dict.fromkeys((502, 503, 504, 521, 522, 523, 524), UNAVAILABLE),
+    **dict.fromkeys((502, 503, 504, 520, 521, 522, 523, 524, 525, 530), UNAVAILABLE),
+    **dict.fromkeys((408, 500), BROKEN),
 }
 LONGEST_INTERVALS = {429: 10.0, 503: 1.0}  # These say "too fast", though a 503 may mean much else.
-_LOCAL = (Code.NO_DNS, Code.NO_ROUTE, Code.PROXY)
+_LOCAL = (Code.NO_DNS, Code.NO_ROUTE, Code.PROXY, Code.CONNECT)
 
 
 class Blame(Enum):
@@ -94,10 +98,17 @@ class Health:
         self._look_up: asyncio.Task[None] | None = None
         self._retries = retries
         self._delay_of = delay_of
-        self._answered_at = -inf
+        self._answered_at = self._resolved_at = self._outage_ended_at = -inf
         # Hosts that have answered, each with an origin and a network. The next to ask is the last.
         self._witnesses: OrderedDict[str, tuple[str, str]] = OrderedDict()
         self._unreached: set[str] = set()  # Hosts that speak for an outage, since the last answer.
+
+    def suspects(self, host: Host, status: int, *, is_new_url: bool) -> bool:
+        """Whether the status may be the host's fault. A 500 mostly is its URL's."""
+        if (patience := PATIENCE_BY_STATUS.get(status)) is not BROKEN:
+            return patience is not None
+        host.server_errors += is_new_url
+        return host.server_errors >= ERRORS_TO_SUSPECT_HOST
 
     def answered(
         self, host: Host, origin: str, network: str, started_at: float, *, is_probe: bool
@@ -128,7 +139,9 @@ class Health:
         limit = patience.known + PATIENCE_PER_URL * host.queued if is_known else patience.new
         is_over = trouble.waited >= min(limit, LONGEST_PATIENCE)
         is_over &= trouble.failures >= max(LEAST_ATTEMPTS, self._retries + 1)
-        if not attempt.has_connected:
+        if not attempt.has_connected and attempt.started_at < self._outage_ended_at:
+            trouble.waited, is_over = 0.0, False
+        elif not attempt.has_connected:
             is_over = self._is_witnessed(host, trouble, attempt, is_known=is_known, is_over=is_over)
         elif not attempt.is_for_robots:
             if self._needs_probe(host, trouble, attempt, patience) or is_over:
@@ -152,7 +165,8 @@ class Health:
         if self._unreached:
             self._unreached.clear()
             if self.outage:
-                notices.info("Hosts answer again, and the crawl goes on.")
+                notices.info("The network answers again, and the crawl goes on.")
+                self._outage_ended_at = self._now()
             self.outage = None
 
     def _know(self, host: Host, origin: str, network: str) -> None:
@@ -187,7 +201,8 @@ class Health:
         if trouble.is_alive:
             return not trouble.failures % PROBE_EVERY
         has_no_other = not (host.leases or host.more) or (attempt.is_retry and trouble.failures > 1)
-        return bool(self._retries) and has_no_other and trouble.waited >= patience.alone
+        is_due = patience is BROKEN or (has_no_other and trouble.waited >= patience.alone)
+        return bool(self._retries) and is_due
 
     def _is_witnessed(
         self, host: Host, trouble: Trouble, attempt: Attempt, *, is_known: bool, is_over: bool
@@ -199,7 +214,7 @@ class Health:
         self._watch_for_outage(host, trouble, attempt, is_known=is_known)
         if self.outage:
             trouble.waited = 0.0
-        elif not is_over:
+        elif not is_over or (code is Code.NO_DNS and self._doubts_dns(host, trouble)):
             return False
         elif self._answered_at > max(
             trouble.since, attempt.started_at - trouble.backoff - WITNESS_LIFETIME
@@ -207,21 +222,36 @@ class Health:
             return True
         for name in [name for name in reversed(witnesses) if name != host.name]:
             if self.probe(name, *witnesses[name]):
+                is_long = self._now() - trouble.since > REFUSED.known
+                # Some routers say "no such name" of every name while their link is down.
+                if is_long and len(witnesses) <= FEW_HOSTS and code is not Code.DNS:
+                    self._ask(self._ask_name_servers, host.name)
                 witnesses.move_to_end(name, last=False)
                 return False
             del witnesses[name]
-        # A server has replied. "No route to host", though, may be this PC's word for its router.
-        has_replied = code in (Code.DROPPED, Code.TLS) or (
-            code is Code.CONNECT and "refused" in attempt.reason.detail
-        )
+        has_replied = code in (Code.DROPPED, Code.TLS) or _is_refusal(attempt.reason)
         is_in_doubt = is_known and not has_replied and trouble.waited < LONGEST_PATIENCE
-        if (
-            is_in_doubt
-            and code in (Code.TIMEOUT, Code.CONNECT)
-            and not self._resolver.literal(host.name)
-        ):
-            self._look_up = asyncio.create_task(self._ask_name_servers(host.name))
+        if is_in_doubt and not self.outage and code in (Code.TIMEOUT, Code.CONNECT):
+            self._ask(self._ask_name_servers, host.name)
         return not (self.outage or is_in_doubt)
+
+    def _doubts_dns(self, host: Host, trouble: Trouble) -> bool:
+        """Other hosts answer from old addresses while the name servers are away."""
+        if self._resolved_at > trouble.since or trouble.waited >= LONGEST_PATIENCE:
+            return False
+        names = [n for n in self._witnesses if n != host.name and not self._resolver.literal(n)]
+        if names:
+            self._ask(self._resolve_again, secrets.choice(names))
+        return bool(names)
+
+    def _ask(self, question: Callable[[str], Coroutine[None, None, None]], name: str) -> None:
+        if (self._look_up is None or self._look_up.done()) and not self._resolver.literal(name):
+            self._look_up = asyncio.create_task(question(name))
+
+    async def _resolve_again(self, name: str) -> None:
+        started_at = self._now()
+        if await self._resolver.gets_answer(name):
+            self._resolved_at = started_at
 
     async def _ask_name_servers(self, name: str) -> None:
         """For a made-up name below the host's, which no cache on this side can have."""
@@ -243,7 +273,7 @@ class Health:
                 self._unreached.add(host.name)
         else:
             needed = HOSTS_TO_BLAME_NETWORK
-            if attempt.reason.code in (Code.DNS, Code.CONNECT):
+            if attempt.reason.code is Code.DNS or _is_refusal(attempt.reason):
                 self._unreached.clear()
                 self.outage = None
             elif attempt.reason.code in _LOCAL and len(self._unreached) < needed:
@@ -267,3 +297,8 @@ class Health:
             self._witnesses.pop(host.name, None)
             self._unreached.discard(host.name)
         host.trouble, host.throttle.backoff_until = None, -inf
+
+
+def _is_refusal(reason: Reason) -> bool:
+    """A server has replied. "No route to host", though, may be this PC's word for its router."""
+    return reason.code is Code.CONNECT and "refused" in reason.detail

@@ -72,6 +72,7 @@ class Host:
     taken: int = 0  # Leases, since it became active.
     queued: int = 0  # In the store and in `leases`, as last seen.
     origin: str = ""  # That last answered.
+    server_errors: int = 0  # URLs in a row that gave a 500.
     trouble: Trouble | None = None
     given_up: dict[str, tuple[Reason, float]] = field(default_factory=dict)  # Origins, until when.
     cookie_gate: str | None = None
@@ -227,7 +228,9 @@ class HostTable:
         if throttle.interval:
             note["interval"] = throttle.interval
         if trouble:
-            note |= {"reason": str(trouble.reason), "waited": trouble.waited, "origin": host.origin}
+            note |= {"reason": str(trouble.reason), "waited": trouble.waited}
+        if trouble or (host.origin and not host.robots.hops):  # Else its robots.txt tells of it.
+            note["origin"] = host.origin
         self._outbox.notes[host.name, STATE] = msgpack.packb(note)
 
     def save_state_soon(self, host: Host) -> None:

@@ -106,6 +106,12 @@ class Resolver:
             return None
         return next(iter((await self._answer(host)).addresses), None)
 
+    async def gets_answer(self, host: str) -> bool:
+        """Whether the name servers answer for it just now."""
+        self._channel = None  # With its cache.
+        failure = (await self._look_up(host)).failure
+        return failure is None or failure.code is not Code.NO_DNS
+
     async def name_of(self, address: str) -> str | None:
         """By reverse DNS. None if it has none, or if that cannot be told soon."""
         if name := self._overridden_names.get(address):

@@ -10,11 +10,12 @@ from distcrawl import settings as ours
 Table = dict[Any, Any]
 
 # Of the settings that Scrapy has too, only these take our default.
-POLITENESS = (
+TAKEN_OVER = (
     "DOWNLOAD_DELAY",
     "DOWNLOAD_DELAY_JITTER",
     "CONCURRENT_REQUESTS_PER_DOMAIN",
     "ROBOTSTXT_OBEY",
+    "RETRY_HTTP_CODES",
 )
 # What is right only for a spider that follows every link.
 SITE_ONLY = {
@@ -54,7 +55,7 @@ def defaults() -> dict[str, Any]:
         for name, value in vars(ours).items()
         if name.isupper()
         and name != "DISTCRAWL_PROJECT"
-        and (name in POLITENESS or name not in vars(default_settings))
+        and (name in TAKEN_OVER or name not in vars(default_settings))
     } | SITE_ONLY
 
 

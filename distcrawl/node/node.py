@@ -47,6 +47,7 @@ class Node:
         self.started_at = self.clock.monotonic()
         self.sessions: SessionLoop | None = None  # Once it has found its crawl.
         self.is_starting = True  # The spider's start() may still give requests.
+        self.pages_being_read = 0  # Large ones, by workers or in threads.
         self.awaits_seeds = False  # From a Redis key.
         self.stopping = asyncio.Event()
         self.cleanup = AsyncExitStack()

@@ -17,6 +17,9 @@ else:
     from backports import zstd
 
 STEP = 256 * 1024
+MOST_LAYERS = 3
+MOST_MEMBERS = 2048  # Of gzip or zstd. Each costs time, even if it is empty.
+_MEMBER_STARTS = (b"\x1f\x8b\x08", b"\xb5\x2f\xfd", b"\x2a\x4d\x18")
 
 
 class Fault(Enum):
@@ -37,6 +40,8 @@ def decode(body: bytes, header: list[bytes], limit: int) -> Decoded:
     codings = [coding for coding in named if coding not in (b"", b"identity")]
     fault = None
     while codings and (reader := _READERS.get(codings[-1])):
+        if len(codings) > MOST_LAYERS or _has_too_many_members(body):
+            return Decoded(b"", [], Fault.DAMAGED)
         codings.pop()
         pieces, size = [], 0
         try:
@@ -50,6 +55,10 @@ def decode(body: bytes, header: list[bytes], limit: int) -> Decoded:
             fault = fault or Fault.DAMAGED
         body = b"".join(pieces)
     return Decoded(body, codings, fault)
+
+
+def _has_too_many_members(data: bytes) -> bool:
+    return len(data) > STEP and sum(map(data.count, _MEMBER_STARTS)) > MOST_MEMBERS
 
 
 def _inflate(data: bytes) -> Iterator[bytes]:

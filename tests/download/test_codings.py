@@ -38,3 +38,10 @@ def test_plain_text_under_a_coding_is_damaged_and_an_empty_body_is_not(coding):
 def test_codings_are_undone_from_the_last_and_identity_is_none():
     packed = brotli.compress(gzip.compress(b"one ") + gzip.compress(b"two") + b"\r\n")
     assert decode(packed, [b"other, GZIP, identity", b"br,"], 0) == (b"one two", [b"other"], None)
+
+
+@pytest.mark.parametrize(("coding", "pack"), [(b"gzip", gzip.compress), (b"zstd", zstd.compress)])
+def test_endless_members_or_layers_are_refused(coding, pack):
+    assert decode(pack(b"x") * 1000, [coding], 0).body == b"x" * 1000
+    assert decode(pack(pack(b"x") * 400_000), [coding] * 2, 0).fault is Fault.DAMAGED
+    assert decode(pack(pack(pack(pack(b"x")))), [coding] * 4, 0).fault is Fault.DAMAGED

@@ -11,6 +11,7 @@ import pytest
 from distcrawl.web.codings import zstd
 from tests.download.rawserver import HEAD, hang, read_head, reset, whole
 from tests.nodes import environment, export, flags
+from tests.servers import wait_until
 from tests.sites import Answer, in_turn, page
 
 PAGE = page(text=random.Random(1).randbytes(20_000).hex(" ") + " END").encode()
@@ -55,6 +56,20 @@ def test_a_body_that_is_incomplete_at_any_layer_is_asked_for_again(nodes, serve_
     node = nodes.crawl(seeds=seeds, ROBOTSTXT_OBEY=False, DOWNLOAD_TIMEOUT=1, **values)
     assert [record["text"][-3:] for record in export(node.job)] == ["END"] * len(first)
     assert asked == dict.fromkeys(first, 2)
+
+
+def test_hosts_that_hang_after_their_headers_do_not_hold_up_another(nodes, serve, serve_raw):
+    def head_only(sock):
+        read_head(sock)
+        sock.sendall(HEAD + b"Content-Length: 100\r\n\r\n")
+        hang(sock)
+
+    hanging, hosts = serve_raw(head_only), ["a.test", "b.test"]
+    site = serve({"/": page("/1"), "/1": page("/2"), "/2": page("/3"), "/3": page()})
+    seeds = [site.url(), *(f"http://{host}:{hanging.port}/" for host in hosts)]
+    nodes.start(seeds=seeds, CONCURRENT_REQUESTS=2, DOWNLOAD_TIMEOUT=600, **names(hosts))
+    wait_until(lambda: "/3" in site.paths())
+    assert hanging.connections == 2
 
 
 def test_half_a_robots_txt_allows_nothing(nodes, serve):

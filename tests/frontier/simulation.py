@@ -119,6 +119,9 @@ class Web(Resolver):
             await asyncio.sleep(seconds)
         return (self.address_of.setdefault(host, f"1.0.0.{len(self.address_of) + 1}"),)
 
+    async def gets_answer(self, host):
+        return self.has_dns
+
     async def main_address(self, host):
         return (await self.addresses(host))[0]
 
@@ -177,6 +180,7 @@ class Node(Process):
         self.name = name
         self.journal = cluster.folder / f"{len(cluster.nodes)}.jsonl"
         self.time_to_connect = 0.0
+        self.proxy = None
         self.sessions = None
         self._web = cluster.web
         self._settings = settings
@@ -305,6 +309,7 @@ class Node(Process):
 
     async def _pass_through(self, fetch):
         async def handler(request):
+            request.meta["proxy"] = self.proxy
             await asyncio.sleep(self.time_to_connect)
             if error := self._web.unreachable(fetch.host.name):
                 raise error.with_traceback(None)

@@ -277,3 +277,63 @@ def test_a_backoff_that_an_earlier_release_stored_is_kept(cluster):
     sim._wait(hosts.load(hosts.active["a.test"]))
     assert sim.finish().pages == 1
     assert sim.web.visits[-1].sent >= 40
+
+
+@pytest.mark.parametrize("status", [500, 521])
+def test_a_host_whose_every_answer_is_an_error_for_a_while_loses_nothing(cluster, status):
+    sim = cluster(site("a.test", 12), DOWNLOAD_DELAY=0.1)
+    answer_with(sim, "a.test", Page(status=status), 0.7, 20)
+    sim.start("a")
+    assert sim.finish(within=45).pages == 13
+
+
+def test_many_broken_urls_in_a_row_are_each_tried_three_times_with_no_long_wait(cluster):
+    sim = cluster(site("a.test", 12) | {f"a.test/{n}": Page(status=500) for n in range(2, 13)})
+    sim.start("a")
+    assert sim.finish(within=60).failed == 11
+    assert {sim.web.requests()[f"a.test/{n}"] for n in range(2, 13)} == {3}
+
+
+def test_a_crawl_ends_when_its_few_hosts_die_together_and_dns_answers(cluster):
+    sim = cluster(sites("ab", 20), CLUSTER_LEASE=600)
+    sim.poll_slowly()
+    sim.web.unreachable = lambda host: REFUSED if sim.now > 20 else None
+    sim.start("a")
+    assert sim.finish(within=400).failed
+
+
+@pytest.mark.parametrize(("has_dns", "failed"), [(False, 0), (True, 1)])
+def test_a_new_name_waits_while_only_the_name_servers_are_away(cluster, has_dns, failed):
+    routes = site("a.test", 80) | {"a.test/1": Page(["//b.test/"]), "b.test/": Page()}
+    sim = cluster(routes, seeds=["a.test/"], scope="any")
+    sim.web.unreachable = lambda host: NO_DNS if host == "b.test" and sim.now < 75 else None
+    sim.web.has_dns = has_dns
+    sim.start("a")
+    assert sim.finish().failed == failed
+
+
+def test_a_node_that_resumes_in_an_outage_knows_its_hosts_with_no_robots_txt(cluster):
+    sim = cluster(sites("ab", 8), ROBOTSTXT_OBEY=False)
+    node = sim.start("a")
+    sim.run(4)
+    node.stop()
+    sim.run(5)
+    sim.web.unreachable = lambda host: NO_ROUTE if sim.now < 70 else None
+    sim.start("a")
+    assert sim.finish().pages == 18
+
+
+def test_a_crawl_of_many_seeds_that_starts_with_no_router_waits(cluster):
+    sim = cluster({f"h{n}.test/": Page() for n in range(22)})
+    sim.web.unreachable = lambda host: NO_ROUTER if sim.now < 10 else None
+    sim.start("a")
+    assert sim.finish().pages == 22
+
+
+def test_a_proxys_own_errors_are_an_outage(cluster):
+    sim = cluster(sites("ab", 8))
+    for host in ("a.test", "b.test"):
+        answer_with(sim, host, Page(status=503, headers={"Proxy-Status": "p; error=dns"}), 4, 200)
+    sim.start("a").proxy = "http://proxy.test"
+    sim.web.has_dns = False
+    assert sim.finish().pages == 18

@@ -8,6 +8,7 @@ import asyncio
 import gc
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, cast
 
@@ -22,7 +23,8 @@ LONGEST_WAIT = 1.0  # After that, the responses that live on are taken to be kep
 
 
 class Bodies:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, is_reading: Callable[[], bool]) -> None:
+        self._is_reading = is_reading
         self._folder = folder
         self._sizes: dict[ResponseReader, int] = {}
         self._in_memory = 0
@@ -54,7 +56,9 @@ class Bodies:
                 return
             deadline = time.monotonic() + LONGEST_WAIT
             while (live := _live_bytes()) > self._kept + BUDGET:
-                if time.monotonic() > deadline:
+                if self._is_reading():
+                    deadline = time.monotonic() + LONGEST_WAIT
+                elif time.monotonic() > deadline:
                     gc.collect()
                     self._kept = live = _live_bytes()
                     break

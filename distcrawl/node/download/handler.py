@@ -49,6 +49,7 @@ logger = logging.getLogger(__name__)
 
 MOST_IDLE_CONNECTIONS = 2048
 MOST_CONNECTS = 3  # A server may close a connection while it waits for its address's lock.
+PROGRESS = 8192  # Bytes. A host that sends less at a time counts as stalled.
 WAIT_FOR_REDIRECT_BODY = 0.25  # If it comes, the connection can be kept.
 
 _ip_address = lru_cache(maxsize=4096)(ipaddress.ip_address)
@@ -73,7 +74,7 @@ class HttpHandler(BaseDownloadHandler):
         self._pool = Pool(min(max(MOST_IDLE_CONNECTIONS, concurrency), spare_files))
         self._connector = Connector(self._node, self._pool)
         self._proxies = Proxies(crawler)
-        self._bodies = Bodies(self._node.job.folder)
+        self._bodies = Bodies(self._node.job.folder, lambda: self._node.pages_being_read > 0)
         self._decoded: tuple[bytes, Decoded] | None = None
         self._compression = crawler.get_downloader_middleware(HttpCompressionMiddleware)
         if self._compression:
@@ -108,7 +109,7 @@ class HttpHandler(BaseDownloadHandler):
         certificate = connection.certificate if tls and self._is_users_spider else None
         max_size = meta.get("download_maxsize", self._node.crawl.config.max_size)
         timeout = asyncio.timeout(seconds - spent)
-        watcher = _Watcher(self.crawler, request, reader, max_size, timeout, self._bodies)
+        watcher = _Watcher(self.crawler, request, fetch, reader, max_size, timeout, self._bodies)
         must_be_whole = meta.get("download_fail_on_dataloss", self._fail_on_dataloss)
         try:
             async with timeout:
@@ -221,6 +222,7 @@ class _Watcher:
         self,
         crawler: Crawler,
         request: Request,
+        fetch: Fetch | None,
         reader: ResponseReader,
         max_size: int,
         timeout: asyncio.Timeout,
@@ -230,7 +232,9 @@ class _Watcher:
         self.stop: StopDownload | None = None
         self._crawler = crawler
         self._request = request
+        self._fetch = fetch
         self._reader = reader
+        self._size_at_progress = 0
         self._max_size = max_size
         self._timeout = timeout
         self._bodies = bodies
@@ -242,6 +246,8 @@ class _Watcher:
         if not reader.status:
             return True
         self._data_at = time.monotonic()
+        if reader.size > self._size_at_progress + PROGRESS and self._fetch:
+            self._size_at_progress, self._fetch.progress_at = reader.size, self._data_at
         if self._chunks_told is None:
             self._chunks_told, self._head_at = 0, self._data_at
             request.meta["download_latency"] = self._head_at - self._started

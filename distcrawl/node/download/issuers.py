@@ -51,6 +51,8 @@ class Issuers:
             if (fetching := self._fetches.get(key)) is None:
                 fetching = self._fetches[key] = asyncio.ensure_future(fetch(url))
             found = _read(await asyncio.shield(fetching))
+            if not found:  # The next attempt asks again.
+                self._fetches.pop(key, None)
             chain += found
             if found and self._trust(chain):
                 return True
