@@ -106,7 +106,7 @@ def await_only_awaitables(manager: DownloaderMiddlewareManager) -> None:
     def hooks(name: str) -> list[Any]:
         """Less the wrapper with which Scrapy's own warn of a `spider` argument."""
         return [
-            MethodType(hook.__wrapped__, hook.__self__)
+            MethodType(cast(Any, hook).__wrapped__, hook.__self__)
             if inspect.ismethod(hook) and hook.__code__.co_qualname.startswith("_warn_spider_arg.")
             else hook
             for hook in cast(list[Any], manager.methods[name])

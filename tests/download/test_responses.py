@@ -68,7 +68,7 @@ def test_hosts_that_hang_after_their_headers_do_not_hold_up_another(nodes, serve
     site = serve({"/": page("/1"), "/1": page("/2"), "/2": page("/3"), "/3": page()})
     seeds = [site.url(), *(f"http://{host}:{hanging.port}/" for host in hosts)]
     nodes.start(seeds=seeds, CONCURRENT_REQUESTS=2, DOWNLOAD_TIMEOUT=600, **names(hosts))
-    wait_until(lambda: "/3" in site.paths())
+    wait_until(lambda: "/3" in site.paths(), "the healthy host's last page")
     assert hanging.connections == 2
 
 
