@@ -50,9 +50,9 @@ class Issuers:
             key = (url := urls.pop(0)), network
             if (fetching := self._fetches.get(key)) is None:
                 fetching = self._fetches[key] = asyncio.ensure_future(fetch(url))
-            found = _read(await asyncio.shield(fetching))
-            if not found:  # The next attempt asks again.
+            if not (data := await asyncio.shield(fetching)):  # The next attempt asks again.
                 self._fetches.pop(key, None)
+            found = _read(data)
             chain += found
             if found and self._trust(chain):
                 return True
