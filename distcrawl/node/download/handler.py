@@ -49,6 +49,7 @@ logger = logging.getLogger(__name__)
 
 MOST_IDLE_CONNECTIONS = 2048
 MOST_CONNECTS = 3  # A server may close a connection while it waits for its address's lock.
+PROGRESS = 8192  # Bytes. A host that sends less at a time counts as stalled.
 WAIT_FOR_REDIRECT_BODY = 0.25  # If it comes, the connection can be kept.
 
 _ip_address = lru_cache(maxsize=4096)(ipaddress.ip_address)
@@ -67,13 +68,13 @@ class HttpHandler(BaseDownloadHandler):
         self._fail_on_dataloss = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
         self._source = settings["DOWNLOAD_BIND_ADDRESS"]
         # Our own spiders read no certificate and no slot, so they do not pay for them.
-        self._is_for_guest = not isinstance(getattr(crawler.spider, "hooks", None), SpiderHooks)
+        self._is_users_spider = not isinstance(getattr(crawler.spider, "hooks", None), SpiderHooks)
         concurrency = self._node.config.concurrency
         spare_files = (open_file_limit() - concurrency - OTHER_FILES) // 2  # One pool a scheme.
         self._pool = Pool(min(max(MOST_IDLE_CONNECTIONS, concurrency), spare_files))
         self._connector = Connector(self._node, self._pool)
         self._proxies = Proxies(crawler)
-        self._bodies = Bodies(self._node.job.folder)
+        self._bodies = Bodies(self._node.job.folder, lambda: self._node.pages_being_read > 0)
         self._decoded: tuple[bytes, Decoded] | None = None
         self._compression = crawler.get_downloader_middleware(HttpCompressionMiddleware)
         if self._compression:
@@ -101,14 +102,14 @@ class HttpHandler(BaseDownloadHandler):
         source = internals.normalize_bind_address(meta.get("bindaddress") or self._source)
         endpoint = Endpoint(tls, host, port, source, self._proxies.of(request))
         head = request_head(request.method, url, request.headers, len(request.body), endpoint)
-        if self._is_for_guest:
+        if self._is_users_spider:
             meta.setdefault("download_slot", host)
         seconds = meta.get("download_timeout") or self._timeout
         connection, spent = await self._connect(request, fetch, endpoint, seconds)
-        certificate = connection.certificate if tls and self._is_for_guest else None
+        certificate = connection.certificate if tls and self._is_users_spider else None
         max_size = meta.get("download_maxsize", self._node.crawl.config.max_size)
         timeout = asyncio.timeout(seconds - spent)
-        watcher = _Watcher(self.crawler, request, reader, max_size, timeout, self._bodies)
+        watcher = _Watcher(self.crawler, request, fetch, reader, max_size, timeout, self._bodies)
         must_be_whole = meta.get("download_fail_on_dataloss", self._fail_on_dataloss)
         try:
             async with timeout:
@@ -221,6 +222,7 @@ class _Watcher:
         self,
         crawler: Crawler,
         request: Request,
+        fetch: Fetch | None,
         reader: ResponseReader,
         max_size: int,
         timeout: asyncio.Timeout,
@@ -230,7 +232,9 @@ class _Watcher:
         self.stop: StopDownload | None = None
         self._crawler = crawler
         self._request = request
+        self._fetch = fetch
         self._reader = reader
+        self._size_at_progress = 0
         self._max_size = max_size
         self._timeout = timeout
         self._bodies = bodies
@@ -242,6 +246,8 @@ class _Watcher:
         if not reader.status:
             return True
         self._data_at = time.monotonic()
+        if reader.size > self._size_at_progress + PROGRESS and self._fetch:
+            self._size_at_progress, self._fetch.progress_at = reader.size, self._data_at
         if self._chunks_told is None:
             self._chunks_told, self._head_at = 0, self._data_at
             request.meta["download_latency"] = self._head_at - self._started
