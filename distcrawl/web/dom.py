@@ -1,19 +1,54 @@
-"""Parses a page into the tree that a browser shows, declarative shadow DOM included."""
+"""Parses a page into the tree that a browser shows, with shadow DOM and streamed parts in place."""
 
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+import re
+from contextlib import suppress
+from itertools import islice
+
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode, SelectolaxError
 
 from distcrawl.web.limits import check_markup
 
 _SHADOW_ROOT = "template[shadowrootmode],template[shadowroot]"
+# React sends a slow part later, hidden, with a call that names it and its placeholder.
+_STREAMED = re.compile(r'\$R([CRS])\("([^"]{1,80})", ?"([^"]{1,80})"')
+_MOST_STREAMED = 1_000  # Each part can nest the tree deeper.
 
 
 def parse_html(html: str) -> LexborHTMLParser:
     """Raises PageRefused past a limit."""
     check_markup(html)
     tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
-    if tree.body is not None and tree.tags("template"):
-        _attach_shadow_roots(tree.body)
+    if tree.body is not None and (templates := tree.tags("template")):
+        if any(":" in (template.id or "") for template in templates):
+            _place_streamed_parts(tree.body, html)
+        if any(name.startswith("shadowroot") for one in templates for name in one.attrs):
+            _attach_shadow_roots(tree.body)
     return tree
+
+
+def _place_streamed_parts(body: LexborNode, html: str) -> None:
+    by_id = {node.id: node for node in body.css('[id*=":"]')}
+    for call in islice(_STREAMED.finditer(html), _MOST_STREAMED):
+        ids = call.group(3, 2) if call[1] == "S" else call.group(2, 3)
+        place, part = (by_id.pop(name, None) for name in ids)
+        if place is None or part is None or place.tag != "template":
+            continue
+        with suppress(SelectolaxError):  # A part that holds its own place.
+            for child in list(part.iter(include_text=True)):
+                place.insert_before(child, move=True)
+            if call[1] != "S":
+                _remove_fallback(place)
+
+
+def _remove_fallback(place: LexborNode) -> None:
+    """What is shown meanwhile runs from the placeholder to the comment that closes it."""
+    depth = 0
+    while (node := place.next) is not None:
+        comment = node.comment_content or ""
+        depth += comment.startswith("$") - (comment == "/$")
+        if depth < 0:
+            return
+        node.decompose(recursive=False)
 
 
 def _attach_shadow_roots(body: LexborNode) -> None:

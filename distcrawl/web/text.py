@@ -1,40 +1,33 @@
-"""Which of a page's blocks are its main content.
+"""A page's main text, as plain text, as Markdown and as blocks.
 
-Start from the element that the page calls main, or else the body. Leave out the boilerplate.
-Narrow down to the element that holds most of the prose. A step is skipped if it would leave
-nothing, so a page that shows any text has some.
+It is looked for in the element that the page calls main, then in the body, then in what scripts
+would reveal. A page that shows any text has some.
 """
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import accumulate, compress
-from operator import mul
+from functools import partial
 from typing import NamedTuple
 
-from selectolax.lexbor import LexborHTMLParser, SelectolaxError
+from ada_url import join_url
+from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from distcrawl.web.blocks import (
-    ARTICLE,
-    CONTROLS,
-    HEADER,
-    HEADINGS,
-    UNSEEN,
-    Block,
-    Region,
-    is_hidden,
-    linked_length,
-    names,
-    split_blocks,
-)
-
-# Lengths are in UTF-8 bytes, by which a Chinese sentence weighs about as much as an English one.
-_SENTENCE = 50
-_ARTICLE = 1_000
-_MOST = 0.7
+from distcrawl.web.blocks import Block
+from distcrawl.web.content import main_content
+from distcrawl.web.genre import Genre
+from distcrawl.web.markdown import markdown_of
+from distcrawl.web.outline import Outline, prose_lengths
+from distcrawl.web.roles import HIDDEN, flags_of
+from distcrawl.web.walk import View, Walk
 
 _MAIN = "main,[role=main]"
-_SKIPPED = UNSEEN | CONTROLS
-_CONTAINERS = names("article center div form main section table tbody td tr")
-_NOT_MENUS = HEADINGS | {"dt", "pre"}
+_CONCEALED = "noscript,[hidden],[style*=none],.hidden,.hide,.d-none"
+_LITTLE_PROSE = 200  # Bytes.
+_MUCH_PROSE = 400
+_PLACEHOLDER = re.compile(r"javascript|\bloading\b|please wait", re.IGNORECASE).search
+_LINK_SCHEMES = ("http:", "https:", "ftp:", "mailto:", "tel:")
+_LONGEST_BASE = 2_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +46,21 @@ class Text(NamedTuple):
     all_blocks: list[Block]  # Those that it was chosen from.
 
 
+class _Reading(NamedTuple):
+    walk: Walk
+    chosen: list[int]  # Indices of its blocks.
+    blocks: list[Block]
+
+    @property
+    def prose(self) -> int:
+        """Its length, less that of requests to wait or to turn scripts on."""
+        return sum(prose_lengths([block for block in self.blocks if not _is_placeholder(block)]))
+
+    @property
+    def headlines(self) -> int:
+        return sum([block.tag == "h1" for block in self.blocks])
+
+
 def is_selector(selector: str) -> bool:
     """Whether this is a CSS selector, or a list of them, that can choose elements."""
     try:
@@ -62,137 +70,140 @@ def is_selector(selector: str) -> bool:
     return True
 
 
-def read_text(tree: LexborHTMLParser, options: TextOptions, url: str) -> Text:
+def read_text(
+    tree: LexborHTMLParser,
+    options: TextOptions,
+    url: str,
+    *,
+    title: str = "",
+    genre: Genre = Genre.UNKNOWN,
+) -> Text:
     """The main text of the page at `url`. The tree is left as it is."""
-    blocks, all_blocks = main_blocks(tree)
-    plain = "\n".join([block.text for block in blocks])
-    return Text(plain, plain if options.markdown else None, blocks, all_blocks)
+    if (body := tree.body) is None:
+        return Text("", "" if options.markdown else None, [], [])
+    walk, chosen, blocks = _Reader(tree, body, options, title, genre).read()
+    markdown = None
+    if options.markdown:
+        sources = map(walk.sources.__getitem__, chosen)
+        resolve = partial(_link_to, _base_of(tree, url))
+        markdown = markdown_of(zip(blocks, sources, strict=True), resolve)
+    return Text("\n".join([block[1] for block in blocks]), markdown, blocks, walk.blocks)
 
 
-def main_blocks(tree: LexborHTMLParser) -> tuple[list[Block], list[Block]]:
-    """The blocks of the main content in order, and all those that they were chosen from."""
-    body = tree.body
-    if body is None:
-        return [], []
-    main = body.css_first(_MAIN)
-    if main is not None and is_hidden(main.attributes, True):
-        main = next((one for one in body.css(_MAIN) if not is_hidden(one.attributes, True)), None)
-    if main is not None:
-        blocks, regions = split_blocks(main, _SKIPPED)
-        if content := _content(blocks, regions, is_main=True):
-            return content, blocks
-    blocks, regions = split_blocks(body, _SKIPPED)
-    content = _content(blocks, regions, is_main=False) or blocks or split_blocks(body, UNSEEN)[0]
-    return content, blocks
+class _Reader:
+    """Walks a page once, and again with more in view only if that gave little."""
+
+    def __init__(
+        self,
+        tree: LexborHTMLParser,
+        body: LexborNode,
+        options: TextOptions,
+        title: str,
+        genre: Genre,
+    ) -> None:
+        self._tree, self._body, self._options = tree, body, options
+        self._title, self._genre = title, genre
+        self._excluded: set[int] = set()
+        if options.exclude_selector:
+            outermost = _outermost(tree.css(options.exclude_selector))
+            self._excluded = {inner.mem_id for node in outermost for inner in node.traverse()}
+
+    def read(self) -> _Reading:
+        body, selector = self._body, self._options.content_selector
+        if selector and (matches := self._tree.css(selector)):
+            return _whole(self._walk(_outermost(matches), View.SHOWN))
+        main = _main_of(body, self._excluded)
+        view = View.POSTS if self._genre is Genre.DISCUSSION else View.CONTENT
+        reading = self._content(main or body, view)
+        if _has_much_prose(reading.blocks):
+            return reading
+        if reading.walk.has_skipped:
+            reading = self._content(main or body, View.SHOWN)
+        if main and not (reading.headlines and reading.prose):
+            whole = self._content(body, view)
+            if whole.prose > max(2 * reading.prose, _LITTLE_PROSE) or not reading.chosen:
+                reading = whole
+        if reading.prose < _LITTLE_PROSE and body.css_first(_CONCEALED):
+            revealed = self._content(body, View.REVEALED)
+            if _replaces(revealed, reading):
+                return revealed
+        if not reading.chosen:
+            reading = _whole(self._walk([body], View.SHOWN))
+        return reading if reading.chosen else _whole(self._walk([body], View.CONTROLS))
+
+    def _walk(self, roots: list[LexborNode], view: View) -> Walk:
+        walk = Walk(view, self._excluded, markdown=self._options.markdown)
+        for root in roots:
+            if root.mem_id not in self._excluded:
+                walk.read(root)
+        return walk
+
+    def _content(self, root: LexborNode, view: View) -> _Reading:
+        walk = self._walk([root], view)
+        if not walk.regions:
+            return _whole(walk)
+        chosen = main_content(
+            Outline(walk.blocks, walk.regions[0], self._title),
+            self._genre,
+            is_main=root is not self._body,
+        )
+        return _Reading(walk, chosen, list(map(walk.blocks.__getitem__, chosen)))
 
 
-def _content(blocks: list[Block], regions: list[Region], *, is_main: bool) -> list[Block]:
-    prose = _prose_lengths(blocks)
-    kept = _outside_boilerplate(blocks, regions, prose, is_main)
-    prose = list(map(mul, prose, kept))
-    is_index = sum(prose) <= linked_length(compress(blocks, kept)) / 5  # Links are its content.
-    start, end = (0, len(blocks)) if is_index else _narrow(blocks, regions, prose)
-    content = list(compress(blocks[start:end], kept[start:end]))
-    if not is_main and sum(prose) > linked_length(content):
-        content = _without_outer_links(content)
-    if start and not any(block.tag == "h1" for block in content):
-        headlines = [blocks[i] for i in range(start) if kept[i] and blocks[i].tag in ("h1", "h2")]
-        content[:0] = [block for block in headlines if block.tag == "h1"][-1:] or headlines[-1:]
-    return content
+def _whole(walk: Walk) -> _Reading:
+    return _Reading(walk, list(range(len(walk.blocks))), walk.blocks)
 
 
-def _prose_lengths(blocks: list[Block]) -> list[int]:
-    lengths = []
-    for tag, text, linked in blocks:
-        length = 0
-        if linked * 2 <= len(text) and tag not in HEADINGS:
-            length = len(text) if text.isascii() else len(text.encode())
-            if linked:
-                length -= length * linked // len(text)
-        lengths.append(length if length >= _SENTENCE else 0)
-    return lengths
+def _has_much_prose(blocks: list[Block]) -> bool:
+    length = 0
+    for _, text, linked in blocks:
+        if len(text) - linked >= _LITTLE_PROSE / 4 and (length := length + len(text)) > _MUCH_PROSE:
+            return True
+    return False
 
 
-def _is_links(block: Block) -> bool:
-    return block.link_length * 2 > len(block.text)
+def _is_placeholder(block: Block) -> bool:
+    return len(block.text) < _MUCH_PROSE and _PLACEHOLDER(block.text) is not None
 
 
-def _without_outer_links(blocks: list[Block]) -> list[Block]:
-    """Drop the menus that no markup identifies: runs of links before and after the text."""
-    start, end = 0, len(blocks)
-    while start < end and _is_links(blocks[start]) and blocks[start].tag not in _NOT_MENUS:
-        start += 1
-    while start < end and _is_links(blocks[end - 1]) and blocks[end - 1].tag not in _NOT_MENUS:
-        end -= 1
-    is_section = start < end and blocks[end - 1].tag in HEADINGS  # Such as "See also".
-    return blocks[start:] if is_section else blocks[start:end]
-
-
-def _outside_boilerplate(
-    blocks: list[Block], regions: list[Region], prose: list[int], is_main: bool
-) -> list[bool]:
-    kept = [True] * len(blocks)
-    marked = [region for region in regions if region.role]
-    if all(region.role is ARTICLE for region in marked):
-        return kept
-    prose_before = [0, *accumulate(prose)]
-    headlines_before = [0, *accumulate([block.tag == "h1" for block in blocks])]
-    dropped_from = article_from = len(blocks)
-    for start, end, _, tag, _, role in reversed(marked):  # Outer before inner, last to first.
-        if start >= dropped_from:
-            continue
-        if role is ARTICLE:
-            article_from = min(article_from, start)
-            continue
-        if role is HEADER and (is_main or start >= article_from):
-            continue
-        # A wrapper named after its sidebar, or a menu left unclosed, holds the content too.
-        length = prose_before[end] - prose_before[start]
-        has_headline = headlines_before[end] > headlines_before[start]
-        is_long = length > _ARTICLE and tag not in ("aside", "footer")
-        if length * 2 > prose_before[-1] and (is_long or has_headline):
-            continue
-        kept[start:end] = [False] * (end - start)
-        dropped_from = start
-    return kept
-
-
-def _narrow(blocks: list[Block], regions: list[Region], prose: list[int]) -> tuple[int, int]:
-    """The range of the innermost container with most of the prose and no similar sibling."""
-    before = [0, *accumulate(prose)]
-    start, end = 0, len(prose)
-    last = len(regions)
-    while True:
-        children = _children(regions, start, last)
-        lengths = [before[regions[i].end] - before[regions[i].start] for i in children]
-        if not children or (most := max(lengths)) < before[-1] * _MOST:
-            return start, end
-        last = children[lengths.index(most)]
-        best = regions[last]
-        if best.tag not in _CONTAINERS or before[end] - before[start] - sum(lengths) > 0:
-            return start, end
-        for index, length in zip(children, lengths, strict=True):
-            if index != last and _belongs_with(best, regions[index], blocks, has_prose=length > 0):
-                return start, end
-        start, end = best.start, best.end
-
-
-def _belongs_with(best: Region, other: Region, blocks: list[Block], *, has_prose: bool) -> bool:
-    """Whether a region beside the best one is part of the same text."""
-    if other.role >= HEADER:
+def _replaces(revealed: _Reading, shown: _Reading) -> bool:
+    """Whether what is hidden is the page's content, which a script would show."""
+    if revealed.prose <= max(2 * shown.prose, _LITTLE_PROSE / 2):
         return False
-    if other.classes == "toc" or any(b.tag == "pre" for b in blocks[other.start : other.end]):
+    if revealed.headlines > shown.headlines or any(map(_is_placeholder, shown.blocks)):
         return True
-    if (other.tag, other.classes) == (best.tag, best.classes):
-        return has_prose or blocks[other.start].tag == blocks[best.start].tag in HEADINGS
-    return has_prose and other.tag not in _CONTAINERS and other.tag != "figure"
+    return not any(block.text.endswith((".", "!", "。")) for block in shown.blocks)
 
 
-def _children(regions: list[Region], start: int, parent: int) -> list[int]:
-    """The indices of the regions directly inside `regions[parent]`, last first."""
-    children = []
-    index = parent - 1
-    while index >= 0 and regions[index].start >= start:
-        children.append(index)
-        index = regions[index].first_inner - 1
-    return children
+def _main_of(body: LexborNode, excluded: set[int]) -> LexborNode | None:
+    def is_shown(node: LexborNode) -> bool:
+        is_hidden = flags_of("main", node.attributes, is_block=True) & HIDDEN
+        return not is_hidden and node.mem_id not in excluded
+
+    main = body.css_first(_MAIN)
+    return main if main is None or is_shown(main) else next(filter(is_shown, body.css(_MAIN)), None)
+
+
+def _outermost(nodes: Iterable[LexborNode]) -> list[LexborNode]:
+    """Of nodes in document order, those that are inside no other."""
+    seen: set[int] = set()
+    found = []
+    for node in nodes:
+        if node.mem_id not in seen:
+            found.append(node)
+            seen.update([inner.mem_id for inner in node.traverse()])
+    return found
+
+
+def _base_of(tree: LexborHTMLParser, url: str) -> str:
+    base = tree.css_first("base[href]")
+    found = base and _link_to(url, base.attrs.sget("href"))
+    return found if found and len(found) <= _LONGEST_BASE else url
+
+
+def _link_to(base: str, href: str) -> str | None:
+    try:
+        url: str = join_url(base, href.strip())
+    except ValueError:
+        return None
+    return url if url.startswith(_LINK_SCHEMES) else None

@@ -1,15 +1,20 @@
 import pytest
 
 from distcrawl.web.page import Block, PageReader
+from distcrawl.web.text import TextOptions, is_selector
 from distcrawl.web.urls import Normaliser
 
 PROSE = "The river rose in the night, and by morning the lower field had become a lake."
 MENU = "<ul><li><a href=/>Home</a><li><a href=/about>About</a></ul>"
 
 
-def read(html, reader=None, host="a.test"):
-    reader = reader or PageReader(Normaliser())
-    return reader.read(f"http://{host}/", html.encode(), "text/html; charset=utf-8")
+def read(html, url="http://a.test/", **options):
+    reader = PageReader(Normaliser(), TextOptions(**options))
+    return reader.read(url, html.encode(), "text/html; charset=utf-8")
+
+
+def paragraphs(word, count=4):
+    return "".join(f"<p>{word} {number}. {PROSE} {PROSE}</p>" for number in range(count))
 
 
 @pytest.mark.parametrize(
@@ -76,3 +81,175 @@ def test_blocks_carry_their_tag_and_link_text():
         ("p", "See this page now"),
     ]
     assert page.blocks[2] == Block("li", "Item 1 of 200", 4)
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("3×10<sup>8</sup>, 10<sup>−3</sup>, 2<sup>n+1</sup>", "3×10^8, 10^−3, 2^(n+1)"),
+        ("5<span style='vertical-align: super'>2</span> m<sup>2</sup>", "5^2 m^2"),
+        ("4<sup>th</sup> M<sup>me</sup> Acme<sup>®</sup> CO<sub>2</sub>", "4th Mme Acme® CO2"),
+        ("1990<sup><a href=#n>7</a></sup> 1991<sup><a href=#n>[8]</a></sup>", "1990[7] 1991[8]"),
+        ("101<sub>2</sub> is five", "101_2 is five"),
+        ("<math><mfrac><mn>1</mn><mrow><mi>n</mi><mo>+</mo><mn>2</mn></mrow></math>", "1/(n+2)"),
+        ("<math><msqrt><msup><mi>x</mi><mn>2</mn></msup></msqrt></math>", "√(x^2)"),
+        ("a <span hidden> <math alttext='b^2'><mi>b</mi></math></span><img alt=b^2>", "a b^2"),
+        ("<p>a <span class=MathJax_Preview>b</span><script type=math/tex>b</script>", "a b"),
+        ("<p>a <img class=latex alt='\\sum x'> b <img alt=photo>", "a \\sum x b"),
+        ("<span class=d-block>One</span><span class=d-block>two</span>", "One\ntwo"),
+        ("<div style='display: grid'><b>3</b><b>4</b>five</div>", "3 4 five"),
+        ("<span class=name>Jo Lee</span><span class=job>Editor</span>", "Jo Lee Editor"),
+        ("<x-tag>Red</x-tag><x-tag>Blue</x-tag>", "Red Blue"),
+        ("<span class=a>12</span><span class=b>34</span> <i>Mc</i><i>Coy</i>", "1234 McCoy"),
+        ("<code><span class=a>get</span><span class=b>Name</span></code>", "getName"),
+        ("Donau&shy;dampf<wbr>schiff&#8203;fahrt", "Donaudampfschifffahrt"),
+        ("ภาษา&#8203;ไทย क्&zwj;ष", "ภาษา\u200bไทย क्\u200dष"),
+        ("<pre><span class=ln>1</span>a\n<span class=line-number>2 </span> b</pre>", "a\n b"),
+        ("<pre><span style='user-select:none'>1</span>a = <span class=m>1</span></pre>", "a = 1"),
+        ("<table><tr><td class=gutter><pre>1\n2</pre><td><pre>a\n b</pre></table>", "a\n b"),
+        ("<table><tr><td><pre>1\n2</pre><td><pre>a\n b</pre></table>", "a\n b"),
+        ("<pre><table><tr><td class=lineno>1<td>a<tr><td class=lineno>2<td> b</table>", "a\n b"),
+        ("<div class=gutter>Wide margins</div>", "Wide margins"),
+        ("<table><tr><td><th>a<th>b<tr><th>x<td><td>1</table>", "| a | b\nx | | 1"),
+        (
+            "<table><tr><td rowspan=2>a<td>b<td>c<tr><td colspan=1>d<td>e</table>",
+            "a | b | c\n| d | e",
+        ),
+        ("<table><tr><td colspan=2>a<td>b<tr><td>c<td>d<td>e</table>", "a | | b\nc | d | e"),
+        ("<table><tr><th>a<th>b<tr><td>1<br>2<td><ul><li>3<li>4</table>", "a | b\n1 2 | 3 4"),
+        ("<table><caption>T</caption><tr><td>a<td><td>b<tr><td><td></table>", "T\na | b"),
+        ("<x-a><template shadowrootmode=open>[<slot>no</slot>]</template>yes</x-a>", "[yes]"),
+        ("<button role=tab aria-controls=p>Size</button><div id=p hidden>Big</div>", "Size\nBig"),
+        (
+            "<div class=faq><button aria-expanded>Why?</button><p class='faq hidden'>So",
+            "Why?\nSo",
+        ),
+        ("a<div role=tabpanel style='display:none'>b</div><button>Print</button>", "a\nb"),
+        ("a<button aria-controls=m>Go</button><div id=m hidden><a href=x>Away</a></div>", "a"),
+        (
+            "a<p><!--$?--><template id='B:1'></template>Wait<!--/$-->c</p>"
+            '<div hidden id="S:1">b</div><script>$RC("B:1","S:1")</script>',
+            "a\nbc",
+        ),
+    ],
+)
+def test_text_keeps_its_meaning_without_the_style_sheet(html, text):
+    assert read(html).text == text
+    assert read(html, markdown=True).text == text
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<div id=app></div><noscript>{}</noscript>",
+        "<main><h1>Board</h1><p>Loading…</p><noscript>{}</noscript></main>",
+        "<p>This site works only with JavaScript, so turn it on and try again.</p><noscript>{}",
+        "<div class=spinner></div><div id=page style='display:none'>{}</div>",
+        "<main hidden><h1>Title</h1>{}</main><footer>Acme</footer>",
+    ],
+)
+def test_hidden_content_is_read_when_the_page_shows_nothing_else(html):
+    assert "Own 3." in read(html.format(paragraphs("Own"))).text
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        f"<div hidden>{paragraphs('Other')}</div>",
+        f"<noscript>{paragraphs('Other')}</noscript>",
+        f"<div class=cookie-bar><p>Other sites and we use cookies. {PROSE} {PROSE}</p></div>",
+        f"<div><p>Other: diese Website verwendet Cookies. {PROSE}</p><button>OK</button></div>",
+        f"<div style='position:fixed'><p>Other: accept our cookies. {PROSE * 15}</p></div>",
+    ],
+    ids=lambda html: html[:24],
+)
+def test_a_notice_or_hidden_text_does_not_replace_a_short_page(other):
+    assert read(f"<div><h1>Shop</h1><p>Back at two.</p></div>{other}").text == "Shop\nBack at two."
+
+
+@pytest.mark.parametrize("frame", ["<main>{}</main>", "<div class=page>{}</div>", "{}"])
+@pytest.mark.parametrize(
+    "part",
+    [
+        "<div class=needs><h2>Needs</h2><ul><li>Kept<li>Salt<li>Oil</ul></div>",
+        "<div class=facts><table><tr><td>Kept<td>1<tr><td>Weight<td>2</table></div>",
+        "<div class=facts><dl><dt>Kept<dd>Yes</dl></div>",
+        "<section class=related-work><h2>Earlier studies</h2><p>Kept, as others found.</section>",
+        "<div class=share-price><table><tr><td>Kept<td>1<tr><td>Close<td>2</table></div>",
+        "<div class=menu-section><h3>Kept</h3><ul><li>Soup<li>Bread</ul></div>",
+        "<div class=cookie-recipe><p>Kept: bake each cookie for ten minutes, until brown.</div>",
+    ],
+    ids=lambda html: html[:24],
+)
+def test_what_stands_beside_the_prose_is_kept_whatever_its_class(frame, part):
+    body = f"<div class=text>{paragraphs('Own')}</div>"
+    for content in (part + body, body + part):
+        text = read(frame.format(f"<h1>Title</h1>{content}")).text
+        assert "Kept" in text
+        assert "Own 3." in text
+
+
+def test_a_story_loses_its_byline_captions_pointers_and_comments():
+    page = read(
+        "<meta property=og:type content=article><h1>Flood</h1><div class=byline>By Other</div>"
+        f"<p class=lead>{PROSE}</p><div class=text>{paragraphs('First')}"
+        "<div class=wide><img src=a.png><p>Other fields under water</p></div>"
+        f"<p><a href=/b>Other floods of the year</a></p></div><div class=text>{paragraphs('Last')}"
+        f"</div><div><h2>Read more</h2><a href=/c>Other</a><p>{PROSE}</p></div>"
+        f"<div id=comments>{paragraphs('Other', 12)}</div>"
+    )
+    assert page.text.startswith(f"Flood\n{PROSE}\nFirst 0.")
+    assert "Last 3." in page.text
+    assert "Other" not in page.text
+
+
+def test_a_discussion_is_all_its_posts():
+    posts = "".join(
+        f"<div class=comment><div class=user>Joined 2020</div><div class=said>{said}</div></div>"
+        for said in (PROSE * 3, "Thanks", PROSE)
+    )
+    page = read(f"<h1>Floods</h1>{posts}", "http://a.test/threads/7")
+    assert page.text == f"Floods\n{PROSE * 3}\nThanks\n{PROSE}"
+
+
+def test_a_listing_keeps_its_items_but_not_what_it_repeats():
+    items = "".join(
+        f"<div class=item><a href=/{n}>Rubber boots, size {n}</a><p>£{n}</p><a href=/c>Buy</a></div>"
+        for n in range(20)
+    )
+    text = read(f"<main><h1>Boots</h1><div>{paragraphs('Own', 2)}</div><div>{items}</div>").text
+    assert "Rubber boots, size 19\n£19" in text
+    assert "Buy" not in text
+
+
+SELECTED = f"<nav>Menu</nav><main>{PROSE}<p class=ad>Buy</p></main><aside>A<aside>B</aside></aside>"
+
+
+@pytest.mark.parametrize(
+    ("content", "exclude", "text"),
+    [
+        ("aside, nav", "", "Menu\nA\nB"),
+        ("main", "", f"{PROSE}\nBuy"),
+        ("main", ".ad", PROSE),
+        ("aside, .ad", "main", "A\nB"),
+        (".missing", "", PROSE),
+        ("", "main, aside", "Menu"),
+        ("", "html", ""),
+    ],
+)
+def test_selectors_say_where_the_text_is_and_what_to_leave_out(content, exclude, text):
+    assert read(SELECTED, content_selector=content, exclude_selector=exclude).text == text
+
+
+def test_links_in_excluded_elements_are_still_followed():
+    assert read(f"{PROSE}{MENU}", exclude_selector="ul").links[1] == "http://a.test/about"
+
+
+def test_only_css_that_chooses_elements_is_a_selector():
+    assert is_selector("article > div:not(.ad), #text")
+    assert not any(map(is_selector, ["a[", "//div", "p::text", "a,", " "]))
+
+
+def test_spans_cannot_make_a_small_table_huge():
+    rows = "".join(f"<tr><td rowspan=0 colspan=999999>{n}<td>x" for n in range(2_000))
+    assert len(read(f"<table>{rows}</table>").text) < 50_000

@@ -1,0 +1,124 @@
+"""Drops the regions that are no part of a page's own text: menus, sidebars, notices and the like.
+
+A name can mislead, so what a region holds is weighed too. A wrapper named after its sidebar holds
+the article, and a restaurant's `menu-item` has no links.
+"""
+
+import re
+
+from distcrawl.web.blocks import HEADINGS, Region
+from distcrawl.web.outline import Outline
+from distcrawl.web.roles import (
+    ARTICLE,
+    BOILERPLATE,
+    COMMENTS,
+    CONTROLS,
+    FRAME,
+    HEADER,
+    MENU,
+    NOTICE,
+    WIDGET,
+)
+
+_PARAGRAPHS = 300
+_LONG_TEXT = 1_000
+_LONGEST_BOX = 2_000  # Of a notice or a form.
+_SUSPECT = BOILERPLATE | FRAME | WIDGET | MENU | NOTICE | CONTROLS | HEADER
+_COOKIES = re.compile(r"cookie|çerez|ciastecz|куки|クッキー|쿠키|\bpartners\b|tracking").search
+_CONSENT = re.compile(
+    r"accept|consent|agree|we use|uses? cookies|privacy|browser|web ?si|this site|zustimm|akzept"
+    r"|einverstanden|verwende|utili[sz]|acept|usamos|gebruik|używa|korzyst|использ|使用|同意|사용"
+).search
+_LEADS_ELSEWHERE = re.compile(
+    r"(?:(?:related|similar|recommended|popular|recent|latest|trending|more)"
+    r"(?: (?:articles?|posts?|products?|stories|news|items|content|discussions|threads))?"
+    r"|more (?:from|like) .*|you (?:may|might) (?:also |be interested|like).*"
+    r"|customers (?:also|who) .*|recently viewed.*|read (?:more|next|also)|most (?:read|popular)"
+    r"|(?:customer )?reviews|about the author|share(?: this.*)?|newsletter"
+    r"|mehr zum thema|ähnliche \w+|das könnte .*|auch interessant|lesen sie auch"
+    r"|weitere (?:artikel|beiträge)|(?:à )?lire aussi|sur le même \w+|articles similaires"
+    r"|te puede interesar|leia (?:também|mais)|leggi anche|(?:czytaj|zobacz) (?:też|także|również)"
+    r"|читайте также|相关(?:文章|阅读|新闻|推荐)|関連記事)\W*",
+    re.IGNORECASE,
+).fullmatch
+
+
+def comments_in(page: Outline, region: Region) -> list[Region]:
+    found = []
+    for child in region.children:
+        if child.role & COMMENTS and not page.has_headline(child):
+            found.append(child)
+        elif child.children:
+            found += comments_in(page, child)
+    return found
+
+
+def drop_boilerplate(page: Outline, parent: Region, *, in_article: bool) -> None:
+    for region in parent.children:
+        start, end, _, _, role, children = region
+        if (role & _SUSPECT and _is_boilerplate(page, region, in_article)) or (
+            end - start > 1 and _leads_elsewhere(page, region)
+        ):
+            page.drop(region)
+        elif children:
+            drop_boilerplate(page, region, in_article=in_article or role & ARTICLE > 0)
+
+
+def _is_boilerplate(page: Outline, region: Region, in_article: bool) -> bool:
+    role, prose, has_headline = region.role, page.prose_in(region), page.has_headline(region)
+    is_box = not has_headline and page.length_of(region) < _LONGEST_BOX
+    if is_box and role & (NOTICE | CONTROLS) and _asks_consent(page, region, in_article):
+        return True
+    if prose * 2 > page.all_prose and (
+        has_headline or (prose > _LONG_TEXT and region.tag not in ("aside", "footer"))
+    ):
+        return False
+    if role & BOILERPLATE:
+        return True
+    if has_headline and (prose or in_article):
+        return False
+    if role & FRAME or (role & HEADER and not in_article):
+        return True
+    if role & WIDGET:
+        return not _reads_as_content(page, region, in_article)
+    if role & MENU:
+        has_text = prose or in_article or _has_structure(page, region)
+        return not has_text or page.linked_in(region) > 0.3 * page.length_of(region)
+    return is_box and region.tag == "form" and prose * 5 < page.all_prose
+
+
+def _asks_consent(page: Outline, region: Region, in_article: bool) -> bool:
+    if in_article and not region.role & CONTROLS and page.prose_in(region) * 2 > page.all_prose:
+        return False  # A page about cookies.
+    if not region.role & NOTICE and region.end - region.start > 4:
+        return False
+    text = " ".join([block.text for block in page.blocks_in(region)]).lower()
+    return bool(_COOKIES(text) and _CONSENT(text))
+
+
+def _reads_as_content(page: Outline, region: Region, in_article: bool) -> bool:
+    """Whether a region named like a widget is a section of the text, with nothing to click."""
+    if region.role & CONTROLS or page.linked_in(region) * 10 > page.length_of(region):
+        return False
+    prose = page.prose_in(region)
+    if not in_article and not 0 <= page.headline < region.start:
+        return False
+    return prose * 2 > page.all_prose or prose > _PARAGRAPHS or _has_structure(page, region)
+
+
+def _has_structure(page: Outline, region: Region) -> bool:
+    """A heading with something under it, or rows."""
+    tags = [block.tag for block in page.blocks[region.start : min(region.end, region.start + 3)]]
+    return len(tags) > 1 and (tags[0] in HEADINGS or "tr" in tags)
+
+
+def _leads_elsewhere(page: Outline, region: Region) -> bool:
+    """Whether it is a box of links under a title such as "You may also like"."""
+    title = page.blocks[region.start].text
+    return (
+        len(title) < 50
+        and region.start > page.headline
+        and page.linked_in(region) > 0
+        and page.prose_in(region) * 2 < page.all_prose
+        and _LEADS_ELSEWHERE(title) is not None
+    )

@@ -1,0 +1,62 @@
+"""Formulas and raised or lowered text, written on one line so that they keep their meaning."""
+
+import re
+
+from selectolax.lexbor import LexborNode
+
+from distcrawl.web.blocks import names, one_line
+
+_DEEPEST = 40
+_ONE_TERM = re.compile(r"[-+−–]?\w+(?:[.,]\d+)*|.|\([^()]*\)").fullmatch
+_ORDINALS = names("st nd rd th er re e ère ème eme nde es o a os as º ª")
+_TEX_STYLE = re.compile(r"\{\\(?:display|text)style (.*)\}", re.DOTALL).fullmatch
+_LAYOUTS = {
+    "mfrac": "{}/{}",
+    "mroot": "{}^(1/{})",
+    "msub": "{}_{}",
+    "msubsup": "{}_{}^{}",
+    "msup": "{}^{}",
+    "munder": "{}_{}",
+    "munderover": "{}_{}^{}",
+}
+_SEPARATORS = {"mtable": "; ", "mtr": ", ", "mfenced": ", "}
+_UNSEEN = names("annotation annotation-xml mphantom script style")
+
+
+def formula_of(math: LexborNode) -> str:
+    """A MathML element's TeX where it has that, and else its own symbols."""
+    source = math.css_first('annotation[encoding*="tex" i]')
+    tex = one_line(source.text() if source else math.attrs.sget("alttext"))
+    if styled := _TEX_STYLE(tex):
+        tex = styled[1].strip()
+    return tex or one_line(_linear(math, 0))
+
+
+def raised(before: str, text: str, *, is_link: bool) -> tuple[str, str]:
+    """What to put around a superscript, so that 10 to the 6th does not read 106."""
+    if not before or before.isspace() or not (text[:1].isalnum() or text[1:2].isalnum()):
+        return "", ""
+    if text[0] in "[(" and (is_link or text[0] == "["):
+        return "", ""
+    if is_link:  # A footnote's number.
+        return "[", "]"
+    if text.lower() in ("tm", "sm") or (text.lower() in _ORDINALS and before.isdigit()):
+        return "", ""
+    if before.isalpha() and text.isalpha() and len(text) > 1:  # An abbreviation, such as Mme.
+        return "", ""
+    return ("^", "") if _ONE_TERM(text) else ("^(", ")")
+
+
+def _linear(node: LexborNode, depth: int) -> str:
+    tag = node.tag or ""
+    if tag in _UNSEEN:
+        return ""
+    children = [child for child in node.iter() if child.is_element_node]
+    if not children or depth > _DEEPEST:
+        return node.text().strip()
+    terms = [_linear(child, depth + 1) for child in children]
+    if tag in _LAYOUTS and _LAYOUTS[tag].count("{}") == len(terms):
+        text = _LAYOUTS[tag].format(*[term if _ONE_TERM(term) else f"({term})" for term in terms])
+        return f" {text} " if tag == "mfrac" else text
+    text = _SEPARATORS.get(tag, "").join(terms).strip()
+    return f"√({text})" if tag == "msqrt" else f"({text})" if tag in ("mtable", "mfenced") else text

@@ -1,0 +1,588 @@
+"""One walk of a page's tree, which splits the text that a reader sees into blocks and regions.
+
+This runs for every node of every page, so the usual cases come first and make few calls. What is
+clearly boilerplate is not entered at all.
+"""
+
+import re
+from collections.abc import Collection
+from enum import IntEnum
+
+from selectolax.lexbor import LexborNode
+
+from distcrawl.web.blocks import (
+    HEADINGS,
+    Block,
+    Region,
+    linked_length,
+    names,
+    one_line,
+    without_break_hints,
+)
+from distcrawl.web.formulas import formula_of, raised
+from distcrawl.web.markdown import END, Container, Mark, Source
+from distcrawl.web.roles import (
+    BLOCK,
+    BOILERPLATE,
+    BY_TAG,
+    COMMENTS,
+    CONTROLS,
+    DETAIL,
+    FORMULA,
+    FRAME,
+    GUTTER,
+    HEADER,
+    HIDDEN,
+    LONGEST_VALUE,
+    LOWERED,
+    MENU,
+    NOTICE,
+    PANEL,
+    PICTURE,
+    RAISED,
+    ROLES,
+    ROW,
+    SPACED,
+    TELLING_ATTRIBUTES,
+    WIDGET,
+    Attributes,
+    flags_by_class,
+    flags_of,
+)
+from distcrawl.web.tables import Cell, Row, grid_of, is_data, numbers_lines, span_of
+
+_DEEPEST = 150  # Past this the walk does not recurse, and keeps only text and line breaks.
+_DEEPEST_SKIPPED = 40  # Each try searches all that is inside, so tries must not nest without end.
+
+_INLINE, _BLOCK, _STRUCTURE, _SPECIAL, _UNSEEN = range(5)
+_PREFORMATTED = names("listing plaintext pre xmp")
+_CONTAINERS = names("blockquote dir li menu ol ul")
+_BLOCKS = (
+    HEADINGS
+    | _CONTAINERS
+    | names(
+        "address article aside body caption center dd details dialog div dl dt fieldset figcaption"
+        " figure footer form header hgroup hr legend main nav option p search section summary tbody"
+        " tfoot thead"
+    )
+)
+_NEVER_SEEN = names(
+    "-comment audio canvas datalist desc iframe link meta noembed noframes rp rt source style"
+    " template title video wbr"
+)
+_KINDS = {
+    **dict.fromkeys(_BLOCKS, _BLOCK),
+    **dict.fromkeys(_PREFORMATTED | names("noscript table td th tr"), _STRUCTURE),
+    **dict.fromkeys(names("br button img input math script"), _SPECIAL),
+    **dict.fromkeys(_NEVER_SEEN | names("select svg textarea"), _UNSEEN),
+}
+_MARKED_KINDS = _KINDS | dict.fromkeys(_CONTAINERS, _STRUCTURE)
+_ALL_KINDS = _MARKED_KINDS | dict.fromkeys(names("button select svg textarea"), _BLOCK)
+_MARKS = {
+    **dict.fromkeys(names("code kbd samp tt"), Mark("code")),
+    **dict.fromkeys(names("b strong"), Mark("strong")),
+    **dict.fromkeys(names("em i"), Mark("em")),
+}
+_LEAVES = HEADINGS | names("dd dt li p pre")
+_CODE = names("code kbd samp tt")
+_LABELS = HEADINGS | names("dt summary th")
+_NO_TEXT = BOILERPLATE | FRAME | WIDGET | MENU | HEADER | COMMENTS
+_UNUSUAL_BLOCK = HIDDEN | GUTTER | _NO_TEXT
+_UNUSUAL_INLINE = (_UNUSUAL_BLOCK ^ MENU) | BLOCK | ROW | SPACED | RAISED | LOWERED | DETAIL
+_PERMALINK_MARKS = names("¶ # § 🔗 \uf0c1")  # The last is an icon font's chain.
+_LINE_NUMBERS = re.compile(r"[\d\s.:|]*").fullmatch
+_SHOWS_MORE = re.compile(
+    r"(?i)\b(?:more|less|show|hide|toggle|expand|menu|share|close|open)\b"
+).search
+_make = tuple.__new__  # A third of the time that a NamedTuple's own constructor takes.
+
+
+class View(IntEnum):
+    """How much a walk reads. Each takes in more than the one before."""
+
+    CONTENT = 0  # It does not enter what is clearly boilerplate.
+    POSTS = 1  # Comments too.
+    SHOWN = 2
+    REVEALED = 3  # Hidden blocks and noscript too.
+    CONTROLS = 4  # For a page with no other text: what is shown, noscript, and controls.
+
+
+class Walk:
+    """Reads elements into `blocks` and `regions`, and for Markdown, one of `sources` a block."""
+
+    def __init__(self, view: View, excluded: Collection[int], *, markdown: bool) -> None:
+        """`excluded` has the `mem_id`s of elements."""
+        self.blocks: list[Block] = []
+        self.regions: list[Region] = []
+        self.sources: list[Source] = []
+        self.has_skipped = False  # Whether View.SHOWN would give more.
+        self._view = view
+        self._excluded = excluded
+        self._markdown = markdown
+        self._kinds = _ALL_KINDS if view is View.CONTROLS else _MARKED_KINDS if markdown else _KINDS
+        self._skipped = {View.CONTENT: _NO_TEXT, View.POSTS: _NO_TEXT ^ COMMENTS}.get(view, 0)
+        # The block being read.
+        self._parts: list[str] = []
+        self._tag = "body"
+        self._linked = 0
+        self._in_link = self._in_code = self._in_pre = False
+        self._holds = 0  # The flags CONTROLS and PICTURE, for the element being read.
+        self._marks: list[Mark] = []
+        self._carried: list[Mark] = []  # Those that were open when the block began.
+        self._container: Container | None = None
+        self._rows: list[Row] | None = None
+        self._labels: dict[str, str] = {}  # By a panel's id, the text of the button that opens it.
+
+    def read(self, root: LexborNode) -> None:
+        """Read an element as a block, whatever its attributes say."""
+        tag = root.tag or ""
+        if tag != "noscript" and self._kinds.get(tag) == _STRUCTURE:
+            self._unusual_block(root, tag, root.attributes, 0, 0)
+        else:
+            self._block(root, tag, "", 0, 0)
+
+    def _children(self, node: LexborNode | None, depth: int, are_apart: bool = False) -> None:
+        """Read a node and the siblings after it."""
+        if depth > _DEEPEST:
+            self._flatten(node)
+            return
+        parts, kinds, excluded = self._parts, self._kinds, self._excluded
+        adjoins = False  # Whether an inline element ends just before this node.
+        while node is not None:
+            if (text := node.text_content) is not None:
+                if parts or not text.isspace() or self._in_pre:
+                    parts.append(text)
+                    if self._in_link:
+                        self._linked += len(one_line(text))
+                adjoins = False
+                node = node.next
+                continue
+            tag = node.tag or ""
+            kind = kinds.get(tag, _INLINE)
+            if kind == _UNSEEN or (excluded and node.mem_id in excluded):
+                pass
+            elif kind == _SPECIAL:
+                self._special_inline(node, tag, depth)
+            elif (child := node.first_child) is not None or kind == _STRUCTURE:
+                classes, flags = "", 0
+                if attributes := node.attributes:
+                    classes = attributes.get("class") or ""
+                    if len(classes) <= LONGEST_VALUE and TELLING_ATTRIBUTES.isdisjoint(attributes):
+                        flags = flags_by_class(tag, classes)
+                    else:
+                        flags = flags_of(tag, attributes, is_block=kind != _INLINE)
+                elif tag in BY_TAG:
+                    flags = BY_TAG[tag]
+                if kind == _INLINE:
+                    start = len(parts)
+                    if flags & _UNUSUAL_INLINE:
+                        self._unusual_inline(node, tag, attributes, flags, depth)
+                    elif tag == "span":
+                        self._children(child, depth + 1)
+                    else:
+                        self._inline(child, tag, attributes, 0, depth)
+                    if are_apart or (adjoins and (classes or tag == "a" or "-" in tag)):
+                        self._set_apart(start, tag, are_apart=are_apart)
+                    adjoins = True
+                elif kind == _STRUCTURE or flags & _UNUSUAL_BLOCK or self._in_pre or self._labels:
+                    self._unusual_block(node, tag, attributes, flags, depth)
+                else:
+                    self._block(node, tag, classes, flags, depth, child)
+            elif parts and kind == _BLOCK and not self._in_pre:
+                self._end_block()
+            node = node.next
+
+    def _block(
+        self,
+        node: LexborNode,
+        tag: str,
+        classes: str,
+        flags: int,
+        depth: int,
+        child: LexborNode | None = None,
+    ) -> None:
+        """`child` is the node's first, where the caller has it at hand."""
+        if self._parts:
+            self._end_block()
+        if child is None and (child := node.first_child) is None:
+            return
+        blocks, siblings, outer_tag = self.blocks, self.regions, self._tag
+        start = len(blocks)
+        own_tag = outer_tag if tag == "div" and outer_tag in HEADINGS else tag
+        children: list[Region] = []
+        if (text := child.text_content) is not None and child.next is None and not self._in_pre:
+            if text := one_line(text):  # Most blocks are one text node.
+                blocks.append(_make(Block, (own_tag, text, len(text) if self._in_link else 0)))
+                if self._markdown:
+                    self.sources.append(Source([*self._marks, text], self._container))
+        else:
+            held = self._holds
+            self._tag, self.regions, self._holds = own_tag, children, 0
+            self._children(child, depth + 1, flags & ROW > 0)
+            if self._parts:
+                self._end_block()
+            if self._holds and tag not in _LEAVES:
+                flags |= self._holds
+            self._tag, self.regions = outer_tag, siblings
+            self._holds |= held
+        if (tag not in _LEAVES or flags & ROLES or children) and (end := len(blocks)) > start:
+            siblings.append(_make(Region, (start, end, tag, classes, flags & ROLES, children)))
+
+    def _end_block(self) -> None:
+        parts = self._parts
+        text = "".join(parts)
+        text = without_break_hints(text).rstrip().lstrip("\n") if self._in_pre else one_line(text)
+        if text:
+            linked = self._linked if self._linked < len(text) else len(text)
+            self.blocks.append(_make(Block, (self._tag, text, linked)))
+            if self._markdown:
+                self.sources.append(Source([*self._carried, *parts], self._container))
+        if self._markdown:
+            self._carried = self._marks.copy()
+        parts.clear()
+        self._linked = 0
+
+    def _inline(
+        self, child: LexborNode | None, tag: str, attributes: Attributes, flags: int, depth: int
+    ) -> None:
+        in_link, in_code = self._in_link, self._in_code
+        href = attributes.get("href") if tag == "a" else None
+        if href is not None:
+            if "#" in href and _is_permalink(child):
+                return
+            self._in_link = True
+        elif tag in _CODE:
+            self._in_code = True
+        mark = None
+        if self._markdown and not self._in_pre:
+            mark = self._open(_MARKS.get(tag) if href is None else Mark("a", href))
+        self._children(child, depth + 1, flags & ROW > 0)
+        if mark is not None:
+            self._close()
+        self._in_link, self._in_code = in_link, in_code
+
+    def _open(self, mark: Mark | None) -> Mark | None:
+        if mark is None or any(other.kind == mark.kind for other in self._marks):
+            return None
+        self._marks.append(mark)
+        # Only text may start `_parts`, so that Markdown changes nothing in the plain text.
+        (self._parts or self._carried).append(mark)
+        return mark
+
+    def _close(self) -> None:
+        self._marks.pop()
+        if self._parts:
+            self._parts.append(END)
+        else:
+            self._carried = self._marks.copy()
+
+    def _around(self, start: int) -> tuple[str, str]:
+        """The last text before `_parts[start]`, and the first from there on."""
+        parts = self._parts
+        before = next(filter(None, reversed(parts[max(start - 40, 0) : start])), "")
+        return before, next(filter(None, parts[start : start + 40]), "")
+
+    def _set_apart(self, start: int, tag: str, *, are_apart: bool) -> None:
+        """Put a space before an element, if it seems that a style sheet sets it apart."""
+        parts = self._parts
+        if self._in_pre or self._in_code or not parts:
+            return
+        if 0 < start < len(parts) and (are_apart or tag == "a" or _are_two(*self._around(start))):
+            parts.insert(start, " ")
+        if are_apart:
+            parts.append(" ")
+
+    def _unusual_inline(
+        self, node: LexborNode, tag: str, attributes: Attributes, flags: int, depth: int
+    ) -> None:
+        child = node.first_child
+        if flags & HIDDEN and not self._is_opened(attributes, flags):
+            self._hidden_formula(child)
+        elif flags & GUTTER and (self._in_pre or self._in_code) and _LINE_NUMBERS(node.text()):
+            pass
+        elif self._in_pre:
+            self._children(child, depth + 1)
+            if flags & (BLOCK | ROW) and not flags & GUTTER:
+                self._end_line()
+        elif self._tag not in HEADINGS and (
+            flags & BLOCK
+            or (flags & ROLES and not (self._parts or self._in_code) and _is_last(node))
+        ):
+            self._inline_as_block(child, tag, attributes, flags, depth)
+        else:
+            start, blocks, linked = len(self._parts), len(self.blocks), self._linked
+            self._inline(child, tag, attributes, flags, depth)
+            if len(self.blocks) == blocks and len(self._parts) > start:
+                self._enclose(start, node, flags, is_link=self._linked > linked)
+
+    def _inline_as_block(
+        self, child: LexborNode | None, tag: str, attributes: Attributes, flags: int, depth: int
+    ) -> None:
+        self._end_block()
+        start, siblings = len(self.blocks), self.regions
+        children = self.regions = []
+        self._inline(child, tag, attributes, flags, depth)
+        self._end_block()
+        self.regions = siblings
+        if (end := len(self.blocks)) > start:
+            classes = attributes.get("class") or ""
+            siblings.append(Region(start, end, tag, classes, flags & ROLES, children))
+
+    def _enclose(self, start: int, node: LexborNode, flags: int, *, is_link: bool) -> None:
+        """Keep the text from `_parts[start]` on from joining the text around it."""
+        parts = self._parts
+        opening = closing = " " if flags & (SPACED | BLOCK) and not self._in_code else ""
+        if flags & (RAISED | LOWERED):
+            before, text = self._around(start)[0][-1:], "".join(parts[start:]).strip()
+            if flags & RAISED:
+                opening, closing = raised(before, text, is_link=is_link)
+                closing = closing or " " * _starts_with_digit(node.next)
+            elif before.isdigit() and text[:1].isdigit():
+                opening = "_"
+        if opening and start:
+            parts.insert(start, opening)
+        if closing:
+            parts.append(closing)
+
+    def _special_inline(self, node: LexborNode, tag: str, depth: int) -> None:
+        if tag == "img":
+            self._holds |= PICTURE
+            if self._parts or self._tag == "p":
+                attributes = node.attributes
+                if flags_of(tag, attributes, is_block=False) & (FORMULA | HIDDEN) == FORMULA:
+                    self._formula(attributes.get("alt") or "")
+        elif tag == "br":
+            if self._in_pre:
+                self._parts.append("\n")
+            elif self._parts:
+                self._parts.append(" ")
+                if self._tag not in HEADINGS:
+                    self._end_block()
+        elif tag == "script":
+            if node.attrs.sget("type").startswith("math/tex"):
+                self._formula(node.text())
+        elif tag == "math":
+            self._formula(formula_of(node))
+        else:
+            self._holds |= CONTROLS
+            if tag == "button":
+                self._button(node, depth)
+
+    def _hidden_formula(self, node: LexborNode | None) -> None:
+        """Hidden MathML stands in for a picture of itself."""
+        if node is not None and node.is_empty_text_node:
+            node = node.next
+        if node is not None and node.tag == "math":
+            self._formula(formula_of(node))
+
+    def _formula(self, text: str) -> None:
+        if text := one_line(text):
+            mark = self._open(Mark("math")) if self._markdown and not self._in_pre else None
+            self._parts.append(text)
+            if mark is not None:
+                self._close()
+
+    def _button(self, node: LexborNode, depth: int) -> None:
+        """A button is a control, unless it is the title of a panel."""
+        attributes = node.attributes
+        flags = flags_of("button", attributes, is_block=False)
+        if flags & (HIDDEN | _NO_TEXT) or self._in_pre or attributes.get("aria-haspopup"):
+            return
+        target = attributes.get("aria-controls") or attributes.get("data-bs-target")
+        opens = target or "aria-expanded" in attributes or flags & PANEL
+        if opens and target:
+            self._labels[target.removeprefix("#")] = ""
+        if self._tag in _LABELS and (opens or not self._parts):
+            self._children(node.first_child, depth + 1, True)
+        elif opens:
+            label = Walk(View.SHOWN, self._excluded, markdown=False)
+            label._block(node, "p", "", ROW, depth)
+            text = " ".join([block.text for block in label.blocks])
+            if text.endswith(("?", "？")) or (flags & PANEL and not target):
+                self._add_line(text)
+            elif target and not _SHOWS_MORE(text):
+                self._labels[target.removeprefix("#")] = text
+
+    def _add_line(self, text: str) -> None:
+        self._end_block()
+        self._parts.append(text)
+        self._end_block()
+
+    def _end_line(self) -> None:
+        if self._parts and not self._parts[-1].endswith("\n"):
+            self._parts.append("\n")
+
+    def _is_opened(self, attributes: Attributes, flags: int) -> bool:
+        """Whether a hidden element is a panel that a reader can open."""
+        if flags & (_NO_TEXT | NOTICE):
+            return False
+        is_region = attributes.get("role") == "region" and "aria-labelledby" in attributes
+        return bool(flags & PANEL) or is_region or attributes.get("id") in self._labels
+
+    def _unusual_block(
+        self, node: LexborNode, tag: str, attributes: Attributes, flags: int, depth: int
+    ) -> None:
+        if flags & HIDDEN or (tag == "noscript" and self._view is not View.CONTROLS):
+            is_revealed = self._view is View.REVEALED and not flags & (_NO_TEXT | NOTICE)
+            if not (is_revealed or self._is_opened(attributes, flags)):
+                self._hidden_formula(node.first_child)
+                return
+            if depth < _DEEPEST_SKIPPED and node.css_first("a"):
+                flags |= MENU  # So that it goes if it holds mostly links.
+        elif flags & GUTTER and tag != "pre" and _is_gutter(node):
+            return
+        if self._in_pre:  # Highlighters give each line of code a div or a row.
+            is_line = tag not in ("td", "th")
+            if is_line:
+                self._end_line()
+            self._children(node.first_child, depth + 1)
+            if is_line:
+                self._end_line()
+            return
+        if self._parts:
+            self._end_block()
+        if flags & self._skipped and depth < _DEEPEST_SKIPPED and self._can_skip(node, tag, flags):
+            self.has_skipped = True
+            return
+        label = self._labels.pop(attributes.get("id") or "", "") if self._labels else ""
+        if (
+            label
+            and not flags & (_NO_TEXT ^ MENU)
+            and (node.css_first("p") or not node.css_first("a"))
+        ):
+            self._add_line(label)
+        classes = attributes.get("class") or ""
+        start, container = len(self.blocks), self._container
+        if self._markdown and tag in _CONTAINERS:
+            self._container = _container_of(tag, attributes, container)
+        if tag in _PREFORMATTED:
+            self._in_pre = True
+            self._block(node, "pre", classes, flags & ~ROW, depth)
+            self._in_pre = False
+            if self._markdown and len(self.blocks) > start:
+                self.sources[-1] = Source(_classes_around(node), container)
+        elif tag == "table":
+            self._table(node, classes, flags, depth)
+        else:
+            if tag == "tr" and self._rows is not None:
+                self._rows.append([])
+            self._block(node, tag, classes, flags, depth)
+            if tag in ("td", "th") and self._rows:
+                spans = span_of(attributes.get("colspan")), span_of(attributes.get("rowspan"))
+                self._rows[-1].append(Cell(start, len(self.blocks), tag == "th", *spans))
+        self._container = container
+
+    def _can_skip(self, node: LexborNode, tag: str, flags: int) -> bool:
+        """Whether an element that is marked as boilerplate holds no sign of the content."""
+        if tag in ("td", "th", "tr", "p") or tag in HEADINGS:
+            return False
+        if flags & self._skipped & (BOILERPLATE | COMMENTS):
+            return node.css_first("h1") is None
+        if flags & FRAME:
+            return node.css_first("h1,p+p+p,br+br") is None
+        return node.css_first("li>a") is not None and node.css_first("p,h1,br,pre,td") is None
+
+    def _table(self, node: LexborNode, classes: str, flags: int, depth: int) -> None:
+        """Read the cells as blocks. If they hold data, make one block of each row."""
+        blocks, outer_rows, start = self.blocks, self._rows, len(self.blocks)
+        rows = self._rows = []
+        self._block(node, "table", classes, flags, depth)
+        self._rows = outer_rows
+        if len(blocks) == start + 2 and numbers_lines(*blocks[start:]):
+            del blocks[start], self.sources[start : start + 1]
+            self.regions[-1] = Region(start, start + 1, "table", classes, flags & ROLES, [])
+            return
+        if len(blocks) == start or not is_data(rows, blocks):
+            return
+        grid = grid_of(rows)
+        cells = [cell for row in rows for cell in row]
+        outside = [*range(start, cells[0].start), *range(cells[-1].end, len(blocks))]  # Captions.
+        joined = [blocks[index] for index in outside]
+        for row in grid:
+            inside = [blocks[cell.start : cell.end] if cell else [] for cell in row]
+            text = " | ".join([" ".join([block.text for block in cell]) for cell in inside])
+            joined.append(Block("tr", one_line(text), sum(map(linked_length, inside))))
+        if self._markdown:
+            table = Container(self._container, "table")
+            self.sources[start:] = [self.sources[index] for index in outside] + [
+                Source([], table, [self._parts_of(cell) for cell in row]) for row in grid
+            ]
+        blocks[start:] = joined
+        self.regions[-1] = Region(start, len(blocks), "table", classes, flags & ROLES, [])
+
+    def _parts_of(self, cell: Cell | None) -> list[str]:
+        parts: list[str] = []
+        for index in range(cell.start, cell.end) if cell else ():
+            block = self.blocks[index]
+            if block.tag == "pre":
+                parts += [_MARKS["code"], block.text]
+            else:
+                parts += self.sources[index].parts or [block.text]
+            parts += [END, END, END, END, " "]  # Whatever marks are still open.
+        return parts
+
+    def _flatten(self, node: LexborNode | None) -> None:
+        pending = [node]
+        while pending:
+            if (node := pending.pop()) is None:
+                continue
+            pending.append(node.next)
+            if (text := node.text_content) is not None:
+                self._parts.append(text)
+            elif (tag := node.tag or "") not in ("script", "noscript") and self._kinds.get(
+                tag
+            ) != _UNSEEN:
+                if tag in self._kinds and not self._in_pre:
+                    self._end_block()
+                is_hidden = flags_of(tag, node.attributes, is_block=True) & HIDDEN
+                if not is_hidden and node.mem_id not in self._excluded:
+                    pending.append(node.first_child)
+
+
+def _is_permalink(child: LexborNode | None) -> bool:
+    if child is None or child.next is not None:
+        return False
+    text = (child.first_child or child).text_content
+    return text is not None and text.strip() in _PERMALINK_MARKS
+
+
+def _is_gutter(node: LexborNode) -> bool:
+    """Some highlighters leave it empty, for a style sheet to number."""
+    child = node.first_child
+    return child is None or (child.tag != "table" and _LINE_NUMBERS(node.text()) is not None)
+
+
+def _are_two(before: str, after: str) -> bool:
+    """Whether two elements' texts read as two phrases, and not as parts of one word or number."""
+    if len(before) < 2 or len(after) < 2:
+        return False
+    last, first = before[-1], after[0]
+    if first.isdigit():
+        return last.islower() or (last.isdigit() and " " in before + after)
+    return (first.isupper() or first in "$£€") and (last.islower() or last in "0123456789.:!?)%")
+
+
+def _is_last(node: LexborNode) -> bool:
+    following = node.next
+    return following is None or (following.is_empty_text_node and following.next is None)
+
+
+def _starts_with_digit(node: LexborNode | None) -> bool:
+    return node is not None and (node.text_content or "")[:1].isdigit()
+
+
+def _container_of(tag: str, attributes: Attributes, outer: Container | None) -> Container:
+    if tag == "ol":
+        return Container(outer, tag, span_of(attributes.get("start")))
+    if tag != "li" or outer is None or outer.tag != "ol" or outer.number is None:
+        return Container(outer, tag)
+    number = span_of(attributes["value"]) if "value" in attributes else outer.number
+    outer.number = number + 1
+    return Container(outer, tag, number)
+
+
+def _classes_around(pre: LexborNode) -> list[str]:
+    """Those of the elements on which highlighters name the language."""
+    parent = pre.parent
+    nodes = [pre.first_child, pre, parent, parent and parent.parent]
+    return [node.attrs.sget("class") for node in nodes if node and node.is_element_node]
