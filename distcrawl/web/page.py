@@ -12,6 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from distcrawl.web.blocks import Block, names, one_line
 from distcrawl.web.dom import parse_html
+from distcrawl.web.genre import genre_of
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.links import LinkReader
 from distcrawl.web.metadata.declared import Declared
@@ -109,9 +110,10 @@ class PageReader:
         encoding, html = markup_of(url, body, content_type)
         tree = parse_html(html)
         links = self._links.read(tree, url, encoding)
-        text = read_text(tree, self._options, url)
         declared = Declared(tree)
-        title = _title_of(tree) or declared.first("og:title") or _headline_of(text.blocks)
+        title = _title_of(tree) or declared.first("og:title")
+        text = read_text(tree, self._options, url, title=title, genre=genre_of(declared, url))
+        title = title or _headline_of(text.blocks)
         host, site_name = host_of(url), declared_name(declared)
         site = site_name or name_in_title(title, host) or ""
         metadata = read_metadata(tree, declared, text.blocks, url, title, site, links.resolve)
