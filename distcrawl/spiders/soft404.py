@@ -20,7 +20,7 @@ from distcrawl.web.urls import origin_of, target_of
 from distcrawl.web.variants import stem_of
 
 REMEMBERED_PAGES = 20_000
-FEWEST_BYTES = 30  # With less text than this, real pages are alike too.
+FEWEST_BYTES = 40  # With less text than this, real pages are alike too.
 LONGEST_COMPARED = 20_000
 
 
@@ -40,21 +40,20 @@ class Soft404s:
 
     def suspect(self, url: str, page: Page, *, is_seed: bool) -> Suspicion | None:
         """Each page must be shown here, and few give cause for a probe."""
-        stem = stem_of(url)
-        is_home = not stem and "?" not in url
+        is_home = "?" not in url and not stem_of(url)
         is_worded = not is_home and says_missing(page)
-        is_short = "shown" in page.signs
-        if not (is_short or is_seed or is_home):
-            # Some sites give their home page for every URL that they do not have.
-            key = hash((origin_of(url), page.title, page.text))
-            is_repeat = key in self._first and stem != stem_of(self._first[key][0])
-            return Suspicion(is_worded, None, key) if is_worded or is_repeat else None
-        text = _plain(page.text, url) if is_short else page.text
-        key = hash((origin_of(url), _plain(page.title, url) if is_short else page.title, text))
-        if _own_bytes(page) < FEWEST_BYTES and not is_worded:
-            return None
-        first, may_go = self._first.setdefault(key, (url, not (is_seed or is_home or is_worded)))
-        is_repeat = stem != stem_of(first) and not (is_seed or is_home)
+        if not self._node.crawl.config.neardup_enabled:  # The user wants repeated pages.
+            return Suspicion(is_worded, None, 0) if is_worded else None
+        is_short, is_real = "shown" in page.signs, is_seed or is_home
+        text = _plain(_own_text(page), url) if is_short else page.text
+        key = hash((origin_of(url), page.title, text))
+        # Of the long pages, only the home page is given for every URL that a site does not have.
+        if (is_real or is_short) and len(
+            text[:FEWEST_BYTES].encode(errors="replace")
+        ) >= FEWEST_BYTES:
+            self._first.setdefault(key, (url, not (is_real or is_worded)))
+        first, may_go = self._first.get(key, (url, False))
+        is_repeat = first != url and not is_real and stem_of(url) != stem_of(first)
         if is_worded or is_repeat:
             return Suspicion(is_worded, first if may_go and is_repeat else None, key)
         return None
@@ -140,6 +139,5 @@ def _first_words(page: Page) -> str:
     return next((block.text for block in page.blocks if block.tag not in HEADINGS), "")
 
 
-def _own_bytes(page: Page) -> int:
-    own = [block.text for block in page.blocks if block.link_length < len(block.text)]
-    return len("".join(own).encode(errors="replace"))
+def _own_text(page: Page) -> str:
+    return "\n".join([b.text for b in page.blocks if 2 * b.link_length < len(b.text)])

@@ -26,7 +26,7 @@ _CHANGE_LIST = (
 )
 _VERBS = (
     rf"{_LOG_OUT}|{_CHANGE_LIST}|{_CHANGE}|(?:add|remove|delete)[-_]?(?:item|product)|destroy|buy"
-    r"|(?:up|down)?vote|(?:un)?(?:subscribe|like|follow|watch)|flag|mark[-_]?read"
+    r"|(?:up|down)?vote|(?:un)?(?:subscribe|like|follow)|unwatch|flag|mark[-_]?read"
 )
 _END = r"(?:\.\w{2,4})?(?:[/?;]|$)"
 _ACCOUNT = (

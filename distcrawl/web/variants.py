@@ -12,7 +12,8 @@ from distcrawl.web.urls import origin_of, target_of
 
 _PARAMETER = re.compile(r"(?<=[?&;])([^?&;=/]{1,40})=([^&;]*)")
 _IN_PATH = re.compile(r";([^?&;=/]{1,40})=([^;/]*)|/(\([A-Z]\(\w+\).*?\)|[\w-]{16,})(?=/)")
-_RANDOM = re.compile(r"(?=[a-zA-Z]*+\d)[a-zA-Z\d]{12}|[a-zA-Z]{20}|[\da-f]{4}(?:-[\da-f]{4}){3}")
+_RUN = re.compile(r"[a-zA-Z\d]{12,}")
+_UUID = re.compile(r"[\da-f]{4}(?:-[\da-f]{4}){3}", re.IGNORECASE).search
 _SESSION = re.compile(r"s|\w{0,6}sid|.*(?:sess|sitzung|sesi[oó]n).*", re.IGNORECASE).fullmatch
 _RETURN = re.compile(
     r"(?:return|redir|back|next|continue|dest|goto|came_?from|callback|weiter|retour)", re.I
@@ -20,6 +21,7 @@ _RETURN = re.compile(
 _ADDRESS = re.compile(r"/|https?://").match
 _MAY_HAVE_TOKEN = re.compile(r"[=(]|/[\w-]{16,}+/").search
 _SHORTEST_NAMED = 8
+_LONGEST_WORD = 20
 _LONGEST_URL = 2_000
 _MOST_TOKENS = 4
 _INDEX = re.compile(r"(?:/(?:index|default)(?:\.\w+)?|/|\.html?|\.php)$")
@@ -46,7 +48,16 @@ def _is_token(token: Token) -> bool:
     value = token.value
     if len(value) < _SHORTEST_NAMED or "%2F" in value or "/" in value or "+" in value:
         return False
-    return bool(_RANDOM.search(value)) or (token.is_named_session and not value.isalpha())
+    if _UUID(value) or any(map(_is_random, _RUN.findall(value))):
+        return True
+    return token.is_named_session and (not value.isalpha() or len(value) >= _LONGEST_WORD)
+
+
+def _is_random(run: str) -> bool:
+    """Neither a number nor a word."""
+    if run.isalpha():
+        return len(run) >= _LONGEST_WORD and not run[1:].islower()
+    return not run.isdigit()
 
 
 def _parts(url: str) -> Iterator[Token]:

@@ -151,7 +151,7 @@ _APP = '<script src="/app.js"></script>'
 _SHELLS = {
     "/element": f"<title>Shop</title><shop-root></shop-root>{_APP}",
     "/spinner": f'<div id="app"><img src="/spin.gif"><p>読み込み中</p></div>{_APP}',
-    "/framed": f'<header><h1>Acme</h1></header><div id="__next"></div><footer>Acme Ltd</footer>{_APP}',
+    "/framed": f'<header><h1>Acme</h1></header><div id="__next"></div><footer>Ltd</footer>{_APP}',
     "/asks": f'<div id="root"></div><p>Bitte schalten Sie JavaScript ein.</p>{_APP}',
 }
 _NO_SHELLS = {
@@ -190,10 +190,10 @@ _STUBS = {
     "/s/5": '<script>const to = "\\/t\\/5"; setTimeout(() => { location.href = to }, 900)</script>',
 }
 _NO_STUBS = {
-    "/slide": html("Dawn", '<img src=/1.jpg><a href="/t/1">Next</a>', "<meta http-equiv=refresh content='8;url=/t/1'>"),
+    "/slide": "<meta http-equiv=refresh content='8;url=/t/1'><img src=1.jpg><a href=/t/1>Next</a>",
     "/old": html("Map", "<p>Rooms 1 to 9.</p><script>if (old) location = '/never'</script>"),
     "/button": html("Go", "<p>Press it.</p><script>function go() { location = '/never' }</script>"),
-}  # fmt: skip
+}
 _TARGETS = {f"/t/{n}": article(f"target {n}") for n in (1, 2, 4, 5)}
 case(
     "stubs",
@@ -299,14 +299,17 @@ case(
     "head-links",
     ["/1"],
     {
-        "/1": article("h1", head='<link rel="Next" href="2"><link rel=alternate type=application/rss+xml href=/x>'),
-        "/2": Answer(article("h2"), headers={"Link": '</x>; rel=preload, </es>; rel="alternate"; hreflang=es'}),
+        "/1": article("h1", head='<link rel="Next" href="2"><link rel=alternate href=/x>'),
+        "/2": Answer(
+            article("h2"),
+            headers={"Link": '</x>; rel=preload, </es>; rel="alternate"; hreflang=es'},
+        ),
         "/es": article("h3", head='<link rel="prev" href="/0"><link rel="search" href="/x">'),
         "/0": article("h0"),
     },
     ["/1", "/2", "/es", "/0"],
     unasked="/x",
-)  # fmt: skip
+)
 
 
 def _has_no_variant(pages, asked):
