@@ -101,6 +101,8 @@ def is_shell(page: Page) -> bool:
     signs = page.signs
     if "shown" not in signs or "has_script" not in signs or "has_fields" in signs:
         return False
+    if "has_noscript_text" in signs:
+        return False
     shown, has_mount = signs["shown"], "has_empty_mount" in signs
     if not has_mount and ("has_media" in signs or "has_frame_text" in signs):
         return False

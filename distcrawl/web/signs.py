@@ -43,6 +43,7 @@ class Signs(TypedDict, total=False):
     # The others are for short pages.
     shown: str  # The start of the text that a browser shows, less menus, header and footer.
     has_frame_text: bool  # A menu, a header or a sidebar.
+    has_noscript_text: bool  # The page's text stands in `noscript`, and is no plea for scripts.
     has_media: bool
     has_script: bool
     has_empty_mount: bool  # An element that is named as a script's place, and is nearly empty.
@@ -70,6 +71,8 @@ def read_signs(tree: LexborHTMLParser, links: Links, blocks: list[Block]) -> Sig
     if is_short(blocks) and tree.body is not None:
         _read_body(tree.body, signs)
         _read_scripts(tree, links, signs)
+        if _is_from_noscript(tree, blocks):
+            signs["has_noscript_text"] = True
         anchors = tree.css("a[href]")[:_MOST_NODES] if links.refresh else ()
         if any(links.resolve(a.attrs.sget("href")) == links.refresh for a in anchors):
             signs["links_to_refresh"] = True
@@ -84,6 +87,14 @@ def is_short(blocks: list[Block]) -> bool:
             if length > SHORT:
                 return False
     return True
+
+
+def _is_from_noscript(tree: LexborHTMLParser, blocks: list[Block]) -> bool:
+    own = [b.text for b in blocks if not b.link_length and "javascript" not in b.text.lower()]
+    if sum(map(len, own)) < SHORT / 5:
+        return False
+    start = max(own, key=len)[:30]
+    return any(start in one_line(node.text()) for node in tree.tags("noscript")[:_MOST_SCRIPTS])
 
 
 def _read_body(body: LexborNode, signs: Signs) -> None:
