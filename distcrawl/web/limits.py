@@ -6,7 +6,7 @@ can't be interrupted, so that work is estimated from the tags before the page is
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from distcrawl.web.blocks import names
 
@@ -18,9 +18,8 @@ MAX_ATTRIBUTES = 2_000  # Of one element.
 MAX_NAMES = 20_000  # Distinct names of elements and attributes.
 MAX_REOPENED = 300_000  # Copies that the parser makes of unclosed formatting elements.
 
-# At their worst, the attributes and the nesting of so small a page take well under a second.
+# At their worst, the attributes of so small a page take well under a second.
 _SMALL_PAGE_CHARACTERS = 100_000
-_SMALL_PAGE_TAGS = 6_000
 _CHARACTERS_PER_COPY = 64
 
 _FORMATTING = names("b big code em font i nobr s small strike strong tt u")
@@ -41,19 +40,39 @@ _SCOPE = ("table", "object")
 
 _INITIALS = "".join({name[0] + name[0].upper() for name in _FORMATTING})  # Rule out most tags.
 _ATTRIBUTES = r"""([^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,4000}+)"""
+# One that closes right after its text is never reopened.
 _FORMATTING_WITH_ATTRIBUTES = re.compile(
-    rf"<(?=[{_INITIALS}])(?i:{'|'.join(_FORMATTING)})(?=[\s/]){_ATTRIBUTES}", re.ASCII
+    rf"<(?=[{_INITIALS}])((?i:{'|'.join(_FORMATTING)}))(?=[\s/])"
+    rf"""(?!(?: [\w-]++="[^"<]*+")*+>[^<]*+</\1>){_ATTRIBUTES}""",
+    re.ASCII,
 )
 # Most of a large page's tags are these, well nested up to three deep. They change nothing, and
 # are quick to drop.
 _INLINE = r'<(span|a|code|em)(?: (?:class|href|id|rel|style|title)="[^"<]*")*>[^<]*+'
 _INLINE_LEAF = re.compile(rf"{_INLINE}(?:{_INLINE}(?:{_INLINE}</\3>[^<]*+)*</\2>[^<]*+)*</\1>")
-_TAG = re.compile(
-    r"<(?:(?i:(iframe|noembed|noframes|script|style|textarea|title|xmp))[\s>][^<]*+(?:<(?!/(?i:\1))[^<]*+)*+(?:</)?"
-    rf"|(/?)([a-zA-Z][^\s/>]*+){_ATTRIBUTES}"
-    r"|!--(?:-?>|.*?(?:--!?>|\Z))|[!?/][^>]*+)",
-    re.DOTALL | re.ASCII,
+_RAW_NAMES = "iframe|noembed|noframes|script|style|textarea|title|xmp"
+_RAW_TEXT = rf"(?i:({_RAW_NAMES}))[\s>/][^<]*+(?:<(?!/(?i:\1))[^<]*+)*+(?:</)?"
+_ELEMENT = rf"(/?)([a-zA-Z][^\s/>]*+){_ATTRIBUTES}"
+_COMMENT = r"!--(?:-?>|.*?(?:--!?>|\Z))"
+_TAG = re.compile(rf"<(?:{_RAW_TEXT}|{_ELEMENT}|{_COMMENT}|[!?/][^>]*+)", re.DOTALL | re.ASCII)
+# In SVG and MathML no element holds raw text, not even <style>.
+_FOREIGN = names("math svg")
+_FOREIGN_START = re.compile(r"<(?i:svg|math)").search
+_FOREIGN_TAG = re.compile(
+    rf"<(?:(){_ELEMENT}|{_COMMENT}|!\[CDATA\[.*?(?:\]\]>|\Z)|[!?/][^>]*+)", re.DOTALL | re.ASCII
 )
+# Nearly all tags have few attributes, and one pass that builds nothing skips them. The pattern has
+# no groups, which Python 3.11 gets wrong in a possessive repeat.
+_SHORT_TAG = (
+    r"""[^\s/>]*+(?:\s*+[^\s=>/]++=(?:"[^"]*+"|'[^']*+'|[^\s>"'][^\s>]*+)){0,100}+[\s/]*+>"""
+)
+_SKIP_ORDINARY = re.compile(
+    rf"[^<]*+(?:<(?:/[a-zA-Z]\w*+>"
+    rf"|(?:[ac-gj-lo-ru-w]|(?!(?i:svg|math|html|body|{_RAW_NAMES})[\s>/])[a-zA-Z]){_SHORT_TAG}"
+    rf"|svg{_SHORT_TAG}[^<]*+(?:<(?!/?svg)/?[a-zA-Z]{_SHORT_TAG}[^<]*+)*+</svg>"
+    rf"|{_COMMENT})[^<]*+)*+",
+    re.DOTALL | re.ASCII,
+).match
 _ATTRIBUTE = re.compile(r"""([^\s/=]+)(?:\s*=\s*(?:"[^"]*"|'[^']*'|\S*))?""")
 
 
@@ -69,15 +88,46 @@ def check_markup(html: str) -> None:
     tags = html.count("<")
     if tags > MAX_TAGS:
         raise PageRefused(f"more than {MAX_TAGS:,} tags")
-    may_nest_badly = tags > _SMALL_PAGE_TAGS or (
-        tags * _copies(_FORMATTING_WITH_ATTRIBUTES.findall(html)) > MAX_REOPENED
+    opened = tags - html.count("</") if tags > MAX_DEPTH else tags
+    may_nest_badly = (
+        opened > MAX_DEPTH or tags > MAX_TAGS_TIMES_DEPTH / MAX_DEPTH or _may_reopen(html, tags)
     )
-    if len(html) <= _SMALL_PAGE_CHARACTERS and not may_nest_badly:
-        return
-    found = _TAG.findall(_INLINE_LEAF.sub("", html))
-    _check_names(found)
-    if may_nest_badly and tags * _Nesting().deepest(found) > MAX_TAGS_TIMES_DEPTH:
-        raise PageRefused(f"tags times depth of nesting is more than {MAX_TAGS_TIMES_DEPTH:,}")
+    if may_nest_badly:
+        found = _tags_of(_INLINE_LEAF.sub("", html), skips_ordinary=False)
+        _check_names(found)
+        if tags * _Nesting().deepest(found) > MAX_TAGS_TIMES_DEPTH:
+            raise PageRefused(f"tags times depth of nesting is more than {MAX_TAGS_TIMES_DEPTH:,}")
+    elif len(html) > _SMALL_PAGE_CHARACTERS:
+        # Each attribute of an ordinary tag has an equals sign.
+        _check_names(_tags_of(html, skips_ordinary=html.count("=") <= MAX_NAMES))
+
+
+def _may_reopen(html: str, tags: int) -> bool:
+    """Whether unclosed formatting with attributes could be reopened too often."""
+    # The most is when half of the tags are formatting, and each of the others reopens it all.
+    if tags * (tags / 4 + len(html) / _CHARACTERS_PER_COPY) <= MAX_REOPENED:
+        return False
+    found = Counter(_FORMATTING_WITH_ATTRIBUTES.findall(html))
+    # The parser keeps at most three that are identical.
+    kept = [attributes for (_, attributes), count in found.items() for _ in range(min(count, 3))]
+    return tags * _copies(kept) > MAX_REOPENED
+
+
+def _tags_of(html: str, *, skips_ordinary: bool) -> list[_Tag]:
+    if not skips_ordinary and not _FOREIGN_START(html):
+        return _TAG.findall(html)
+    tags: list[_Tag] = []
+    position = foreign = 0
+    while True:
+        if skips_ordinary and not foreign and (skipped := _SKIP_ORDINARY(html, position)):
+            position = skipped.end()
+        if not (found := (_FOREIGN_TAG if foreign else _TAG).search(html, position)):
+            return tags
+        raw, is_end, name, attributes = found.groups("")
+        tags.append((raw, is_end, name, attributes))
+        if name.lower() in _FOREIGN and not attributes.endswith("/"):
+            foreign = max(foreign + (-1 if is_end else 1), 0)
+        position = found.end()
 
 
 def _copies(attributes: list[str]) -> int:
