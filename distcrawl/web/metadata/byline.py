@@ -22,6 +22,7 @@ _SKIPPED = names("-comment button figcaption nav script select style svg templat
 _INLINE = names("a abbr b cite em font i small span strong time u")
 _BOUNDS = names("article body main")
 _HEADINGS = names("h1 h2 h3 h4")
+_TITLES = ",".join(sorted(_HEADINGS))
 _ELSEWHERE = re.compile(
     r"comment(?!ary)|kommentar|related|recommend|sidebar|widget(?!-container|-wrap)|caption|credit"
     r"|copyright|breadcrumb|(?<!p)review|recent|popular|trending|testimonial|(?<!pr)event"
@@ -76,13 +77,18 @@ class Byline:
 
     def is_own(self, element: LexborNode) -> bool:
         """Whether a marked element is about this page."""
-        for one in (element, *_ancestors(element)):
+        chain = [element, *_ancestors(element)]
+        for one in chain:
             if one.mem_id in self._around or (tag := one.tag) == "body":
                 break
             if tag in ("aside", "nav", "figure", "blockquote") or _is_elsewhere(_marks_of(one)):
                 return False
-            if tag in ("article", "li") and (heading := one.css_first("h1,h2,h3,h4")):
-                return not _is_link(heading)
+            if (tag in ("article", "li") or one is chain[1]) and (
+                heading := one.css_first(_TITLES)
+            ):
+                is_teaser = tag == "article" or len(one_line(one.text())) <= _LONGEST_TEASER
+                if is_teaser and _is_link(heading):
+                    return False
         return True
 
     @cached_property

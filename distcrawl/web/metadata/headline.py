@@ -94,10 +94,10 @@ def _pieces(heading: LexborNode) -> Iterator[str]:
             pending.append(following)
         if (text := node.text_content) is not None:
             yield text
-        elif (tag := node.tag) in ("br", "div", "p", "small"):
-            yield " "
-        if text is None and tag not in _UNSEEN and (child := node.first_child) is not None:
-            if node is heading or not _HIDING(node.attrs.sget("class")):
+        elif node is heading or not (node.tag in _UNSEEN or _HIDING(node.attrs.sget("class"))):
+            if node.tag in ("br", "div", "p", "small"):
+                yield " "
+            if (child := node.first_child) is not None:
                 pending.append(child)
 
 

@@ -30,7 +30,7 @@ SAYS_PUBLISHED = re.compile(
     re.IGNORECASE,
 ).search
 _SAYS_OTHER = re.compile(
-    r"updat|modif|edited|revis|aktuali|geändert|änderung|bearbeitet|\bstand\b|mis à jour|a[c]?tualiz"
+    r"updat|modif|edited|revis|aktuali|geändert|änderung|bearbeitet|\bstand\b|mis à jour|ac?tualiz"
     r"|aggiorn|обновл|更新|수정|\b(?:until|deadline|due|expires|starts|ends|when|born|bis)\b",
     re.IGNORECASE,
 ).search

@@ -1,0 +1,69 @@
+"""A recrawl of a folder whose pages the first release read."""
+
+import json
+
+import pytest
+from selectolax.lexbor import LexborHTMLParser
+
+from distcrawl.web.earlier_text import still_reads_as
+from tests.nodes import distcrawl, export
+from tests.sites import page
+
+HTML = (
+    "<nav><a href=/>The</a> <a href=/a>lake</a></nav><h1>Lake</h1><div class=story>"
+    "<p>The lake holds 10<sup>6</sup> litres.<span hidden>!</span></p>"
+    "<table><tr><td>Mon<td>5<tr><td>Fri<td>7</table><p>It is cold.</p>"
+    "<div hidden class=panel>Opening hours</div><p>Next: <a href=/b>The river and its mills</a></p>"
+    "</div><p>Elsewhere.</p>"
+)
+EARLIER = "Lake\nThe lake holds 106 litres.\nMon | 5\nFri | 7\nIt is cold."
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"),
+    [
+        ("", "", True),
+        ("Elsewhere.", "Another advertisement.", True),
+        ("<p>It is cold.", "<p class=new>It is\n cold.", True),
+        ("cold.", "cold. And deep.", False),
+        ("<td>5<tr><td>Fri<td>7", "<td>7<tr><td>Fri<td>5", False),
+        ("<p>It is cold.</p>", "", False),
+        ("</table>", "<tr><td>Sun<td>9</table>", False),
+        ("cold.</p>", "cold.</p><h2>Fish</h2><ul><li>Pike</ul>", False),
+    ],
+)
+def test_an_edit_is_told_from_another_reading(old, new, is_same):
+    assert still_reads_as(LexborHTMLParser(HTML.replace(old, new)).body, EARLIER) is is_same
+
+
+def as_first_release(journal, texts):
+    header, *lines = map(json.loads, journal.read_text().splitlines())
+    for kind, _, url, record in lines:
+        if kind == "visit":
+            record["version"] = {"digest": "0" * 16}
+        elif kind == "page":
+            record["text"] = texts.get(url, record["text"])
+            del record["headline"], record["language"]
+    journal.write_text("".join(json.dumps(line) + "\n" for line in (header, *lines)))
+
+
+def test_only_pages_that_were_edited_are_changed_though_no_server_gives_validators(nodes, serve):
+    routes = {"/same": HTML, "/edited": HTML, "/renamed": page(title="Old", text="Text.")}
+    site = serve(routes | {"/": page(*routes)})
+    job = nodes.crawl(seeds=[site.url()], NEARDUP_ENABLED=False).job
+    before = {record["url"]: record for record in export(job)}
+    as_first_release(
+        job / "journal.jsonl", {site.url("/same"): EARLIER, site.url("/edited"): EARLIER}
+    )
+    site.routes |= {"/edited": HTML.replace("cold", "warm"), "/renamed": page(text="Text.")}
+    assert distcrawl("recrawl", job, "--run").returncode == 0
+    listed = map(json.loads, distcrawl("recrawl", job, "--list").stdout.splitlines())
+    assert {one["url"].removeprefix(site.url()): one["change"] for one in listed} == {
+        "": "unchanged",
+        "same": "unchanged",
+        "edited": "changed",
+        "renamed": "changed",
+    }
+    after = {record["url"]: record for record in export(job)}
+    assert after[site.url()]["fetched_at"] == before[site.url()]["fetched_at"]
+    assert after[site.url("/same")]["text"] == before[site.url("/same")]["text"] != EARLIER
