@@ -16,6 +16,7 @@ from distcrawl.node import internals
 from distcrawl.node.node import Node
 from distcrawl.spiders.probes import PROBE
 from distcrawl.store.results.journal import Kind
+from distcrawl.web.actions import acts
 from distcrawl.web.urls import Normaliser, host_of
 from distcrawl.web.variants import bare_url_in
 
@@ -157,6 +158,8 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
             if not self._node.hooks.wants(self._node.crawl, request.replace(url=target)):
                 self._led_out[source] = None
                 raise Skipped("redirects outside scope, allow or deny")
+            if self._node.crawl.config.skip_action_links and acts(target):
+                raise Skipped("redirects to a URL that acts (SKIP_ACTION_LINKS)")
             return False
         self._node.frontier.follow_moved_seed(target)
         self._seed_hops[target] = None  # It may be queued as a link already.

@@ -1,4 +1,4 @@
-"""The first pipeline: the items of a near-duplicate page go no further.
+"""The items of a near-duplicate page go no further.
 
 A page is judged once, by the document that is kept with its fetch, and all its items fare alike.
 
@@ -10,6 +10,7 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from cachetools import FIFOCache
 from itemadapter import ItemAdapter
 from scrapy import signals
 from scrapy.crawler import Crawler
@@ -28,9 +29,10 @@ from distcrawl.store.duplicates import Query, deduplicate
 from distcrawl.store.results.journal import Kind
 from distcrawl.web.neardup.detector import Detector, SignedPage, Verdict, duplicate_fields
 from distcrawl.web.page import Document, Page, PageReader, PageRefused
-from distcrawl.web.urls import Normaliser
+from distcrawl.web.urls import Normaliser, host_of
 
 GATHER = 0.02  # Seconds for which pages wait for others to share a call to the store.
+REMEMBERED_CANONICAL = 100_000
 LONG_TEXT = 500_000  # Characters. Signing so many takes up to a tenth of a second.
 
 
@@ -42,6 +44,7 @@ class _Check:
     signed: SignedPage | None = None
     verdict: Verdict | None = None
     is_indexed: bool = False
+    replaces: Verdict | None = None  # Names a copy that was kept before it.
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -51,6 +54,7 @@ class NearDuplicatePipeline:
         self._normaliser = Normaliser(strip_parameters=())
         self._reader = PageReader(self._normaliser)
         self._detector: Detector | None = None
+        self._canonical = FIFOCache[int, None](REMEMBERED_CANONICAL)  # Hashes of kept URLs.
         self._queries: list[Query] = []
         self._throttle = LoopThrottle(MOST * 3 // 2)  # More than come in, so a backlog shrinks.
         self._signing = asyncio.Lock()  # Each further thread would take the GIL from the reactor.
@@ -135,6 +139,8 @@ class NearDuplicatePipeline:
         revisit = revisit_of(fetch.request)
         if revisit and not query.verdict:  # If that withdrew its old text, this adds the new.
             await self._ask(query)
+        if drops and fetch.document and document.page.metadata.canonical == url:
+            query = await self._prefer_canonical(check, query)
         verdict = check.verdict = query.verdict
         check.is_indexed = verdict is None
         if verdict:
@@ -145,6 +151,34 @@ class NearDuplicatePipeline:
             kind = Kind.NOW_DUPLICATE if revisit else Kind.DUPLICATE
             node.results.journal.record(kind, {"url": url, **duplicate_fields(verdict)})
             fetch.report(Event.DUPLICATE)
+
+    async def _prefer_canonical(self, check: _Check, query: Query) -> Query:
+        """A page that is its own canonical URL takes the place of a copy on its host that is not,
+        such as a print view. The copy leaves the results only once this page is in them."""
+        url, verdict = query.url, query.verdict
+        if (
+            verdict
+            and self._node.crawl.config.merge_url_variants
+            and hash(verdict.original) not in self._canonical
+            and host_of(verdict.original) == host_of(url)
+        ):
+            await self._ask(Query(verdict.original, None))
+            await self._ask(query := Query(url, query.signed, query.entry))
+            check.replaces = None if query.verdict else verdict
+            self._node.crawler.signals.connect(self.item_kept, signals.item_scraped)
+        if not query.verdict:
+            self._canonical[hash(url)] = None
+        return query
+
+    def item_kept(self) -> None:
+        origin = current_origin.get()
+        check: _Check | None = origin.duplicate_check if origin else None
+        if check and check.document and (copy := check.replaces):
+            fields = duplicate_fields(copy._replace(original=check.document.url))
+            reason = "that is its canonical URL (MERGE_URL_VARIANTS)"
+            record = {"url": copy.original, **fields, "reason": reason}
+            self._node.results.journal.record(Kind.NOW_DUPLICATE, record)
+            check.replaces = None
 
     async def _sign(self, document: Document) -> SignedPage:
         """By yielding, the pages of a pass take each step together, while its code is cached."""

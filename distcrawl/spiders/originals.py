@@ -24,6 +24,7 @@ MOST_CANONICAL_HOPS = 3
 MOST_SESSIONS = 20  # Of a site.
 MISSES = 10  # In a row. After so many, a site's guesses of one kind are only sampled.
 MISSES_OF_ANY_TOKEN = 2  # Most are documents' ids.
+TELLING_TEXT = 40  # Characters.
 LONGEST_COMPARED = 500_000  # Characters.
 
 _CANONICAL = "rel=canonical"
@@ -155,7 +156,7 @@ class Originals:
         self, url: str, page: Page, other_url: str, other: Page, token: Token | None = None
     ) -> bool:
         if page.title == other.title:
-            if page.text == other.text:
+            if _digest(page) == _digest(other) or (token and page.text and page.text == other.text):
                 return True
             # Boards show the time, and count their visitors.
             if token and token.is_named_session and _is_same_but_for_numbers(page, other):
@@ -198,4 +199,5 @@ def _is_same_but_for_numbers(page: Page, other: Page) -> bool:
 
 
 def _digest(page: Page) -> int:
-    return hash((page.title, page.text))
+    """With little text, a page may be there for its picture."""
+    return hash((page.title, page.text)) if len(page.text) >= TELLING_TEXT else page.digest

@@ -18,6 +18,7 @@ from distcrawl.web.urls import target_of
 _PLACEHOLDER = 60  # "Loading..."
 _CAPTION_WORDS = 2  # With more, an image is no spinner.
 _NOTICE = 300  # "This page has moved to ..."
+_LONGEST_APOLOGY = 5_000  # With its suggestions.
 _LONGEST_WAIT = 15  # Seconds. After more, a page is there to be read.
 _MOST_CHECK_LINKS = 3  # A bot check has none of the site's menus.
 
@@ -134,7 +135,7 @@ def forward_of(url: str, page: Page, header_delay: float | None) -> str | None:
 
 def says_missing(page: Page) -> bool:
     """Only a reason to ask the site."""
-    if says(MISSING, heading_of(page)):
+    if len(page.text) <= _LONGEST_APOLOGY and says(MISSING, heading_of(page)):
         return True
     signs = page.signs
     return "shown" in signs and ("is_marked_missing" in signs or says(MISSING, page.text[:_NOTICE]))

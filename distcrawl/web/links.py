@@ -194,6 +194,8 @@ def _names_a_page(link: Mapping[str, str | None]) -> bool:
 
 def _acting_hrefs(tree: LexborHTMLParser) -> Hrefs:
     acting: Hrefs = {}
+    if b"nofollow" not in (html := tree.raw_html) and b"-method" not in html:
+        return acting  # Searching the tree takes far longer.
     for link in tree.css(_MAY_ACT):
         attributes = link.attributes
         href = attributes.get("href")

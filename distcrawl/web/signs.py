@@ -15,7 +15,7 @@ from distcrawl.web.scripts import forwards_in
 
 SHORT = 800  # Bytes of text outside links. In bytes, all scripts say about as much.
 
-_MOST_NODES = 3_000
+_MOST_NODES, _MOST_TEXT = 3_000, 3_000
 _MOST_SCRIPTS = 50
 _SPINNER_NODES, _SPINNER_TEXT = 30, 30
 _NOT_SHOWN = names("-comment script style template noscript noframes svg title")
@@ -100,15 +100,16 @@ def _is_from_noscript(tree: LexborHTMLParser, blocks: list[Block]) -> bool:
 def _read_body(body: LexborNode, signs: Signs) -> None:
     shown: list[str] = []
     labels: list[str] = []
-    stack = [body]
+    stack, length = [body], 0
     for _ in range(_MOST_NODES):
-        if not stack:
+        if not stack or length > _MOST_TEXT:
             break
         node = stack.pop()
         if node is not body and (following := node.next) is not None:
             stack.append(following)
         if (text := node.text_content) is not None:
             shown.append(text)
+            length += len(text.strip())
         elif (tag := node.tag or "") in _FRAME:
             if tag != "footer" and node.first_child is not None:
                 signs["has_frame_text"] = True

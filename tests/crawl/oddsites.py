@@ -238,7 +238,18 @@ for order, start in (("variant", ["/a?x=1", "/amp", "/list"]), ("original", ["/a
         },
         ["/list", "/a", "/h"],
     )
+case(
+    "canonical-after-a-copy",
+    ["/print", "/list"],
+    {
+        "/print": article("weirs"),
+        "/list": article("list of weirs", "/weirs"),
+        "/weirs": article("weirs", head=canonical("/weirs")),
+    },
+    ["/list", "/weirs"],
+)
 _WRONG = {
+    "/photo/2": html("Album", "<img src=2.jpg>", canonical("/photo/1")),
     "/to-home": article("to-home", head=canonical("/")),
     "/to-gone": article("to-gone", head=canonical("/gone")),
     "/to-away": article("to-away", head=canonical("http://away.test/")),
@@ -252,6 +263,7 @@ case(
     _WRONG
     | {
         "/hidden": article("hidden", head='<meta name="robots" content="noindex">'),
+        "/photo/1": html("Album", "<img src=1.jpg>", canonical("/photo/1")),
         "/back": redirect("/to-back", 301),
         "/size": html("Bolt", "<p>It is 10 mm long.</p>", canonical("/size")),
     },
