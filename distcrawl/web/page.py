@@ -119,7 +119,9 @@ class PageReader:
         metadata = read_metadata(tree, declared, text.blocks, url, title, site, links.resolve)
         if not site_name and self._learns_names:
             site_name = self._site_names.from_title(host, title)
-        noindex, nofollow = robots_directives(declared.contents("robots", PRODUCT_TOKEN))
+        noindex, nofollow = robots_directives(
+            declared.meta.get("robots", []) + declared.meta.get(PRODUCT_TOKEN, [])
+        )
         return Page(
             title=title,
             text=text.plain,

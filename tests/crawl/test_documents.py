@@ -56,8 +56,8 @@ def test_a_crawl_reads_pdfs_and_follows_the_text_settings_and_extract_agrees(nod
         records["report.pdf"].items()
         >= {
             "title": "report.pdf",
-            "text": "The harbour was dredged in spring, and larger ships can now reach the quay at any "
-            "state of the tide.\n\n\\*Fees\\* are unchanged.",
+            "text": "The harbour was dredged in spring, and larger ships can now reach the quay "
+            "at any state of the tide.\n\n\\*Fees\\* are unchanged.",
             "headline": "Harbour report",
             "author": "Jo Ames",
             "published": "2024-03-04",

@@ -75,15 +75,14 @@ def test_author_and_date_are_found_where_pages_give_them(parts):
         {"under": "<p>3 May 1932 was the day that it opened."},
         {"under": "<p>Deadline: 4 March 2024<p>Last updated: <time>2024-03-04</time>"},
         {"under": "<p>Photo by Ann Lens<figure><figcaption>By Ann Lens, 4 March 2024</figure>"},
-        {
-            "under": "<div><time>2024-03-04</time><i class=author>Al</i><h2><a href=/x>Fire</a></div>"
-        },
+        {"under": "<div><time>2024-3-4</time><a rel=author>Al</a><h2><a href=/x>A</a></div>"},
         {"under": "<ul><li>1 May 2024<li>2 May 2024<li>3 May 2024</ul>"},
         {"under": "<p class=date>03/04/2024"},
         {"end": "<footer>© 2024 Acme. All rights reserved.</footer>"},
         {"head": '<meta name=author content="@acme"><meta name=date content="1970-01-01">'},
         {"head": json_ld('{"@type": "Review", "author": "Al", "datePublished": "2024-03-04"}')},
         {"head": json_ld('{"@type": "Article", "author": [7, {}], "datePublished": {"a": []}}')},
+        {"head": json_ld('{"@type":' + "[" * 1000 + "]" * 1000 + "}")},
     ],
 )
 def test_what_a_page_only_mentions_is_neither_its_author_nor_its_date(parts):

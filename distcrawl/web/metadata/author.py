@@ -7,7 +7,7 @@ from functools import lru_cache
 from selectolax.lexbor import LexborNode
 
 from distcrawl.web.blocks import names, one_line
-from distcrawl.web.metadata.byline import LONGEST_LINE, Byline, Marked
+from distcrawl.web.metadata.byline import LONGEST_LINE, Byline, Marked, is_small
 from distcrawl.web.metadata.dates import dates_in
 from distcrawl.web.metadata.declared import Declared, letters
 from distcrawl.web.metadata.published import SAYS_PUBLISHED
@@ -63,7 +63,9 @@ def joined(authors: Iterable[str]) -> str | None:
 
 def stated_names(texts: Iterable[str]) -> list[str]:
     """Of values that are meant to be names. Templates put addresses and defaults there too."""
-    found = (_LEADING.sub("", text).partition(" | ")[0] for text in texts)
+    found = (
+        _LEADING.sub("", text).partition(" | ")[0] for text in texts if len(text) <= LONGEST_LINE
+    )
     return [name for name in found if _may_be_name(name)]
 
 
@@ -114,8 +116,8 @@ def _marked_names(elements: list[LexborNode]) -> list[str]:
     groups: dict[int, list[str]] = {}
     covered: set[int] = set()
     for element in elements[:20]:
-        if element.mem_id not in covered and (found := _names_in(element)):
-            covered.update(one.mem_id for one in element.css("*")[:200])
+        if element.mem_id not in covered and is_small(element) and (found := _names_in(element)):
+            covered.update(one.mem_id for one in element.traverse())
             parent = element.parent
             if parent and parent.tag == "li":
                 parent = (

@@ -4,6 +4,7 @@ its author and date. Comments, teasers of other pages, captions and menus are pa
 import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -15,6 +16,7 @@ _NODES_AFTER, _NODES_BEFORE = 160, 40
 _PROSE = 350  # After so many characters in long lines, the article has begun.
 _LONGEST_TEASER = 600
 _LAST_BLOCKS = 4
+_MOST_INSIDE = 60
 _MOST_MARKED = 40
 _MOST_ANCESTORS = 25
 
@@ -86,7 +88,7 @@ class Byline:
             if (tag in ("article", "li") or one is chain[1]) and (
                 heading := one.css_first(_TITLES)
             ):
-                is_teaser = tag == "article" or len(one_line(one.text())) <= _LONGEST_TEASER
+                is_teaser = tag == "article" or _is_short(one)
                 if is_teaser and _is_link(heading):
                     return False
         return True
@@ -161,10 +163,19 @@ class Byline:
 
     def _teaser_of(self, heading: LexborNode) -> LexborNode:
         for one in _ancestors(heading):
-            if one.mem_id in self._around or len(one_line(one.text())) > _LONGEST_TEASER:
+            if one.mem_id in self._around or not _is_short(one):
                 break
             heading = one
         return heading
+
+
+def is_small(element: LexborNode) -> bool:
+    """A large one wraps a part of the page, whatever its class says."""
+    return next(islice(element.traverse(), _MOST_INSIDE, None), None) is None
+
+
+def _is_short(element: LexborNode) -> bool:
+    return is_small(element) and len(one_line(element.text())) <= _LONGEST_TEASER
 
 
 def _marks_of(element: LexborNode) -> str:

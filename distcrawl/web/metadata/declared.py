@@ -13,6 +13,8 @@ from distcrawl.web.blocks import one_line
 Thing = dict[str, Any]  # An object of JSON-LD.
 
 LONGEST_VALUE = 2_000
+MOST_SOURCES = 6  # That are asked for one field.
+_MOST_VALUES = 50
 _MOST_THINGS = 500
 _WORK = re.compile(
     r"Article|Posting|Blog$|Report|Recipe|HowTo|Question|CreativeWork|Episode"
@@ -27,19 +29,18 @@ class Declared:
     def __init__(self, tree: LexborHTMLParser) -> None:
         self.meta = _meta_contents(tree)
         self.things = _things_in(tree)
-        self._by_id = {
-            str(one["@id"]): one for one in self.things if "@id" in one and "name" in one
-        }
+        self._by_id = {_text(one, "@id"): one for one in self.things if "name" in one}
+        self._by_id.pop("", None)
         works = [one for one in self.things if _WORK(kinds_of(one))]
-        if len({str(one.get("headline") or one.get("name")) for one in works}) > 2:
+        if len({_text(one, "headline") or _text(one, "name") for one in works}) > 2:
             works = []  # A list of other pages.
         # Those that describe the page itself, the most specific first.
-        self._own = works + [one for one in self.things if "Page" in kinds_of(one)]
+        self._own = (works + [one for one in self.things if "Page" in kinds_of(one)])[:MOST_SOURCES]
 
     def contents(self, *names: str) -> Iterator[str]:
         """Of the meta elements with these names, in this order."""
         for name in names:
-            for content in self.meta.get(name, ()):
+            for content in self.meta.get(name, ())[:_MOST_VALUES]:
                 if text := clean(content):
                     yield text
 
@@ -58,9 +59,9 @@ class Declared:
     def texts(self, value: object) -> list[str]:
         """A value may be a text, a thing with a name, a reference to one, or a list of these."""
         texts = []
-        for one in value[:_MOST_THINGS] if isinstance(value, list) else [value]:
+        for one in value[:_MOST_VALUES] if isinstance(value, list) else [value]:
             if isinstance(one, dict):
-                named = one if "name" in one else self._by_id.get(str(one.get("@id")), one)
+                named = one if "name" in one else self._by_id.get(_text(one, "@id"), one)
                 one = named.get("name") or named.get("@value")
             if isinstance(one, str) and (text := clean(one)):
                 texts.append(text)
@@ -81,7 +82,13 @@ def letters(text: str) -> str:
 
 
 def kinds_of(thing: Thing) -> str:
-    return str(thing.get("@type"))[:200]
+    kinds = thing.get("@type")
+    listed = kinds[:_MOST_VALUES] if isinstance(kinds, list) else [kinds]
+    return " ".join([kind for kind in listed if isinstance(kind, str)])
+
+
+def _text(thing: Thing, name: str) -> str:
+    return value if isinstance(value := thing.get(name), str) else ""
 
 
 def _meta_contents(tree: LexborHTMLParser) -> dict[str, list[str]]:

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import date
 from functools import lru_cache
+from itertools import islice
 
 from selectolax.lexbor import LexborNode
 
 from distcrawl.web.blocks import one_line
-from distcrawl.web.metadata.byline import LONGEST_LINE, Byline, Marked
+from distcrawl.web.metadata.byline import LONGEST_LINE, Byline, Marked, is_small
 from distcrawl.web.metadata.dates import dates_in, read_date
-from distcrawl.web.metadata.declared import Declared
+from distcrawl.web.metadata.declared import MOST_SOURCES, Declared
 
 _META = re.compile(r"publish|pub_?date|publication|issued|created|release_?date").search
 _VAGUE_META = ("date", "dc.date", "dcterms.date", "citation_date", "sailthru.date", "og:date")
@@ -49,7 +50,7 @@ _RUNS_ON = re.compile(r" [a-z]+ [a-z]+ [a-z]").match
 def find_published(
     declared: Declared, byline: Byline, url: str, day_first: bool | None
 ) -> str | None:
-    names = ("article:published_time", *filter(_META, declared.meta))
+    names = ("article:published_time", *islice(filter(_META, declared.meta), MOST_SOURCES))
     for value in (declared.value("datePublished"), *declared.contents(*names)):
         if value and (day := read_date(value, day_first)):
             # A time in UTC may fall on another day than the one that the publisher shows.
@@ -110,6 +111,8 @@ def _marks_date(marks: str, is_time: bool) -> bool:
 
 
 def _date_of(element: LexborNode, day_first: bool | None) -> str | None:
+    if not is_small(element):
+        return None
     before = element.prev
     label = one_line(before.text()[-200:])[-30:] if before else ""
     if (_SAYS_OTHER(label) and not any(map(str.isdigit, label))) or _is_in_sentence(element):

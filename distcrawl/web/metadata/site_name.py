@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from cachetools import LRUCache
 
-from distcrawl.web.metadata.declared import Declared, kinds_of, letters
+from distcrawl.web.metadata.declared import MOST_SOURCES, Declared, kinds_of, letters
 
 MAX_HOSTS = 5_000  # About 3 kB each.
 _TITLES_LEARNED = 12  # For each host.
@@ -28,7 +28,8 @@ def declared_name(declared: Declared) -> str | None:
     if name := declared.first("og:site_name"):
         return name
     sites = [thing for thing in declared.things if "WebSite" in kinds_of(thing)]
-    for value in (*sites, *(thing.get("publisher") for thing in declared.things)):
+    publishers = [thing["publisher"] for thing in declared.things if "publisher" in thing]
+    for value in (sites + publishers)[:MOST_SOURCES]:
         for name in declared.texts(value):
             if "://" not in name and len(name) <= _LONGEST_NAME:
                 return name
