@@ -41,8 +41,8 @@ def linked_length(blocks: Iterable[Block]) -> int:
 def one_line(text: str) -> str:
     """The text with each run of white space as one space, none at the ends, and no soft hyphens."""
     text = text.strip()
-    if text.isprintable():
-        return " ".join(text.split()) if "  " in text else text
+    if "\n" not in text and "  " not in text and text.isprintable():
+        return text
     text = " ".join(text.split())
     if text.isprintable():
         return text

@@ -17,14 +17,15 @@ from distcrawl.web.roles import (
     HEADER,
     MENU,
     NOTICE,
+    OVERLAY,
     WIDGET,
 )
 
 _PARAGRAPHS = 300
 _LONG_TEXT = 1_000
 _LONGEST_BOX = 2_000  # Of a notice or a form.
-_SUSPECT = BOILERPLATE | FRAME | WIDGET | MENU | NOTICE | CONTROLS | HEADER
-_COOKIES = re.compile(r"cookie|çerez|ciastecz|куки|クッキー|쿠키|\bpartners\b|tracking").search
+_SUSPECT = BOILERPLATE | FRAME | WIDGET | MENU | NOTICE | OVERLAY | CONTROLS | HEADER
+_COOKIES = re.compile(r"cookie|çerez|ciastecz|куки|クッキー|쿠키|\bour partners\b").search
 _CONSENT = re.compile(
     r"accept|consent|agree|we use|uses? cookies|privacy|browser|web ?si|this site|zustimm|akzept"
     r"|einverstanden|verwende|utili[sz]|acept|usamos|gebruik|używa|korzyst|использ|使用|同意|사용"
@@ -66,12 +67,14 @@ def drop_boilerplate(page: Outline, parent: Region, *, in_article: bool) -> None
 
 def _is_boilerplate(page: Outline, region: Region, in_article: bool) -> bool:
     role, prose, has_headline = region.role, page.prose_in(region), page.has_headline(region)
-    is_box = not has_headline and page.length_of(region) < _LONGEST_BOX
-    if is_box and role & (NOTICE | CONTROLS) and _asks_consent(page, region, in_article):
-        return True
-    if prose * 2 > page.all_prose and (
-        has_headline or (prose > _LONG_TEXT and region.tag not in ("aside", "footer"))
+    if (
+        role & (NOTICE | OVERLAY | CONTROLS)
+        and not has_headline
+        and _asks_consent(page, region, in_article)
     ):
+        return True
+    is_aside = region.tag in ("aside", "footer") or (role & OVERLAY and role & BOILERPLATE)
+    if prose * 2 > page.all_prose and (has_headline or (prose > _LONG_TEXT and not is_aside)):
         return False
     if role & BOILERPLATE:
         return True
@@ -84,14 +87,21 @@ def _is_boilerplate(page: Outline, region: Region, in_article: bool) -> bool:
     if role & MENU:
         has_text = prose or in_article or _has_structure(page, region)
         return not has_text or page.linked_in(region) > 0.3 * page.length_of(region)
-    return is_box and region.tag == "form" and prose * 5 < page.all_prose
+    is_form = region.tag == "form" and not has_headline
+    return is_form and page.length_of(region) < _LONGEST_BOX and prose * 5 < page.all_prose
 
 
 def _asks_consent(page: Outline, region: Region, in_article: bool) -> bool:
-    if in_article and not region.role & CONTROLS and page.prose_in(region) * 2 > page.all_prose:
-        return False  # A page about cookies.
-    if not region.role & NOTICE and region.end - region.start > 4:
+    role = region.role
+    signs = bool(role & NOTICE) + bool(role & OVERLAY) + bool(role & CONTROLS)
+    if page.length_of(region) > _LONGEST_BOX * signs**2:
         return False
+    if not role & (NOTICE | OVERLAY) and region.end - region.start > 4:
+        return False
+    if not role & (OVERLAY | CONTROLS):  # A name alone may be that of a policy's own text.
+        headline = page.blocks[page.headline].text.lower() if page.headline >= 0 else ""
+        if _COOKIES(headline) or (in_article and page.prose_in(region) * 2 > page.all_prose):
+            return False
     text = " ".join([block.text for block in page.blocks_in(region)]).lower()
     return bool(_COOKIES(text) and _CONSENT(text))
 

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from itertools import islice
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode, SelectolaxError
 
@@ -11,7 +10,7 @@ from distcrawl.web.limits import check_markup
 _SHADOW_ROOT = "template[shadowrootmode],template[shadowroot]"
 # React sends a slow part later, hidden, with a call that names it and its placeholder.
 _STREAMED = re.compile(r'\$R([CRS])\("([^"]{1,80})", ?"([^"]{1,80})"')
-_MOST_STREAMED = 1_000  # Each part can nest the tree deeper.
+_MOST_MOVES = 30_000  # Nested parts or slots would move the same nodes again and again.
 
 
 def parse_html(html: str) -> LexborHTMLParser:
@@ -28,13 +27,17 @@ def parse_html(html: str) -> LexborHTMLParser:
 
 def _place_streamed_parts(body: LexborNode, html: str) -> None:
     by_id = {node.id: node for node in body.css('[id*=":"]')}
-    for call in islice(_STREAMED.finditer(html), _MOST_STREAMED):
+    moves = 0
+    for call in _STREAMED.finditer(html):
         ids = call.group(3, 2) if call[1] == "S" else call.group(2, 3)
         place, part = (by_id.pop(name, None) for name in ids)
         if place is None or part is None or place.tag != "template":
             continue
+        children = list(part.iter(include_text=True))
+        if (moves := moves + len(children)) > _MOST_MOVES:
+            return
         with suppress(SelectolaxError):  # A part that holds its own place.
-            for child in list(part.iter(include_text=True)):
+            for child in children:
                 place.insert_before(child, move=True)
             if call[1] != "S":
                 _remove_fallback(place)
@@ -55,7 +58,8 @@ def _attach_shadow_roots(body: LexborNode) -> None:
     """Give each host its shadow root's content, with the host's own children in their slots."""
     pending = body.css(_SHADOW_ROOT)
     hosts = set()
-    while pending:
+    moves = 0
+    while pending and moves < _MOST_MOVES:
         template = pending.pop()
         host = template.parent
         if host is None or host.mem_id in hosts:
@@ -66,6 +70,7 @@ def _attach_shadow_roots(body: LexborNode) -> None:
         slots = {slot.attrs.sget("name"): slot for slot in reversed(shadow.css("slot"))}
         filled = set()
         for child in list(host.iter(include_text=True)):
+            moves += 1
             if child.mem_id == template.mem_id or child.is_empty_text_node:
                 continue
             name = child.attrs.sget("slot") if child.is_element_node else ""

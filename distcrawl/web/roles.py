@@ -21,24 +21,33 @@ COMMENTS = 1 << 5
 WIDGET = 1 << 6  # Named as sharing, advertising or the like, by a word that has other uses.
 FRAME = 1 << 7  # Named as a sidebar, a footer or a pop-up.
 BOILERPLATE = 1 << 8  # By its tag or ARIA role.
-NOTICE = 1 << 9  # Named or placed as a request for consent.
-CONTROLS = 1 << 10  # It holds a button or a field. The walk sets this and the next.
-PICTURE = 1 << 11
-ROLES = (1 << 12) - 1
+NOTICE = 1 << 9  # Named after cookies or consent.
+OVERLAY = 1 << 10  # Named or placed as a bar or a dialog over the page.
+CONTROLS = 1 << 11  # It holds a button or a field. The walk sets this and the next.
+PICTURE = 1 << 12
+ROLES = (1 << 13) - 1
 # How it is shown.
-HIDDEN = 1 << 12
-PANEL = 1 << 13  # Of tabs or an accordion, so a reader can open it.
-BLOCK = 1 << 14
-ROW = 1 << 15  # Its children are set apart: flex or grid.
-SPACED = 1 << 16
-RAISED = 1 << 17
-GUTTER = 1 << 18  # Perhaps line numbers.
-FORMULA = 1 << 19
-LOWERED = 1 << 20
-_INVISIBLE = 1 << 21
+HIDDEN = 1 << 13
+OBSCURED = 1 << 14  # Invisible, or hidden from screen readers. Scripts often undo that.
+PANEL = 1 << 15  # Of tabs or an accordion, so a reader can open it.
+OPENER = 1 << 16  # It names the panel that it opens.
+TABULAR = 1 << 17  # A table, row or cell by its ARIA role.
+BLOCK = 1 << 18
+ROW = 1 << 19  # Its children are set apart: flex or grid.
+SPACED = 1 << 20
+RAISED = 1 << 21
+LOWERED = 1 << 22
+GUTTER = 1 << 23  # Perhaps line numbers.
+FORMULA = 1 << 24
 
+TABLE_TAGS = {
+    **dict.fromkeys(("table", "grid"), "table"),
+    **dict.fromkeys(("columnheader", "rowheader"), "th"),
+    **dict.fromkeys(("cell", "gridcell"), "td"),
+    "row": "tr",
+}
 # Besides `class`, these can change the answer.
-TELLING_ATTRIBUTES = names("aria-hidden hidden id itemprop role style")
+TELLING_ATTRIBUTES = names("aria-controls aria-hidden hidden id itemprop role style")
 
 BY_TAG = {
     "article": ARTICLE,
@@ -46,15 +55,15 @@ BY_TAG = {
     "figcaption": DETAIL,
     "sup": RAISED,
     "sub": LOWERED,
-    **dict.fromkeys(names("aside dialog footer nav search"), BOILERPLATE),
+    **dict.fromkeys(names("aside footer nav search"), BOILERPLATE),
+    "dialog": BOILERPLATE | OVERLAY,
 }
 _BY_ARIA_ROLE = {
     "tabpanel": PANEL,
+    **dict.fromkeys(TABLE_TAGS, TABULAR),
+    **dict.fromkeys(names("alertdialog dialog tooltip"), BOILERPLATE | OVERLAY),
     **dict.fromkeys(
-        names(
-            "alertdialog banner complementary contentinfo dialog listbox menu menubar navigation"
-            " search toolbar tooltip"
-        ),
+        names("banner complementary contentinfo listbox menu menubar navigation search toolbar"),
         BOILERPLATE,
     ),
 }
@@ -84,7 +93,8 @@ _WORDS = {
     r"|kommentare?|commentaires?|comentarios?",
     DETAIL: r"byline|\w*caption|credits?|legend|tags|taglist|(?:post)?meta(?:data)?|authors?|autor"
     r"|bio|date|dateline|timestamp|rating|gallery|slideshow|carousel|cta|contact|kontakt|disclaimer",
-    NOTICE: r"cookie\w*|consent|gdpr|cmp|cc|privacy|banner|notice|onetrust",
+    NOTICE: r"cookie\w*|consent|gdpr|cmp|cc|privacy|onetrust",
+    OVERLAY: r"banner|bar|notice|overlay|toast",
     PANEL: r"accordion|collapse|collapsible|tabs?|pane|tabpanel|tabcontent|faq|answer",
     GUTTER: r"linenos?|linenodiv|linenum|linenumber|gutter",
     FORMULA: r"math|tex|latex|equation|formula",
@@ -111,11 +121,11 @@ _BY_STYLE = re.compile(
     r"|(visibility\s*:\s*hidden)|(position\s*:\s*(?:fixed|sticky))|(vertical-align\s*:\s*super)"
     r"|((?:margin|padding)-(?:left|right|inline)[\w-]*\s*:\s*(?:0?\.)?[1-9])|(user-select\s*:\s*none))"
 ).finditer
-_STYLE_FLAGS = (0, HIDDEN, BLOCK | ROW, ROW, BLOCK, _INVISIBLE, NOTICE, RAISED, SPACED, GUTTER)
+_STYLE_FLAGS = (0, HIDDEN, BLOCK | ROW, ROW, BLOCK, OBSCURED, OVERLAY, RAISED, SPACED, GUTTER)
 LONGEST_VALUE = 300  # Of a value that is read. It bounds the caches.
 
 
-def flags_of(tag: str, attributes: Attributes, *, is_block: bool) -> int:
+def flags_of(tag: str, attributes: Attributes) -> int:
     classes = attributes.get("class") or ""
     flags = flags_by_class(tag, classes[:LONGEST_VALUE])
     if (name := attributes.get("id")) and tag in _NAMED_BY_ID and not _SECTION(classes):
@@ -130,9 +140,10 @@ def flags_of(tag: str, attributes: Attributes, *, is_block: bool) -> int:
         flags |= _BY_ITEMPROP.get(itemprop, 0)
     if "hidden" in attributes and attributes["hidden"] != "until-found":
         flags |= HIDDEN
-    if flags & _INVISIBLE or attributes.get("aria-hidden") == "true":
-        # Scripts show such blocks, or set the mark on the whole page while a dialog is open.
-        flags |= HIDDEN if not is_block else 0 if flags & PANEL else FRAME
+    if "aria-controls" in attributes:
+        flags |= OPENER
+    if attributes.get("aria-hidden") == "true":
+        flags |= OBSCURED
     return flags
 
 
@@ -144,7 +155,7 @@ def flags_by_class(tag: str, classes: str) -> int:
     if flags & HIDDEN and _SHOWN_WHEN_WIDE(classes):
         flags ^= HIDDEN
     if flags & ARTICLE:  # Its classes list its tags and categories.
-        flags &= ~(FRAME | WIDGET | MENU | DETAIL | NOTICE)
+        flags &= ~(FRAME | WIDGET | MENU | DETAIL | NOTICE | OVERLAY)
     elif tag == "aside" and _NOTE(classes):
         flags &= ~BOILERPLATE
     return flags

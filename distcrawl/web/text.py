@@ -7,7 +7,6 @@ would reveal. A page that shows any text has some.
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 from ada_url import join_url
@@ -16,7 +15,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 from distcrawl.web.blocks import Block
 from distcrawl.web.content import main_content
 from distcrawl.web.genre import Genre
-from distcrawl.web.markdown import markdown_of
+from distcrawl.web.markdown import Resolver, markdown_of
 from distcrawl.web.outline import Outline, prose_lengths
 from distcrawl.web.roles import HIDDEN, flags_of
 from distcrawl.web.walk import View, Walk
@@ -27,7 +26,7 @@ _LITTLE_PROSE = 200  # Bytes.
 _MUCH_PROSE = 400
 _PLACEHOLDER = re.compile(r"javascript|\bloading\b|please wait", re.IGNORECASE).search
 _LINK_SCHEMES = ("http:", "https:", "ftp:", "mailto:", "tel:")
-_LONGEST_BASE = 2_000
+_MOST_URL_CHARACTERS = 16_000_000  # A short href can make a long URL. Later links are text.
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,8 +84,7 @@ def read_text(
     markdown = None
     if options.markdown:
         sources = map(walk.sources.__getitem__, chosen)
-        resolve = partial(_link_to, _base_of(tree, url))
-        markdown = markdown_of(zip(blocks, sources, strict=True), resolve)
+        markdown = markdown_of(zip(blocks, sources, strict=True), _resolver(tree, url))
     return Text("\n".join([block[1] for block in blocks]), markdown, blocks, walk.blocks)
 
 
@@ -177,7 +175,7 @@ def _replaces(revealed: _Reading, shown: _Reading) -> bool:
 
 def _main_of(body: LexborNode, excluded: set[int]) -> LexborNode | None:
     def is_shown(node: LexborNode) -> bool:
-        is_hidden = flags_of("main", node.attributes, is_block=True) & HIDDEN
+        is_hidden = flags_of("main", node.attributes) & HIDDEN
         return not is_hidden and node.mem_id not in excluded
 
     main = body.css_first(_MAIN)
@@ -195,10 +193,17 @@ def _outermost(nodes: Iterable[LexborNode]) -> list[LexborNode]:
     return found
 
 
-def _base_of(tree: LexborHTMLParser, url: str) -> str:
-    base = tree.css_first("base[href]")
-    found = base and _link_to(url, base.attrs.sget("href"))
-    return found if found and len(found) <= _LONGEST_BASE else url
+def _resolver(tree: LexborHTMLParser, url: str) -> Resolver:
+    element = tree.css_first("base[href]")
+    base = (element and _link_to(url, element.attrs.sget("href"))) or url
+    room = _MOST_URL_CHARACTERS
+
+    def resolve(href: str) -> str | None:
+        nonlocal room
+        room -= len(base) + len(href)
+        return _link_to(base, href) if room > 0 else None
+
+    return resolve
 
 
 def _link_to(base: str, href: str) -> str | None:

@@ -37,12 +37,16 @@ from distcrawl.web.roles import (
     LOWERED,
     MENU,
     NOTICE,
+    OBSCURED,
+    OPENER,
     PANEL,
     PICTURE,
     RAISED,
     ROLES,
     ROW,
     SPACED,
+    TABLE_TAGS,
+    TABULAR,
     TELLING_ATTRIBUTES,
     WIDGET,
     Attributes,
@@ -86,14 +90,16 @@ _MARKS = {
 _LEAVES = HEADINGS | names("dd dt li p pre")
 _CODE = names("code kbd samp tt")
 _LABELS = HEADINGS | names("dt summary th")
+_TABS = _LABELS | {"li"}
 _NO_TEXT = BOILERPLATE | FRAME | WIDGET | MENU | HEADER | COMMENTS
-_UNUSUAL_BLOCK = HIDDEN | GUTTER | _NO_TEXT
+_UNUSUAL_BLOCK = HIDDEN | OBSCURED | OPENER | TABULAR | GUTTER | _NO_TEXT
 _UNUSUAL_INLINE = (_UNUSUAL_BLOCK ^ MENU) | BLOCK | ROW | SPACED | RAISED | LOWERED | DETAIL
 _PERMALINK_MARKS = names("¶ # § 🔗 \uf0c1")  # The last is an icon font's chain.
 _LINE_NUMBERS = re.compile(r"[\d\s.:|]*").fullmatch
-_SHOWS_MORE = re.compile(
+_IS_COMMAND = re.compile(
     r"(?i)\b(?:more|less|show|hide|toggle|expand|menu|share|close|open)\b"
 ).search
+_LONGEST_COMMAND = 16
 _make = tuple.__new__  # A third of the time that a NamedTuple's own constructor takes.
 
 
@@ -131,7 +137,8 @@ class Walk:
         self._carried: list[Mark] = []  # Those that were open when the block began.
         self._container: Container | None = None
         self._rows: list[Row] | None = None
-        self._labels: dict[str, str] = {}  # By a panel's id, the text of the button that opens it.
+        # The panels that something opens, by id or mem_id, each with the title that it needs.
+        self._labels: dict[str | int | None, str] = {}
 
     def read(self, root: LexborNode) -> None:
         """Read an element as a block, whatever its attributes say."""
@@ -146,7 +153,7 @@ class Walk:
         if depth > _DEEPEST:
             self._flatten(node)
             return
-        parts, kinds, excluded = self._parts, self._kinds, self._excluded
+        parts, kinds, excluded, labels = self._parts, self._kinds, self._excluded, self._labels
         adjoins = False  # Whether an inline element ends just before this node.
         while node is not None:
             if (text := node.text_content) is not None:
@@ -163,17 +170,17 @@ class Walk:
                 pass
             elif kind == _SPECIAL:
                 self._special_inline(node, tag, depth)
-            elif (child := node.first_child) is not None or kind == _STRUCTURE:
+            elif (child := node.first_child) is not None or kind == _STRUCTURE or self._rows:
                 classes, flags = "", 0
                 if attributes := node.attributes:
                     classes = attributes.get("class") or ""
                     if len(classes) <= LONGEST_VALUE and TELLING_ATTRIBUTES.isdisjoint(attributes):
                         flags = flags_by_class(tag, classes)
                     else:
-                        flags = flags_of(tag, attributes, is_block=kind != _INLINE)
+                        flags = flags_of(tag, attributes)
                 elif tag in BY_TAG:
                     flags = BY_TAG[tag]
-                if kind == _INLINE:
+                if kind == _INLINE and not flags & TABULAR:
                     start = len(parts)
                     if flags & _UNUSUAL_INLINE:
                         self._unusual_inline(node, tag, attributes, flags, depth)
@@ -184,7 +191,12 @@ class Walk:
                     if are_apart or (adjoins and (classes or tag == "a" or "-" in tag)):
                         self._set_apart(start, tag, are_apart=are_apart)
                     adjoins = True
-                elif kind == _STRUCTURE or flags & _UNUSUAL_BLOCK or self._in_pre or self._labels:
+                elif (
+                    kind == _STRUCTURE
+                    or flags & _UNUSUAL_BLOCK
+                    or self._in_pre
+                    or (labels and (attributes.get("id") in labels or node.mem_id in labels))
+                ):
                     self._unusual_block(node, tag, attributes, flags, depth)
                 else:
                     self._block(node, tag, classes, flags, depth, child)
@@ -250,6 +262,10 @@ class Walk:
         if href is not None:
             if "#" in href and _is_permalink(child):
                 return
+            if href == "#" or href.startswith("javascript:"):
+                self._holds |= CONTROLS
+            elif href[:1] == "#" and (self._tag in _TABS or "data-toggle" in attributes):
+                self._labels[href[1:]] = ""
             self._in_link = True
         elif tag in _CODE:
             self._in_code = True
@@ -296,7 +312,9 @@ class Walk:
         self, node: LexborNode, tag: str, attributes: Attributes, flags: int, depth: int
     ) -> None:
         child = node.first_child
-        if flags & HIDDEN and not self._is_opened(attributes, flags):
+        if flags & OPENER:
+            self._note_opener(attributes)
+        if flags & (HIDDEN | OBSCURED) and not self._is_opened(node, attributes, flags):
             self._hidden_formula(child)
         elif flags & GUTTER and (self._in_pre or self._in_code) and _LINE_NUMBERS(node.text()):
             pass
@@ -349,7 +367,7 @@ class Walk:
             self._holds |= PICTURE
             if self._parts or self._tag == "p":
                 attributes = node.attributes
-                if flags_of(tag, attributes, is_block=False) & (FORMULA | HIDDEN) == FORMULA:
+                if flags_of(tag, attributes) & (FORMULA | HIDDEN | OBSCURED) == FORMULA:
                     self._formula(attributes.get("alt") or "")
         elif tag == "br":
             if self._in_pre:
@@ -359,7 +377,7 @@ class Walk:
                 if self._tag not in HEADINGS:
                     self._end_block()
         elif tag == "script":
-            if node.attrs.sget("type").startswith("math/tex"):
+            if node.attrs.sget("type").startswith("math/tex") and not _follows_formula(node):
                 self._formula(node.text())
         elif tag == "math":
             self._formula(formula_of(node))
@@ -376,7 +394,7 @@ class Walk:
             self._formula(formula_of(node))
 
     def _formula(self, text: str) -> None:
-        if text := one_line(text):
+        if (text := one_line(text)) and text not in self._parts[-2:]:  # Once, of two forms.
             mark = self._open(Mark("math")) if self._markdown and not self._in_pre else None
             self._parts.append(text)
             if mark is not None:
@@ -385,23 +403,33 @@ class Walk:
     def _button(self, node: LexborNode, depth: int) -> None:
         """A button is a control, unless it is the title of a panel."""
         attributes = node.attributes
-        flags = flags_of("button", attributes, is_block=False)
+        flags = flags_of("button", attributes)
         if flags & (HIDDEN | _NO_TEXT) or self._in_pre or attributes.get("aria-haspopup"):
             return
         target = attributes.get("aria-controls") or attributes.get("data-bs-target")
-        opens = target or "aria-expanded" in attributes or flags & PANEL
-        if opens and target:
-            self._labels[target.removeprefix("#")] = ""
+        opens = bool(target or flags & PANEL) or "aria-expanded" in attributes
+        text = ""
         if self._tag in _LABELS and (opens or not self._parts):
             self._children(node.first_child, depth + 1, True)
         elif opens:
             label = Walk(View.SHOWN, self._excluded, markdown=False)
             label._block(node, "p", "", ROW, depth)
             text = " ".join([block.text for block in label.blocks])
-            if text.endswith(("?", "？")) or (flags & PANEL and not target):
+            if text.endswith(("?", "？")):
                 self._add_line(text)
-            elif target and not _SHOWS_MORE(text):
-                self._labels[target.removeprefix("#")] = text
+                text = ""
+            elif len(text) < _LONGEST_COMMAND and _IS_COMMAND(text):
+                text = ""
+        else:
+            return
+        if target:
+            self._labels[target.removeprefix("#")] = text
+        elif panel := _next_element(node) or _next_element(node.parent):
+            self._labels[panel.mem_id] = text
+
+    def _note_opener(self, attributes: Attributes) -> None:
+        if not attributes.get("aria-haspopup"):
+            self._labels.setdefault(attributes["aria-controls"] or "", "")
 
     def _add_line(self, text: str) -> None:
         self._end_block()
@@ -412,24 +440,35 @@ class Walk:
         if self._parts and not self._parts[-1].endswith("\n"):
             self._parts.append("\n")
 
-    def _is_opened(self, attributes: Attributes, flags: int) -> bool:
-        """Whether a hidden element is a panel that a reader can open."""
+    def _is_opened(self, node: LexborNode, attributes: Attributes, flags: int) -> bool:
+        """Whether a hidden element is read: a panel that a reader can open, or as the view asks."""
         if flags & (_NO_TEXT | NOTICE):
             return False
+        if self._view is View.REVEALED and (node.tag in self._kinds or "-" in (node.tag or "")):
+            return True
+        if flags & PANEL and node.tag in self._kinds:
+            return True
         is_region = attributes.get("role") == "region" and "aria-labelledby" in attributes
-        return bool(flags & PANEL) or is_region or attributes.get("id") in self._labels
+        return is_region or attributes.get("id") in self._labels or node.mem_id in self._labels
 
     def _unusual_block(
         self, node: LexborNode, tag: str, attributes: Attributes, flags: int, depth: int
     ) -> None:
-        if flags & HIDDEN or (tag == "noscript" and self._view is not View.CONTROLS):
-            is_revealed = self._view is View.REVEALED and not flags & (_NO_TEXT | NOTICE)
-            if not (is_revealed or self._is_opened(attributes, flags)):
+        if flags & OPENER:
+            self._note_opener(attributes)
+        if flags & TABULAR and self._kinds.get(tag) != _STRUCTURE:
+            tag = TABLE_TAGS[attributes["role"] or ""]
+        is_hidden = flags & HIDDEN or (tag == "noscript" and self._view is not View.CONTROLS)
+        if is_hidden or flags & OBSCURED:
+            if self._is_opened(node, attributes, flags):
+                if depth < _DEEPEST_SKIPPED and node.css_first("a"):
+                    flags |= MENU  # So that it goes if it holds mostly links.
+            elif is_hidden:
                 self._hidden_formula(node.first_child)
                 return
-            if depth < _DEEPEST_SKIPPED and node.css_first("a"):
-                flags |= MENU  # So that it goes if it holds mostly links.
-        elif flags & GUTTER and tag != "pre" and _is_gutter(node):
+            else:
+                flags |= FRAME  # It stays if it is most of the page, as behind an open dialog.
+        elif flags & GUTTER and tag != "pre" and _is_gutter(node, in_pre=self._in_pre):
             return
         if self._in_pre:  # Highlighters give each line of code a div or a row.
             is_line = tag not in ("td", "th")
@@ -444,12 +483,13 @@ class Walk:
         if flags & self._skipped and depth < _DEEPEST_SKIPPED and self._can_skip(node, tag, flags):
             self.has_skipped = True
             return
-        label = self._labels.pop(attributes.get("id") or "", "") if self._labels else ""
+        label = self._labels.get(attributes.get("id")) or self._labels.get(node.mem_id)
         if (
             label
             and not flags & (_NO_TEXT ^ MENU)
             and (node.css_first("p") or not node.css_first("a"))
         ):
+            self._labels[attributes.get("id") or node.mem_id] = ""
             self._add_line(label)
         classes = attributes.get("class") or ""
         start, container = len(self.blocks), self._container
@@ -500,7 +540,7 @@ class Walk:
         joined = [blocks[index] for index in outside]
         for row in grid:
             inside = [blocks[cell.start : cell.end] if cell else [] for cell in row]
-            text = " | ".join([" ".join([block.text for block in cell]) for cell in inside])
+            text = " | ".join([" ".join(map(_in_cell, cell)) for cell in inside])
             joined.append(Block("tr", one_line(text), sum(map(linked_length, inside))))
         if self._markdown:
             table = Container(self._container, "table")
@@ -517,7 +557,7 @@ class Walk:
             if block.tag == "pre":
                 parts += [_MARKS["code"], block.text]
             else:
-                parts += self.sources[index].parts or [block.text]
+                parts += self.sources[index].parts or [_in_cell(block)]
             parts += [END, END, END, END, " "]  # Whatever marks are still open.
         return parts
 
@@ -534,7 +574,7 @@ class Walk:
             ) != _UNSEEN:
                 if tag in self._kinds and not self._in_pre:
                     self._end_block()
-                is_hidden = flags_of(tag, node.attributes, is_block=True) & HIDDEN
+                is_hidden = flags_of(tag, node.attributes) & HIDDEN
                 if not is_hidden and node.mem_id not in self._excluded:
                     pending.append(node.first_child)
 
@@ -546,10 +586,28 @@ def _is_permalink(child: LexborNode | None) -> bool:
     return text is not None and text.strip() in _PERMALINK_MARKS
 
 
-def _is_gutter(node: LexborNode) -> bool:
-    """Some highlighters leave it empty, for a style sheet to number."""
-    child = node.first_child
-    return child is None or (child.tag != "table" and _LINE_NUMBERS(node.text()) is not None)
+def _next_element(node: LexborNode | None) -> LexborNode | None:
+    following = node and node.next
+    return following.next if following and following.is_empty_text_node else following
+
+
+def _is_gutter(node: LexborNode, *, in_pre: bool) -> bool:
+    """Whether it has only numbers, and stands before code."""
+    code = _next_element(node)
+    if not in_pre and (code is None or code.css_first("pre,code,[class*=code]") is None):
+        return False
+    return _LINE_NUMBERS(node.text()) is not None
+
+
+def _follows_formula(script: LexborNode) -> bool:
+    """Once MathJax has run, a formula's source stands after its MathML."""
+    drawn = script.prev
+    return drawn is not None and drawn.is_element_node and drawn.css_first("math") is not None
+
+
+def _in_cell(block: Block) -> str:
+    """A block's text within a cell, where it must not seem to start more columns."""
+    return block.text.replace(" | ", " ") if block.tag == "tr" else block.text
 
 
 def _are_two(before: str, after: str) -> bool:

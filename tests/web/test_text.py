@@ -118,6 +118,16 @@ def test_blocks_carry_their_tag_and_link_text():
         ("<table><tr><td colspan=2>a<td>b<tr><td>c<td>d<td>e</table>", "a | | b\nc | d | e"),
         ("<table><tr><th>a<th>b<tr><td>1<br>2<td><ul><li>3<li>4</table>", "a | b\n1 2 | 3 4"),
         ("<table><caption>T</caption><tr><td>a<td><td>b<tr><td><td></table>", "T\na | b"),
+        ("<table><tr><th>Bus<th>To<tr><td class=line-no>7<td>Pier</table>", "Bus | To\n7 | Pier"),
+        (
+            "<div role=table><p role=row><i role=cell>a</i><i role=cell>b</i>"
+            "<p role=row><i role=cell></i><i role=cell>c</i></div>",
+            "a | b\n| c",
+        ),
+        ("<span><math><mi>α</mi></math></span><script type=math/tex>\\alpha</script>", "α"),
+        ("<h3><button>Fees</button></h3> <div hidden>None</div><p hidden>x", "Fees\nNone"),
+        ("<button aria-expanded=false>Fees</button><p style='display:none'>None", "Fees\nNone"),
+        ("<p role=tab aria-controls=p>Fees<div id=p aria-hidden=true>None</div>", "Fees\nNone"),
         ("<x-a><template shadowrootmode=open>[<slot>no</slot>]</template>yes</x-a>", "[yes]"),
         ("<button role=tab aria-controls=p>Size</button><div id=p hidden>Big</div>", "Size\nBig"),
         (
@@ -159,6 +169,8 @@ def test_hidden_content_is_read_when_the_page_shows_nothing_else(html):
         f"<noscript>{paragraphs('Other')}</noscript>",
         f"<div class=cookie-bar><p>Other sites and we use cookies. {PROSE} {PROSE}</p></div>",
         f"<div><p>Other: diese Website verwendet Cookies. {PROSE}</p><button>OK</button></div>",
+        f"<div><p>Other: we use cookies. {PROSE}</p><a href=#>Fine</a></div>",
+        f"<div role=dialog>{paragraphs('Other', 12)}</div>",
         f"<div style='position:fixed'><p>Other: accept our cookies. {PROSE * 15}</p></div>",
     ],
     ids=lambda html: html[:24],
@@ -214,7 +226,7 @@ def test_a_discussion_is_all_its_posts():
 
 def test_a_listing_keeps_its_items_but_not_what_it_repeats():
     items = "".join(
-        f"<div class=item><a href=/{n}>Rubber boots, size {n}</a><p>£{n}</p><a href=/c>Buy</a></div>"
+        f"<div class=a><a href=/{n}>Rubber boots, size {n}</a><p>£{n}</p><a href=/c>Buy</a></div>"
         for n in range(20)
     )
     text = read(f"<main><h1>Boots</h1><div>{paragraphs('Own', 2)}</div><div>{items}</div>").text
@@ -253,3 +265,21 @@ def test_only_css_that_chooses_elements_is_a_selector():
 def test_spans_cannot_make_a_small_table_huge():
     rows = "".join(f"<tr><td rowspan=0 colspan=999999>{n}<td>x" for n in range(2_000))
     assert len(read(f"<table>{rows}</table>").text) < 50_000
+
+
+def test_a_cookie_policy_is_no_notice():
+    html = f"<h1>Cookies</h1><div class=cookie-policy><p>We use cookies. {PROSE}</p></div>"
+    assert read(html).text == f"Cookies\nWe use cookies. {PROSE}"
+
+
+@pytest.mark.parametrize("tag", ["div class=ad", "sup", "span class=block", "ol><li", "table><td"])
+def test_text_is_found_however_deep_it_is_nested(tag):
+    page = read(f"<{tag}>" * 400 + "deep<script>no</script>", markdown=True)
+    assert page.text == "deep"
+    assert "deep" in page.markdown
+
+
+def test_one_long_link_around_many_paragraphs_does_not_fill_the_memory():
+    page = read(f"<a href=/{'a' * 100_000}>" + "<p>word</p>" * 1_000, markdown=True)
+    assert page.markdown.count("word") == 1_000
+    assert len(page.markdown) < 20_000_000
