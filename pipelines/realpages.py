@@ -57,9 +57,10 @@ class RealPagePipeline:
 
     async def process_item(self, item: Any) -> Any:
         origin = current_origin.get()
-        if not (origin and (fetch := origin.fetch) and (document := fetch.document)):
+        fetch = origin.fetch if origin else None
+        if not (origin and fetch and (document := fetch.document) and document.is_markup):
             return item
-        if document.is_markup and fetch.state is State.ANSWERED and not origin.has_kept_item:
+        if fetch.state is State.ANSWERED and not origin.has_kept_item:
             try:
                 await self._judge(fetch, document)
             except (FetchDeferred, CrawlError) as error:

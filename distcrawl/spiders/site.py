@@ -35,7 +35,7 @@ from distcrawl.spiders.extractors import (
 )
 from distcrawl.store.results.journal import Kind
 from distcrawl.web.actions import acts
-from distcrawl.web.falsepages import forward_of, is_bot_check, is_shell, true_type
+from distcrawl.web.falsepages import forward_of, is_bot_check, is_shell, script_links, true_type
 from distcrawl.web.links import pages_in_header, refresh_delay
 from distcrawl.web.page import Document, Page, PageRefused, is_html, robots_directives
 from distcrawl.web.seeds import read_seeds
@@ -242,8 +242,8 @@ class SiteSpider(LinkSpider):
         config, signs, links = self.node.crawl.config, page.signs, page.links
         if config.follow_head_links and "head_links" in signs:
             links = list(dict.fromkeys(links + signs["head_links"]))
-        if config.skip_interstitials and "may_forward" in signs and not signs.get("shown"):
-            links = links + signs["may_forward"]
+        if config.skip_interstitials and "has_script" in signs:
+            links = list(dict.fromkeys(links + script_links(page)))
         if config.skip_action_links and "actions" in signs:
             actions = set(signs["actions"])
             links = [link for link in links if link not in actions]

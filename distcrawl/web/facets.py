@@ -144,6 +144,6 @@ def _may_offer(url: str, links: list[str]) -> bool:
         part = url.rstrip("/").rpartition("/")[2]
     else:
         return False
-    slashes = url.count("/") + ("?" not in url)
-    longer = [link for link in links if part in link and len(link) > len(url)]
+    slashes, length = url.count("/") + ("?" not in url), len(url) + 1
+    longer = [link for link in links if len(link) > length and part in link]
     return sum([link.count("/") >= slashes for link in longer]) >= _FEWEST_OFFERS

@@ -42,7 +42,7 @@ _NOT_CONTROLS = bytes([9, 10, 12, 13, 27, *range(32, 256)])
 _TAG = re.compile(rb"<(?:!doctype|html|head|body|title|meta|div|p|a|h1|br)[\s>]", re.I).search
 _LONGEST_JSON = 4 << 20
 _ADDRESS = re.compile(r"/|https?://").match
-_STAMP = re.compile(r"\b(?=[\w:.-]{6})(?:[a-f-]*+\d)[\da-fTZ:.-]*+", re.IGNORECASE)
+_STAMP = re.compile(r"\b(?=[\w:.-]{6})(?:[a-f-]{0,40}+\d)[\da-fTZ:.-]*+", re.IGNORECASE)
 
 
 def true_type(body: bytes) -> str | None:
@@ -119,7 +119,7 @@ def is_shell(page: Page) -> bool:
 def forward_of(url: str, page: Page, header_delay: float | None) -> str | None:
     """Where the page leads, if that is all that it does. The delay is a Refresh header's."""
     signs = page.signs
-    if "shown" not in signs or _size(signs["shown"]) > _NOTICE:
+    if "shown" not in signs or min(_size(signs["shown"]), _size(page.text)) > _NOTICE:
         return None
     target = signs.get("forward")
     delay = signs.get("refresh_delay") if header_delay is None else header_delay
@@ -131,6 +131,16 @@ def forward_of(url: str, page: Page, header_delay: float | None) -> str | None:
         )
         target = page.refresh if delay <= 1 or is_notice else None
     return None if target == url else target
+
+
+def script_links(page: Page) -> list[str]:
+    """Where its scripts lead. A target under a condition counts if the page is a mere notice."""
+    signs = page.signs
+    links = [signs["forward"]] if "forward" in signs else []
+    if "may_forward" in signs and _size(shown := signs.get("shown", "")) <= _NOTICE:
+        is_notice = not shown or says(FORWARDING, shown) or says(WAITING, shown)
+        links += signs["may_forward"] * is_notice
+    return links
 
 
 def says_missing(page: Page) -> bool:

@@ -27,7 +27,7 @@ MISSING = r"""
 """
 BOT_CHECK = r"""
     check(?:ing)? (?:your|the) (?:browser|connection)
-    | (?:are|re) (?:you )?(?:a |not a )?(?:human|robot|bot)\b | not a (?:ro)?bot | just a moment
+    | (?:are|re) (?:you )?(?:a |not a )?(?:human|robot|bot)\b | not a (?:ro)?bot
     | (?:security|browser|bot) (?:check|verification)
     | (?:unusual|automated) (?:traffic|requests|access) | human verification
     | verifying (?:you|that) | pardon our interruption | press (?:&|and) hold

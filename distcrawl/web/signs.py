@@ -146,7 +146,7 @@ def _read_element(
             signs["has_fields"] = True
             if tag == "textarea" or kind == "email":
                 signs["asks_to_write"] = True
-    elif (_MOUNT(tag) or _MOUNT((attributes.get("id") or "")[:50])) and _is_nearly_empty(node):
+    elif (_MOUNT(tag[:50]) or _MOUNT((attributes.get("id") or "")[:50])) and _is_nearly_empty(node):
         signs["has_empty_mount"] = True
 
 
@@ -170,7 +170,8 @@ def _read_scripts(tree: LexborHTMLParser, links: Links, signs: Signs) -> None:
                 signs["has_check"] = True
     for source in [source for source in sources if "location" in source]:
         found = forwards_in(source)
-        if _SETS_COOKIE(source) and _LOADS_AGAIN(source):
+        leads_here = any(links.resolve(reference) == links.resolve("") for reference, _ in found)
+        if _SETS_COOKIE(source) and (leads_here or _LOADS_AGAIN(source)):
             signs["sets_cookie_and_reloads"] = True
         for reference, is_certain in found:
             if target := links.resolve(reference):
