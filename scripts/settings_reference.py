@@ -12,7 +12,7 @@ from distcrawl.cluster.config import ARGUMENTS, GNUTELLA_ARGUMENTS, SETTINGS, Cr
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "settings.md"
 
 ARGUMENT_MEANINGS = {
-    "seeds": "A text, CSV or JSON Lines file, or URLs separated by white space",
+    "seeds": "A text, CSV, JSON or JSON Lines file, or URLs separated by white space",
     "crawl": "The crawl's name, so that one Redis holds many; by default the spider's",
     "scope": "`host`, `path`, `domain`, `server` or `any`, which is the default of `gnutella`",
     "max_pages": "Pages and duplicates, for the whole cluster",

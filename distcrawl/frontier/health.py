@@ -30,6 +30,7 @@ LEAST_ATTEMPTS = 3
 PATIENCE_PER_URL = 1.0  # For each that is queued. A long queue is worth a long wait.
 LONGEST_PATIENCE = 86_400.0
 PROBE_EVERY = 5  # Failures, while a host answers for its robots.txt and for no page.
+MOST_NOTICES = 10
 MOST_WITNESSES = 64
 WITNESS_LIFETIME = 30.0
 HOSTS_TO_BLAME_NETWORK = 20  # Where none has ever answered.
@@ -97,6 +98,7 @@ class Health:
         self._resolver = resolver
         self._look_up: asyncio.Task[None] | None = None
         self._retries = retries
+        self._deaths = 0  # Of hosts that had answered.
         self._delay_of = delay_of
         self._answered_at = self._resolved_at = self._outage_ended_at = -inf
         # Hosts that have answered, each with an origin and a network. The next to ask is the last.
@@ -137,7 +139,8 @@ class Health:
         patience = PATIENCE_BY_STATUS.get(status) or PATIENCE[attempt.reason.code]
         self._back_off(host, trouble, attempt, patience)
         limit = patience.known + PATIENCE_PER_URL * host.queued if is_known else patience.new
-        is_over = trouble.waited >= min(limit, LONGEST_PATIENCE)
+        trouble.patience = min(limit, LONGEST_PATIENCE)
+        is_over = trouble.waited >= trouble.patience
         is_over &= trouble.failures >= max(LEAST_ATTEMPTS, self._retries + 1)
         if not attempt.has_connected and attempt.started_at < self._outage_ended_at:
             trouble.waited, is_over = 0.0, False
@@ -150,6 +153,8 @@ class Health:
             return Blame.URL if is_first or trouble.is_alive or not self._retries else Blame.AWAY
         if not is_over:
             return Blame.AWAY if self._retries else Blame.URL
+        if is_known:
+            self._tell_of_death(host, trouble)
         self._give_up(host, attempt)
         return Blame.DEAD
 
@@ -191,7 +196,8 @@ class Health:
             )
         trouble.failures += 1
         trouble.waited += trouble.backoff + now - attempt.started_at
-        trouble.backoff, trouble.failed_at = backoff, now
+        trouble.backoff = backoff + host.throttle.delay(delay) * (trouble.failures > 1)
+        trouble.failed_at = now
         trouble.reason, trouble.has_connected = attempt.reason, attempt.has_connected
 
     def _needs_probe(
@@ -287,6 +293,14 @@ class Health:
             notices.warning(
                 f"No host can be reached ({host.name}: {attempt.reason}). "
                 "Waiting for the network; nothing is lost."
+            )
+
+    def _tell_of_death(self, host: Host, trouble: Trouble) -> None:
+        self._deaths += 1
+        if self._deaths <= MOST_NOTICES:
+            notices.warning(
+                f"Gave up on {host.name} after {trouble.waited:,.0f} s ({trouble.reason}). "
+                "Its URLs are failures, which `distcrawl retry` queues again."
             )
 
     def _give_up(self, host: Host, attempt: Attempt) -> None:

@@ -40,6 +40,7 @@ class Trouble:
     waited: float = 0.0  # The seconds that count against the host. An outage's do not.
     failed_at: float = -inf
     backoff: float = 0.0
+    patience: float = 0.0  # The host is given up once `waited` is this much.
     has_connected: bool = False
     is_alive: bool = False  # It has answered for its robots.txt, so its URLs are to blame.
 
@@ -229,6 +230,8 @@ class HostTable:
             note["interval"] = throttle.interval
         if trouble:
             note |= {"reason": str(trouble.reason), "waited": trouble.waited}
+            if not trouble.is_alive and trouble.patience:
+                note["patience"] = trouble.patience
         if trouble or (host.origin and not host.robots.hops):  # Else its robots.txt tells of it.
             note["origin"] = host.origin
         self._outbox.notes[host.name, STATE] = msgpack.packb(note)

@@ -154,7 +154,9 @@ async def explain_hosts(crawl: Crawl, rows: Sequence[HostRow]) -> list[str]:
             return f"waiting for its node's network ({printable(outage)}); {next_try}"
         if failures := state.get("strikes"):
             cause = printable(state.get("reason", "refused or timed out"))
-            return f"backing off ({cause}; failures in a row: {failures}); {next_try}"
+            left = state.get("patience", 0) - state.get("waited", 0)
+            end = f"; given up in {duration(left)} at the earliest" if left > 0 else ""
+            return f"backing off ({cause}; failures in a row: {failures}); {next_try}{end}"
         if wait > 0:
             asked = "Retry-After" if crawl.protocol == WEB else "GNUTELLA_REVISIT_DELAY"
             return f"backing off ({asked}); {next_try}"

@@ -121,6 +121,7 @@ def test_the_progress_line_and_the_commands_say_who_waits_for_what(nodes, serve)
     wait_until(lambda: "Hosts backing off: 1." in distcrawl("status", node.job).stdout, "status")
     why = distcrawl("why", site.url(), node.job).stdout
     assert "backing off (HTTP 503; failures in a row: 1); next try in " in why
+    assert "; given up in " in why
 
 
 def test_a_rest_outlasts_kill_9(nodes, serve):

@@ -150,7 +150,7 @@ def test_a_proxy_that_serves_robots_txt_while_the_site_restarts_loses_nothing(cl
     ("names", "error"),
     [("a", REFUSED), ("a", UNCONNECTED), ("abc", UNCONNECTED), ("abc", NO_DNS), ("ab", None)],
 )
-def test_a_host_that_dies_for_good_is_given_up_in_minutes(cluster, names, error):
+def test_a_host_that_dies_for_good_is_given_up_in_minutes(cluster, caplog, names, error):
     sim = cluster(sites(names, 2) | site("a.test", 30))
     if error:
         sim.web.unreachable = lambda host: error if host == "a.test" and sim.now > 10 else None
@@ -160,6 +160,7 @@ def test_a_host_that_dies_for_good_is_given_up_in_minutes(cluster, names, error)
     counts = sim.finish(within=250)
     assert sim.now > 120
     assert counts.failed > 20
+    assert "Gave up on a.test after " in caplog.text
     assert counts.pages + counts.failed == 31 + 3 * (len(names) - 1)
     assert reasons(sim) == {str(error or UNCONNECTED)}
 
