@@ -102,6 +102,7 @@ class TroubledWeb:
     def has(self, kind, host):
         if seconds := self._coming.pop((kind, host), None):
             self._until[kind, host] = time.monotonic() + seconds
+            self.let_through_at[host] = time.monotonic()  # So a limiter refuses even a slow node.
         return time.monotonic() < self._until[kind, host]
 
     def go_down(self, hosts, seconds):
