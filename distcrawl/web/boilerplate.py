@@ -113,7 +113,8 @@ def _reads_as_content(page: Outline, region: Region, in_article: bool) -> bool:
     prose = page.prose_in(region)
     if not in_article and not 0 <= page.headline < region.start:
         return False
-    return prose * 2 > page.all_prose or prose > _PARAGRAPHS or _has_structure(page, region)
+    is_long = prose * 2 > page.all_prose or (prose > _PARAGRAPHS and not page.linked_in(region))
+    return is_long or _has_structure(page, region)
 
 
 def _has_structure(page: Outline, region: Region) -> bool:

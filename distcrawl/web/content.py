@@ -112,9 +112,7 @@ def _regions_of_kind(parent: Region, kind: tuple[str, str]) -> Iterator[Region]:
 
 def _path_to_article(page: Outline, runs: list[_Run], genre: Genre) -> tuple[Region, ...]:
     """To the element that holds the longest run and those like it, if that is an article."""
-    prose, path = max(
-        runs, key=lambda run: run.prose * (1 + 2 * (run.path[-1].end > page.headline))
-    )
+    prose, path = max(runs, key=lambda run: run.prose * _likelihood(page, run.path))
     best, depth = path[-1], len(path)
     for run in runs:  # Pictures and advertisements split a text into like elements.
         other = run.path[-1]
@@ -123,6 +121,11 @@ def _path_to_article(page: Outline, runs: list[_Run], genre: Genre) -> tuple[Reg
             are_siblings = shared + 1 == len(path) == len(run.path)
             if (best.classes or are_siblings) and not _is_teaser(page, other):
                 depth, prose = min(depth, shared), prose + run.prose
+    for outer in range(depth - 1, max(depth - 4, 0), -1):
+        if path[outer].role & BODY:
+            if page.prose_in(path[outer]) < 2 * page.prose_in(path[depth - 1]):
+                depth = outer + 1
+            break
     while depth > 1 and _goes_on_outside(page, path[depth - 1], path[depth - 2]):
         depth -= 1
     body = path[depth - 1]
@@ -136,6 +139,12 @@ def _path_to_article(page: Outline, runs: list[_Run], genre: Genre) -> tuple[Reg
     else:
         is_article = prose > 0.6 * page.all_prose and is_most
     return path[:depth] if is_article else ()
+
+
+def _likelihood(page: Outline, path: tuple[Region, ...]) -> float:
+    """A run before the headline, or in an author's biography, is seldom the article."""
+    is_detail = any(one.role & DETAIL and not page.has_headline(one) for one in path[-2:])
+    return 0.3 if is_detail or path[-1].end <= page.headline else 1
 
 
 def _are_alike(one: Region, other: Region) -> bool:
