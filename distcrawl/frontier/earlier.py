@@ -29,7 +29,8 @@ def record_at(journal: str, offset: int, url: str) -> dict[str, Any] | None:
         with path.open("rb") as file:
             file.seek(offset)
             record = record_in(file.readline())
-        return record if record["url"] == url else None
+        # After a crash, today's record may stand in the journal with no visit after it.
+        return record if record["url"] == url and "canonical" not in record else None
     except (OSError, ValueError, LookupError, TypeError):
         return None
 

@@ -41,8 +41,8 @@ _VALIDATORS = (
     ("etag", b"Etag", b"If-None-Match"),
     ("modified", b"Last-Modified", b"If-Modified-Since"),
 )
-# These depend on the fetch, or on the pages that were read before.
-_OF_THE_FETCH = ("fetched_at", "node", "depth", "referer", "site_name")
+_OF_THE_FETCH = ("fetched_at", "node", "depth", "referer")
+_UNSTEADY = (*_OF_THE_FETCH, "site_name")  # That may be learned from the pages before.
 
 WITHDRAWN_AT_ONCE = 200
 
@@ -81,13 +81,17 @@ def revisit_of(request: Request | None) -> Revisit | None:
     return revisit if revisit["url"] == request.url else None
 
 
+def digest_of(values: Sequence[Any], links: Sequence[str]) -> str:
+    content = orjson.dumps((values, links), default=str, option=orjson.OPT_NON_STR_KEYS)
+    return xxh3_64(content).hexdigest()
+
+
 def version_of(response: Response, record: Mapping[str, Any], links: Sequence[str]) -> Version:
     """The digest is of what the crawl takes from a page, so a new nonce in it is no change."""
-    content = [value for name, value in record.items() if name not in _OF_THE_FETCH]
-    digest = xxh3_64(orjson.dumps((content, links), default=str, option=orjson.OPT_NON_STR_KEYS))
+    digest = digest_of([value for name, value in record.items() if name not in _UNSTEADY], links)
     # A server's validators say nothing of what a page's scripts will load.
     validators = {} if "playwright" in response.flags else validators_in(response.headers)
-    return {"digest": digest.hexdigest(), "reader": READER, **validators}
+    return {"digest": digest, "reader": READER, **validators}
 
 
 def validators_in(headers: Headers) -> Version:
@@ -103,16 +107,26 @@ def is_of_earlier_reader(version: Version) -> bool:
 
 
 def needs_record(
-    response: Response, revisit: Revisit, version: Version, record: Mapping[str, Any]
+    response: Response,
+    revisit: Revisit,
+    version: Version,
+    record: Mapping[str, Any],
+    links: Sequence[str] | None = None,
 ) -> bool:
     """Whether the results lack what a revisit has read. A page that is only read in another way
-    counts as unchanged. It still gets its new record, in case a change went unnoticed."""
+    counts as unchanged. It still gets its new record, in case a change went unnoticed.
+    `links` are those that the page holds, or none if it is `nofollow`."""
     before = revisit["version"] or {}
     if not is_of_earlier_reader(before):
         return before.get("digest") != version["digest"]
     content = {name: value for name, value in record.items() if name not in _OF_THE_FETCH}
     earlier = record_at(*revisit["record_at"], revisit["url"]) if "record_at" in revisit else None
     is_changed = has_changed(earlier, content, response) if earlier else None
+    if earlier and not is_changed and links is not None and b"shadowroot" not in response.body:
+        # Outside shadow trees, links are read as before. So the old digest tells if they differ.
+        values = [value for name, value in earlier.items() if name in content]
+        if digest_of(values, links) != before["digest"]:
+            is_changed = True
     if is_changed is None:
         is_changed = any(
             before[n] != version[n] for n, _, _ in _VALIDATORS if n in before and n in version

@@ -2,10 +2,13 @@
 
 import json
 
+import orjson
 import pytest
 from selectolax.lexbor import LexborHTMLParser
+from xxhash import xxh3_64
 
 from distcrawl.web.earlier_text import still_reads_as
+from distcrawl.web.metadata.reader import Metadata
 from tests.nodes import distcrawl, export
 from tests.sites import page
 
@@ -36,34 +39,48 @@ def test_an_edit_is_told_from_another_reading(old, new, is_same):
     assert still_reads_as(LexborHTMLParser(HTML.replace(old, new)).body, EARLIER) is is_same
 
 
-def as_first_release(journal, texts):
+def as_first_release(journal, pages):
+    """`pages` has the text and the links that it took from each."""
     header, *lines = map(json.loads, journal.read_text().splitlines())
+    digests = {}
     for kind, _, url, record in lines:
-        if kind == "visit":
-            record["version"] = {"digest": "0" * 16}
-        elif kind == "page":
-            record["text"] = texts.get(url, record["text"])
-            del record["headline"], record["language"]
+        if kind == "page":
+            record["text"], links = pages[url]
+            for name in Metadata._fields:
+                del record[name]
+            names = ("url", "status", "title", "text", "site_name", "content_type")
+            digests[url] = xxh3_64(orjson.dumps(([record[n] for n in names], links))).hexdigest()
+        elif kind == "visit":
+            record["version"] = {"digest": digests[url]}
     journal.write_text("".join(json.dumps(line) + "\n" for line in (header, *lines)))
 
 
 def test_only_pages_that_were_edited_are_changed_though_no_server_gives_validators(nodes, serve):
-    routes = {"/same": HTML, "/edited": HTML, "/renamed": page(title="Old", text="Text.")}
-    site = serve(routes | {"/": page(*routes)})
-    job = nodes.crawl(seeds=[site.url()], NEARDUP_ENABLED=False).job
+    lakes = {"/same": '<link rel="next" href="/plain">' + HTML, "/edited": HTML, "/linked": HTML}
+    plain = {"/plain": page(), "/renamed": page(title="Old")}
+    site = serve(lakes | plain)
+    job = nodes.crawl(
+        seeds=list(map(site.url, site.routes)), max_depth=0, NEARDUP_ENABLED=False
+    ).job
     before = {record["url"]: record for record in export(job)}
+    taken = {site.url(path): (EARLIER, [*map(site.url, ("/", "/a", "/b"))]) for path in lakes}
     as_first_release(
-        job / "journal.jsonl", {site.url("/same"): EARLIER, site.url("/edited"): EARLIER}
+        job / "journal.jsonl", taken | {site.url(p): ("Some text.", []) for p in plain}
     )
-    site.routes |= {"/edited": HTML.replace("cold", "warm"), "/renamed": page(text="Text.")}
+    site.routes |= {
+        "/edited": HTML.replace("cold", "warm"),
+        "/linked": HTML.replace("href=/b", "href=/c"),
+        "/renamed": page(title="New"),
+    }
     assert distcrawl("recrawl", job, "--run").returncode == 0
     listed = map(json.loads, distcrawl("recrawl", job, "--list").stdout.splitlines())
     assert {one["url"].removeprefix(site.url()): one["change"] for one in listed} == {
-        "": "unchanged",
+        "plain": "unchanged",
         "same": "unchanged",
         "edited": "changed",
+        "linked": "changed",
         "renamed": "changed",
     }
     after = {record["url"]: record for record in export(job)}
-    assert after[site.url()]["fetched_at"] == before[site.url()]["fetched_at"]
+    assert after[site.url("/plain")]["fetched_at"] == before[site.url("/plain")]["fetched_at"]
     assert after[site.url("/same")]["text"] == before[site.url("/same")]["text"] != EARLIER
