@@ -204,7 +204,8 @@ class SiteSpider(LinkSpider):
             record = {**self.record(response, url, page), **document.fields}
             version = version_of(response, record, links)
             meta[FETCHED_VERSION] = url, version
-            if not revisit or needs_record(response, revisit, version, record):
+            held = [] if revisit and (page.nofollow or _directives(response)[1]) else page.links
+            if not revisit or needs_record(response, revisit, version, record, held):
                 if fetch := self.node.fetch_of(response.request):
                     fetch.document = document
                 yield record
