@@ -101,8 +101,8 @@ def main(folder: Path) -> None:
                 for algorithm in ALGORITHMS:
                     detector = Detector(algorithm)
                     kept, new = (detector.sign(one.url, reader.read(one)) for one in pair)
-                    indexed_under = kept.signature.lsh_keys[: detector.algorithm.indexed_keys]
-                    if not new.skip_reason and set(indexed_under) & set(new.signature.lsh_keys):
+                    indexed_under = kept.lsh_keys[: kept.places]
+                    if not new.skip_reason and set(indexed_under) & set(new.lsh_keys):
                         dropped[algorithm] += new.compare(kept.record).mismatch is None
             row |= {f"{one} {language}": f"{n / len(texts):.0%}" for one, n in dropped.items()}
         rows.append(row)

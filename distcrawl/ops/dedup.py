@@ -99,13 +99,13 @@ def compare(a: str, b: str, detector: Detector) -> Iterator[str]:
     kept, new = map(sign, (document_at(a), document_at(b)))
     for name, signed in (("A", kept), ("B", new)):
         yield f"{name}: {signed.url} ({len(signed.tree.text):,} bytes of its own text)"
-    verdict = new.compare(kept.record) if kept.tree.clauses and new.tree.clauses else None
+    verdict = new.compare(kept.record) if not (kept.skip_reason or new.skip_reason) else None
     yield ""
     yield from _table(kept, new, verdict.layers if verdict else {})
     yield from _examples("A", kept.tree, new.tree)
     yield from _examples("B", new.tree, kept.tree)
     yield ""
-    if verdict:
+    if verdict and verdict.layers:
         yield f"Similarity by {new.detector.name}: {verdict.similarity:.3f}"
     yield _conclusion(kept, new, verdict)
 
@@ -150,4 +150,6 @@ def _conclusion(kept: SignedPage, new: SignedPage, verdict: Verdict | None) -> s
         return f"B is kept, since nothing is compared with A: {kept.skip_reason}."
     if verdict.mismatch:
         return f"B is kept: {verdict.mismatch}."
+    if not verdict.layers:
+        return "B is a near-duplicate of A: the two are identical."
     return f"B is a near-duplicate of A: the threshold is {new.detector.threshold:g}."

@@ -47,8 +47,7 @@ async def deduplicate(store: IndexStore, queries: Sequence[Query]) -> list[Entry
             if not pages:
                 del waiting[query]
             elif pages[0].key == offer.key:  # Fetched again, so kept, whatever it says now.
-                signed = waiting.pop(query)
-                if signed.compare(pages[0].record).similarity < signed.detector.threshold:
+                if waiting.pop(query).compare(pages[0].record).mismatch:
                     stale.append(query)
             elif verdict := _best_match(waiting[query], pages):
                 query.verdict = verdict
@@ -64,12 +63,14 @@ async def deduplicate(store: IndexStore, queries: Sequence[Query]) -> list[Entry
                 del waiting[query]
             else:
                 query.verdict = None
+    for query in queries:
+        if query.signed:
+            query.signed.teach_template(query.verdict)
     return await store.withdraw([page_key(query.url) for query in stale]) if stale else []
 
 
 def _offer(query: Query, signed: SignedPage) -> Offer:
-    keys, count = signed.signature.lsh_keys, signed.detector.algorithm.indexed_keys
-    return Offer(page_key(query.url), signed.record, keys, count, query.cleared)
+    return Offer(page_key(query.url), signed.record, signed.lsh_keys, signed.places, query.cleared)
 
 
 def _best_match(signed: SignedPage, pages: Sequence[IndexedPage]) -> Verdict | None:

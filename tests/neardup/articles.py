@@ -32,4 +32,8 @@ def document(url, markup):
 
 
 def sign(detector, url, paragraphs, **options):
-    return detector.sign(url, DocumentReader().read(document(url, html(paragraphs, **options))))
+    return sign_markup(detector, url, html(paragraphs, **options))
+
+
+def sign_markup(detector, url, markup):
+    return detector.sign(url, DocumentReader().read(document(url, markup)))

@@ -41,9 +41,7 @@ def test_a_reprint_on_another_site_is_a_duplicate(detector, text, edit):
     kept = sign(detector, "http://a.test/1", text(1))
     new = sign(detector, "http://b.test/1", EDITS[edit](text(1), text(2)), title="Retitled")
     assert mismatch(kept, new) is None
-    assert set(kept.signature.lsh_keys[: detector.algorithm.indexed_keys]) & set(
-        new.signature.lsh_keys
-    )
+    assert set(kept.lsh_keys[: kept.places]) & set(new.lsh_keys)
 
 
 def test_the_default_sees_through_lines_that_break_within_clauses():
@@ -59,11 +57,11 @@ def test_other_texts_teasers_quotes_and_full_versions_are_kept(detector, text):
     assert "longer" in across_sites(detector, own[:6], own)
 
 
-def test_short_pages_and_listings_are_kept_even_when_identical(detector):
-    short = ["This page has moved, and we are sorry for that. Please try the search box."]
-    assert "too little text" in across_sites(detector, short, short)
+def test_short_pages_and_listings_that_differ_at_all_are_kept(detector):
+    short = "This page has moved, and we are sorry for that. Please try the search box."
+    assert "too little text" in across_sites(detector, [short], [short + " Thank you."])
     listing = article(1, 2) + [f'<a href="/{n}">{one}</a>' for n, one in enumerate(article(2, 20))]
-    assert "listing" in across_sites(detector, listing, listing)
+    assert "listing" in across_sites(detector, listing, listing[:-1])
 
 
 def test_within_a_site_every_copy_under_the_same_title_is_a_duplicate(detector, text):
@@ -76,7 +74,7 @@ def test_within_a_site_every_copy_under_the_same_title_is_a_duplicate(detector, 
 def test_within_a_site_a_sibling_with_its_own_title_is_kept(detector):
     kept = sign(detector, "http://a.test/1", article(1), title="DROP TYPE")
     new = sign(detector, "http://a.test/2", article(1), title="DROP DOMAIN")
-    assert "another title" in mismatch(kept, new)
+    assert "sibling" in mismatch(kept, new)
 
 
 def test_a_sibling_on_another_site_that_is_about_something_else_is_kept(detector):
@@ -92,15 +90,15 @@ def test_within_a_site_a_page_with_the_same_prose_and_other_rows_is_kept(detecto
         sign(detector, f"http://a.test/{n}", [*(f"Item {n}{i}" for i in range(9)), *article(1)])
         for n in (1, 2)
     )
-    assert "same site" in mismatch(first, second)
+    assert "other figures" in mismatch(first, second)
 
 
 def test_a_sites_template_is_left_out_once_two_pages_have_shown_it(detector, text):
     template = text("template", 30)
-    pages = [
-        sign(detector, f"http://a.test/{n}", text(n, 3) + template, title=f"Page {n}")
-        for n in range(3)
-    ]
+    pages = []
+    for n in range(3):
+        pages.append(sign(detector, f"http://a.test/{n}", text(n, 3) + template, title=f"Page {n}"))
+        pages[-1].teach_template(None)
     assert [len(page.tree.paragraphs) for page in pages] == [33, 33, 3]
     assert mismatch(pages[2], sign(detector, "http://b.test/", text(2, 3))) is None
 
@@ -110,6 +108,7 @@ def test_text_that_looks_like_boilerplate_counts_once_the_rest_is_known_as_templ
     for n in range(3):
         footer = f"<footer><p>{'<p>'.join(article(n))}</footer>"
         page = sign(detector, f"http://a.test/{n}", article("ad", 2), title=n, beside=footer)
+        page.teach_template(None)
     assert mismatch(page, sign(detector, "http://b.test/", article(2))) is None
 
 
@@ -119,4 +118,5 @@ def test_a_record_of_another_algorithm_matches_nothing():
 
 
 def test_a_record_stays_small_however_long_the_page(detector, text):
-    assert len(sign(detector, "http://a.test/", text(1, 500)).record) < 500
+    assert len(sign(detector, "http://a.test/", text(1, 20)).record) < 600
+    assert len(sign(detector, "http://a.test/", text(1, 1000)).record) < 3000

@@ -11,7 +11,7 @@ from distcrawl.web.neardup.signatures import (
     feature_strings,
     hashed,
 )
-from distcrawl.web.neardup.tree import Templates, split_clauses, terms
+from distcrawl.web.neardup.tree import Templates, clause_lines, split_clauses, terms
 from tests.neardup.articles import sign
 
 
@@ -21,7 +21,9 @@ def hashes(start, end):
 
 def test_clauses_end_at_punctuation_of_either_width_and_short_ones_are_left_out():
     texts = ["Well, it's “ＯＮＬＹ” the first clause. Yes!", "今天天气很好，我们去公园散步。好"]
-    assert [[clause.decode() for clause in text] for text in split_clauses(texts)] == [
+    assert [
+        [clause.decode() for clause in text] for text in split_clauses(clause_lines(texts))
+    ] == [
         ["its only the first clause"],
         ["今天天气很好", "我们去公园散步"],
     ]
@@ -48,10 +50,16 @@ def test_templates_forget_blocks_that_no_page_shows_any_more_and_keep_the_rest()
     templates = Templates(generation=50)
     for number in range(200):
         blocks = ["always", f"page {number}", *["at first"] * (number < 5)]
-        found = templates.learn("a.test", b"%d" % number, blocks, [])
-    assert found == {"always"}
-    assert templates.learn("a.test", b"last", ["at first"], []) == set()
-    assert templates.learn("b.test", b"last", ["always"], []) == set()
+        templates.learn(f"http://a.test/{number}", blocks)
+    assert templates.find("a.test", ["always", "at first", "page 199"]) == {"always"}
+    assert templates.find("b.test", ["always"]) == set()
+
+
+def test_a_second_fetch_makes_no_template():
+    templates = Templates()
+    for _ in range(3):
+        templates.learn("http://a.test/", ["its own"])
+    assert templates.find("a.test", ["its own"]) == set()
 
 
 def test_document_frequencies_are_bounded_and_still_know_common_terms():
@@ -66,10 +74,12 @@ def test_document_frequencies_are_bounded_and_still_know_common_terms():
 @given(st.lists(st.text(min_size=30), max_size=12), st.sampled_from(["bloom", "keywords"]))
 def test_any_text_with_a_clause_is_wholly_like_itself(paragraphs, algorithm):
     page = sign(Detector(algorithm), "http://a.test/", paragraphs)
-    assert page.compare(page.record).similarity == 1 if page.tree.clauses else page.skip_reason
+    assert page.compare(page.record).similarity == 1
+    if page.tree.clauses:
+        assert set(page.signature.compare(page.signature.sketch()).values()) == {1}
 
 
 def test_a_long_run_of_combining_marks_is_normalised_in_linear_time():
     started = time.process_time()
-    assert split_clauses(["a clause of some words" + "\u0301\u0316" * 50_000])[0]
+    assert split_clauses(clause_lines(["a clause of some words" + "\u0301\u0316" * 50_000]))[0]
     assert time.process_time() - started < 2

@@ -1,30 +1,49 @@
 """Decides whether one page is a near-duplicate of another.
 
-The algorithm gives a similarity. Dropping a real page is the worse error, so the further rules
-here can only keep a page.
+An identical page is one. Otherwise the algorithm gives a similarity, and since dropping a real page
+is the worse error, the further rules here and in facts.py can only keep a page.
 """
 
+from collections.abc import Iterable
 from functools import cached_property
-from itertools import islice
-from typing import NamedTuple
+from itertools import accumulate, filterfalse, islice
+from typing import Any, NamedTuple
 
 import msgpack
 from xxhash import xxh3_64_digest
 
-from distcrawl.web.neardup.signatures import BloomFilter, Signature, hashed, load_algorithm
-from distcrawl.web.neardup.tree import Templates, TextTree, build_tree, site_of, terms
+from distcrawl.web.blocks import linked_length
+from distcrawl.web.neardup.facts import Account, Body
+from distcrawl.web.neardup.outline import lines_of
+from distcrawl.web.neardup.signatures import (
+    LSH_KEY_BYTES,
+    BloomFilter,
+    Signature,
+    hashed,
+    load_algorithm,
+)
+from distcrawl.web.neardup.tree import (
+    SHORTEST_TEXT,
+    Templates,
+    TextTree,
+    build_tree,
+    prose_of,
+    site_of,
+    terms,
+)
 from distcrawl.web.page import Page
 
-WITHIN_SITE = 0.8  # Siblings and listings share far more than pages of two sites do.
-NEAR_IDENTICAL = 0.85  # Above this, the subject is not checked.
+FEWEST_BYTES = 20  # Of text, for a page to be compared at all.
+TELLING_BYTES = 100  # Less text than this does not tell which page it is.
+ARTICLE = 1000  # Bytes of prose. With as much, a page full of links is no listing.
 MOST_LONGER = 1.5
 MOST_SHORTER = 0.5
-MOST_BLOCKS = 48  # In the filter of the main content's exact blocks.
-# A page's subject is the words in both its title and its headline that its text repeats.
-SUBJECT_WORDS = 4
+WITHIN_SITE = 0.8  # For a record with no outline.
+# A page's subject is the words in both its title and its headline that its text has.
+SUBJECT_WORDS = 3
 SUBJECT_BYTES = range(4, 40)
-FEWEST_MENTIONS = 2
 BYTES_PER_MENTION = 2000
+OFTEN = 3  # So many mentions make one word enough.
 
 
 class Verdict(NamedTuple):
@@ -42,95 +61,226 @@ def duplicate_fields(verdict: Verdict | None) -> dict[str, str | float | None]:
     }
 
 
+class Record(NamedTuple):
+    """What the index holds of a kept page."""
+
+    url: str
+    algorithm: str  # Empty for a page that only an identical one matches.
+    length: int
+    identity: bytes  # In a record with no outline, the title's hash.
+    subject: list[tuple[bytes, int]]
+    details: Any  # An Account. In a record with no outline, a Bloom filter of its blocks.
+    sketch: Any
+
+
 class Detector:
-    """Signs pages. It learns each site's template, so it must be given every page."""
+    """Signs pages, and holds what the kept ones have taught it of each site's template."""
 
     def __init__(self, algorithm: str, threshold: float | None = None) -> None:
         self.choice = algorithm, threshold
         self.name = algorithm
         self.algorithm = load_algorithm(algorithm)
         self.threshold = threshold or self.algorithm.threshold
-        self._templates = Templates()
+        self.templates = Templates()
 
     def sign(self, url: str, page: Page) -> "SignedPage":
-        return SignedPage(self, url, page, build_tree(url, page, self._templates))
+        return SignedPage(self, url, page)
 
 
 class SignedPage:
     """A page, ready to be compared with the records of kept pages."""
 
-    def __init__(self, detector: Detector, url: str, page: Page, tree: TextTree) -> None:
+    def __init__(self, detector: Detector, url: str, page: Page) -> None:
         self.detector = detector
         self.url = url
-        self.tree = tree
+        self._site = site = site_of(url)
         self._page = page
-        self._title = xxh3_64_digest(tree.title)
+        main = prose_of(page.blocks)
+        self._beside: dict[str, str] = {}
+        if len(page.all_blocks) != len(page.blocks):
+            self._beside = prose_of(
+                list(filterfalse(set(page.blocks).__contains__, page.all_blocks))
+            )
+        self._shown = [*main, *self._beside]
+        self._template = template = detector.templates.find(site, main)
+        self._prose = _without(template, main)
+        is_linked = 2 * linked_length(page.blocks) > len(page.text)
+        self._is_listing = is_linked and _is_under(ARTICLE, self._prose)
+        self._is_mostly_template = False
+        if _is_under(SHORTEST_TEXT, self._prose) and detector.templates.knows(site):
+            # The main content is template or nearly empty, so the page's text may lie outside it.
+            beside = _without(detector.templates.find(site, self._beside), self._beside)
+            self._prose = self._prose | beside
+            if template and _is_under(SHORTEST_TEXT, self._prose):
+                self._prose, self._is_mostly_template = main, True
+
+    def teach_template(self, verdict: Verdict | None) -> None:
+        """A site's own copy of an article does not make the article template."""
+        if verdict is None or site_of(verdict.original) != self._site:
+            self.detector.templates.learn(self.url, self._shown)
 
     @property
     def skip_reason(self) -> str | None:
         """Why the page is neither dropped nor indexed, if so."""
-        if self.tree.is_listing:
+        text = self._page.text
+        return (
+            "it has too little text" if len(text[:FEWEST_BYTES].encode()) < FEWEST_BYTES else None
+        )
+
+    @cached_property
+    def exact_reason(self) -> str | None:
+        """Why the page matches only one that is identical, if so."""
+        if self._is_listing:
             return "it is a listing"
         return "it has too little text of its own" if self.tree.is_short else None
+
+    @cached_property
+    def tree(self) -> TextTree:
+        return build_tree(self._page, self._prose)
 
     @cached_property
     def signature(self) -> Signature:
         return self.detector.algorithm.sign(self.tree)
 
     @cached_property
-    def _blocks(self) -> set[int]:
-        """With links, short lines and template, which may tell two pages of a site apart."""
-        return hashed([block.text.encode() for block in self._page.blocks])
+    def lsh_keys(self) -> list[bytes]:
+        """It is looked up under all of them, and indexed under the first `places`."""
+        if self.exact_reason:
+            return [self._identity[:LSH_KEY_BYTES]]
+        keys = self.signature.lsh_keys.copy()
+        if len(self._page.text) < SHORTEST_TEXT:  # Before its site was known, it was short.
+            keys.insert(0, self._identity[:LSH_KEY_BYTES])
+        elif self._template:  # The lists of its other keys may be full of its siblings.
+            keys.insert(0, xxh3_64_digest(self._body.account.outline)[:LSH_KEY_BYTES])
+        if self.tree.is_cut and self._uncut:
+            keys += [key for key in self._uncut[1].lsh_keys if key not in keys]
+        return keys
+
+    @property
+    def places(self) -> int:
+        return self.detector.algorithm.indexed_keys
+
+    @cached_property
+    def record(self) -> bytes:
+        record = Record(self.url, "", 0, self._identity, [], None, None)
+        if not self.exact_reason:
+            record = record._replace(
+                algorithm=self.detector.name,
+                length=len(self.tree.text),
+                subject=self._subject(),
+                details=self._body.account,
+                sketch=self.signature.sketch(),
+            )
+        packed: bytes = msgpack.packb(record)
+        return packed
+
+    def compare(self, record: bytes) -> Verdict:
+        kept = Record(*msgpack.unpackb(record))
+        if kept.algorithm not in ("", self.detector.name):
+            return Verdict(kept.url, 0.0, {}, "the other page was indexed by another algorithm")
+        if kept.identity == self._identity:
+            return Verdict(kept.url, 1.0, {}, None)
+        if self.exact_reason or not kept.algorithm:
+            reason = self.exact_reason or "the other page is short or a listing"
+            return Verdict(kept.url, 0.0, {}, f"{reason}, and the two are not identical")
+        has_outline = len(kept.details) != len(BloomFilter._fields)
+        tree, signature = self.tree, self.signature
+        if not has_outline and tree.is_cut and self._uncut:
+            tree, signature = self._uncut
+        layers, weights = signature.compare(kept.sketch), self.detector.algorithm.weights
+        if not has_outline and "ends" in layers:  # Its other features were made in another way.
+            layers = {name: layers[name] for name in layers.keys() - {"paragraphs", "clauses"}}
+        weight = sum(weights[name] for name in layers)
+        similarity = round(sum(weights[name] * layers[name] for name in layers) / weight, 3)
+        if similarity < self.detector.threshold:
+            mismatch = f"the similarity is below the threshold, {self.detector.threshold:g}"
+            return Verdict(kept.url, similarity, layers, mismatch)
+        is_same_site = site_of(kept.url) == self._site
+        if not has_outline:
+            found = self._mismatch_without_outline(kept, tree, similarity, is_same_site)
+        elif is_same_site or self._is_mostly_template or Account(*kept.details).is_mostly_template:
+            found = self._mismatch_within_site(Account(*kept.details))
+        else:
+            found = self._mismatch_across_sites(kept, Account(*kept.details))
+        return Verdict(kept.url, similarity, layers, found)
+
+    def _mismatch_across_sites(self, kept: Record, account: Account) -> str | None:
+        length = len(self.tree.text)
+        mismatch = _mismatch_of_length(length, kept.length)
+        if mismatch and not (length < kept.length and self._body.is_reworded(account)):
+            return mismatch
+        return _mismatch_of_subject(self.tree, kept.subject) or self._body.differs_across_sites(
+            account
+        )
+
+    def _mismatch_within_site(self, account: Account) -> str | None:
+        """Lengths are by the outlines, which do not depend on what was known of the template."""
+        both = self._body.lines, lines_of(account.outline)
+        sizes = (sum([line.size for line in lines]) for lines in both)
+        return _mismatch_of_length(*sizes) or self._body.differs_within_site(account)
+
+    def _mismatch_without_outline(
+        self, kept: Record, tree: TextTree, similarity: float, is_same_site: bool
+    ) -> str | None:
+        """In place of an outline, such a record has its title's hash and a filter of its blocks."""
+        if mismatch := _mismatch_of_length(len(tree.text), kept.length):
+            return mismatch
+        if not is_same_site:
+            return _mismatch_of_subject(tree, kept.subject)
+        blocks = hashed([block.text.encode() for block in self._page.blocks])
+        least = min(similarity, BloomFilter(*kept.details).similarity(blocks))
+        if kept.identity != xxh3_64_digest(tree.title) or least < WITHIN_SITE:
+            return "it is on the same site, with another title or other blocks"
+        return None
+
+    @cached_property
+    def _uncut(self) -> tuple[TextTree, Signature] | None:
+        """As a record with no outline has a text that lacks punctuation."""
+        tree = build_tree(self._page, self._prose, may_cut=False)
+        return None if tree.is_short else (tree, self.detector.algorithm.sign(tree))
+
+    @cached_property
+    def _identity(self) -> bytes:
+        """The same for two pages only if one is the other again."""
+        page = self._page
+        if len(page.text[:TELLING_BYTES].encode()) < TELLING_BYTES:
+            return xxh3_64_digest(self._site.encode(), seed=page.digest)
+        return xxh3_64_digest("\0".join([page.title, page.text, *self._beside]).encode())
+
+    @cached_property
+    def _body(self) -> Body:
+        beside = max(self._beside, key=len, default="")
+        return Body(self._page, self._template, beside, is_mostly_template=self._is_mostly_template)
 
     def _subject(self) -> list[tuple[bytes, int]]:
         headline = set(terms(b" ".join(self.tree.headings[:2])))  # It lacks the site's name.
         shared = sorted(headline.intersection(terms(self.tree.title)))
-        words = [word for word in shared if len(word) in SUBJECT_BYTES]
+        words = [word for word in shared if len(word) in SUBJECT_BYTES and not word.isdigit()]
         words.sort(key=len, reverse=True)
-        least = max(FEWEST_MENTIONS, len(self.tree.text) / BYTES_PER_MENTION)
+        least = len(self.tree.text) / BYTES_PER_MENTION
         counts = zip(words, map(self.tree.text.count, words), strict=True)
         return list(islice((each for each in counts if each[1] >= least), SUBJECT_WORDS))
 
-    @cached_property
-    def record(self) -> bytes:
-        """What the index holds of a kept page."""
-        blocks, sketch = BloomFilter.of(self._blocks, MOST_BLOCKS), self.signature.sketch()
-        outline = len(self.tree.text), self._title, self._subject(), blocks
-        record: bytes = msgpack.packb((self.url, self.detector.name, *outline, sketch))
-        return record
 
-    def compare(self, record: bytes) -> Verdict:
-        url, algorithm, length, title, subject, blocks, sketch = msgpack.unpackb(record)
-        if algorithm != self.detector.name:
-            return Verdict(url, 0.0, {}, "the other page was indexed by another algorithm")
-        layers, weights = self.signature.compare(sketch), self.detector.algorithm.weights
-        weight = sum(weights[name] for name in layers)
-        similarity = round(sum(weights[name] * layers[name] for name in layers) / weight, 3)
-        mismatch = None
-        if similarity < self.detector.threshold:
-            mismatch = f"the similarity is below the threshold, {self.detector.threshold:g}"
-        elif len(self.tree.text) > MOST_LONGER * length:
-            mismatch = "it is much longer, like an article after its teaser"
-        elif len(self.tree.text) < MOST_SHORTER * length:
-            mismatch = "it is much shorter, like a teaser or an excerpt"
-        elif site_of(url) == site_of(self.url):
-            mismatch = self._mismatch_within_site(title, BloomFilter(*blocks), layers["clauses"])
-        elif similarity < NEAR_IDENTICAL:
-            mismatch = self._mismatch_of_subject(subject)
-        return Verdict(url, similarity, layers, mismatch)
+def _without(template: set[str], prose: dict[str, str]) -> dict[str, str]:
+    return {text: tag for text, tag in prose.items() if text not in template} if template else prose
 
-    def _mismatch_of_subject(self, subject: list[tuple[bytes, int]]) -> str | None:
-        """Sibling reference pages say the same of different things, also on two sites."""
-        for word, count in subject:
-            if 3 * self.tree.text.count(word) < count:
-                return f"it hardly mentions {word.decode()!r}, which the other page is about"
-        return None
 
-    def _mismatch_within_site(
-        self, title: bytes, blocks: BloomFilter, clauses: float
-    ) -> str | None:
-        if title != self._title:
-            return "it is on the same site, with another title"
-        if (least := min(clauses, blocks.similarity(self._blocks))) < WITHIN_SITE:
-            return f"it is on the same site, and alike by only {least:.2f} of {WITHIN_SITE}"
-        return None
+def _is_under(size: int, prose: Iterable[str]) -> bool:
+    return all(so_far < size for so_far in accumulate(len(text.encode()) for text in prose))
+
+
+def _mismatch_of_length(new: int, kept: int) -> str | None:
+    if new > MOST_LONGER * kept:
+        return "it is much longer, like an article after its teaser"
+    if new < MOST_SHORTER * kept:
+        return "it is much shorter, like a teaser or an excerpt"
+    return None
+
+
+def _mismatch_of_subject(tree: TextTree, subject: list[tuple[bytes, int]]) -> str | None:
+    """Sibling reference pages say the same of different things, also on two sites."""
+    missing = [(count, word) for word, count in subject if 3 * tree.text.count(word) < count]
+    if missing and (2 * len(missing) > len(subject) or max(missing)[0] >= OFTEN):
+        return f"it hardly mentions {max(missing)[1].decode()!r}, which the other page is about"
+    return None

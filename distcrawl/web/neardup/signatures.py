@@ -18,21 +18,25 @@ from xxhash import xxh3_64_intdigest, xxh32_intdigest
 from distcrawl.web.neardup.tree import TextTree, terms
 
 # A page is indexed under the first few of its LSH keys, and looked up under all of them.
-LSH_KEYS = 12
+LSH_KEYS = 11
 INDEXED_KEYS = 6
 LSH_KEY_BYTES = 6
 
 BITS_PER_FEATURE = 8
 FEWEST_BITS = 128
+UNRELATED = 0.15  # Below this in the last layer, the others are not worth comparing.
 
 _GREATEST_HASH = 2**64 - 1
 _ONE = ord("1")
 _LOW_QUARTERS = "=HH4x" if sys.byteorder == "little" else "=4xHH"
 
-_MOST_MEMBERS = {"title": 16, "headings": 16, "paragraphs": 16, "clauses": 48, "ends": 128}
-# Nine bytes are three Chinese characters, or about two English words.
-_HEAD, _TAIL = itemgetter(slice(9)), itemgetter(slice(-9, None))
-_LONG_TAIL = itemgetter(slice(-18, None))  # Long enough that unrelated pages seldom share it.
+_MOST_MEMBERS = {"title": 16, "headings": 16, "paragraphs": 8, "clauses": 24, "ends": 112}
+# A clause's head, its tail, and a tail so long that unrelated pages seldom share it. Nine bytes are
+# three Chinese characters, or about two English words. Three letters of Thai would say too little.
+_ENDS, _CUT_ENDS = (
+    (itemgetter(slice(size)), itemgetter(slice(-size, None)), itemgetter(slice(-2 * size, None)))
+    for size in (9, 18)
+)
 _IDEOGRAPH_START = frozenset(range(0xE3, 0xEA))  # The first of its three bytes.
 
 KEYWORDS = 40
@@ -56,7 +60,7 @@ class Signature(Protocol):
         """Small plain data for the store."""
 
     def compare(self, sketch: Any) -> dict[str, float]:
-        """The similarity of each layer that both have. There is always one called `clauses`."""
+        """The similarity of each layer that both have."""
 
 
 class Algorithm(NamedTuple):
@@ -155,28 +159,29 @@ class BloomSignature:
 
     def __init__(self, tree: TextTree) -> None:
         bare = tree.text.translate(None, b" ").split(b"\n")
-        features = dict(zip(tree.clauses, feature_strings(bare), strict=True))
+        head, tail, long_tail = _CUT_ENDS if tree.is_cut else _ENDS
         self._layers = {
             "title": hashed(terms(tree.title)),
             "headings": hashed(feature_strings(tree.headings)),
-            "paragraphs": hashed(
-                [features[clauses[0]] + features[clauses[-1]] for _, clauses in tree.paragraphs]
-            ),
-            "clauses": hashed(features.values()),
-            "ends": hashed(chain(map(_HEAD, bare), map(_TAIL, bare))),
+            "paragraphs": hashed([head(each[0]) + tail(each[-1]) for _, each in tree.paragraphs]),
+            "clauses": hashed(map(long_tail, bare)),
+            "ends": hashed(chain(map(head, bare), map(tail, bare))),
         }
-        self.lsh_keys = _lsh_keys(sorted(hashed(map(_LONG_TAIL, bare)))[:LSH_KEYS])
+        self.lsh_keys = _lsh_keys(sorted(self._layers["clauses"])[:LSH_KEYS])
 
     def sketch(self) -> list[BloomFilter]:
         return [BloomFilter.of(self._layers[name], most) for name, most in _MOST_MEMBERS.items()]
 
     def compare(self, sketch: Any) -> dict[str, float]:
-        filters = map(BloomFilter._make, sketch)
+        filters = dict(zip(self._layers, map(BloomFilter._make, sketch), strict=True))
+        ends = {"ends": filters.pop("ends").similarity(self._layers["ends"])}
+        if ends["ends"] < UNRELATED:
+            return ends
         return {
             name: other.similarity(hashes)
-            for (name, hashes), other in zip(self._layers.items(), filters, strict=True)
-            if hashes and other.members
-        }
+            for name, other in filters.items()
+            if (hashes := self._layers[name]) and other.members
+        } | ends
 
 
 class DocumentFrequencies:

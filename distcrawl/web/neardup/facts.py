@@ -1,0 +1,216 @@
+"""Whether a page that reads like a kept one says something of its own.
+
+A copy may add a little, leave out a little and, on another site, reword. It does not put something
+else in the place of what the kept page says.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Set
+from functools import cached_property
+from itertools import takewhile
+from operator import eq
+from typing import NamedTuple
+from zlib import crc32
+
+from distcrawl.web.blocks import HEADINGS, Block
+from distcrawl.web.neardup.outline import Change, How, Line, bounded, changes, lines_of, outline
+from distcrawl.web.page import Page
+
+SENTENCE = 40  # Bytes of words. A shorter block is a label, a byline or a counter.
+FOOTNOTE = 300  # A notice under a print copy is no longer.
+LABELS = 2  # That may differ between copies, on top of a share of the page's blocks.
+FACT = 2  # The weight of other figures that keeps a page.
+LONGEST_NAME = 120  # Characters.
+
+_DATE = re.compile(r"\d:\d\d|(?<!\d)20\d\d(?!\d)").search
+_UNIT = "[$¢-¥฿₠-⃀﷼￥°℃℉%元円]"
+_AMOUNT = re.compile(rf"{_UNIT} ?\d|\d ?{_UNIT}|(?<![\d.])\d+[.,]\d\d?(?![\d.])").search
+_PARTS = re.compile(r"\s[-–—·•»/]+\s|[|｜:：_()（）\[\]【】]").split
+_SECTION_NUMBER = re.compile(r"^(?:\w{1,3}\.)+\s+")
+_WORDS = re.compile(r"[^\W\d_]+").findall
+
+
+Changed = tuple[Change, Block, int]  # With the block and its size.
+
+
+class Names(NamedTuple):
+    title: str
+    headline: str  # Empty if it has none.
+
+
+class Account(NamedTuple):
+    """What a page is called and what it says, as far as the index can hold it."""
+
+    title: str
+    headline: str  # Empty if it has none.
+    outline: bytes  # Of the other blocks.
+    beside: int  # The hash of the longest paragraph outside the main content, or 0.
+    is_mostly_template: bool
+
+
+class Body:
+    """A new page's main content, to be compared with the accounts of kept pages."""
+
+    def __init__(
+        self, page: Page, template: Set[str], beside: str, *, is_mostly_template: bool
+    ) -> None:
+        self._template = template
+        blocks, headline = page.blocks, ""
+        tags = [block.tag for block in blocks]
+        place = tags.index("h1") if "h1" in tags else 0
+        if tags and tags[place] in HEADINGS:
+            headline, blocks = blocks[place].text, blocks[:place] + blocks[place + 1 :]
+        self._blocks = bounded(blocks)
+        self.account = Account(
+            page.title[:LONGEST_NAME],
+            headline[:LONGEST_NAME],
+            outline(self._blocks),
+            crc32(beside.encode()),
+            is_mostly_template,
+        )
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        return lines_of(self.account.outline)
+
+    def is_reworded(self, kept: Account) -> bool:
+        """An excerpt is not: it repeats its source word for word, though it may end mid-block."""
+        found = self._changes(kept)
+        return sum([each.how is How.REWORDED and size >= SENTENCE for each, _, size in found]) > 2
+
+    def differs_across_sites(self, kept: Account) -> str | None:
+        """Two sites have nothing in common but the text, and either may have edited it."""
+        return self._other_figures(self._changes(kept), is_edited=True)
+
+    def differs_within_site(self, kept: Account) -> str | None:
+        """A site rewords a page only to revise it, and then keeps its name."""
+        first, second = _names(kept), _names(self.account)
+        if _are_siblings(first, second):
+            return f"it is called {_quote(self.account.headline or second.title)}, like a sibling"
+        is_revision, is_rendering = _is_revision(first, second), _is_rendering(first, second)
+        besides = {kept.beside, self.account.beside}
+        if not (is_revision or is_rendering) and len(besides - {0}) > 1:
+            return "it has another name, and other text beside its main content"
+        is_edition = is_revision and is_rendering and _WORDS(first.title) == _WORDS(second.title)
+        found = list(self._changes(kept))
+        if figures := self._other_figures(found, is_edited=is_edition):
+            return figures
+        labels = added = 0
+        for change, block, size in found:
+            if change.how is How.ADDED:
+                added += 0 if _is_pointer(block) else size
+            elif _is_pointer(block):
+                labels += 1
+            elif change.how is How.RENUMBERED or min(size, change.other_size) < SENTENCE:
+                if not is_revision and len(block.text) > 3 and _plain(block.text) in second.title:
+                    return f"it has {_quote(block.text)} where the other page has another name"
+                labels += 1
+                added += max(0, size - change.other_size)
+            elif change.how is How.REWORDED and is_revision:
+                labels += block.tag == "tr"
+            elif change.is_at_end and is_rendering and size < FOOTNOTE:
+                added += size
+            elif is_edition and change.block > 1 and not change.is_at_end:
+                added += size  # A page's own matter would come first or last.
+            else:
+                return f"it has {_quote(block.text)} where the other page has something else"
+        pairs = zip(self.lines, self._blocks, strict=True)
+        own = sum([line.size for line, block in pairs if block.text not in self._template])
+        if is_revision or is_rendering:
+            is_within = labels <= LABELS + len(self.lines) // 8 and added <= SENTENCE + own / 4
+        else:
+            is_within = labels == 0 and added <= SENTENCE + own / 10
+        return None if is_within else f"it has more of its own, such as {_quote(found[0][1].text)}"
+
+    def _changes(self, kept: Account) -> Iterator[Changed]:
+        for change in changes(lines_of(kept.outline), self.lines):
+            if (block := self._blocks[change.block]).text not in self._template:
+                yield change, block, self.lines[change.block].size
+
+    def _other_figures(self, found: Iterable[Changed], *, is_edited: bool) -> str | None:
+        """An editor changes a figure here and there, so then a share of them must differ."""
+        weights: Counter[bool] = Counter()  # Of sentences, and of shorter blocks.
+        if is_edited:
+            sizes = Counter([line.size >= SENTENCE for line in self.lines if line.figures])
+            weights.subtract({is_sentence: count // 3 for is_sentence, count in sizes.items()})
+        for change, block, size in found:
+            is_in_place = change.how is How.RENUMBERED or (
+                change.how is How.RELABELLED and block.tag in ("tr", "li")
+            )
+            if change.has_other_figures and (is_in_place or not is_edited):
+                weights[size >= SENTENCE] += _weigh_figures(block, size)
+                if weights[size >= SENTENCE] >= FACT:
+                    return f"it gives other figures, as in {_quote(block.text)}"
+        return None
+
+
+def _is_pointer(block: Block) -> bool:
+    """A link or a heading, which points to what a page says."""
+    return block.tag in HEADINGS or (2 * block.link_length > len(block.text) and block.tag != "tr")
+
+
+def _weigh_figures(block: Block, size: int) -> int:
+    """A time or a date changes from one fetch to the next, and so may one counter."""
+    if _is_pointer(block):
+        return 0
+    if _AMOUNT(block.text):
+        return 2 * FACT
+    if size < 2 * SENTENCE and _DATE(block.text):
+        return int(block.tag == "tr")
+    return FACT if size >= SENTENCE or block.tag == "tr" else 1
+
+
+def _names(account: Account) -> Names:
+    return Names(_plain(account.title), _plain(account.headline))
+
+
+def _plain(name: str) -> str:
+    return _SECTION_NUMBER.sub("", name).casefold()
+
+
+def _is_revision(one: Names, other: Names) -> bool:
+    """One headline, and one title but for a version's number or a word such as "print"."""
+    if one == other:
+        return True
+    words, others = sorted((set(_WORDS(one.title)), set(_WORDS(other.title))), key=len)
+    return one.headline == other.headline != "" and words <= others and one.headline in one.title
+
+
+def _is_rendering(one: Names, other: Names) -> bool:
+    """Two titles over one headline, as a print or AMP copy has."""
+    if one.title == other.title:
+        return False
+    if one.headline and other.headline:
+        parts, others = set(_parts(one.headline)), set(_parts(other.headline))
+        return parts <= others or others <= parts
+    # With no headline on either side, only the titles can show that the two belong together.
+    return bool(one.headline or other.headline) or not _are_strangers(one.title, other.title)
+
+
+def _are_strangers(title: str, other: str) -> bool:
+    return _parts(title)[:1] != _parts(other)[:1] and title not in other and other not in title
+
+
+def _are_siblings(one: Names, other: Names) -> bool:
+    """Names that differ in one place, as those of "Red mug" and "Blue mug" do."""
+    if bool(one.headline) != bool(other.headline):
+        return False
+    parts, others = (_parts(each.headline or each.title) for each in (one, other))
+    first = " ".join([part for part in parts if part not in others])
+    second = " ".join([part for part in others if part not in parts])
+    shared = _shared_start(first, second) + _shared_start(first[::-1], second[::-1])
+    shorter = min(len(first), len(second))
+    return 0.4 * shorter <= shared < shorter
+
+
+def _shared_start(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))
+
+
+def _parts(name: str) -> list[str]:
+    return list(filter(None, map(str.strip, _PARTS(name))))
+
+
+def _quote(text: str) -> str:
+    return repr(text if len(text) <= 60 else text[:57] + "...")

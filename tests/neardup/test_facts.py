@@ -1,0 +1,143 @@
+"""Streams of pages through the index: which state something of their own, and which are copies."""
+
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+
+from distcrawl.ops.dedup import find_duplicates
+from distcrawl.store.duplicates import Query, deduplicate
+from distcrawl.store.sqlite import SqliteStore
+from distcrawl.web.neardup.detector import Detector
+from tests.formats import sample
+from tests.neardup.articles import article, document, sign_markup
+from tests.sites import page as plain_page
+
+DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday")
+THAI_DIGITS = str.maketrans("0123456789", "๐๑๒๓๔๕๖๗๘๙")
+
+
+def paragraphs(texts):
+    return "".join(f"<p>{text}</p>" for text in texts)
+
+
+def page(body, headline="The salt road", title=None):
+    heading = f"<h1>{headline}</h1>" if headline else ""
+    return f"<title>{title or f'{headline} | Gazette'}</title><main>{heading}{body}</main>"
+
+
+async def originals(*pages, hosts="a" * 20):
+    """For each page, the index of the one that it is dropped for."""
+    urls = [f"http://{host}.test/{n}" for n, host in enumerate(hosts[: len(pages)])]
+    found = find_duplicates(map(document, urls, pages), Detector("bloom"), pytest.fail)
+    return [verdict and urls.index(verdict.original) async for _, verdict in found]
+
+
+def table(n, label="{day}"):
+    rows = (f"<tr><td>{label.format(day=day, n=n)}<td>{7 * n + i}" for i, day in enumerate(DAYS))
+    return f"<table>{''.join(rows)}</table>"
+
+
+def forecast(n):
+    return paragraphs(
+        f"On {day} the wind will turn to the west, and the air will warm to {n + i} degrees."
+        for i, day in enumerate(DAYS)
+    )
+
+
+SHARED = paragraphs(article("shared", 12))
+FIGURES = {
+    "a table": lambda n: SHARED + table(n),
+    "a table with other labels": lambda n: SHARED + table(n, "Pier {n}, {day}"),
+    "a forecast": lambda n: forecast(n) + SHARED,
+    "Thai digits": lambda n: forecast(n).translate(THAI_DIGITS) + SHARED,
+    "a price": lambda n: f"<p>£{n + 5}.99</p>{SHARED}",
+    "measures": lambda n: f"<ul><li>Width: {n + 20} cm<li>Weight: {n + 2} kg</ul>{SHARED}",
+}
+WORDS = {
+    "a description first": lambda n: paragraphs(article(n, 1))[:150] + SHARED,
+    "a description last": lambda n: SHARED + paragraphs(article(n, 1))[:150],
+    "one row of a long table": lambda n: SHARED + table(n) + "".join(map(table, range(9, 99))),
+}
+
+
+@pytest.mark.parametrize("kind", FIGURES | WORDS)
+@pytest.mark.parametrize("headline", ["Details", "Details of lot {}"])
+async def test_a_sites_pages_with_other_facts_are_kept_and_their_copies_dropped(kind, headline):
+    pages = [((FIGURES | WORDS)[kind](n), headline.format(n)) for n in range(7)]
+    copy = page(*pages[-1], title="Print view")
+    assert await originals(*(page(*each) for each in pages), copy) == [None] * 7 + [6]
+
+
+@pytest.mark.parametrize("kind", FIGURES)
+async def test_other_figures_keep_a_page_of_another_site_too(kind):
+    pages = [page(FIGURES[kind](n)) for n in (1, 2)]
+    copy = page(FIGURES[kind](2), "Reprinted")
+    assert await originals(*pages, copy, hosts="abc") == [None, None, 1]
+
+
+STORY = article("story", 10)
+BYLINE = "<p>By Ann Reed</p><p>3 May 2026, 10:15</p><p>41 views</p>"
+COPIES = {
+    "print": page(
+        f"<p>Printed 4 May 2026, 08:00</p>{paragraphs(STORY)}<p>This copy is for your own use only,"
+        " and may not be passed on without the consent of its publisher.</p>",
+        title="Print view",
+    ),
+    "AMP": page(BYLINE.replace("41", "42") + paragraphs(STORY), title="AMP: The salt road"),
+    "no headline": page(paragraphs(STORY), None, "Printer-friendly version"),
+    "another headline": page(paragraphs(STORY), "From our archive"),
+    "merged": page(paragraphs([" ".join(STORY[:5]), *STORY[5:]]), "From our archive"),
+    "corrected": page(BYLINE + paragraphs([STORY[0].replace(", ", ", and ", 1), *STORY[1:]])),
+}
+
+
+@pytest.mark.parametrize("kind", COPIES)
+async def test_a_sites_own_copies_are_dropped_however_often_they_come(kind):
+    about = "<p>Ann Reed has written about the roads and rivers of this county for many years.</p>"
+    original = page(BYLINE + paragraphs(STORY) + about)
+    assert await originals(original, *[COPIES[kind]] * 3, original) == [None, 0, 0, 0, 0]
+
+
+async def test_a_revision_under_another_name_and_a_page_with_a_new_section_are_kept():
+    reworded = paragraphs([STORY[0].replace(", ", ", not ", 1), *STORY[1:]])
+    longer = paragraphs(STORY + article("more", 4))
+    pages = page(paragraphs(STORY)), page(reworded, "Tin mines"), page(longer)
+    assert await originals(*pages) == [None] * 3
+
+
+@pytest.mark.parametrize("first", [0xE01, 0x1780, 0x4E00], ids=["Thai", "Khmer", "Chinese"])
+async def test_text_with_no_spaces_or_punctuation_is_matched_however_it_is_broken(first):
+    rng = random.Random(first)
+    text, other = ("".join(chr(first + rng.randrange(34)) for _ in range(1500)) for _ in "ab")
+    lines = [text[start : start + 170] for start in range(100, len(text), 170)]
+    pages = page(paragraphs([text])), page(paragraphs(lines), "Reprint"), page(paragraphs([other]))
+    assert await originals(*pages, hosts="abc") == [None, 0, None]
+
+
+async def test_a_short_page_or_a_listing_is_dropped_only_for_an_identical_one():
+    photo = '<img src="/{}.jpg"><p>From the album of the rowing club.</p>'.format
+    pages = page(photo(1)), page(photo(1)), page(photo(2)), page(photo(1), "Pier"), page(photo(1))
+    assert await originals(*pages, hosts="aaaab") == [None, 0, None, None, None]
+    links = [f'<li><a href="/{n}">{one}</a>' for n, one in enumerate(article("links"))]
+    listing, other = page("".join(links)), page("".join(links[1:]))
+    assert await originals(listing, listing, other) == [None, 0, None]
+
+
+async def test_an_index_of_format_1_finds_copies_on_its_site_and_on_others(tmp_path):
+    stored = Path(sample.HERE, "1/embedded/store.sqlite")
+    store = SqliteStore(shutil.copyfile(stored, tmp_path / "store.sqlite"), "site")
+    await store.open()
+    text = sample.article(1)
+    pages = {
+        sample.HOME + "again": plain_page(text=text),
+        "http://other.test/": plain_page(text=text.partition("<p>")[2], title="Reprint"),
+        sample.HOME + "sibling": plain_page(text=text, title="Another page"),
+    }
+    queries = [Query(url, sign_markup(Detector("bloom"), url, pages[url])) for url in pages]
+    await deduplicate(store, queries)
+    await store.close()
+    again, reprint, sibling = (query.verdict and query.verdict.original for query in queries)
+    assert again == reprint in {sample.HOME + "1", sample.HOME + "copy"}
+    assert sibling is None
