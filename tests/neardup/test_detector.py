@@ -103,11 +103,11 @@ def test_a_sites_template_is_left_out_once_two_pages_have_shown_it(detector, tex
     assert mismatch(pages[2], sign(detector, "http://b.test/", text(2, 3))) is None
 
 
-def test_text_that_looks_like_boilerplate_counts_once_the_rest_is_known_as_template():
+def test_text_beside_the_main_content_counts_once_the_rest_is_known_as_template():
     detector = Detector("bloom")
     for n in range(3):
-        footer = f"<footer><p>{'<p>'.join(article(n))}</footer>"
-        page = sign(detector, f"http://a.test/{n}", article("ad", 2), title=n, beside=footer)
+        section = f"<section><p>{'<p>'.join(article(n))}</section>"
+        page = sign(detector, f"http://a.test/{n}", article("ad", 40), title=n, beside=section)
         page.teach_template(None)
     assert mismatch(page, sign(detector, "http://b.test/", article(2))) is None
 
