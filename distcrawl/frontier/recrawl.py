@@ -111,7 +111,7 @@ def needs_record(
     revisit: Revisit,
     version: Version,
     record: Mapping[str, Any],
-    links: Sequence[str] | None = None,
+    links: Sequence[str],
 ) -> bool:
     """Whether the results lack what a revisit has read. A page that is only read in another way
     counts as unchanged. It still gets its new record, in case a change went unnoticed.
@@ -122,7 +122,7 @@ def needs_record(
     content = {name: value for name, value in record.items() if name not in _OF_THE_FETCH}
     earlier = record_at(*revisit["record_at"], revisit["url"]) if "record_at" in revisit else None
     is_changed = has_changed(earlier, content, response) if earlier else None
-    if earlier and not is_changed and links is not None and b"shadowroot" not in response.body:
+    if earlier and not is_changed and b"shadowroot" not in response.body:
         # Outside shadow trees, links are read as before. So the old digest tells if they differ.
         values = [value for name, value in earlier.items() if name in content]
         if digest_of(values, links) != before["digest"]:
