@@ -18,7 +18,7 @@ from scrapy.exceptions import DropItem
 from scrapy.http import HtmlResponse, Response
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.frontier.fetch import Event, Fetch
+from distcrawl.frontier.fetch import Event, Fetch, FetchDeferred
 from distcrawl.frontier.recrawl import revisit_of
 from distcrawl.node.node import Node
 from distcrawl.node.origin import current_origin
@@ -81,6 +81,8 @@ class NearDuplicatePipeline:
             async with check.lock:
                 if not (check.verdict or check.is_indexed):
                     await self._judge(check, check.document, fetch)
+        except FetchDeferred:  # A probe was cut short, and has left the page unsettled.
+            raise DropItem("it will be fetched again", log_level="DEBUG") from None
         except StoreUnavailable as error:
             fetch.report(Event.ABANDON)
             self._node.report(error)
@@ -143,6 +145,9 @@ class NearDuplicatePipeline:
             query = await self._prefer_canonical(check, query)
         verdict = check.verdict = query.verdict
         check.is_indexed = verdict is None
+        set_aside = getattr(node.crawler.spider, "set_aside_copy", None)
+        if verdict and drops and set_aside and await set_aside(fetch, document, verdict.original):
+            return
         if verdict:
             node.crawler.stats.inc_value("neardup/duplicates")
             referer = fetch.request.meta["referer"] if fetch.document else None

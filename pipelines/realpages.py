@@ -14,6 +14,7 @@ from scrapy.exceptions import DropItem, NotConfigured
 from scrapy.http import Response
 
 from distcrawl.core.errors import CrawlError
+from distcrawl.frontier.codec import link_request
 from distcrawl.frontier.fetch import Event, Fetch, FetchDeferred, State
 from distcrawl.frontier.recrawl import revisit_of
 from distcrawl.node.node import Node
@@ -26,7 +27,9 @@ from distcrawl.spiders.site import IS_VARIANT, SiteSpider
 from distcrawl.spiders.soft404 import Soft404s
 from distcrawl.store.results.journal import Kind
 from distcrawl.web.page import Document, Page
+from distcrawl.web.urls import host_of
 
+SOFT_404 = "a soft 404: a made-up URL gives the same page (SKIP_FALSE_PAGES)"
 POLL = 0.02
 REMEMBERED_URLS = 50_000
 
@@ -39,6 +42,7 @@ class RealPagePipeline:
         self._gates = Gates(node)
         self._without_page = FIFOCache[int, bool](REMEMBERED_URLS)  # Seen, so not queued again.
         self._forget_sites(0)
+        spider.set_aside_copy = self._set_aside_copy
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -94,10 +98,9 @@ class RealPagePipeline:
         is_seed = not meta["depth"]
         suspicion = config.skip_false_pages and self._soft_404s.suspect(url, page, is_seed=is_seed)
         if suspicion and await self._soft_404s.confirm(url, page, suspicion):
-            reason = "a soft 404: a made-up URL gives the same page (SKIP_FALSE_PAGES)"
-            self._spider.set_aside(fetch, Event.SKIP, reason)
+            self._spider.set_aside(fetch, Event.SKIP, SOFT_404)
             if earlier := self._soft_404s.take_earlier(suspicion):
-                await self._withdraw(earlier, reason)
+                await self._withdraw(earlier)
             return
         original = config.merge_url_variants and await self._originals.find(url, page)
         # A URL that has led here twice gives its page only to probes.
@@ -113,6 +116,20 @@ class RealPagePipeline:
             return
         self._originals.note_kept(url, page)
 
+    async def _set_aside_copy(self, fetch: Fetch, document: Document, original: str) -> bool:
+        """Whether a duplicate has proved to be a soft 404. Raises FetchDeferred and CrawlError."""
+        crawl, url, page = self._node.crawl, document.url, document.page
+        is_judged = crawl.config.skip_false_pages and fetch.request.meta["depth"]
+        suspicion = is_judged and self._soft_404s.suspect_copy(url, page, original)
+        if not (suspicion and await self._soft_404s.confirm(url, page, suspicion)):
+            return False
+        if suspicion.earlier:
+            fingerprint = self._node.frontier.codec.fingerprint(link_request(original, 0, None))
+            if await crawl.store.seen_depth(crawl.bucket_of(host_of(original)), fingerprint):
+                await self._withdraw(original)  # It is no seed.
+        self._spider.set_aside(fetch, Event.SKIP, SOFT_404)
+        return True
+
     def _merge(self, fetch: Fetch, url: str, original: Original) -> None:
         reason = f"{original.reason} (MERGE_URL_VARIANTS)"
         fetch.request.meta[IS_VARIANT] = True
@@ -126,9 +143,9 @@ class RealPagePipeline:
         self._node.results.journal.record(kind, record)
         fetch.report(Event.DUPLICATE)
 
-    async def _withdraw(self, url: str, reason: str) -> None:
+    async def _withdraw(self, url: str) -> None:
         """For a page that was kept before a second one gave cause for a probe."""
         fetches = self._node.in_flight.by_request.values()
         while any(each.document and each.document.url == url for each in fetches):
             await asyncio.sleep(POLL)  # Its record must come first.
-        self._node.frontier.set_aside(Kind.NOW_SKIP, url, reason)
+        self._node.frontier.set_aside(Kind.NOW_SKIP, url, SOFT_404)

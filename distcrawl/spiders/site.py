@@ -1,6 +1,6 @@
 """The spider for web sites: one record a page, and every link within the scope."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -63,6 +63,8 @@ class SiteSpider(LinkSpider):
         self._actions = SeenCache(_REMEMBERED_ACTIONS)  # Those that are listed already.
         # Takes a page's URL and its links. The pipeline that finds session tokens replaces it.
         self.clean_links: Callable[[str, list[str]], list[str]] = lambda url, links: links
+        # It also sets this, which is told of a duplicate and its original, and may set it aside.
+        self.set_aside_copy: Callable[[Fetch, Document, str], Awaitable[bool]] | None = None
         self.hooks = self._hooks_for(
             CrawlSpec(crawl or self.name, self._values, self._read_seeds if seeds else None, seeds),
             wants=sitemaps.is_wanted,

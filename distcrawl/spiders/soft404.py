@@ -48,15 +48,22 @@ class Soft404s:
         text = _plain(_own_text(page), url) if is_short else page.text
         key = hash((origin_of(url), page.title, text))
         # Of the long pages, only the home page is given for every URL that a site does not have.
-        if (is_real or is_short) and len(
-            text[:FEWEST_BYTES].encode(errors="replace")
-        ) >= FEWEST_BYTES:
+        if (is_real or is_short) and _says_enough(text):
             self._first.setdefault(key, (url, not (is_real or is_worded)))
         first, may_go = self._first.get(key, (url, False))
         is_repeat = first != url and not is_real and stem_of(url) != stem_of(first)
-        if is_worded or is_repeat:
+        if is_worded or is_repeat or (is_short and not is_real and _names_itself(url, page)):
             return Suspicion(is_worded, first if may_go and is_repeat else None, key)
         return None
+
+    def suspect_copy(self, url: str, page: Page, original: str) -> Suspicion | None:
+        """For a duplicate that the index has found. It remembers across restarts and nodes."""
+        is_short, stem = "shown" in page.signs, stem_of(url)
+        if origin_of(url) != origin_of(original) or stem in ("", stem_of(original)):
+            return None
+        if (stem_of(original) and not is_short) or not _says_enough(_own_text(page)):
+            return None
+        return Suspicion(False, original if stem_of(original) else None, 0)
 
     async def confirm(self, url: str, page: Page, suspicion: Suspicion) -> bool:
         """Whether a made-up URL gives the same page. Raises FetchDeferred."""
@@ -137,6 +144,19 @@ def _less_names(text: str, url: str) -> str:
 
 def _first_words(page: Page) -> str:
     return next((block.text for block in page.blocks if block.tag not in HEADINGS), "")
+
+
+def _names_itself(url: str, page: Page) -> bool:
+    path, text = target_of(url).partition("?")[0], _own_text(page)
+    return (
+        len(path) > 1
+        and (path in text or unquote(path) in text)
+        and _says_enough(_plain(text, url))
+    )
+
+
+def _says_enough(text: str) -> bool:
+    return len(text[:FEWEST_BYTES].encode(errors="replace")) >= FEWEST_BYTES
 
 
 def _own_text(page: Page) -> str:

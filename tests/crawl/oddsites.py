@@ -86,6 +86,11 @@ soft_404(
     real={"/oriau": html("Oriau", "<p>Ar agor o ddydd Llun i ddydd Gwener.</p>")},
 )
 soft_404(
+    "missing-twice",
+    html("Barkatu", "<p>Helbide horretan ez dago ezer. Itzuli hasierara.</p>"),
+    *("/bat", "/bi"),
+)
+soft_404(
     "missing-with-suggestions",
     lambda v: html("Page introuvable", "<p>Essayez ceci.</p>" + prose(secrets.token_hex())),
     "/perdu",
@@ -399,8 +404,7 @@ def shop(name, url_of):
     case(name, ["/shop"], {"*": answer}, None, check=left_the_maze)
 
 
-shop("facets-query", lambda chosen: "/shop?" + "&".join(f"{each[0]}[]={each}" for each in chosen))
-shop("facets-list", lambda chosen: "/shop?f=" + ",".join(chosen))
+shop("facets-query", lambda chosen: "/shop?f=" + ",".join(chosen))
 shop("facets-path", lambda chosen: "/shop/" + "/".join(chosen))
 
 

@@ -87,7 +87,7 @@ def test_a_site_gives_its_real_pages_and_no_others(crawled, name):
 @pytest.mark.parametrize("crawled", ["one node"], indirect=True)
 def test_why_names_the_rule_and_its_setting(crawled):
     for name, path, words in [
-        ("missing-unknown-language", "/un", "Taken off the pages: a soft 404"),
+        ("missing-twice", "/bat", "Taken off the pages: a soft 404"),
         ("canonical-variant-first", "/a?x=1", "/a since its canonical URL gives the same page"),
         ("actions", "/cart/add/7", "(SKIP_ACTION_LINKS)"),
     ]:
