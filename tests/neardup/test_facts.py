@@ -58,6 +58,9 @@ FIGURES = {
 WORDS = {
     "a description first": lambda n: paragraphs(article(n, 1))[:150] + SHARED,
     "a description last": lambda n: SHARED + paragraphs(article(n, 1))[:150],
+    "a description that starts alike": lambda n: (
+        f"<p>This packet holds the seeds of {article(n)[0][:60]}, for sowing in spring.</p>{SHARED}"
+    ),
     "one row of a long table": lambda n: SHARED + table(n) + "".join(map(table, range(9, 99))),
 }
 
@@ -89,7 +92,7 @@ COPIES = {
     "no headline": page(paragraphs(STORY), None, "Printer-friendly version"),
     "another headline": page(paragraphs(STORY), "From our archive"),
     "merged": page(paragraphs([" ".join(STORY[:5]), *STORY[5:]]), "From our archive"),
-    "corrected": page(BYLINE + paragraphs([STORY[0].replace(", ", ", and ", 1), *STORY[1:]])),
+    "corrected": page(BYLINE + paragraphs(STORY).replace(STORY[3], STORY[3] + " Or so.")),
 }
 
 

@@ -76,8 +76,7 @@ class Body:
 
     def is_reworded(self, kept: Account) -> bool:
         """An excerpt is not: it repeats its source word for word, though it may end mid-block."""
-        found = self._changes(kept)
-        return sum([each.how is How.REWORDED and size >= SENTENCE for each, _, size in found]) > 2
+        return _is_reworded(self._changes(kept))
 
     def differs_across_sites(self, kept: Account) -> str | None:
         """Two sites have nothing in common but the text, and either may have edited it."""
@@ -96,8 +95,12 @@ class Body:
         found = list(self._changes(kept))
         if figures := self._other_figures(found, is_edited=is_edition):
             return figures
+        # What sets a page apart from its siblings comes first or last. An editor works anywhere.
+        opening = next((n for n, line in enumerate(self.lines) if line.size >= SENTENCE), 0)
+        is_edited = is_edition or _is_reworded(found)
         labels = added = 0
         for change, block, size in found:
+            is_inside = change.block > opening and not change.is_at_end
             if change.how is How.ADDED:
                 added += 0 if _is_pointer(block) else size
             elif _is_pointer(block):
@@ -107,12 +110,12 @@ class Body:
                     return f"it has {_quote(block.text)} where the other page has another name"
                 labels += 1
                 added += max(0, size - change.other_size)
-            elif change.how is How.REWORDED and is_revision:
+            elif change.how is How.REWORDED and is_revision and (is_inside or is_edited):
                 labels += block.tag == "tr"
             elif change.is_at_end and is_rendering and size < FOOTNOTE:
                 added += size
-            elif is_edition and change.block > 1 and not change.is_at_end:
-                added += size  # A page's own matter would come first or last.
+            elif is_edition and is_inside:
+                added += size
             else:
                 return f"it has {_quote(block.text)} where the other page has something else"
         pairs = zip(self.lines, self._blocks, strict=True)
@@ -143,6 +146,10 @@ class Body:
                 if weights[size >= SENTENCE] >= FACT:
                     return f"it gives other figures, as in {_quote(block.text)}"
         return None
+
+
+def _is_reworded(found: Iterable[Changed]) -> bool:
+    return sum([each.how is How.REWORDED and size >= SENTENCE for each, _, size in found]) > 2
 
 
 def _is_pointer(block: Block) -> bool:
