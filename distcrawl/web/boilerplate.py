@@ -19,9 +19,12 @@ from distcrawl.web.roles import (
     NOTICE,
     OVERLAY,
     WIDGET,
+    flags_by_class,
+    names_only_a_widget,
 )
 
 _PARAGRAPHS = 300
+_LONGEST_TOPIC = 30
 _LONG_TEXT = 1_000
 _LONGEST_BOX = 2_000  # Of a notice or a form.
 _SUSPECT = BOILERPLATE | FRAME | WIDGET | MENU | NOTICE | OVERLAY | CONTROLS | HEADER
@@ -30,6 +33,7 @@ _CONSENT = re.compile(
     r"accept|consent|agree|we use|uses? cookies|privacy|browser|web ?si|this site|zustimm|akzept"
     r"|einverstanden|verwende|utili[sz]|acept|usamos|gebruik|używa|korzyst|использ|使用|同意|사용"
 ).search
+_PERSONAL_DATA = re.compile(r"priva|daten|données|datos|dati\b|personal data|隐私|個人情報").search
 _LEADS_ELSEWHERE = re.compile(
     r"(?:(?:related|similar|recommended|popular|recent|latest|trending|more)"
     r"(?: (?:articles?|posts?|products?|stories|news|items|content|discussions|threads))?"
@@ -47,7 +51,7 @@ _LEADS_ELSEWHERE = re.compile(
 def comments_in(page: Outline, region: Region) -> list[Region]:
     found = []
     for child in region.children:
-        if child.role & COMMENTS and not page.has_headline(child):
+        if child.role & COMMENTS and not page.has_headline(child) and not _is_topic(page, child):
             found.append(child)
         elif child.children:
             found += comments_in(page, child)
@@ -77,13 +81,13 @@ def _is_boilerplate(page: Outline, region: Region, in_article: bool) -> bool:
     if prose * 2 > page.all_prose and (has_headline or (prose > _LONG_TEXT and not is_aside)):
         return False
     if role & BOILERPLATE:
-        return True
+        return not (in_article and region.tag == "aside" and _is_box_of_facts(page, region))
     if has_headline and (prose or in_article):
         return False
     if role & FRAME or (role & HEADER and not in_article):
         return True
     if role & WIDGET:
-        return not _reads_as_content(page, region, in_article)
+        return not (_reads_as_content(page, region, in_article) or _is_topic(page, region))
     if role & MENU:
         has_text = prose or in_article or _has_structure(page, region)
         return not has_text or page.linked_in(region) > 0.3 * page.length_of(region)
@@ -103,7 +107,8 @@ def _asks_consent(page: Outline, region: Region, in_article: bool) -> bool:
         if _COOKIES(headline) or (in_article and page.prose_in(region) * 2 > page.all_prose):
             return False
     text = " ".join([block.text for block in page.blocks_in(region)]).lower()
-    return bool(_COOKIES(text) and _CONSENT(text))
+    is_named = role & NOTICE and role & CONTROLS
+    return bool((_COOKIES(text) and _CONSENT(text)) or (is_named and _PERSONAL_DATA(text)))
 
 
 def _reads_as_content(page: Outline, region: Region, in_article: bool) -> bool:
@@ -113,8 +118,27 @@ def _reads_as_content(page: Outline, region: Region, in_article: bool) -> bool:
     prose = page.prose_in(region)
     if not in_article and not 0 <= page.headline < region.start:
         return False
-    is_long = prose * 2 > page.all_prose or (prose > _PARAGRAPHS and not page.linked_in(region))
-    return is_long or _has_structure(page, region)
+    if prose * 2 > page.all_prose:
+        return True
+    if not region.classes or names_only_a_widget(region.classes):
+        return prose > _PARAGRAPHS and not page.linked_in(region)
+    return (prose > 0 and not page.linked_in(region)) or _has_structure(page, region)
+
+
+def _is_box_of_facts(page: Outline, region: Region) -> bool:
+    facts = sum([block.tag in ("li", "dd", "tr") for block in page.blocks_in(region)])
+    return facts > 1 and not page.linked_in(region) and not region.role & CONTROLS
+
+
+def _is_topic(page: Outline, region: Region) -> bool:
+    """Whether its class names what the page is about, as `sponsor` does under "Our sponsors"."""
+    if not 0 <= page.headline < region.start:
+        return False
+    headline = page.blocks[page.headline].text
+    return len(headline) < _LONGEST_TOPIC and any(
+        flags_by_class("div", word) & (WIDGET | COMMENTS) and word.rstrip("s") in region.classes
+        for word in headline.lower().split()
+    )
 
 
 def _has_structure(page: Outline, region: Region) -> bool:

@@ -269,9 +269,10 @@ def _is_data(page: Outline, index: int) -> bool:
         return False
     if tag == "pre" or is_link(blocks[index]):
         return tag == "pre"
-    near = range(max(index - 2, 0), min(index + 3, len(blocks)))
-    items = sum([kept[i] and blocks[i].tag in _DATA and not is_link(blocks[i]) for i in near])
-    return items >= (3 if tag == "li" else 2)
+    near = [i for i in range(max(index - 2, 0), min(index + 3, len(blocks))) if kept[i]]
+    items = sum([blocks[i].tag in _DATA and not is_link(blocks[i]) for i in near])
+    has_title = any(blocks[i].tag in HEADINGS for i in near if i < index and i != page.headline)
+    return items + has_title >= (3 if tag == "li" else 2)
 
 
 def _without_bare_headings(page: Outline, chosen: list[int]) -> list[int]:
@@ -317,7 +318,7 @@ def _drop_copies(page: Outline, parent: Region, seen: dict[object, int]) -> None
     for region in parent.children:
         start, end, _, classes, _, children = region
         if end - start > 1 and page.kept[start]:
-            if classes and page.length_of(region) > 40:
+            if classes and end - start < 200 and page.length_of(region) > 40:
                 key = hash(tuple(page.blocks_in(region)))
                 if seen.setdefault(key, start) != start:
                     page.drop(region)

@@ -9,6 +9,7 @@ from distcrawl.web.blocks import names, one_line
 _DEEPEST = 40
 _ONE_TERM = re.compile(r"[-+−–]?\w+(?:[.,]\d+)*|.|\([^()]*\)").fullmatch
 _ORDINALS = names("st nd rd th er re e ère ème eme nde es o a os as º ª")
+_ABBREVIATIONS = names("tm sm me mes lle lles gr er re ème ste th st nd rd")  # Such as Mme.
 _TEX_STYLE = re.compile(r"\{\\(?:display|text)style (.*)\}", re.DOTALL).fullmatch
 _LAYOUTS = {
     "mfrac": "{}/{}",
@@ -40,9 +41,7 @@ def raised(before: str, text: str, *, is_link: bool) -> tuple[str, str]:
         return "", ""
     if is_link:  # A footnote's number.
         return "[", "]"
-    if text.lower() in ("tm", "sm") or (text.lower() in _ORDINALS and before.isdigit()):
-        return "", ""
-    if before.isalpha() and text.isalpha() and len(text) > 1:  # An abbreviation, such as Mme.
+    if text.lower() in (_ORDINALS if before.isdigit() else _ABBREVIATIONS):
         return "", ""
     return ("^", "") if _ONE_TERM(text) else ("^(", ")")
 
@@ -60,3 +59,9 @@ def _linear(node: LexborNode, depth: int) -> str:
         return f" {text} " if tag == "mfrac" else text
     text = _SEPARATORS.get(tag, "").join(terms).strip()
     return f"√({text})" if tag == "msqrt" else f"({text})" if tag in ("mtable", "mfenced") else text
+
+
+def follows_formula(script: LexborNode) -> bool:
+    """Once MathJax has run, a formula's source stands after its MathML."""
+    drawn = script.prev
+    return drawn is not None and drawn.is_element_node and drawn.css_first("math") is not None

@@ -11,7 +11,10 @@ from itertools import groupby, pairwise
 from typing import NamedTuple, cast
 from urllib.parse import quote
 
+from selectolax.lexbor import LexborNode
+
 from distcrawl.web.blocks import HEADINGS, Block, one_line, without_break_hints
+from distcrawl.web.roles import Attributes, number_in
 
 _DEEPEST = 12  # Of lists and quotes, each of which indents every line inside it.
 _SPECIAL = re.compile(r"[\\`*\[\]<|~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
@@ -78,10 +81,11 @@ def markdown_of(blocks: Iterable[tuple[Block, Source]], resolve: Resolver) -> st
         if lines and not _follows_closely(before, path, started, is_row=source.cells is not None):
             shared = [one for one, other in zip(path, before, strict=False) if one is other]
             lines.append(_prefix(shared, started).rstrip())
-        for line in own:
+        lines.append(_prefix(path, started) + own[0])
+        started.update(path)
+        if len(own) > 1:
             prefix = _prefix(path, started)
-            lines.append(prefix + line if line else prefix.rstrip())
-            started.update(path)
+            lines += [prefix + line if line else prefix.rstrip() for line in own[1:]]
         before = path
     return "\n".join(lines)
 
@@ -210,3 +214,20 @@ def _longer_backticks(text: str) -> str:
 
 def _escaped_in_url(found: re.Match[str]) -> str:
     return "\\" + found[0] if found[0] in "()&" else quote(found[0])
+
+
+def container_of(tag: str, attributes: Attributes, outer: Container | None) -> Container:
+    if tag == "ol":
+        return Container(outer, tag, number_in(attributes.get("start")))
+    if tag != "li" or outer is None or outer.tag != "ol" or outer.number is None:
+        return Container(outer, tag)
+    number = number_in(attributes["value"]) if "value" in attributes else outer.number
+    outer.number = number + 1
+    return Container(outer, tag, number)
+
+
+def classes_around(pre: LexborNode) -> list[str]:
+    """Those of the elements on which highlighters name the language."""
+    parent = pre.parent
+    nodes = [pre.first_child, pre, parent, parent and parent.parent]
+    return [node.attrs.sget("class") for node in nodes if node and node.is_element_node]

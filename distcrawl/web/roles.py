@@ -53,6 +53,7 @@ BY_TAG = {
     "article": ARTICLE,
     "header": HEADER,
     "figcaption": DETAIL,
+    "dd": PANEL,
     "sup": RAISED,
     "sub": LOWERED,
     **dict.fromkeys(names("aside footer nav search"), BOILERPLATE),
@@ -78,7 +79,15 @@ _BY_CLASS = {
     ),
     **dict.fromkeys(names("block d-block"), BLOCK),
     **dict.fromkeys(names("flex d-flex inline-flex d-inline-flex grid d-grid"), ROW),
-    **dict.fromkeys(["badge", *[f"m{side}-{n}" for side in "lrxse" for n in range(1, 6)]], SPACED),
+    **dict.fromkeys(
+        [
+            "badge",
+            "inline-block",
+            "d-inline-block",
+            *[f"m{side}-{n}" for side in "lrxse" for n in range(1, 6)],
+        ],
+        SPACED,
+    ),
     **dict.fromkeys(names("ln lnt gl"), GUTTER),
 }
 _WORDS = {
@@ -108,6 +117,11 @@ _BY_NAME = re.compile(
 ).fullmatch
 _NAME_FLAGS = (0, HEADER, BODY, GUTTER)
 _NAME_ENDS = ("header", "body", "content", "text", "num", "number", "numbers", "no")
+_PARTS = names(
+    "area article articles block bottom box buttons card container content entry form icons inline"
+    " inner item links list media module panel post posts section slot stories text this tools top"
+    " unit widget wrap wrapper"
+)
 # A class such as `has-sidebar` or `tag-social` describes the content that it wraps.
 _MODIFIERS = names("has no with without tag category is show hide enable enabled")
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
@@ -119,7 +133,8 @@ _SHOWN_WHEN_WIDE = re.compile(r"\b(?:sm|md|lg|xl)[:-](?:block|flex|grid|inline|t
 _BY_STYLE = re.compile(
     r"(?<![\w-])(?:display\s*:\s*(?:(none)|(flex|grid)|(inline-(?:flex|grid))|(block|list-item|table))"
     r"|(visibility\s*:\s*hidden)|(position\s*:\s*(?:fixed|sticky))|(vertical-align\s*:\s*super)"
-    r"|((?:margin|padding)-(?:left|right|inline)[\w-]*\s*:\s*(?:0?\.)?[1-9])|(user-select\s*:\s*none))"
+    r"|((?:margin|padding)-(?:left|right|inline)[\w-]*\s*:\s*(?:0?\.)?[1-9]|display\s*:\s*inline-b)"
+    r"|(user-select\s*:\s*none))"
 ).finditer
 _STYLE_FLAGS = (0, HIDDEN, BLOCK | ROW, ROW, BLOCK, OBSCURED, OVERLAY, RAISED, SPACED, GUTTER)
 LONGEST_VALUE = 300  # Of a value that is read. It bounds the caches.
@@ -186,3 +201,18 @@ def _by_style(style: str) -> int:
     for found in _BY_STYLE(style.lower()):
         flags |= _STYLE_FLAGS[found.lastindex or 0]
     return flags
+
+
+def names_only_a_widget(classes: str) -> bool:
+    """True of `share` and `share-box`, but not of `share-price`."""
+    return any(
+        _by_name(name) & WIDGET
+        and all(word.lower() in _PARTS or _by_word(word) for word in _WORD.findall(name))
+        for name in classes[:LONGEST_VALUE].split()
+    )
+
+
+def number_in(value: str | None) -> int:
+    """Of an attribute such as colspan or start, whose default is 1."""
+    value = (value or "").strip()
+    return int(value[:6]) if value.isdecimal() else 1

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from distcrawl.web.blocks import HEADINGS, Block
+from distcrawl.web.blocks import HEADINGS, Block, linked_length, one_line
+from distcrawl.web.markdown import END, Container, Mark, Source
 
 _LONGEST_CELL = 400  # Characters, in a cell of several blocks in a table with no headers.
 _WIDEST_SPAN = 100
@@ -20,12 +21,6 @@ class Cell(NamedTuple):
 
 
 Row = list[Cell]
-
-
-def span_of(value: str | None) -> int:
-    """A colspan or rowspan."""
-    value = (value or "").strip()
-    return int(value[:6]) if value.isdecimal() else 1
 
 
 def numbers_lines(first: Block, second: Block) -> bool:
@@ -57,7 +52,26 @@ def is_data(rows: list[Row], blocks: list[Block]) -> bool:
     return True
 
 
-def grid_of(rows: list[Row]) -> list[list[Cell | None]]:
+def join_rows(
+    rows: list[Row], start: int, blocks: list[Block], sources: list[Source], table: Container
+) -> None:
+    """Replace a table's blocks, from `start` on, by its captions and one block for each row."""
+    grid = _grid_of(rows)
+    cells = [cell for row in rows for cell in row]
+    captions = [*range(start, cells[0].start), *range(cells[-1].end, len(blocks))]
+    joined = [blocks[index] for index in captions]
+    for row in grid:
+        inside = [blocks[cell.start : cell.end] if cell else [] for cell in row]
+        text = " | ".join([" ".join(map(_in_cell, cell)) for cell in inside])
+        joined.append(Block("tr", one_line(text), sum(map(linked_length, inside))))
+    if sources:
+        sources[start:] = [sources[index] for index in captions] + [
+            Source([], table, [_parts_of(cell, blocks, sources) for cell in row]) for row in grid
+        ]
+    blocks[start:] = joined
+
+
+def _grid_of(rows: list[Row]) -> list[list[Cell | None]]:
     """The rows with each cell in the first column that it spans. Empty rows and columns go."""
     room = _PLACES_PER_CELL * sum(map(len, rows)) + 1_000
     free_from: dict[int, int] = {}  # By column, the first row that no cell above reaches into.
@@ -81,3 +95,20 @@ def grid_of(rows: list[Row]) -> list[list[Cell | None]]:
     if len(columns) * len(placed) > room:
         return [list(values.values()) for values in placed]
     return [[values.get(column) for column in columns] for values in placed]
+
+
+def _in_cell(block: Block) -> str:
+    """A block's text within a cell, where it must not seem to start more columns."""
+    return block.text.replace(" | ", " ") if block.tag == "tr" else block.text
+
+
+def _parts_of(cell: Cell | None, blocks: list[Block], sources: list[Source]) -> list[str]:
+    parts: list[str] = []
+    for index in range(cell.start, cell.end) if cell else ():
+        block = blocks[index]
+        if block.tag == "pre":
+            parts += [Mark("code"), block.text]
+        else:
+            parts += sources[index].parts or [_in_cell(block)]
+        parts += [END, END, END, END, " "]  # Whatever marks are still open.
+    return parts

@@ -14,13 +14,12 @@ from distcrawl.web.blocks import (
     HEADINGS,
     Block,
     Region,
-    linked_length,
     names,
     one_line,
     without_break_hints,
 )
-from distcrawl.web.formulas import formula_of, raised
-from distcrawl.web.markdown import END, Container, Mark, Source
+from distcrawl.web.formulas import follows_formula, formula_of, raised
+from distcrawl.web.markdown import END, Container, Mark, Source, classes_around, container_of
 from distcrawl.web.roles import (
     BLOCK,
     BOILERPLATE,
@@ -52,8 +51,9 @@ from distcrawl.web.roles import (
     Attributes,
     flags_by_class,
     flags_of,
+    number_in,
 )
-from distcrawl.web.tables import Cell, Row, grid_of, is_data, numbers_lines, span_of
+from distcrawl.web.tables import Cell, Row, is_data, join_rows, numbers_lines
 
 _DEEPEST = 150  # Past this the walk does not recurse, and keeps only text and line breaks.
 _DEEPEST_SKIPPED = 40  # Each try searches all that is inside, so tries must not nest without end.
@@ -87,6 +87,7 @@ _MARKS = {
     **dict.fromkeys(names("b strong"), Mark("strong")),
     **dict.fromkeys(names("em i"), Mark("em")),
 }
+_ITEMS = names("a label time")
 _LEAVES = HEADINGS | names("dd dt li p pre")
 _CODE = names("code kbd samp tt")
 _LABELS = HEADINGS | names("dt summary th")
@@ -154,14 +155,14 @@ class Walk:
             self._flatten(node)
             return
         parts, kinds, excluded, labels = self._parts, self._kinds, self._excluded, self._labels
-        adjoins = False  # Whether an inline element ends just before this node.
+        adjoining: str | None = None  # The classes of an inline element just before this node.
         while node is not None:
             if (text := node.text_content) is not None:
                 if parts or not text.isspace() or self._in_pre:
                     parts.append(text)
                     if self._in_link:
                         self._linked += len(one_line(text))
-                adjoins = False
+                adjoining = None
                 node = node.next
                 continue
             tag = node.tag or ""
@@ -188,9 +189,12 @@ class Walk:
                         self._children(child, depth + 1)
                     else:
                         self._inline(child, tag, attributes, 0, depth)
-                    if are_apart or (adjoins and (classes or tag == "a" or "-" in tag)):
+                    if are_apart or (
+                        adjoining is not None
+                        and (adjoining or classes or tag in _ITEMS or "-" in tag)
+                    ):
                         self._set_apart(start, tag, are_apart=are_apart)
-                    adjoins = True
+                    adjoining = classes
                 elif (
                     kind == _STRUCTURE
                     or flags & _UNUSUAL_BLOCK
@@ -349,7 +353,9 @@ class Walk:
     def _enclose(self, start: int, node: LexborNode, flags: int, *, is_link: bool) -> None:
         """Keep the text from `_parts[start]` on from joining the text around it."""
         parts = self._parts
-        opening = closing = " " if flags & (SPACED | BLOCK) and not self._in_code else ""
+        # A single letter is a drop capital, or one of a word that is animated.
+        is_apart = flags & (SPACED | BLOCK) and len(self._around(start)[1]) > 1
+        opening = closing = " " if is_apart and not self._in_code else ""
         if flags & (RAISED | LOWERED):
             before, text = self._around(start)[0][-1:], "".join(parts[start:]).strip()
             if flags & RAISED:
@@ -377,7 +383,7 @@ class Walk:
                 if self._tag not in HEADINGS:
                     self._end_block()
         elif tag == "script":
-            if node.attrs.sget("type").startswith("math/tex") and not _follows_formula(node):
+            if node.attrs.sget("type").startswith("math/tex") and not follows_formula(node):
                 self._formula(node.text())
         elif tag == "math":
             self._formula(formula_of(node))
@@ -494,13 +500,13 @@ class Walk:
         classes = attributes.get("class") or ""
         start, container = len(self.blocks), self._container
         if self._markdown and tag in _CONTAINERS:
-            self._container = _container_of(tag, attributes, container)
+            self._container = container_of(tag, attributes, container)
         if tag in _PREFORMATTED:
             self._in_pre = True
             self._block(node, "pre", classes, flags & ~ROW, depth)
             self._in_pre = False
             if self._markdown and len(self.blocks) > start:
-                self.sources[-1] = Source(_classes_around(node), container)
+                self.sources[-1] = Source(classes_around(node), container)
         elif tag == "table":
             self._table(node, classes, flags, depth)
         else:
@@ -508,7 +514,7 @@ class Walk:
                 self._rows.append([])
             self._block(node, tag, classes, flags, depth)
             if tag in ("td", "th") and self._rows:
-                spans = span_of(attributes.get("colspan")), span_of(attributes.get("rowspan"))
+                spans = number_in(attributes.get("colspan")), number_in(attributes.get("rowspan"))
                 self._rows[-1].append(Cell(start, len(self.blocks), tag == "th", *spans))
         self._container = container
 
@@ -516,6 +522,8 @@ class Walk:
         """Whether an element that is marked as boilerplate holds no sign of the content."""
         if tag in ("td", "th", "tr", "p") or tag in HEADINGS:
             return False
+        if tag == "aside" and node.css_first("a") is None:
+            return False  # It may be a box of facts.
         if flags & self._skipped & (BOILERPLATE | COMMENTS):
             return node.css_first("h1") is None
         if flags & FRAME:
@@ -534,32 +542,8 @@ class Walk:
             return
         if len(blocks) == start or not is_data(rows, blocks):
             return
-        grid = grid_of(rows)
-        cells = [cell for row in rows for cell in row]
-        outside = [*range(start, cells[0].start), *range(cells[-1].end, len(blocks))]  # Captions.
-        joined = [blocks[index] for index in outside]
-        for row in grid:
-            inside = [blocks[cell.start : cell.end] if cell else [] for cell in row]
-            text = " | ".join([" ".join(map(_in_cell, cell)) for cell in inside])
-            joined.append(Block("tr", one_line(text), sum(map(linked_length, inside))))
-        if self._markdown:
-            table = Container(self._container, "table")
-            self.sources[start:] = [self.sources[index] for index in outside] + [
-                Source([], table, [self._parts_of(cell) for cell in row]) for row in grid
-            ]
-        blocks[start:] = joined
+        join_rows(rows, start, blocks, self.sources, Container(self._container, "table"))
         self.regions[-1] = Region(start, len(blocks), "table", classes, flags & ROLES, [])
-
-    def _parts_of(self, cell: Cell | None) -> list[str]:
-        parts: list[str] = []
-        for index in range(cell.start, cell.end) if cell else ():
-            block = self.blocks[index]
-            if block.tag == "pre":
-                parts += [_MARKS["code"], block.text]
-            else:
-                parts += self.sources[index].parts or [_in_cell(block)]
-            parts += [END, END, END, END, " "]  # Whatever marks are still open.
-        return parts
 
     def _flatten(self, node: LexborNode | None) -> None:
         pending = [node]
@@ -599,17 +583,6 @@ def _is_gutter(node: LexborNode, *, in_pre: bool) -> bool:
     return _LINE_NUMBERS(node.text()) is not None
 
 
-def _follows_formula(script: LexborNode) -> bool:
-    """Once MathJax has run, a formula's source stands after its MathML."""
-    drawn = script.prev
-    return drawn is not None and drawn.is_element_node and drawn.css_first("math") is not None
-
-
-def _in_cell(block: Block) -> str:
-    """A block's text within a cell, where it must not seem to start more columns."""
-    return block.text.replace(" | ", " ") if block.tag == "tr" else block.text
-
-
 def _are_two(before: str, after: str) -> bool:
     """Whether two elements' texts read as two phrases, and not as parts of one word or number."""
     if len(before) < 2 or len(after) < 2:
@@ -627,20 +600,3 @@ def _is_last(node: LexborNode) -> bool:
 
 def _starts_with_digit(node: LexborNode | None) -> bool:
     return node is not None and (node.text_content or "")[:1].isdigit()
-
-
-def _container_of(tag: str, attributes: Attributes, outer: Container | None) -> Container:
-    if tag == "ol":
-        return Container(outer, tag, span_of(attributes.get("start")))
-    if tag != "li" or outer is None or outer.tag != "ol" or outer.number is None:
-        return Container(outer, tag)
-    number = span_of(attributes["value"]) if "value" in attributes else outer.number
-    outer.number = number + 1
-    return Container(outer, tag, number)
-
-
-def _classes_around(pre: LexborNode) -> list[str]:
-    """Those of the elements on which highlighters name the language."""
-    parent = pre.parent
-    nodes = [pre.first_child, pre, parent, parent and parent.parent]
-    return [node.attrs.sget("class") for node in nodes if node and node.is_element_node]

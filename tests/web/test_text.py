@@ -90,6 +90,8 @@ def test_blocks_carry_their_tag_and_link_text():
         ("5<span style='vertical-align: super'>2</span> m<sup>2</sup>", "5^2 m^2"),
         ("4<sup>th</sup> M<sup>me</sup> Acme<sup>®</sup> CO<sub>2</sub>", "4th Mme Acme® CO2"),
         ("1990<sup><a href=#n>7</a></sup> 1991<sup><a href=#n>[8]</a></sup>", "1990[7] 1991[8]"),
+        ("e<sup>ix</sup>", "e^ix"),
+        ("<b style='display:inline-block'>Size</b>ten", "Size ten"),
         ("101<sub>2</sub> is five", "101_2 is five"),
         ("<math><mfrac><mn>1</mn><mrow><mi>n</mi><mo>+</mo><mn>2</mn></mrow></math>", "1/(n+2)"),
         ("<math><msqrt><msup><mi>x</mi><mn>2</mn></msup></msqrt></math>", "√(x^2)"),
@@ -185,6 +187,7 @@ def test_a_notice_or_hidden_text_does_not_replace_a_short_page(other):
     [
         "<div class=needs><h2>Needs</h2><ul><li>Kept<li>Salt<li>Oil</ul></div>",
         "<div class=facts><table><tr><td>Kept<td>1<tr><td>Weight<td>2</table></div>",
+        "<div class=modal-verbs><p>Kept: can and must are followed by the bare infinitive.</div>",
         "<div class=facts><dl><dt>Kept<dd>Yes</dl></div>",
         "<section class=related-work><h2>Earlier studies</h2><p>Kept, as others found.</section>",
         "<div class=share-price><table><tr><td>Kept<td>1<tr><td>Close<td>2</table></div>",
@@ -283,3 +286,8 @@ def test_one_long_link_around_many_paragraphs_does_not_fill_the_memory():
     page = read(f"<a href=/{'a' * 100_000}>" + "<p>word</p>" * 1_000, markdown=True)
     assert page.markdown.count("word") == 1_000
     assert len(page.markdown) < 20_000_000
+
+
+def test_a_class_that_names_the_pages_topic_marks_no_boilerplate():
+    html = f"<h1>Our sponsors</h1><p>{PROSE}<div class=sponsor><a href=/>Acme</a> Ltd</div>"
+    assert read(f"{html}<div class=share>Tell a friend</div>").text.endswith("Acme Ltd")
