@@ -21,6 +21,7 @@ _MOST_WORDS = 6
 _MARK = re.compile(r"author(?!i[tz])|autor(?!e[sp]|u|o|iz)|auteur|byline|(?<!type)writer").search
 _OTHER_MARK = re.compile(r"bio|desc|avatar|image|img|photo|role|job|title|label|social").search
 _MARKED = "[class*=author i],[class*=byline],[rel~=author],[itemprop~=author]"
+_WORDS = (b"uthor", b"byline")
 _NAMED = "[itemprop~=name],[rel~=author],[class*=name i],.fn"
 
 _VERB = (
@@ -73,15 +74,17 @@ def _candidates(declared: Declared, byline: Byline) -> Iterator[list[str]]:
     """The most trusted first."""
     for texts in declared.values("author"):
         yield stated_names(texts)
-    yield stated_names(declared.contents(_META[0]))
+    if _META[0] in declared.meta:
+        yield stated_names(declared.contents(_META[0]))
     elements, lines, _ = byline.near
-    yield _marked_names([one.element for one in elements if _is_marked(one)])
+    if marked := [one.element for one in elements if _is_marked(one)]:
+        yield _marked_names(marked)
     yield from _in_lines(lines)
     for name in _META[1:]:
         if name in declared.meta:
             yield stated_names(declared.contents(name))
-    marked = [one.element for one in byline.marked(_MARKED) if _is_marked(one)]
-    yield _marked_names(list(filter(byline.is_own, marked)))
+    if marked := [one.element for one in byline.marked(_MARKED, _WORDS) if _is_marked(one)]:
+        yield _marked_names(list(filter(byline.is_own, marked)))
     yield from _in_lines(byline.outer_lines)
 
 

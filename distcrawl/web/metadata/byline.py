@@ -70,8 +70,11 @@ class Byline:
         blocks = self._blocks[:2] + self._blocks[-_LAST_BLOCKS:]
         return [b.text for b in blocks if len(b.text) <= LONGEST_LINE and b.tag in ("p", "div")]
 
-    def marked(self, selector: str) -> list[Marked]:
-        """Within the headline's article, or else anywhere."""
+    def marked(self, selector: str, words: tuple[bytes, ...]) -> list[Marked]:
+        """Within the headline's article, or else anywhere. A page that has none of the words is
+        not searched, which takes far longer."""
+        if not any(map(self._tree.raw_html.__contains__, words)):
+            return []
         articles = (one for one in self._around.values() if one.tag == "article")
         scope = next(articles, self._tree.body)
         found = [] if scope is None else scope.css(selector)[:_MOST_MARKED]

@@ -11,6 +11,7 @@ from typing import Any
 _SMALL, _LARGE = (2, 48), (5, 60)
 _CERTAIN = 0.8
 _LIKELY = 0.5
+_WORTH_MORE = 0.35  # Sentences that score less are hardly ever in a language that the model knows.
 _POSSIBLE = 0.2  # Enough if the page declares the same.
 _PROSE_LINE = 80
 _CAPITALS = re.compile(r"[A-ZА-Я]{5}").search
@@ -20,8 +21,7 @@ _DECLARED_AS = {"nb": "no", "iw": "he", "in": "id"}
 
 def detect_language(lines: Sequence[str], declared: str = "") -> str | None:
     """An ISO 639-1 code. `declared` decides only among languages that the text may well be in."""
-    prose = [line for line in lines if len(line) > _PROSE_LINE]
-    text = " ".join(prose)
+    text = " ".join([line for line in lines if len(line) > _PROSE_LINE])
     is_prose = len(text) > sum(map(len, lines)) // 3
     if not is_prose and not (text := " ".join(lines)):
         return None
@@ -31,7 +31,8 @@ def detect_language(lines: Sequence[str], declared: str = "") -> str | None:
         best = max(odds, key=odds.__getitem__, default="")
         chance = odds.get(best, 0)
         is_settled = chance >= (_LIKELY if best == declared else _CERTAIN)
-        if is_settled or (is_prose and not odds) or len(text) <= (count + 1) * length:
+        is_hopeless = is_prose and chance < _WORTH_MORE and declared not in odds
+        if is_settled or is_hopeless or len(text) <= (count + 1) * length:
             break
     if chance < _LIKELY:
         best = declared if declared in odds else ""

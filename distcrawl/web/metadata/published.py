@@ -18,6 +18,7 @@ _VAGUE_META = ("date", "dc.date", "dcterms.date", "citation_date", "sailthru.dat
 _IN_URL = re.compile(r"/((?:19|20)\d\d)([-/])(\d\d)\2(\d\d)[-/_](?!page/)[^?]{4}").search
 _IN_UTC = re.compile(r"T(?:0[0-7]|1[6-9]|2\d):[\d:.]+(?:Z|[+-]00:?00)$").search  # Near midnight.
 _MARKED = "time,[itemprop~=datePublished],[class*=date i],[class*=meta]"
+_WORDS = (b"<time", b"date", b"Date", b'meta"', b"meta-", b"-meta")
 _MARK = re.compile(
     r"(?<!vali)(?<!candi)date|datum|publish|posted|submitted|time(?![lt])|meta"
 ).search
@@ -80,13 +81,13 @@ def _candidates(
 ) -> Iterator[str | None]:
     """The most trusted first."""
     yield _near(byline, day_first)
-    yield read_date(declared.value("dateCreated"), day_first)
-    for value in declared.contents(*_VAGUE_META):
-        yield read_date(value, day_first)
+    if created := declared.value("dateCreated") or declared.first(*_VAGUE_META):
+        yield read_date(created, day_first)
     yield _in_url(url)
-    own = [one for one in byline.marked(_MARKED) if _is_marked(one) and byline.is_own(one.element)]
-    for marked in ([one for one in own if "publish" in one.marks], own):
-        yield _only([_date_of(one.element, day_first) for one in marked])
+    matches = filter(_is_marked, byline.marked(_MARKED, _WORDS))
+    if own := [one for one in matches if byline.is_own(one.element)]:
+        for marked in ([one for one in own if "publish" in one.marks], own):
+            yield _only([_date_of(one.element, day_first) for one in marked])
     for line in byline.outer_lines:
         yield from _stated_in(line, day_first) if SAYS_PUBLISHED(line) else ()
     for line in byline.near.lead[:1]:
