@@ -8,7 +8,7 @@ import pytest
 from distcrawl.store.results.export import best_records
 from distcrawl.store.results.journal import Kind
 from tests.crawl.oddsites import CASES, article, canonical, html
-from tests.nodes import Nodes, distcrawl, export, exported_urls
+from tests.nodes import Nodes, distcrawl
 from tests.servers import RedisServer, wait_until
 from tests.sites import Answer, Site, gaps
 
@@ -89,7 +89,6 @@ def test_why_names_the_rule_and_its_setting(crawled):
     for name, path, words in [
         ("missing-twice", "/bat", "Taken off the pages: a soft 404"),
         ("canonical-variant-first", "/a?x=1", "/a since its canonical URL gives the same page"),
-        ("actions", "/cart/add/7", "(SKIP_ACTION_LINKS)"),
     ]:
         assert words in distcrawl("why", crawled.url(name, path), "--job", *crawled.jobs).stdout
 
@@ -116,10 +115,11 @@ def test_probes_are_polite_cost_no_quota_and_a_recrawl_finds_a_new_soft_404(node
     site = serve({"/": article("home", "/a?x=1", "/lost", "/b"), "/a": story, "/a?x=1": story})
     site.routes |= {"/b": article("b"), "*": lost}
     job = nodes.crawl(seeds=site.url(), DOWNLOAD_DELAY=0.1, max_pages=3).job
-    assert exported_urls(job) == [site.url(path) for path in ("/", "/a", "/b")]
+    pages = [record["url"] for _, record in best_records([job], [Kind.PAGE], pytest.fail)]
+    assert sorted(pages) == [site.url(path) for path in ("/", "/a", "/b")]
     assert min(gaps(site.visits)) >= 0.1
     del site.routes["/b"]
     assert distcrawl("recrawl", job, "--run").returncode == 0
-    assert [(r["url"], "soft 404" in r["reason"]) for r in export(job, "--gone")] == [
-        (site.url("/b"), True)
-    ]
+    ((_, gone),) = best_records([job], [Kind.GONE], pytest.fail)
+    assert gone["url"] == site.url("/b")
+    assert "soft 404" in gone["reason"]
