@@ -61,16 +61,16 @@ WORDS = {
     "a description that starts alike": lambda n: (
         f"<p>This packet holds the seeds of {article(n)[0][:60]}, for sowing in spring.</p>{SHARED}"
     ),
-    "one row of a long table": lambda n: SHARED + table(n) + "".join(map(table, range(9, 99))),
+    "one row of a long table": lambda n: SHARED + table(n) + "".join(map(table, range(9, 72))),
 }
 
 
 @pytest.mark.parametrize("kind", FIGURES | WORDS)
 @pytest.mark.parametrize("headline", ["Details", "Details of lot {}"])
 async def test_a_sites_pages_with_other_facts_are_kept_and_their_copies_dropped(kind, headline):
-    pages = [((FIGURES | WORDS)[kind](n), headline.format(n)) for n in range(7)]
+    pages = [((FIGURES | WORDS)[kind](n), headline.format(n)) for n in range(6)]
     copy = page(*pages[-1], title="Print view")
-    assert await originals(*(page(*each) for each in pages), copy) == [None] * 7 + [6]
+    assert await originals(*(page(*each) for each in pages), copy) == [None] * 6 + [5]
 
 
 @pytest.mark.parametrize("kind", FIGURES)

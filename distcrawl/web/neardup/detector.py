@@ -111,8 +111,9 @@ class SignedPage:
             # The main content is template or nearly empty, so the page's text may lie outside it.
             beside = _without(detector.templates.find(site, self._beside), self._beside)
             self._prose = self._prose | beside
-            if template and _is_under(SHORTEST_TEXT, self._prose):
-                self._prose, self._is_mostly_template = main, True
+        if template and not self._is_listing and self.tree.is_short:
+            self._prose, self._is_mostly_template = main, True
+            del self.tree
 
     def teach_template(self, verdict: Verdict | None) -> None:
         """A site's own copy of an article does not make the article template."""
@@ -192,10 +193,12 @@ class SignedPage:
             layers = {name: layers[name] for name in layers.keys() - {"paragraphs", "clauses"}}
         weight = sum(weights[name] for name in layers)
         similarity = round(sum(weights[name] * layers[name] for name in layers) / weight, 3)
+        is_same_site = site_of(kept.url) == self._site
+        if has_outline and is_same_site and self._template:  # Which the other tree may still hold.
+            similarity = max(similarity, self._body.share_of(Account(*kept.details)))
         if similarity < self.detector.threshold:
             mismatch = f"the similarity is below the threshold, {self.detector.threshold:g}"
             return Verdict(kept.url, similarity, layers, mismatch)
-        is_same_site = site_of(kept.url) == self._site
         if not has_outline:
             found = self._mismatch_without_outline(kept, tree, similarity, is_same_site)
         elif is_same_site or self._is_mostly_template or Account(*kept.details).is_mostly_template:

@@ -74,13 +74,25 @@ class Body:
     def lines(self) -> list[Line]:
         return lines_of(self.account.outline)
 
+    def share_of(self, kept: Account) -> float:
+        """How much of the text that is not template the kept page has too, block for block."""
+        theirs = set(lines_of(kept.outline))
+        shared = sum([line.size for line in self._own_lines if line in theirs])
+        return round(shared / max(1, sum([line.size for line in self._own_lines])), 3)
+
+    @cached_property
+    def _own_lines(self) -> list[Line]:
+        pairs = zip(self.lines, self._blocks, strict=True)
+        return [line for line, block in pairs if block.text not in self._template]
+
     def is_reworded(self, kept: Account) -> bool:
         """An excerpt is not: it repeats its source word for word, though it may end mid-block."""
         return _is_reworded(self._changes(kept))
 
     def differs_across_sites(self, kept: Account) -> str | None:
         """Two sites have nothing in common but the text, and either may have edited it."""
-        return self._other_figures(self._changes(kept), is_edited=True)
+        are_siblings = _are_siblings(_names(kept), _names(self.account))
+        return self._other_figures(self._changes(kept), is_edited=not are_siblings)
 
     def differs_within_site(self, kept: Account) -> str | None:
         """A site rewords a page only to revise it, and then keeps its name."""
@@ -118,8 +130,7 @@ class Body:
                 added += size
             else:
                 return f"it has {_quote(block.text)} where the other page has something else"
-        pairs = zip(self.lines, self._blocks, strict=True)
-        own = sum([line.size for line, block in pairs if block.text not in self._template])
+        own = sum([line.size for line in self._own_lines])
         if is_revision or is_rendering:
             is_within = labels <= LABELS + len(self.lines) // 8 and added <= SENTENCE + own / 4
         else:
