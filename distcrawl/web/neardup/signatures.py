@@ -30,7 +30,7 @@ _GREATEST_HASH = 2**64 - 1
 _ONE = ord("1")
 _LOW_QUARTERS = "=HH4x" if sys.byteorder == "little" else "=4xHH"
 
-_MOST_MEMBERS = {"title": 16, "headings": 16, "paragraphs": 8, "clauses": 24, "ends": 112}
+_MOST_MEMBERS = {"title": 8, "headings": 8, "paragraphs": 8, "clauses": 24, "ends": 112}
 # A clause's head, its tail, and a tail so long that unrelated pages seldom share it. Nine bytes are
 # three Chinese characters, or about two English words. Three letters of Thai would say too little.
 _ENDS, _CUT_ENDS = (
