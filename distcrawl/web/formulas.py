@@ -10,6 +10,7 @@ _DEEPEST = 40
 _ONE_TERM = re.compile(r"[-+−–]?\w+(?:[.,]\d+)*|.|\([^()]*\)").fullmatch
 _ORDINALS = names("st nd rd th er re e ère ème eme nde es o a os as º ª")
 _ABBREVIATIONS = names("tm sm me mes lle lles gr er re ème ste th st nd rd")  # Such as Mme.
+_PRICE = re.compile(r"[$£€] ?\d[\d,]*\Z").search
 _TEX_STYLE = re.compile(r"\{\\(?:display|text)style (.*)\}", re.DOTALL).fullmatch
 _LAYOUTS = {
     "mfrac": "{}/{}",
@@ -35,6 +36,9 @@ def formula_of(math: LexborNode) -> str:
 
 def raised(before: str, text: str, *, is_link: bool) -> tuple[str, str]:
     """What to put around a superscript, so that 10 to the 6th does not read 106."""
+    if _PRICE(before) and len(text) == 2 and text.isdigit() and not is_link:
+        return ".", ""  # Cents.
+    before = before[-1:]
     if not before or before.isspace() or not (text[:1].isalnum() or text[1:2].isalnum()):
         return "", ""
     if text[0] in "[(" and (is_link or text[0] == "["):

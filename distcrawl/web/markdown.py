@@ -14,14 +14,14 @@ from urllib.parse import quote
 from selectolax.lexbor import LexborNode
 
 from distcrawl.web.blocks import HEADINGS, Block, one_line, without_break_hints
-from distcrawl.web.roles import Attributes, number_in
+from distcrawl.web.roles import number_in
 
 _DEEPEST = 12  # Of lists and quotes, each of which indents every line inside it.
 _SPECIAL = re.compile(r"[\\`*\[\]<|~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"[#>]|[-+](?= |$)|[-=:][-=: ]*$|\d{1,9}(?=[.)](?: |$))").match
 _BACKTICKS = re.compile(r"`+")
 _UNSAFE_IN_URL = re.compile(r"[\s<>\\|`\"()]|&(?=#?\w+;)")
-_EMPHASIS = {"em": "*", "strong": "**"}
+_EMPHASIS = {"em": "*", "strong": "**", "del": "~~"}
 _LANGUAGE = re.compile(r"(?:^|\s)(?:language|lang|highlight(?:-source)?)-([\w+#-]{1,30})").search
 
 Resolver = Callable[[str], str | None]  # From an href to its URL, if it is fit for a link.
@@ -32,7 +32,7 @@ class Mark(str):
 
     __slots__ = ("href", "kind")
     href: str
-    kind: str  # a, code, math, em or strong; for the end of the last one, empty.
+    kind: str  # a, code, math, em, strong or del; for the end of the last one, empty.
 
     def __new__(cls, kind: str, href: str = "") -> "Mark":
         mark = super().__new__(cls)
@@ -50,6 +50,8 @@ class Container:
     outer: "Container | None"
     tag: str
     number: int | None = None  # Of an ordered list's item, or of its next one.
+    step: int = 1
+    item: "Container | None" = None  # A list's latest.
 
 
 class Source(NamedTuple):
@@ -198,7 +200,7 @@ def _text_of(span: _Span) -> str:
 
 def _can_delimit(outside: str, inside: str) -> bool:
     """Whether CommonMark is sure to read stars between these characters as emphasis."""
-    if "*" in (outside, inside):
+    if outside in "*~" or inside in "*~":
         return False
     return outside.isspace() or inside.isalnum() or outside in ".,:;!?()"
 
@@ -216,14 +218,24 @@ def _escaped_in_url(found: re.Match[str]) -> str:
     return "\\" + found[0] if found[0] in "()&" else quote(found[0])
 
 
-def container_of(tag: str, attributes: Attributes, outer: Container | None) -> Container:
-    if tag == "ol":
-        return Container(outer, tag, number_in(attributes.get("start")))
-    if tag != "li" or outer is None or outer.tag != "ol" or outer.number is None:
-        return Container(outer, tag)
-    number = number_in(attributes["value"]) if "value" in attributes else outer.number
-    outer.number = number + 1
-    return Container(outer, tag, number)
+def container_of(node: LexborNode, tag: str, outer: Container | None) -> Container:
+    attributes = node.attributes
+    if tag != "li":
+        if outer is not None and outer.item is not None:
+            outer = outer.item  # A list put directly in another belongs to the item before it.
+        if tag != "ol":
+            return Container(outer, tag)
+        if "reversed" not in attributes:
+            return Container(outer, tag, number_in(attributes.get("start")))
+        count = sum([child.tag == "li" for child in node.iter()])
+        return Container(outer, tag, number_in(attributes.get("start") or str(count)), step=-1)
+    item = Container(outer, tag)
+    if outer is not None and outer.tag in ("ol", "ul"):
+        outer.item = item
+        if outer.number is not None:
+            item.number = number_in(attributes["value"]) if "value" in attributes else outer.number
+            outer.number = max(item.number + outer.step, 0)
+    return item
 
 
 def classes_around(pre: LexborNode) -> list[str]:

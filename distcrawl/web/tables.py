@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+from selectolax.lexbor import LexborNode
+
 from distcrawl.web.blocks import HEADINGS, Block, linked_length, one_line
 from distcrawl.web.markdown import END, Container, Mark, Source
 
 _LONGEST_CELL = 400  # Characters, in a cell of several blocks in a table with no headers.
+_LABELLED = 'img[alt]:not([alt=""]),[aria-label]:not(button,input),.sr-only,.visually-hidden'
 _WIDEST_SPAN = 100
 _PLACES_PER_CELL = 20  # Bounds the empty cells that spans and ragged rows can ask for.
 
@@ -18,9 +21,17 @@ class Cell(NamedTuple):
     is_header: bool
     columns: int
     rows: int
+    label: str  # What stands for its picture, if it has no text.
 
 
 Row = list[Cell]
+
+
+def label_in(cell: LexborNode) -> str:
+    """The words for a tick or a cross: a picture's alt, or what is there for screen readers."""
+    if cell.first_child is None or not (found := cell.css_first(_LABELLED)):
+        return ""
+    return one_line(found.attrs.sget("alt") or found.attrs.sget("aria-label") or found.text())
 
 
 def numbers_lines(first: Block, second: Block) -> bool:
@@ -62,7 +73,7 @@ def join_rows(
     joined = [blocks[index] for index in captions]
     for row in grid:
         inside = [blocks[cell.start : cell.end] if cell else [] for cell in row]
-        text = " | ".join([" ".join(map(_in_cell, cell)) for cell in inside])
+        text = " | ".join([_text_of(cell, blocks) for cell in row])
         joined.append(Block("tr", one_line(text), sum(map(linked_length, inside))))
     if sources:
         sources[start:] = [sources[index] for index in captions] + [
@@ -81,7 +92,7 @@ def _grid_of(rows: list[Row]) -> list[list[Cell | None]]:
         for cell in row:
             while room > 0 and free_from.get(column, 0) > number:
                 column, room = column + 1, room - 1
-            if cell.end > cell.start:
+            if cell.end > cell.start or cell.label:
                 values[column] = cell
             width = min(cell.columns, _WIDEST_SPAN) or 1
             if cell.rows != 1 and room > 0:
@@ -97,18 +108,22 @@ def _grid_of(rows: list[Row]) -> list[list[Cell | None]]:
     return [[values.get(column) for column in columns] for values in placed]
 
 
+def _text_of(cell: Cell | None, blocks: list[Block]) -> str:
+    return cell.label or " ".join(map(_in_cell, blocks[cell.start : cell.end])) if cell else ""
+
+
 def _in_cell(block: Block) -> str:
     """A block's text within a cell, where it must not seem to start more columns."""
     return block.text.replace(" | ", " ") if block.tag == "tr" else block.text
 
 
 def _parts_of(cell: Cell | None, blocks: list[Block], sources: list[Source]) -> list[str]:
-    parts: list[str] = []
+    parts = [cell.label] if cell else []
     for index in range(cell.start, cell.end) if cell else ():
         block = blocks[index]
         if block.tag == "pre":
             parts += [Mark("code"), block.text]
         else:
             parts += sources[index].parts or [_in_cell(block)]
-        parts += [END, END, END, END, " "]  # Whatever marks are still open.
+        parts += [*[END] * 5, " "]  # Whatever marks are still open.
     return parts

@@ -53,7 +53,7 @@ from distcrawl.web.roles import (
     flags_of,
     number_in,
 )
-from distcrawl.web.tables import Cell, Row, is_data, join_rows, numbers_lines
+from distcrawl.web.tables import Cell, Row, is_data, join_rows, label_in, numbers_lines
 
 _DEEPEST = 150  # Past this the walk does not recurse, and keeps only text and line breaks.
 _DEEPEST_SKIPPED = 40  # Each try searches all that is inside, so tries must not nest without end.
@@ -86,6 +86,7 @@ _MARKS = {
     **dict.fromkeys(names("code kbd samp tt"), Mark("code")),
     **dict.fromkeys(names("b strong"), Mark("strong")),
     **dict.fromkeys(names("em i"), Mark("em")),
+    **dict.fromkeys(names("del s strike"), Mark("del")),
 }
 _ITEMS = names("a label time")
 _LEAVES = HEADINGS | names("dd dt li p pre")
@@ -359,8 +360,9 @@ class Walk:
         if flags & (RAISED | LOWERED):
             before, text = self._around(start)[0][-1:], "".join(parts[start:]).strip()
             if flags & RAISED:
-                opening, closing = raised(before, text, is_link=is_link)
-                closing = closing or " " * _starts_with_digit(node.next)
+                tail = "".join(parts[max(start - 4, 0) : start])[-20:]
+                opening, closing = raised(tail, text, is_link=is_link)
+                closing = closing or " " * (text[-1:].isdigit() and _starts_with_digit(node.next))
             elif before.isdigit() and text[:1].isdigit():
                 opening = "_"
         if opening and start:
@@ -500,7 +502,7 @@ class Walk:
         classes = attributes.get("class") or ""
         start, container = len(self.blocks), self._container
         if self._markdown and tag in _CONTAINERS:
-            self._container = container_of(tag, attributes, container)
+            self._container = container_of(node, tag, container)
         if tag in _PREFORMATTED:
             self._in_pre = True
             self._block(node, "pre", classes, flags & ~ROW, depth)
@@ -514,9 +516,14 @@ class Walk:
                 self._rows.append([])
             self._block(node, tag, classes, flags, depth)
             if tag in ("td", "th") and self._rows:
+                is_bare = len(self.blocks) == start and not self._excluded_in(node)
+                label = label_in(node) if is_bare else ""
                 spans = number_in(attributes.get("colspan")), number_in(attributes.get("rowspan"))
-                self._rows[-1].append(Cell(start, len(self.blocks), tag == "th", *spans))
+                self._rows[-1].append(Cell(start, len(self.blocks), tag == "th", *spans, label))
         self._container = container
+
+    def _excluded_in(self, node: LexborNode) -> bool:
+        return bool(self._excluded) and any(one.mem_id in self._excluded for one in node.traverse())
 
     def _can_skip(self, node: LexborNode, tag: str, flags: int) -> bool:
         """Whether an element that is marked as boilerplate holds no sign of the content."""

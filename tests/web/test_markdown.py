@@ -24,6 +24,9 @@ def read(html, reader=MARKED):
     [
         ("<h1>A</h1><p>b <b>c </b><i>d</i><h3>C#</h3>", "# A\n\nb **c** *d*\n\n### C\\#"),
         ("<ul><li>a<ol><li>b<li>c</ol><li>d</ul>", "- a\n  1. b\n  2. c\n- d"),
+        ("<ul><li>a</li><ul><li>b</ul><li>c</ul>", "- a\n  - b\n- c"),
+        ("<ol reversed><li>a<li>b</ol>", "2. a\n1. b"),
+        ("<p><del>£20</del> <ins>£10</ins>", "~~£20~~ £10"),
         ("<ol start=9><li>a<li><p>b<p>c</ol>", "9. a\n10. b\n\n    c"),
         ("<blockquote><p>a<blockquote>b</blockquote></blockquote>c", "> a\n>\n> > b\n\nc"),
         ("<pre><code class=language-py>a\n\n  b * 2</code></pre>", "```py\na\n\n  b * 2\n```"),
@@ -46,7 +49,7 @@ def test_structure_becomes_markdown(html, markdown):
     assert read(html).markdown == markdown
 
 
-TAGS = "b i code p h2 ul ol li blockquote pre table tr td th span sup div"
+TAGS = "b i code p h2 ul ol li blockquote pre table tr td th span sup div del"
 MARKUP = [f"<{slash}{tag}>" for tag in TAGS.split() for slash in ("", "/")]
 MARKUP += ["<a href='/a)b'>", "</a>", "<br>", "<table><tr><th>a<th>b<tr><td>"]
 TEXTS = [*"*_`|\\[]()!#>-+=~:.& \n", "<script>", "&amp;", "1.", "word", "字", "---", "```", "\xad"]
@@ -63,4 +66,4 @@ def test_rendered_markdown_has_the_plain_text_and_nothing_else(html):
     assert (page.text, page.blocks, page.all_blocks) == (plain.text, plain.blocks, plain.all_blocks)
     rendered = LexborHTMLParser(RENDERER.render(page.markdown))
     assert squeezed(rendered.body.text()) == squeezed(page.text)
-    assert not rendered.css("script,img,hr,s")
+    assert not rendered.css("script,img,hr" if "<del>" in html else "script,img,hr,s")

@@ -92,6 +92,11 @@ def test_blocks_carry_their_tag_and_link_text():
         ("1990<sup><a href=#n>7</a></sup> 1991<sup><a href=#n>[8]</a></sup>", "1990[7] 1991[8]"),
         ("e<sup>ix</sup>", "e^ix"),
         ("<b style='display:inline-block'>Size</b>ten", "Size ten"),
+        ("$19<sup>99</sup> or <sup>$</sup>5<sup>50</sup>", "$19.99 or $5.50"),
+        (
+            "<table><tr><th>a<th>b<tr><td><img alt=Yes><td><i></i><b class=sr-only>No</b></table>",
+            "a | b\nYes | No",
+        ),
         ("101<sub>2</sub> is five", "101_2 is five"),
         ("<math><mfrac><mn>1</mn><mrow><mi>n</mi><mo>+</mo><mn>2</mn></mrow></math>", "1/(n+2)"),
         ("<math><msqrt><msup><mi>x</mi><mn>2</mn></msup></msqrt></math>", "√(x^2)"),
