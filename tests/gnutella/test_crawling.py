@@ -210,7 +210,7 @@ def test_a_peer_that_objects_to_a_greeting_after_a_crash_is_waited_for(nodes, ca
     wait_until(lambda: cast.heard[seed], "the first greeting")
     node.kill()
     patient = start(nodes, GNUTELLA_REVISIT_DELAY=36_000, PROGRESS_INTERVAL=0.05)
-    patient.wait_for("hosts rest for 10.0 h more").kill()
+    patient.wait_for("next try in 10.0 h").kill()
     assert len(cast.heard[seed]) == 1
     start(nodes, EXTENSIONS={"tests.gnutella.plugins.ServentsForgetInASecond": 1}).wait()
     assert peers_in(node.job).keys() == {seed, other}
