@@ -32,7 +32,7 @@ from distcrawl.web.page import Document, Page, PageReader, PageRefused
 from distcrawl.web.urls import Normaliser, host_of
 
 GATHER = 0.02  # Seconds for which pages wait for others to share a call to the store.
-REMEMBERED_CANONICAL = 100_000
+REMEMBERED_URLS = 100_000
 LONG_TEXT = 500_000  # Characters. Signing so many takes up to a tenth of a second.
 
 
@@ -54,7 +54,8 @@ class NearDuplicatePipeline:
         self._normaliser = Normaliser(strip_parameters=())
         self._reader = PageReader(self._normaliser)
         self._detector: Detector | None = None
-        self._canonical = FIFOCache[int, None](REMEMBERED_CANONICAL)  # Hashes of kept URLs.
+        # Hashes of kept URLs that are not their own canonical ones.
+        self._replaceable = FIFOCache[int, None](REMEMBERED_URLS)
         self._queries: list[Query] = []
         self._throttle = LoopThrottle(MOST * 3 // 2)  # More than come in, so a backlog shrinks.
         self._signing = asyncio.Lock()  # Each further thread would take the GIL from the reactor.
@@ -143,6 +144,8 @@ class NearDuplicatePipeline:
             await self._ask(query)
         if drops and fetch.document and document.page.metadata.canonical == url:
             query = await self._prefer_canonical(check, query)
+        elif not query.verdict:
+            self._replaceable[hash(url)] = None
         verdict = check.verdict = query.verdict
         check.is_indexed = verdict is None
         set_aside = getattr(node.crawler.spider, "set_aside_copy", None)
@@ -164,15 +167,13 @@ class NearDuplicatePipeline:
         if (
             verdict
             and self._node.crawl.config.merge_url_variants
-            and hash(verdict.original) not in self._canonical
+            and hash(verdict.original) in self._replaceable
             and host_of(verdict.original) == host_of(url)
         ):
             await self._ask(Query(verdict.original, None))
             await self._ask(query := Query(url, query.signed, query.entry))
             check.replaces = None if query.verdict else verdict
             self._node.crawler.signals.connect(self.item_kept, signals.item_scraped)
-        if not query.verdict:
-            self._canonical[hash(url)] = None
         return query
 
     def item_kept(self) -> None:

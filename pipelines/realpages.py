@@ -12,6 +12,7 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem, NotConfigured
 from scrapy.http import Response
+from xxhash import xxh3_64_digest
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.codec import link_request
@@ -25,7 +26,9 @@ from distcrawl.spiders.originals import Original, Originals
 from distcrawl.spiders.probes import Prober
 from distcrawl.spiders.site import IS_VARIANT, SiteSpider
 from distcrawl.spiders.soft404 import Soft404s
+from distcrawl.store.duplicates import page_key
 from distcrawl.store.results.journal import Kind
+from distcrawl.store.values import Duplicate
 from distcrawl.web.page import Document, Page
 from distcrawl.web.urls import host_of
 
@@ -105,7 +108,7 @@ class RealPagePipeline:
         original = config.merge_url_variants and await self._originals.find(url, page)
         # A URL that has led here twice gives its page only to probes.
         if original and meta.get("redirect_urls", []).count(original.url) < 2:
-            self._merge(fetch, url, original)
+            await self._merge(fetch, url, original)
             return
         gate = config.skip_interstitials and gate_in(
             url, page, was_redirected="redirect_urls" in meta
@@ -123,25 +126,37 @@ class RealPagePipeline:
         suspicion = is_judged and self._soft_404s.suspect_copy(url, page, original)
         if not (suspicion and await self._soft_404s.confirm(url, page, suspicion)):
             return False
-        if suspicion.earlier:
-            fingerprint = self._node.frontier.codec.fingerprint(link_request(original, 0, None))
-            if await crawl.store.seen_depth(crawl.bucket_of(host_of(original)), fingerprint):
-                await self._withdraw(original)  # It is no seed.
+        if suspicion.earlier and await crawl.store.seen_depth(*self._place(original)):  # No seed.
+            await self._withdraw(original)
         self._spider.set_aside(fetch, Event.SKIP, SOFT_404)
         return True
 
-    def _merge(self, fetch: Fetch, url: str, original: Original) -> None:
+    async def _merge(self, fetch: Fetch, url: str, original: Original) -> None:
         reason = f"{original.reason} (MERGE_URL_VARIANTS)"
         fetch.request.meta[IS_VARIANT] = True
         if not original.is_fetched:
             is_spent = self._without_page.pop(hash(original.url), False)
             is_spent |= original.url in fetch.request.meta.get("redirect_urls", ())
+            is_spent = is_spent or await self._has_failed(original.url)
             self._spider.redirect(fetch, url, original.url, reason, though_seen=is_spent)
             return
+        if entry := fetch.entry:  # So that it is fetched again if the original goes.
+            key = page_key(original.url)
+            entry = entry._replace(fingerprint=xxh3_64_digest(entry.fingerprint + key))
+            await self._node.crawl.store.add_duplicates([Duplicate(key, entry)])
         kind = Kind.NOW_DUPLICATE if revisit_of(fetch.request) else Kind.DUPLICATE
         record = {"url": url, "duplicate_of": original.url, "similarity": 1.0, "reason": reason}
         self._node.results.journal.record(kind, record)
         fetch.report(Event.DUPLICATE)
+
+    def _place(self, url: str) -> tuple[int, bytes]:
+        fingerprint = self._node.frontier.codec.fingerprint(link_request(url, 0, None))
+        return self._node.crawl.bucket_of(host_of(url)), fingerprint
+
+    async def _has_failed(self, url: str) -> bool:
+        store, place = self._node.crawl.store, self._place(url)
+        depth = await store.seen_depth(*place)
+        return depth is not None and await store.find_failure(*place, depth) is not None
 
     async def _withdraw(self, url: str) -> None:
         """For a page that was kept before a second one gave cause for a probe."""

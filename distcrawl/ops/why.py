@@ -148,7 +148,8 @@ def _describe(kind: str, record: dict[str, Any]) -> str:
     because = f", since {record['reason']}." if "reason" in record else ""
     match kind:
         case Kind.PAGE if "node" in record:
-            return f"Fetched by {record['node']}, at depth {record.get('depth')}.{linked}"
+            unread = f" No text: {record['text_error']}." if record.get("text_error") else ""
+            return f"Fetched by {record['node']}, at depth {record.get('depth')}.{unread}{linked}"
         case Kind.PAGE:
             return "Fetched."
         case Kind.DUPLICATE | Kind.NOW_DUPLICATE if because:

@@ -8,7 +8,9 @@ from cachetools import FIFOCache
 from xxhash import xxh3_64_hexdigest
 
 from distcrawl.node.node import Node
+from distcrawl.spiders.originals import TELLING_TEXT
 from distcrawl.store.values import note_name
+from distcrawl.web.blocks import HEADINGS
 from distcrawl.web.falsepages import without_echo, without_stamps
 from distcrawl.web.page import Page
 from distcrawl.web.urls import host_of, origin_of
@@ -26,10 +28,14 @@ def gate_in(url: str, page: Page, *, was_redirected: bool) -> str | None:
     bare, is_to_return = return_address(url) or (None, False)
     if bare and is_to_return and has_password:
         return bare
-    if has_password or ((bare or tokens_in(url)) and was_redirected):
-        text = without_echo(f"{page.title}\n{page.text}", url)
-        return origin_of(url) + (without_stamps(text) if "has_form" in signs and bare else text)
-    return None
+    if not (has_password or ((bare or tokens_in(url)) and was_redirected)):
+        return None
+    if not page.text or ("has_media" in signs and len(page.text) < TELLING_TEXT):
+        return None  # It may be there for its picture.
+    # A login form that stands in for a page may leave it its title.
+    is_only_form = has_password and "has_media" not in signs and page.blocks[0].tag in HEADINGS
+    text = without_echo(page.text if is_only_form else f"{page.title}\n{page.text}", url)
+    return origin_of(url) + (without_stamps(text) if "has_form" in signs and bare else text)
 
 
 class Gates:

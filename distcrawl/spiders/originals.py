@@ -5,7 +5,6 @@ another by a canonical link. Removing a token shortens a URL. So pages never sta
 in a circle, and a wrong canonical link loses none.
 """
 
-import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -21,14 +20,12 @@ from distcrawl.web.variants import Token, tokens_in
 REMEMBERED_PAGES = 100_000
 REMEMBERED_SITES = 20_000
 MOST_CANONICAL_HOPS = 3
-MOST_SESSIONS = 20  # Of a site.
 MISSES = 10  # In a row. After so many, a site's guesses of one kind are only sampled.
 MISSES_OF_ANY_TOKEN = 2  # Most are documents' ids.
 TELLING_TEXT = 40  # Characters.
 LONGEST_COMPARED = 500_000  # Characters.
 
 _CANONICAL = "rel=canonical"
-_DIGITS = re.compile(r"\d+")
 
 
 class Original(NamedTuple):
@@ -47,8 +44,8 @@ class Originals:
         self._misses = FIFOCache[tuple[str, str], int](REMEMBERED_SITES)
         # Tokens that a page has done without, and whether two visits have been compared.
         self._tested = FIFOCache[tuple[str, str], bool](REMEMBERED_SITES)
-        # By site: a token's name, with its value, or with the length of any value.
-        self._sessions = FIFOCache[str, set[tuple[str, str | int]]](REMEMBERED_SITES)
+        # By site: the name and the length of each kind of session token.
+        self._sessions = FIFOCache[str, set[tuple[str, int]]](REMEMBERED_SITES)
 
     def note_kept(self, url: str, page: Page) -> None:
         self._kept[hash(url)] = _digest(page)
@@ -60,7 +57,7 @@ class Originals:
 
         def bare(link: str) -> str:
             for name, value, without in tokens_in(link) if link.startswith(origin + "/") else ():
-                if (name, value) in known or (name, len(value)) in known:
+                if (name, len(value)) in known:
                     return without
             return link
 
@@ -134,9 +131,6 @@ class Originals:
         # A list of documents has a token for each, and a session one for all.
         if len(carried) != 1 or carried.total() < 2:
             return
-        is_full = len(self._sessions.get(origin, ())) >= MOST_SESSIONS
-        if token.is_named_session and token.value in carried and not is_full:
-            self._sessions.setdefault(origin, set()).add((token.name, token.value))
         if not is_tested:
             self._tested[key] = True
             visits = await self._prober.ask(token.bare), await self._prober.ask_again(token.bare)
@@ -155,12 +149,9 @@ class Originals:
     def _is_same(
         self, url: str, page: Page, other_url: str, other: Page, token: Token | None = None
     ) -> bool:
-        if page.title == other.title:
-            if _digest(page) == _digest(other) or (token and page.text and page.text == other.text):
-                return True
-            # Boards show the time, and count their visitors.
-            if token and token.is_named_session and _is_same_but_for_numbers(page, other):
-                return True
+        is_same_text = token and page.text and page.text == other.text  # Its links have the token.
+        if page.title == other.title and (is_same_text or _digest(page) == _digest(other)):
+            return True
         if max(len(page.text), len(other.text)) > LONGEST_COMPARED:
             return False
         config = self._node.crawl.config
@@ -187,15 +178,6 @@ def _carriers(page: Page, token: Token) -> Counter[str]:
     mark = token.name if token.name[0] == "/" else f"{token.name}="
     tokens = (each for link in page.links[:500] if mark in link for each in tokens_in(link))
     return Counter(each.value for each in tokens if each.name == token.name)
-
-
-def _is_same_but_for_numbers(page: Page, other: Page) -> bool:
-    """In a small part of it."""
-    pairs = zip(page.blocks, other.blocks, strict=False)
-    changed = sum([len(ours.text) for ours, theirs in pairs if ours.text != theirs.text])
-    return 4 * changed < len(page.text) and _DIGITS.sub("", page.text) == _DIGITS.sub(
-        "", other.text
-    )
 
 
 def _digest(page: Page) -> int:

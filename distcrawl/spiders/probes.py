@@ -16,6 +16,7 @@ from scrapy.http import Response
 
 from distcrawl.frontier.fetch import FetchDeferred
 from distcrawl.node.node import Node
+from distcrawl.web.actions import acts
 from distcrawl.web.page import Page, PageRefused
 
 PROBE = "distcrawl_probe"  # In meta. Its redirects are followed here, and only within the crawl.
@@ -53,7 +54,8 @@ class Prober:
     async def ask_again(self, url: str) -> Answer:
         crawl = self._node.crawl
         for _ in range(MOST_HOPS + 1):
-            if not crawl.admits(url) or (response := await self._download(url)) is None:
+            is_allowed = crawl.admits(url) and not (crawl.config.skip_action_links and acts(url))
+            if not is_allowed or (response := await self._download(url)) is None:
                 break
             if not (
                 300 <= response.status < 400 and (location := response.headers.get("Location"))

@@ -113,6 +113,8 @@ class SiteSpider(LinkSpider):
         if (extractor := self._extractor_of(response)) is None:
             return None
         document = extractor.extract(self._url_of(response), response)
+        if _directives(response)[0]:
+            document = document._replace(page=replace(document.page, noindex=True))
         if document.is_markup and b"Link" in response.headers:
             return document._replace(
                 page=self._with_link_header(response, document.url, document.page)
@@ -198,7 +200,7 @@ class SiteSpider(LinkSpider):
     ) -> Iterator[dict[str, Any]]:
         meta, url, page = response.meta, document.url, document.page
         revisit = revisit_of(response.request)
-        if page.noindex or _directives(response)[0]:
+        if page.noindex:
             self._set_aside(response, Event.SKIP, "noindex")
         elif self._is_shell(response, page):
             self._report(response, Event.FAIL, _SHELL)

@@ -53,7 +53,11 @@ class Soft404s:
         first, may_go = self._first.get(key, (url, False))
         is_repeat = first != url and not is_real and stem_of(url) != stem_of(first)
         if is_worded or is_repeat or (is_short and not is_real and _names_itself(url, page)):
-            return Suspicion(is_worded, first if may_go and is_repeat else None, key)
+            return Suspicion(
+                is_worded,
+                first if may_go and is_repeat and not _is_above(first, url) else None,
+                key,
+            )
         return None
 
     def suspect_copy(self, url: str, page: Page, original: str) -> Suspicion | None:
@@ -63,7 +67,7 @@ class Soft404s:
             return None
         if (stem_of(original) and not is_short) or not _says_enough(_own_text(page)):
             return None
-        return Suspicion(False, original if stem_of(original) else None, 0)
+        return Suspicion(False, None if _is_above(original, url) else original, 0)
 
     async def confirm(self, url: str, page: Page, suspicion: Suspicion) -> bool:
         """Whether a made-up URL gives the same page. Raises FetchDeferred."""
@@ -144,6 +148,11 @@ def _less_names(text: str, url: str) -> str:
 
 def _first_words(page: Page) -> str:
     return next((block.text for block in page.blocks if block.tag not in HEADINGS), "")
+
+
+def _is_above(folder: str, url: str) -> bool:
+    """A site may give a folder's own page for all that it lacks in that folder."""
+    return stem_of(url).startswith(stem_of(folder) + "/")
 
 
 def _names_itself(url: str, page: Page) -> bool:

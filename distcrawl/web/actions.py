@@ -17,16 +17,16 @@ _LISTS = (
     r"|merkzettel|panier|carrito|cesta|carrello|carrinho|winkelwagen|koszyka?|kosik|korzina|sepete?"
 )
 _CHANGE = (
-    r"add|remove|delete|del|update|change|clear|empty|hinzufuegen|entfernen|ajouter|supprimer"
+    r"add|remove|delete|del|hinzufuegen|entfernen|ajouter|supprimer"
     r"|agregar|anadir|eliminar|aggiungi|rimuovi|adicionar|remover|toevoegen|dodaj|usun|ekle"
 )
 _CHANGE_LIST = (
     rf"(?:{_CHANGE}|in)[-_]?(?:(?:to|from|2|den|au|al|ao|do|aan)[-_]?)?(?:{_LISTS})"
-    rf"|(?:{_LISTS})[-_.]?(?:{_CHANGE})|buy[-_]?now"
+    rf"|(?:{_LISTS})[-_.]?(?:{_CHANGE})"
 )
 _VERBS = (
-    rf"{_LOG_OUT}|{_CHANGE_LIST}|{_CHANGE}|(?:add|remove|delete)[-_]?(?:item|product)|destroy|buy"
-    r"|(?:up|down)?vote|(?:un)?(?:subscribe|like|follow)|unwatch|flag|mark[-_]?read"
+    rf"{_LOG_OUT}|{_CHANGE_LIST}|{_CHANGE}|(?:add|remove|delete)[-_]?(?:item|product)|destroy"
+    r"|(?:up|down)?vote|(?:un)?(?:like|follow)|unsubscribe|unwatch|mark[-_]?read"
 )
 _END = r"(?:\.\w{2,4})?(?:[/?;]|$)"
 _ACCOUNT = (
@@ -46,7 +46,8 @@ _IN_PATH = _search(
 _IN_QUERY = _search(
     rf"[?&](?:{_CHANGE_LIST}|remove_item|_wpnonce|sesskey|(?:{_LOG_OUT})(?==(?:1|true|yes)|&|$))"
     r"(?:[=&]|$)",
-    rf"[?&](?:action|act|aktion|accion|do|op|cmd|task|mode)=(?:\w+\.)?(?:{_VERBS})(?:&|$)",
+    rf"[?&](?:action|act|aktion|accion|do|op|cmd|task)=(?:\w+\.)?(?:{_VERBS})(?:&|$)",
+    rf"[?&]mode=(?:{_LOG_OUT})(?:&|$)",
     rf"[?&]route=\w+/(?:{_LOG_OUT}|(?:{_LISTS})/(?:{_CHANGE}))(?:&|$)",
 ).search
 _ANYWHERE = _search(
@@ -54,6 +55,7 @@ _ANYWHERE = _search(
     rf"/(?:{_VERBS})(?:\.\w{{2,4}})?/?(?:\?|\d+(?:[/?]|$))",
     rf"/(?:\d+|{_LISTS})/(?:{_VERBS}){_END}",
     rf"[?&](?:{_VERBS}|_?csrf\w*|nonce)(?:[=&]|$)",
+    rf"/(?:{_LISTS})/(?:update|change|clear|empty){_END}|/flag/|[?&]buy[-_]?now=",
     rf"=(?:{_LOG_OUT}|{_CHANGE_LIST})(?:&|$)",
 ).search
 _LONGEST = 1_000

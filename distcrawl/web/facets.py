@@ -82,7 +82,8 @@ class _Listing:
                 if not (is_caption and self.has_items):
                     new_text += len(block.text) - block.link_length
                 self.known |= {key, *words}
-        return has_new_link or new_text > _NEW_SHARE * min(length, _MOST_TEXT)
+        least = _NEW_SHARE * min(length, _MOST_TEXT) if self.has_items else 0
+        return has_new_link or new_text > least
 
 
 class Facets:

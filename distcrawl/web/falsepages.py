@@ -13,6 +13,7 @@ from distcrawl.web.blocks import HEADINGS
 from distcrawl.web.page import Page
 from distcrawl.web.phrases import BOT_CHECK, FORWARDING, MISSING, WAITING, says
 from distcrawl.web.urls import target_of
+from distcrawl.web.variants import is_address
 
 # In bytes of text.
 _PLACEHOLDER = 60  # "Loading..."
@@ -41,7 +42,7 @@ _MAGIC_AT = re.compile(b"|".join(b"(%s)" % magic for magic in _MAGIC), re.DOTALL
 _NOT_CONTROLS = bytes([9, 10, 12, 13, 27, *range(32, 256)])
 _TAG = re.compile(rb"<(?:!doctype|html|head|body|title|meta|div|p|a|h1|br)[\s>]", re.I).search
 _LONGEST_JSON = 4 << 20
-_ADDRESS = re.compile(r"/|https?://").match
+_COPYRIGHT = re.compile(r"©|\(c\)|copyright", re.IGNORECASE).match
 _STAMP = re.compile(r"\b(?=[\w:.-]{6})(?:[a-f-]{0,40}+\d)[\da-fTZ:.-]*+", re.IGNORECASE)
 
 
@@ -80,15 +81,15 @@ def is_bot_check(page: Page, status: int, header: Callable[[str], str]) -> bool:
     is_active = "has_script" in signs or "has_form" in signs or "refresh_delay" in signs
     if not (is_active or has_check):
         return False
-    is_passing = status != 200 or page.noindex or "no-store" in header("cache-control")
     is_worded = says(BOT_CHECK, f"{page.title} {signs['shown']}")
     if signs.get("has_fields"):  # A contact form has a captcha too.
         return is_bare and has_check and is_worded and not signs.get("asks_to_write")
     is_brief = is_bare and _size(signs["shown"]) <= _NOTICE
     strong = has_check + is_worded + reloads
-    if is_bare:
-        return strong > 1 or (strong and is_passing) or (is_brief and (reloads or _is_stage(page)))
-    return strong > 1 and is_passing
+    if strong + is_bare + (status != 200) > 2:
+        return True
+    waits = is_worded and "refresh_delay" in signs
+    return is_brief and (reloads or waits or _is_stage(page))
 
 
 def _is_stage(page: Page) -> bool:
@@ -113,6 +114,8 @@ def is_shell(page: Page) -> bool:
         return False
     if _size(shown) <= _PLACEHOLDER and says(WAITING, shown):
         return "has_media" not in signs or shown.count(" ") < _CAPTION_WORDS
+    if has_mount and _size(shown) <= _PLACEHOLDER and _COPYRIGHT(shown):
+        return "has_media" not in signs
     return has_mount and _size(shown) <= _NOTICE and "javascript" in shown.lower()
 
 
@@ -161,7 +164,7 @@ def without_echo(text: str, url: str) -> str:
     target = target_of(url)
     path, _, query = target.partition("?")
     values = [unquote_plus(each.partition("=")[2]) for each in query.split("&")[:20]]
-    echoes = [url, target, path, *filter(_ADDRESS, values)]
+    echoes = [url, target, path, *filter(is_address, values)]
     for echo in sorted({*echoes, *map(unquote, echoes)} - {"/"}, key=len, reverse=True):
         text = text.replace(echo, "")
     return text

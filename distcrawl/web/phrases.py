@@ -34,7 +34,8 @@ BOT_CHECK = r"""
     | javascript and cookies | ddos | ein mensch | kein (?:ro)?bot
     | browser wird (?:über|ge)prüft | überprüfung ihres | sicherheits(?:über)?prüfung
     | êtes (?:bien )?(?:un )?(?:être )?humain | pas un robot | vérification de (?:votre|sécurité)
-    | (?:eres|es|é|sei) (?:un |um )?(?:ser |essere )?h?umano | (?:un|um|een|en|geen) rob[oô]t?\b
+    | (?:eres|es|é|sei) (?:un |um )?(?:ser |essere )?h?umano | geen robot
+    | (?:no|não|non|inte|ikke) (?:soy|eres|es|sou|é|sono|sei|är|er) (?:un|um|en) rob[oô]
     | (?:comprobando|verificando) (?:tu|su|o seu|seu) navegador
     | (?:verifica|controllo) del browser | een mens | människa | człowiekiem | robotem
     | robot (?:değil|olmadığ) | insan olduğ | не робот | вы человек

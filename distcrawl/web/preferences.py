@@ -15,6 +15,7 @@ _CHOOSES = re.compile(
 ).search
 _FLAG = re.compile(r"\d+|true|yes|y|ok|on|").fullmatch
 _WORD = re.compile(r"[a-z]{1,12}(?:[-_ ][a-z]{1,12})?").fullmatch
+_CHOICE = re.compile(r"[2-9]|[1-9][0-9]").fullmatch  # Of a menu. 0 and 1 are flags.
 _PIECE = re.compile(r"[^/?&=.;]+")
 _LONGEST_CHOICE = 20
 
@@ -28,5 +29,5 @@ def is_preference(name: str, value: str, url: str, *, is_link: bool) -> bool:
         return False
     pieces = _PIECE.findall(unquote(target_of(url)).lower())
     if _FLAG(value):
-        return name in pieces or (value != "1" and value in pieces)
+        return name in pieces or bool(_CHOICE(value)) or (value != "1" and value in pieces)
     return value in pieces or bool(_WORD(value))

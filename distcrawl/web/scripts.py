@@ -1,6 +1,7 @@
 """Where an inline script sends the browser, as far as that can be seen without running it."""
 
 import re
+from itertools import islice
 
 LONGEST_SCRIPT = 4_000  # A longer one does more than forward.
 
@@ -22,15 +23,37 @@ _RUNS_ITSELF = re.compile(
     r"\s*(?:function\s*\(\w*\)|\(\w*\)\s*=>)\s*\{?"
 )
 _CONDITION = re.compile(r"\b(?:if|else|case|while)\b|=>|&&|\|\||\?")
-_LONG_WAIT = re.compile(r",\s*(?:[2-9]\d{4}|\d{6,}|\d+\s*\*[\d\s*]+)\s*\)")
+_SOON = re.compile(r"[\s;)}]*?(?:,\s*(?:1[0-5]\d{3}|\d{1,4})\s*\)|\}\s*\))").match  # In ms.
+_OWN_VARIABLE = re.compile(r"\b(?:var|let|const)\s+location\b").search
+_RELOAD = re.compile(r"location\.reload\([^)]*\)|location(?:\.href)?\s*=\s*[\w.]*location[\w.]*")
+_BRACE = re.compile(r"([{}\x01])")
+_RUNS = "\x01"  # In place of the brace that opens such a function.
+_MOST_FORWARDS = 10
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))")
 
 
 def forwards_in(source: str) -> list[tuple[str, bool]]:
     """Each literal that is assigned to `location`, and whether that always happens."""
-    if len(source) > LONGEST_SCRIPT:
-        return []
+    code, strings = _code_of(source)
+    constants = dict(_CONSTANT.findall(code))
+    found = []
+    for forward in islice(_FORWARD.finditer(code), _MOST_FORWARDS):
+        index = forward[1] or constants.get(forward[2])
+        if index and "${" not in (target := strings[int(index)]):
+            found.append((target, _is_certain(code, forward, source)))
+    return found
+
+
+def always_reloads(source: str) -> bool:
+    code, _ = _code_of(source)
+    reloads = islice(_RELOAD.finditer(code), _MOST_FORWARDS)
+    return any(_is_certain(code, reload, source) for reload in reloads)
+
+
+def _code_of(source: str) -> tuple[str, list[str]]:
     strings: list[str] = []
+    if len(source) > LONGEST_SCRIPT or _OWN_VARIABLE(source):
+        return "", strings
 
     def number(token: re.Match[str]) -> str:
         if token["text"] is None:
@@ -40,18 +63,24 @@ def forwards_in(source: str) -> list[tuple[str, bool]]:
         strings.append(_ESCAPE.sub(_unescaped, text))
         return f'"{len(strings) - 1}"'
 
-    code = _RUNS_ITSELF.sub(";", _TOKEN.sub(number, source).strip())
-    constants = dict(_CONSTANT.findall(code))
-    found = []
-    for forward in _FORWARD.finditer(code):
-        index = forward[1] or constants.get(forward[2])
-        if index and "${" not in (target := strings[int(index)]):
-            before = code[: forward.start()]
-            is_certain = before.count("{") <= before.count("}") and not (
-                _CONDITION.search(before) or _LONG_WAIT.search(code, forward.end())
-            )
-            found.append((target, is_certain))
-    return found
+    code = _TOKEN.sub(number, source).strip()
+    return _RUNS_ITSELF.sub(lambda start: ";" + _RUNS * start[0].endswith("{"), code), strings
+
+
+def _is_certain(code: str, statement: re.Match[str], source: str) -> bool:
+    """It stands in no function that must be called, after no condition, and after no long wait."""
+    open_blocks = [""]
+    for part in _BRACE.split(code[: statement.start()]):
+        if part in ("{", _RUNS):
+            open_blocks.append(part)
+        elif part != "}":
+            open_blocks[-1] += part
+        elif len(open_blocks) > 1:
+            open_blocks.pop()
+    before = "".join(open_blocks)
+    if "{" in before or _CONDITION.search(before):
+        return False
+    return "setTimeout" not in source or bool(_SOON(code, statement.end()))
 
 
 def _unescaped(escape: re.Match[str]) -> str:

@@ -11,7 +11,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from distcrawl.web.blocks import Block, names, one_line
 from distcrawl.web.links import Links
-from distcrawl.web.scripts import forwards_in
+from distcrawl.web.scripts import always_reloads, forwards_in
 
 SHORT = 800  # Bytes of text outside links. In bytes, all scripts say about as much.
 
@@ -23,14 +23,15 @@ _FRAME = names("nav header footer aside dialog")
 _MEDIA = names("img picture video audio canvas embed object iframe")
 _NOT_TYPED = names("hidden submit button image checkbox radio reset")
 _SCRIPT_TYPE = re.compile(r"$|module|.*(?:java|ecma)script", re.IGNORECASE).match
-_MOUNT = re.compile(r"_*(?:\w+[-_])?(?:root|app|next|nuxt|mount|svelte|gatsby|main)").fullmatch
+_MOUNT = re.compile(
+    r"_*(?:(?:app|react|vue|ng|q|spa|page|site)[-_])?(?:root|app|next|nuxt|mount|svelte|gatsby|main)"
+).fullmatch
 _CHECK = re.compile(
     r"challenge(?!-platform/scripts/)|captcha|turnstile|cf[-_]chl|cf-browser-verif|incapsula"
     r"|datadome|ddos|anubis|awswaf|perimeterx|kpsdk|sucuri_cloudproxy|bot[-_]?(?:check|protect)",
     re.IGNORECASE,
 ).search
 _SETS_COOKIE = re.compile(r"document\.cookie\s*=[^=]").search
-_LOADS_AGAIN = re.compile(r"location\.reload\(|location(?:\.href)?\s*=\s*[\w.]*location\b").search
 _MISSING = re.compile(r"(?<![a-z0-9])(?:error|page)[-_]?404|not[-_]?found", re.IGNORECASE).search
 
 
@@ -113,6 +114,8 @@ def _read_body(body: LexborNode, signs: Signs) -> None:
         elif (tag := node.tag or "") in _FRAME:
             if tag != "footer" and node.first_child is not None:
                 signs["has_frame_text"] = True
+        elif tag == "svg" and node.css_first("text") is not None:
+            signs["has_media"] = True
         elif tag not in _NOT_SHOWN:
             if attributes := node.attributes:
                 labels += [attributes.get(name) or "" for name in ("id", "class", "action")]
@@ -146,8 +149,13 @@ def _read_element(
             signs["has_fields"] = True
             if tag == "textarea" or kind == "email":
                 signs["asks_to_write"] = True
-    elif (_MOUNT(tag[:50]) or _MOUNT((attributes.get("id") or "")[:50])) and _is_nearly_empty(node):
+    elif _is_mount(tag, attributes.get("id") or "") and _is_nearly_empty(node):
         signs["has_empty_mount"] = True
+
+
+def _is_mount(tag: str, name: str) -> bool:
+    """Not `#fb-root` or `#modal-root`, which ordinary pages have."""
+    return tag.endswith(("-root", "-app")) or bool(_MOUNT(tag[:50]) or _MOUNT(name[:50]))
 
 
 def _is_nearly_empty(element: LexborNode) -> bool:
@@ -164,14 +172,15 @@ def _read_scripts(tree: LexborHTMLParser, links: Links, signs: Signs) -> None:
         if _SCRIPT_TYPE(attributes.get("type") or ""):
             signs["has_script"] = True
             sources.append(script.text())
-            if _CHECK(attributes.get("src") or ""):
+            # With `render=`, reCAPTCHA only watches an ordinary page.
+            if _CHECK(address := attributes.get("src") or "") and "render=" not in address:
                 if "has_check" in signs or not signs.get("shown"):
                     signs["has_check_script"] = True
                 signs["has_check"] = True
     for source in [source for source in sources if "location" in source]:
         found = forwards_in(source)
-        leads_here = any(links.resolve(reference) == links.resolve("") for reference, _ in found)
-        if _SETS_COOKIE(source) and (leads_here or _LOADS_AGAIN(source)):
+        leads_here = any(links.resolve(to) == links.resolve("") for to, always in found if always)
+        if _SETS_COOKIE(source) and (leads_here or always_reloads(source)):
             signs["sets_cookie_and_reloads"] = True
         for reference, is_certain in found:
             if target := links.resolve(reference):

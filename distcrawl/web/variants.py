@@ -14,11 +14,13 @@ _PARAMETER = re.compile(r"(?<=[?&;])([^?&;=/]{1,40})=([^&;]*)")
 _IN_PATH = re.compile(r";([^?&;=/]{1,40})=([^;/]*)|/(\([A-Z]\(\w+\).*?\)|[\w-]{16,})(?=/)")
 _RUN = re.compile(r"[a-zA-Z\d]{12,}")
 _UUID = re.compile(r"[\da-f]{4}(?:-[\da-f]{4}){3}", re.IGNORECASE).search
-_SESSION = re.compile(r"s|\w{0,6}sid|.*(?:sess|sitzung|sesi[oó]n).*", re.IGNORECASE).fullmatch
+_SESSION = re.compile(
+    r"s|(?:\w*[-_])?sid|(?:.*[-_.]|j|php|asp)?(?:sess(?:ion)?|sitzung|sesion)[-_]?(?:id|key|token)?",
+    re.IGNORECASE,
+).fullmatch
 _RETURN = re.compile(
     r"(?:return|redir|back|next|continue|dest|goto|came_?from|callback|weiter|retour)", re.I
 ).match
-_ADDRESS = re.compile(r"/|https?://").match
 _MAY_HAVE_TOKEN = re.compile(r"[=(]|/[\w-]{16,}+/").search
 _SHORTEST_NAMED = 8
 _LONGEST_WORD = 20
@@ -37,6 +39,10 @@ class Token(NamedTuple):
         return bool(_SESSION(self.name)) or self.value.startswith("(")
 
 
+def is_address(value: str) -> bool:
+    return value.startswith(("/", "http://", "https://"))
+
+
 def tokens_in(url: str) -> list[Token]:
     if len(url) > _LONGEST_URL or not _MAY_HAVE_TOKEN(url):
         return []
@@ -50,7 +56,10 @@ def _is_token(token: Token) -> bool:
         return False
     if _UUID(value) or any(map(_is_random, _RUN.findall(value))):
         return True
-    return token.is_named_session and (not value.isalpha() or len(value) >= _LONGEST_WORD)
+    return token.is_named_session and (
+        len(value) >= _LONGEST_WORD
+        or (value.isalnum() and not (value.isalpha() or value.isdigit()))
+    )
 
 
 def _is_random(run: str) -> bool:
@@ -90,7 +99,7 @@ def return_address(url: str) -> tuple[str, bool] | None:
     """The URL less a parameter that holds an address, and whether its name says to return there."""
     if "?" in url and len(url) <= _LONGEST_URL:
         for part in _PARAMETER.finditer(url, url.index("?")):
-            if _RETURN(part[1]) or _ADDRESS(unquote(part[2])):
+            if is_address(unquote(part[2])):
                 return _without(url, part), bool(_RETURN(part[1]))
     return None
 

@@ -138,6 +138,11 @@ _CHECKS = {
     "/stage": '<div id="captcha-box">Arhoswch</div><script src="/v/captcha.js"></script>',
 }
 _NO_CHECKS = {
+    "/lang": "<p>Oil.<script>function f() {document.cookie = 'l=de'; location.reload()}</script>",
+    "/day": Answer(
+        '<p class="challenge">Construye un robot.</p><script>f()</script>',
+        headers={"Cache-Control": "no-store"},
+    ),
     "/write": "<h1>Write to us</h1><p>Show that you are not a robot.</p><form><textarea></textarea>"
     '<div class="h-captcha"></div></form><script src="/captcha.js"></script>',
     "/puzzle": html("Daily challenge", '<p id="challenge">What has keys, and no locks?</p>'),
@@ -154,12 +159,15 @@ case(
 
 _APP = '<script src="/app.js"></script>'
 _SHELLS = {
+    "/ltd": f'<div id="root"></div><div>© Acme</div>{_APP}',
     "/element": f"<title>Shop</title><shop-root></shop-root>{_APP}",
     "/spinner": f'<div id="app"><img src="/spin.gif"><p>読み込み中</p></div>{_APP}',
     "/framed": f'<header><h1>Acme</h1></header><div id="__next"></div><footer>Ltd</footer>{_APP}',
     "/asks": f'<div id="root"></div><p>Bitte schalten Sie JavaScript ein.</p>{_APP}',
 }
 _NO_SHELLS = {
+    "/hero": f'<header><h1>Piano lessons</h1></header><div id="modal-root"></div>{_APP}',
+    "/plan": f"<svg><text>Hall and stairs</text></svg>{_APP}",
     "/film": f'<title>Film</title><video src="/a.mp4"></video>{_APP}',
     "/sold": f'<div id="app"><p>Sold out.</p></div>{_APP}',
     "/menu": f"<title>Contents</title><nav>{links('/film')}</nav>{_APP}",
@@ -227,6 +235,21 @@ def _one_of_each_gate(pages, asked):
 
 _GATED = [f"/{folder}/{n}" for folder in ("club", "news") for n in range(4)]
 case("gates", _GATED, {"*": _gate}, None, check=_one_of_each_gate)
+_BOX = "<form><input type=password></form>"
+_BESIDE_A_LOGIN = {
+    **{f"/hotels?destination={town}": html(f"Hotels in {town}", _BOX) for town in ("rome", "oslo")},
+    **{f"/picture/{n}": html("Gallery", f"{_BOX}<img src=/{n}.jpg>") for n in (1, 2)},
+}
+case("login-box", _BESIDE_A_LOGIN, _BESIDE_A_LOGIN, list(_BESIDE_A_LOGIN))
+_BAKERY = html(
+    "Bäckerei", "<p>Wir backen seit 1920 Brot und Kuchen in der Altstadt.</p>" + links("/de/alt")
+)
+case(
+    "folder-stands-in",
+    ["/de/"],
+    {"/de/": _BAKERY, "*": lambda v: _BAKERY if "/de/" in v.path else Answer(status=404)},
+    ["/de/"],
+)
 
 for order, start in (("variant", ["/a?x=1", "/amp", "/list"]), ("original", ["/a", "/list"])):
     _text = prose(order, 4)
@@ -259,6 +282,7 @@ _WRONG = {
     "/to-gone": article("to-gone", head=canonical("/gone")),
     "/to-away": article("to-away", head=canonical("http://away.test/")),
     "/to-hidden": article("hidden", head=canonical("/hidden")),
+    "/to-tagged": article("tagged", head=canonical("/tagged")),
     "/to-back": article("back", head=canonical("/back")),
     "/size?n=2": html("Bolt", "<p>It is 20 mm long.</p>", canonical("/size")),
 }
@@ -269,6 +293,7 @@ case(
     | {
         "/hidden": article("hidden", head='<meta name="robots" content="noindex">'),
         "/photo/1": html("Album", "<img src=1.jpg>", canonical("/photo/1")),
+        "/tagged": Answer(article("tagged"), headers={"X-Robots-Tag": "noindex"}),
         "/back": redirect("/to-back", 301),
         "/size": html("Bolt", "<p>It is 10 mm long.</p>", canonical("/size")),
     },

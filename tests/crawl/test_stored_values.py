@@ -39,7 +39,7 @@ def assert_follows_the_values(site, *jobs):
 
     assert exported_urls(*jobs) == at("/", "/a.pdf", "/next")
     assert exported_urls(*jobs, "--failures") == at("/big", "/hop2", "/packed")
-    assert exported_urls(*jobs, "--skipped") == at("/secret")
+    assert exported_urls(*jobs, "--skipped") == at("/a.pdf", "/secret")  # The PDF has no text.
     assert {visit.headers["User-Agent"] for visit in site.visits} == {"mine/1"}
     assert b"%PDF" in archived(jobs[-1])
 

@@ -26,6 +26,10 @@ def read(html):
         ("setTimeout(function () { location = '/a' }, 1800000)", [("/a", False)]),
         ("button.addEventListener('click', () => location = '/a')", [("/a", False)]),
         ("if (de) location = '/de'; else location = '/en'", [("/de", False), ("/en", False)]),
+        ("$(function () { f() }); function back() { location = '/a' }", [("/a", False)]),
+        ("setTimeout(function () { location = '/a' }, timeout)", [("/a", False)]),
+        ("setTimeout(function () { location = '/a' }, 18e5)", [("/a", False)]),
+        ("const location = 'Berlin';", []),
         ("location = '/a/' + language", []),
         ("location == '/a'; office.location = '/b' // location = '/c'", []),
         ("print(\"location = '/a';\")", []),
@@ -61,6 +65,7 @@ def test_a_script_that_sets_a_cookie_and_comes_back_is_a_bot_check():
         (f"/s/{TOKEN}/t", ["/s/t"]),
         (f"/commit/{TOKEN}", []),
         ("/t?sid=17&isbn=9780000000002&q=Donaudampfschifffahrtsgesellschaft", []),
+        ("/t?assessment=2024a001&newsid=2026a229&sid=20261229", []),
         ("/201911181077343476-the-new-phone-15-pro/", []),
     ],
 )
@@ -70,7 +75,16 @@ def test_a_token_is_neither_a_number_nor_a_word(path, bare):
 
 def test_a_verb_acts_only_where_a_site_puts_its_commands():
     acting = ["/cart.php?action=add&id=1", "/wp-login.php?_wpnonce=1", "/en-gb/account/sign_out/"]
-    pages = ["/logout.html", "/sql-delete.html", "/search?q=logout", "/cart", "/?action=edit"]
+    pages = [
+        "/logout.html",
+        "/sql-delete.html",
+        "/search?q=logout",
+        "/homes?mode=buy",
+        "/shop/clear-bag",
+        "/buy-now",
+        "/compare/change",
+        "/?action=edit",
+    ]
     assert [path for path in acting + pages if acts(SITE + path)] == acting
 
 
@@ -80,6 +94,7 @@ def test_a_verb_acts_only_where_a_site_puts_its_commands():
         ("NEXT_LOCALE", "de", "/", False, True),
         ("n", "50", "/list?n=50", True, True),
         ("dark", "1", "/set?dark=1", True, True),
+        ("yuyan", "2", "/set", True, True),
         ("bucket", "blue", "/", False, False),
         ("cookie_notice", "dismissed", "/ok", True, False),
         ("k", TOKEN, "/enter", True, False),
