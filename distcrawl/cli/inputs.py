@@ -50,7 +50,8 @@ class InputProgress:
         if not self._console.is_terminal and time.monotonic() >= self._next_line:
             self._next_line = time.monotonic() + settings.PROGRESS_INTERVAL
             (task,) = self._bar.tasks
-            share = f" ({task.percentage:.0f}% of the file)" if task.total else ""
+            # A decompressor may have read the whole file ahead.
+            share = f" ({int(task.percentage)}% of the file)" if 0 < task.percentage < 100 else ""
             self._console.print(f"So far: {counts}{share}")
 
     def warn(self, warning: str) -> None:

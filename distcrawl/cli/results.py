@@ -13,6 +13,10 @@ from distcrawl.cli.options import PATH, Command, file_errors, named_values, say,
 from distcrawl.core.errors import CrawlError
 from distcrawl.web.neardup import ALGORITHMS, DEFAULT_ALGORITHM
 
+_ONLY_TEXT = (
+    '{} has "text" and no "html", so its metadata and structure cannot be read. Give the pages '
+    "themselves, as in the WARC of a crawl with WARC_ENABLED=True. This is said only once."
+)
 _folders = click.argument("folders", nargs=-1, required=True, type=PATH)
 
 
@@ -244,16 +248,19 @@ async def _extract(files: Sequence[BinaryIO], values: dict[str, str]) -> None:
     from distcrawl.cli.inputs import InputProgress, print_record
     from distcrawl.ops.extract import Extraction
 
-    pages = unread = 0
+    pages = unread = only_text = 0
     async with Extraction(values) as extraction:
         with InputProgress() as progress:
             for document in progress.documents(files, extraction.accepts):
                 record = await extraction.record_of(document)
                 print_record(record)
                 pages += 1
+                only_text += document.is_only_text
+                if document.is_only_text and only_text == 1:
+                    progress.warn(_ONLY_TEXT.format(document.url))
                 if reason := record.get("text_error"):
                     unread += 1
-                    progress.warn(f"{document.url} has no text: {reason}.")
+                    progress.warn(f"{document.url} was not read: {reason}.")
                 progress.show(f"{pages:,} pages")
     sys.stdout.buffer.flush()
     warn(f"Pages: {pages:,}." + f" Not read: {unread:,}." * bool(unread))

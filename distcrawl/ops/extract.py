@@ -12,7 +12,8 @@ from distcrawl.node.reading import Workers, is_large
 from distcrawl.ops.inputs import NO_ADDRESS, Document
 from distcrawl.spiders.extractors import Extractor, media_type_of
 from distcrawl.spiders.site import SiteSpider
-from distcrawl.web.page import EMPTY_PAGE, PageRefused
+from distcrawl.web.falsepages import true_type
+from distcrawl.web.page import EMPTY_PAGE, Page, PageRefused, is_html
 
 SETTINGS = ("TEXT_FORMAT", "CONTENT_SELECTOR", "EXCLUDE_SELECTOR", "FILE_TYPES", "STRIP_PARAMETERS")
 
@@ -36,18 +37,11 @@ class Extraction:
 
     async def record_of(self, document: Document) -> dict[str, Any]:
         """For a document that `accepts` took. Its `url` stays as given, to join records by."""
-        body, content_type = document.body, document.content_type
-        url = self._config.normaliser.normalise(document.url) or NO_ADDRESS
-        headers = Headers({"Content-Type": content_type})
-        kind = responsetypes.from_args(headers=headers, url=url, body=body)
-        response = kind(url, status=document.status, headers=headers, body=body)
-        extractor = self._extractor_for(content_type, body[:1024])
-        assert extractor
-        if is_large(body):
-            await extractor.read_large(url, response, self._workers)
+        content_type = document.content_type
+        if is_html(content_type, b""):
+            content_type = true_type(document.body) or content_type
         try:
-            extracted = extractor.extract(url, response)
-            page, fields = extracted.page, extracted.fields
+            page, fields = await self._read(document, content_type)
         except PageRefused as refusal:
             page, fields = EMPTY_PAGE, {"text_error": str(refusal)}
         return {
@@ -57,6 +51,19 @@ class Extraction:
             "content_type": media_type_of(content_type),
             **fields,
         }
+
+    async def _read(self, document: Document, content_type: str) -> tuple[Page, Mapping[str, Any]]:
+        body = document.body
+        if (extractor := self._extractor_for(content_type, body[:1024])) is None:
+            raise PageRefused(f"{content_type}, labelled as HTML, and not in FILE_TYPES")
+        url = self._config.normaliser.normalise(document.url) or NO_ADDRESS
+        headers = Headers({"Content-Type": content_type})
+        kind = responsetypes.from_args(headers=headers, url=url, body=body)
+        response = kind(url, status=document.status, headers=headers, body=body)
+        if is_large(body):
+            await extractor.read_large(url, response, self._workers)
+        extracted = extractor.extract(url, response)
+        return extracted.page, extracted.fields
 
     def _extractor_for(self, content_type: str, start: bytes) -> Extractor | None:
         return next((one for one in self._extractors if one.accepts(content_type, start)), None)

@@ -25,6 +25,7 @@ class Document(NamedTuple):
     body: bytes
     content_type: str
     status: int = 200
+    is_only_text: bool = False  # Its body was made from a record's text.
 
 
 def documents_in(file: BinaryIO, name: str, accepts: Accepts = is_html) -> Iterator[Document]:
@@ -54,13 +55,17 @@ def _json_documents(lines: io.TextIOWrapper, name: str) -> Iterator[Document]:
             raise CrawlError(
                 f"Line {number} of {name} is not one whole JSON record. {_FORMS}"
             ) from None
-        if isinstance(row, dict) and "html" not in row and isinstance(row.get("text"), str):
-            row["html"] = _as_html(str(row.get("title") or ""), row["text"])
+        is_only_text = False
+        if isinstance(row, dict) and row.get("html") is None:
+            if is_only_text := isinstance(row.get("text"), str):
+                row["html"] = _as_html(str(row.get("title") or ""), row["text"])
+            elif "html" in row:  # As scrapers write for a fetch that failed.
+                row["html"] = ""
         for field in ("url", "html"):
             if not (isinstance(row, dict) and isinstance(row.get(field), str)):
                 raise CrawlError(f'Line {number} of {name} has no text called "{field}". {_FORMS}')
         url, html = row["url"].encode(errors="replace"), row["html"].encode(errors="replace")
-        yield Document(url.decode(), html, "text/html; charset=utf-8")
+        yield Document(url.decode(), html, "text/html; charset=utf-8", is_only_text=is_only_text)
 
 
 def _as_html(title: str, text: str) -> str:
@@ -71,19 +76,15 @@ def _as_html(title: str, text: str) -> str:
 def _warc_documents(stream: BinaryIO, accepts: Accepts) -> Iterator[Document]:
     for record in WARCIterator(stream):
         headers = record.http_headers or record.rec_headers
-        if record.rec_type not in ("response", "resource") or (
-            record.http_headers and not headers.get_statuscode().startswith("2")
-        ):
-            continue
-        content_type = headers.get_header("Content-Type", "")
-        body = record.content_stream().read(settings.DOWNLOAD_MAXSIZE)
-        if (
-            len(body) < settings.DOWNLOAD_MAXSIZE
-            and not record.raw_stream.read()
-            and record.raw_stream.limit
-        ):
+        status = headers.get_statuscode() if record.http_headers else "200"
+        is_page = record.rec_type in ("response", "resource") and status.startswith("2")
+        body = record.content_stream().read(settings.DOWNLOAD_MAXSIZE) if is_page else b""
+        while record.raw_stream.read(1 << 20):
+            pass
+        if getattr(record.raw_stream, "limit", True):
             raise EOFError("its last record is not whole")
-        if accepts(content_type, body[:1024]):
+        content_type = headers.get_header("Content-Type", "")
+        if is_page and accepts(content_type, body[:1024]):
             url = record.rec_headers.get_header("WARC-Target-URI", "")
-            status = headers.get_statuscode() if record.http_headers else ""
             yield Document(url, body, content_type, int(status) if status.isdecimal() else 200)
+    stream.read(1)  # warcio takes the decompressor's EOFError for the end, so ask for it again.

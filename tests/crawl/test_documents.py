@@ -1,7 +1,9 @@
 """PDFs, the settings for a record's text, and `distcrawl extract`, which gives the same records."""
 
 import gzip
+import io
 import json
+import random
 
 import pytest
 
@@ -9,7 +11,7 @@ from distcrawl.cluster.config import parse_values
 from distcrawl.core.errors import CrawlError
 from distcrawl.node import reading
 from distcrawl.ops.extract import Extraction
-from distcrawl.ops.inputs import Document
+from distcrawl.ops.inputs import Document, documents_in
 from tests import pdfs
 from tests.nodes import distcrawl, export
 from tests.sites import Answer, page
@@ -87,6 +89,29 @@ def test_a_crawl_reads_pdfs_and_follows_the_text_settings_and_extract_agrees(nod
         }
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_warc_that_is_cut_short_anywhere_is_refused(pack):
+    body = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n<p>" + random.Random(1).randbytes(
+        200
+    )
+    head = b"WARC/1.1\r\nWARC-Type: %s\r\nWARC-Target-URI: http://a.test/\r\nContent-Length: %d"
+    first, last = (
+        pack(head % (kind, len(body)) + b"\r\n\r\n" + body + b"\r\n\r\n")
+        for kind in (b"response", b"metadata")
+    )
+    assert len(list(documents_in(io.BufferedReader(io.BytesIO(first + last)), "a"))) == 1
+    for length in range(15, len(last) - 10, 7):
+        with pytest.raises(CrawlError, match="cut short"):
+            list(documents_in(io.BufferedReader(io.BytesIO(first + last[:length])), "a"))
+
+
+async def test_a_pdf_that_is_labelled_as_html_is_not_read_as_a_page():
+    document = Document("http://a.test/a", REPORT, "text/html")
+    async with Extraction({}) as plain, Extraction({"FILE_TYPES": PDF}) as with_pdfs:
+        assert "not in FILE_TYPES" in (await plain.record_of(document))["text_error"]
+        assert (await with_pdfs.record_of(document))["headline"] == "Harbour report"
+
+
 async def test_a_slow_pdf_gets_its_reason_and_the_next_is_read(monkeypatch):
     monkeypatch.setattr(reading, "PDF_SECONDS", 1)
     async with Extraction({"FILE_TYPES": PDF}) as extraction:
@@ -98,7 +123,7 @@ async def test_a_slow_pdf_gets_its_reason_and_the_next_is_read(monkeypatch):
 
 
 def test_extract_gives_one_record_for_each_page_in_order(tmp_path):
-    pages = [("b", page(text="One.")), ("http://a.test/", "<div>" * 11_000), ("b", "")]
+    pages = [("b", page(text="One.")), ("http://a.test/", "<div>" * 11_000), ("b", None)]
     lines = "".join(json.dumps({"url": url, "html": html}) + "\n" for url, html in pages)
     (file := tmp_path / "pages").write_bytes(gzip.compress(lines.encode()))
     records = extract(file)

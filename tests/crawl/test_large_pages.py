@@ -10,7 +10,7 @@ from tests.nodes import export
 from tests.sites import Answer, gaps, page
 
 NAMES = {"a.test": "127.0.0.1"}
-SLOW = "<svg><style>" + "<div>" * 300_000  # The check on markup takes all this for a style sheet.
+SLOW, SLOW_SELECTOR = "<i></i>" * 150_000, "i:has(~ b)"  # Each element looks at all after it.
 
 
 def long_page(paragraphs):
@@ -36,6 +36,7 @@ def test_large_and_slow_pages_are_asked_for_once_while_another_host_goes_on(
         CLUSTER_BUCKETS=8,
         DOWNLOAD_DELAY=0.05,
         TRAP_REPEATED_PAGES=0,
+        EXCLUDE_SELECTOR=SLOW_SELECTOR,
         DNS_OVERRIDES=NAMES | {"b.test": "127.0.0.1"},
     )
     node.wait()
@@ -44,7 +45,7 @@ def test_large_and_slow_pages_are_asked_for_once_while_another_host_goes_on(
     (failure,) = export(node.job, "--failures")
     assert failure["reason"] == "too slow to parse: more than 4 s of processor time"
     long = next(record for record in export(node.job) if record["url"] == site.url("/long"))
-    assert (long["text"].count("\n"), long["site_name"]) == (130_000, "Shop")
+    assert (long["text"].count("\n"), long["title"]) == (130_000, "Long | Shop")
 
 
 async def test_a_worker_reads_a_page_as_the_node_does_and_one_that_has_died_is_replaced():

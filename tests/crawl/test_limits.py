@@ -96,7 +96,8 @@ def test_file_types_turns_files_into_records(nodes, serve):
         path: Answer(b"content", headers={"Content-Type": kind}) for path, kind in files.items()
     }
     site = serve(routes | {"/": page(*files)})
-    _, pdf, text = export(nodes.crawl(seeds=[site.url()], FILE_TYPES="application/pdf,text/*").job)
+    job = nodes.crawl(seeds=[site.url()], FILE_TYPES="application/pdf,text/*").job
+    _, pdf, text = sorted(export(job), key=lambda record: record["url"])
     assert (pdf["title"], pdf["content_type"], pdf["size"]) == ("a b.pdf", "application/pdf", 7)
     assert pdf["sha256"] == hashlib.sha256(b"content").hexdigest()
     assert (pdf["text"], text["text"]) == ("", "content")

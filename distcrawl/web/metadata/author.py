@@ -39,6 +39,12 @@ _LEADING = re.compile(
 _IN_LINE = re.compile(
     rf"(?:^|[|·•–—/\d]\s?|\d, |\b(?:Uhr|[ap]m) |(?<=[\u4e00-\u9fff]) ){_BY}(.+)", re.IGNORECASE
 ).search
+_BARE = re.compile(r"(?:by|von|par|por|door) \D*$", re.IGNORECASE).match  # With no verb or date.
+_MEANS = re.compile(
+    r"\b(?:air|appointment|bicycle|bike|boat|bus|car|category|coach|date|e-?mail|ferry|foot|mail"
+    r"|phone|plane|rail|region|road|sea|taxi|topic|train|tram|transit|transport\w*|type|year)$",
+    re.IGNORECASE,
+).search
 _END = re.compile(
     r"[|·•(]|(?<!\w)[@\d]|\s[-–—/]\s|\s\S+[:：]"
     r"|\s(?:on|am|in|at|le|el|for|für|from|under|(?i:published|posted|updated))\b"
@@ -104,13 +110,17 @@ def _marks_author(marks: str) -> bool:
 
 
 def _in_lines(lines: list[str]) -> Iterator[list[str]]:
-    """With no markup to go by, "By Monday the rain had stopped" must not pass for a byline."""
-    for line in lines:
-        if match := _IN_LINE(line):
-            found = _shown_names(match[1])
-            is_sentence = line.endswith((".", "。", "!", "?")) and ":" not in line[: match.start(1)]
-            if found and not (is_sentence and len(match[1]) > len(" and ".join(found)) + 1):
-                yield found
+    """With no markup to go by, neither "By Monday the rain had stopped" nor "By Car" must pass
+    for a byline."""
+    matches = [match for line in lines if (match := _IN_LINE(line))]
+    is_list = len({match[1] for match in matches if _BARE(match.string)}) > 1
+    for match in matches:
+        line, found = match.string, _shown_names(match[1])
+        if not found or (_BARE(line) and (is_list or _MEANS(found[0]) or " " not in match[1])):
+            continue
+        is_sentence = line.endswith((".", "。", "!", "?")) and ":" not in line[: match.start(1)]
+        if not (is_sentence and len(match[1]) > len(" and ".join(found)) + 1):
+            yield found
 
 
 def _marked_names(elements: list[LexborNode]) -> list[str]:
