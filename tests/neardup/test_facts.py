@@ -82,6 +82,7 @@ async def test_other_figures_keep_a_page_of_another_site_too(kind):
 
 STORY = article("story", 10)
 BYLINE = "<p>By Ann Reed</p><p>3 May 2026, 10:15</p><p>41 views</p>"
+RETITLED = STORY[2][:50]
 COPIES = {
     "print": page(
         f"<p>Printed 4 May 2026, 08:00</p>{paragraphs(STORY)}<p>This copy is for your own use only,"
@@ -90,9 +91,9 @@ COPIES = {
     ),
     "AMP": page(BYLINE.replace("41", "42") + paragraphs(STORY), title="AMP: The salt road"),
     "no headline": page(paragraphs(STORY), None, "Printer-friendly version"),
-    "another headline": page(paragraphs(STORY), "From our archive"),
-    "merged": page(paragraphs([" ".join(STORY[:5]), *STORY[5:]]), "From our archive"),
-    "corrected": page(BYLINE + paragraphs(STORY).replace(STORY[3], STORY[3] + " Or so.")),
+    "another headline": page(paragraphs(STORY), RETITLED),
+    "merged": page(paragraphs([" ".join(STORY[:5]), *STORY[5:]]), RETITLED),
+    "revised": page(BYLINE + paragraphs([*(f"{one} Or so." for one in STORY[:4]), *STORY[4:]])),
 }
 
 
@@ -108,6 +109,22 @@ async def test_a_revision_under_another_name_and_a_page_with_a_new_section_are_k
     longer = paragraphs(STORY + article("more", 4))
     pages = page(paragraphs(STORY)), page(reworded, "Tin mines"), page(longer)
     assert await originals(*pages) == [None] * 3
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        [page(SHARED, name) for name in ("Pixel 8", "Pixel 8 Pro")],
+        [page(SHARED, name) for name in ("Bristol", "Leeds")],
+        [page(f"<p>{n} time{SHARED}", "Nurse", f"Nurse - {n}") for n in ("Part", "Full")],
+        [page(f"<p>{day} May 2027{SHARED}") for day in (3, 10)],
+        [page(f"<p>Size {n}, price {2 * n} EUR{SHARED}") for n in (40, 44)],
+        [page(f"{SHARED}<table><tr><td>Low<td>{n} C</table>") for n in (5, -5)],
+        [page(SHARED.replace("<p>", f"<p>It is {n} safe. ", 2)) for n in ("", "not")],
+    ],
+)
+async def test_one_small_fact_keeps_a_page_of_the_same_site(pair):
+    assert await originals(*pair) == [None, None]
 
 
 @pytest.mark.parametrize("first", [0xE01, 0x1780, 0x4E00], ids=["Thai", "Khmer", "Chinese"])

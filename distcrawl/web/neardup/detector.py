@@ -33,7 +33,7 @@ from distcrawl.web.neardup.tree import (
 )
 from distcrawl.web.page import Page
 
-FEWEST_BYTES = 20  # Of text, for a page to be compared at all.
+FEWEST_BYTES = 16  # Of text, for a page to be compared at all.
 TELLING_BYTES = 100  # Less text than this does not tell which page it is.
 ARTICLE = 1000  # Bytes of prose. With as much, a page full of links is no listing.
 MOST_LONGER = 1.5

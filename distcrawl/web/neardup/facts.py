@@ -15,14 +15,18 @@ from zlib import crc32
 
 from distcrawl.web.blocks import HEADINGS, Block
 from distcrawl.web.neardup.outline import Change, How, Line, bounded, changes, lines_of, outline
+from distcrawl.web.neardup.tree import normalise_texts, terms
 from distcrawl.web.page import Page
 
 SENTENCE = 40  # Bytes of words. A shorter block is a label, a byline or a counter.
 FOOTNOTE = 300  # A notice under a print copy is no longer.
 LABELS = 2  # That may differ between copies, on top of a share of the page's blocks.
 FACT = 2  # The weight of other figures that keeps a page.
+MOST_WORDS = 12  # Of a headline, that are looked for in the text.
 LONGEST_NAME = 120  # Characters.
 
+_CLOCK = re.compile(r"\d:\d\d").search
+_TWO_FIGURES = re.compile(r"\d\D{2,40}\d").search
 _DATE = re.compile(r"\d:\d\d|(?<!\d)20\d\d(?!\d)").search
 _UNIT = "[$¢-¥฿₠-⃀﷼￥°℃℉%元円]"
 _AMOUNT = re.compile(rf"{_UNIT} ?\d|\d ?{_UNIT}|(?<![\d.])\d+[.,]\d\d?(?![\d.])").search
@@ -100,6 +104,9 @@ class Body:
         if _are_siblings(first, second):
             return f"it is called {_quote(self.account.headline or second.title)}, like a sibling"
         is_revision, is_rendering = _is_revision(first, second), _is_rendering(first, second)
+        is_renamed = first.headline and second.headline and first.headline != second.headline
+        if is_renamed and not is_rendering and not self._is_about(first.headline, second.headline):
+            return f"its headline, {_quote(self.account.headline)}, is what sets it apart"
         besides = {kept.beside, self.account.beside}
         if not (is_revision or is_rendering) and len(besides - {0}) > 1:
             return "it has another name, and other text beside its main content"
@@ -113,19 +120,23 @@ class Body:
         labels = added = 0
         for change, block, size in found:
             is_inside = change.block > opening and not change.is_at_end
+            is_alone = change.other_size < SENTENCE  # The other page has only a label there.
+            is_notice = (
+                change.how is How.REPLACED and size >= SENTENCE and (is_alone or size < FOOTNOTE)
+            )
             if change.how is How.ADDED:
                 added += 0 if _is_pointer(block) else size
             elif _is_pointer(block):
                 labels += 1
+            elif is_notice and change.is_at_end and (is_rendering or (is_revision and is_alone)):
+                added += size
             elif change.how is How.RENUMBERED or min(size, change.other_size) < SENTENCE:
-                if not is_revision and len(block.text) > 3 and _plain(block.text) in second.title:
-                    return f"it has {_quote(block.text)} where the other page has another name"
+                if not (is_revision and is_edited) and not _is_stamp(change.how, block):
+                    return f"it has {_quote(block.text)} where the other page has another label"
                 labels += 1
                 added += max(0, size - change.other_size)
-            elif change.how is How.REWORDED and is_revision and (is_inside or is_edited):
+            elif change.how is How.REWORDED and is_revision and is_edited:
                 labels += block.tag == "tr"
-            elif change.is_at_end and is_rendering and size < FOOTNOTE:
-                added += size
             elif is_edition and is_inside:
                 added += size
             else:
@@ -136,6 +147,15 @@ class Body:
         else:
             is_within = labels == 0 and added <= SENTENCE + own / 10
         return None if is_within else f"it has more of its own, such as {_quote(found[0][1].text)}"
+
+    def _is_about(self, *headlines: str) -> bool:
+        """Whether the text is what one of them names, rather than terms that any page may have."""
+        text, *names = normalise_texts([" ".join(b.text for b in self._blocks), *headlines])
+        for name in names:
+            words = [word for word in terms(name) if len(word) > 3][:MOST_WORDS]
+            if sum([word in text for word in words]) >= max(2, 0.6 * len(words)):
+                return True
+        return False
 
     def _changes(self, kept: Account) -> Iterator[Changed]:
         for change in changes(lines_of(kept.outline), self.lines):
@@ -168,6 +188,13 @@ def _is_pointer(block: Block) -> bool:
     return block.tag in HEADINGS or (2 * block.link_length > len(block.text) and block.tag != "tr")
 
 
+def _is_stamp(how: How, block: Block) -> bool:
+    """A counter or a time that has moved on, or a dated line such as a print copy adds."""
+    if how is How.RENUMBERED:
+        return bool(_CLOCK(block.text)) or not _DATE(block.text)
+    return bool(_DATE(block.text)) and (how is not How.REWORDED or bool(_CLOCK(block.text)))
+
+
 def _weigh_figures(block: Block, size: int) -> int:
     """A time or a date changes from one fetch to the next, and so may one counter."""
     if _is_pointer(block):
@@ -176,7 +203,7 @@ def _weigh_figures(block: Block, size: int) -> int:
         return 2 * FACT
     if size < 2 * SENTENCE and _DATE(block.text):
         return int(block.tag == "tr")
-    return FACT if size >= SENTENCE or block.tag == "tr" else 1
+    return FACT if size >= SENTENCE or block.tag == "tr" or _TWO_FIGURES(block.text) else 1
 
 
 def _names(account: Account) -> Names:
@@ -219,7 +246,7 @@ def _are_siblings(one: Names, other: Names) -> bool:
     second = " ".join([part for part in others if part not in parts])
     shared = _shared_start(first, second) + _shared_start(first[::-1], second[::-1])
     shorter = min(len(first), len(second))
-    return 0.4 * shorter <= shared < shorter
+    return 0 < 0.4 * shorter <= shared
 
 
 def _shared_start(one: str, other: str) -> int:

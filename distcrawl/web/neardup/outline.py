@@ -32,6 +32,8 @@ _DIGITS = string.digits.encode()
 _NOT_WORDS = (string.punctuation + string.digits + string.whitespace).encode()
 _DIGIT_STARTS = b"\xd9\xdb\xe0\xe1"  # In UTF-8, for Arabic and for South and Southeast Asia.
 _WIDE_DIGIT = re.compile(rb"\xef\xbc[\x90-\x99]").search
+_MINUS = re.compile(rb"-(?=\d)(?<!\w-)")
+_TYPOGRAPHY = re.compile(rb"\xe2(?:\x80.|\x96[\xa0-\xaf])")  # Quotes, dashes, spaces and bullets.
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
 _TO_FIGURES = bytes(byte if byte in _DIGITS + b"\0" else 32 for byte in range(256))
 
@@ -86,12 +88,13 @@ def outline(blocks: list[Block]) -> bytes:
     if not blocks:
         return b""
     joined = _with_ascii_digits(NEXT_TEXT.join([block.text for block in blocks]))
-    wordings = joined.translate(None, _NOT_WORDS).split(b"\0")
+    wordings = _TYPOGRAPHY.sub(b"", joined).translate(None, _NOT_WORDS).split(b"\0")
     figures = [0] * len(wordings)
     if any(map(joined.__contains__, _DIGITS)):
+        signed = _MINUS.sub(b"00", joined.replace("−".encode(), b"-"))
         figures = [
             (crc32(b" ".join(some)) % 0x1FFF + 1) * _COUNTS + len(some) % _COUNTS if some else 0
-            for some in map(bytes.split, joined.translate(_TO_FIGURES).split(b"\0"))
+            for some in map(bytes.split, signed.translate(_TO_FIGURES).split(b"\0"))
         ]
     return b"".join(
         [
