@@ -117,6 +117,7 @@ class Body:
         # What sets a page apart from its siblings comes first or last. An editor works anywhere.
         opening = next((n for n, line in enumerate(self.lines) if line.size >= SENTENCE), 0)
         is_edited = is_edition or _is_reworded(found)
+        links_rotate = first == second and sum([_is_pointer(each[1]) for each in found]) > LABELS
         labels = added = 0
         for change, block, size in found:
             is_inside = change.block > opening and not change.is_at_end
@@ -126,7 +127,7 @@ class Body:
             )
             if change.how is How.ADDED:
                 added += 0 if _is_pointer(block) else size
-            elif _is_pointer(block):
+            elif _is_pointer(block) or (links_rotate and _is_relinked(change, block, size)):
                 labels += 1
             elif is_notice and change.is_at_end and (is_rendering or (is_revision and is_alone)):
                 added += size
@@ -186,6 +187,12 @@ def _is_reworded(found: Iterable[Changed]) -> bool:
 def _is_pointer(block: Block) -> bool:
     """A link or a heading, which points to what a page says."""
     return block.tag in HEADINGS or (2 * block.link_length > len(block.text) and block.tag != "tr")
+
+
+def _is_relinked(change: Change, block: Block, size: int) -> bool:
+    """A list item that has changed by no more than its link's text, of up to 3 bytes a letter."""
+    is_within = abs(size - change.other_size) < 3 * block.link_length
+    return change.how is How.REWORDED and block.tag == "li" and is_within
 
 
 def _is_stamp(how: How, block: Block) -> bool:
