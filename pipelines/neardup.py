@@ -10,7 +10,6 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from cachetools import FIFOCache
 from itemadapter import ItemAdapter
 from scrapy import signals
 from scrapy.crawler import Crawler
@@ -24,6 +23,7 @@ from distcrawl.node.node import Node
 from distcrawl.node.origin import current_origin
 from distcrawl.node.reactor import MOST, LoopThrottle
 from distcrawl.node.reading import already_read
+from distcrawl.spiders.site import Judge, SiteSpider
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.duplicates import Query, deduplicate
 from distcrawl.store.results.journal import Kind
@@ -32,7 +32,6 @@ from distcrawl.web.page import Document, Page, PageReader, PageRefused
 from distcrawl.web.urls import Normaliser, host_of
 
 GATHER = 0.02  # Seconds for which pages wait for others to share a call to the store.
-REMEMBERED_URLS = 100_000
 LONG_TEXT = 500_000  # Characters. Signing so many takes up to a tenth of a second.
 
 
@@ -54,8 +53,6 @@ class NearDuplicatePipeline:
         self._normaliser = Normaliser(strip_parameters=())
         self._reader = PageReader(self._normaliser)
         self._detector: Detector | None = None
-        # Hashes of kept URLs that are not their own canonical ones.
-        self._replaceable = FIFOCache[int, None](REMEMBERED_URLS)
         self._queries: list[Query] = []
         self._throttle = LoopThrottle(MOST * 3 // 2)  # More than come in, so a backlog shrinks.
         self._signing = asyncio.Lock()  # Each further thread would take the GIL from the reactor.
@@ -142,14 +139,13 @@ class NearDuplicatePipeline:
         revisit = revisit_of(fetch.request)
         if revisit and not query.verdict:  # If that withdrew its old text, this adds the new.
             await self._ask(query)
-        if drops and fetch.document and document.page.metadata.canonical == url:
-            query = await self._prefer_canonical(check, query)
-        elif not query.verdict:
-            self._replaceable[hash(url)] = None
+        spider = node.crawler.spider
+        judge = spider.judge if drops and isinstance(spider, SiteSpider) else None
+        if judge and document.page.metadata.canonical == url:
+            query = await self._prefer_canonical(judge, check, query)
         verdict = check.verdict = query.verdict
         check.is_indexed = verdict is None
-        set_aside = getattr(node.crawler.spider, "set_aside_copy", None)
-        if verdict and drops and set_aside and await set_aside(fetch, document, verdict.original):
+        if verdict and judge and await judge.set_aside_copy(fetch, document, verdict.original):
             return
         if verdict:
             node.crawler.stats.inc_value("neardup/duplicates")
@@ -160,15 +156,15 @@ class NearDuplicatePipeline:
             node.results.journal.record(kind, {"url": url, **duplicate_fields(verdict)})
             fetch.report(Event.DUPLICATE)
 
-    async def _prefer_canonical(self, check: _Check, query: Query) -> Query:
+    async def _prefer_canonical(self, judge: Judge, check: _Check, query: Query) -> Query:
         """A page that is its own canonical URL takes the place of a copy on its host that is not,
         such as a print view. The copy leaves the results only once this page is in them."""
         url, verdict = query.url, query.verdict
         if (
             verdict
             and self._node.crawl.config.merge_url_variants
-            and hash(verdict.original) in self._replaceable
             and host_of(verdict.original) == host_of(url)
+            and await judge.may_replace(verdict.original)
         ):
             await self._ask(Query(verdict.original, None))
             await self._ask(query := Query(url, query.signed, query.entry))

@@ -45,7 +45,7 @@ class RealPagePipeline:
         self._gates = Gates(node)
         self._without_page = FIFOCache[int, bool](REMEMBERED_URLS)  # Seen, so not queued again.
         self._forget_sites(0)
-        spider.set_aside_copy = self._set_aside_copy
+        spider.judge = self
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -85,7 +85,6 @@ class RealPagePipeline:
         self._recrawls = recrawls
         self._soft_404s = Soft404s(self._node, prober)
         self._originals = Originals(self._node, prober)
-        self._spider.clean_links = self._originals.without_sessions
 
     async def _read(self, response: Response) -> Page | None:
         if is_large(response.body):
@@ -119,16 +118,21 @@ class RealPagePipeline:
             return
         self._originals.note_kept(url, page)
 
-    async def _set_aside_copy(self, fetch: Fetch, document: Document, original: str) -> bool:
-        """Whether a duplicate has proved to be a soft 404. Raises FetchDeferred and CrawlError."""
+    def without_sessions(self, url: str, links: list[str]) -> list[str]:
+        return self._originals.without_sessions(url, links)
+
+    async def may_replace(self, url: str) -> bool:
+        return await self._originals.may_replace(url)
+
+    async def set_aside_copy(self, fetch: Fetch, document: Document, original: str) -> bool:
         crawl, url, page = self._node.crawl, document.url, document.page
         is_judged = crawl.config.skip_false_pages and fetch.request.meta["depth"]
         suspicion = is_judged and self._soft_404s.suspect_copy(url, page, original)
         if not (suspicion and await self._soft_404s.confirm(url, page, suspicion)):
             return False
+        self._spider.set_aside(fetch, Event.SKIP, SOFT_404)
         if suspicion.earlier and await crawl.store.seen_depth(*self._place(original)):  # No seed.
             await self._withdraw(original)
-        self._spider.set_aside(fetch, Event.SKIP, SOFT_404)
         return True
 
     async def _merge(self, fetch: Fetch, url: str, original: Original) -> None:
@@ -161,6 +165,9 @@ class RealPagePipeline:
     async def _withdraw(self, url: str) -> None:
         """For a page that was kept before a second one gave cause for a probe."""
         fetches = self._node.in_flight.by_request.values()
-        while any(each.document and each.document.url == url for each in fetches):
+        # One that waits here is no longer ANSWERED, so no two wait for each other.
+        while any(
+            f.state is State.ANSWERED and f.document and f.document.url == url for f in fetches
+        ):
             await asyncio.sleep(POLL)  # Its record must come first.
         self._node.frontier.set_aside(Kind.NOW_SKIP, url, SOFT_404)

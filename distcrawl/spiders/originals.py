@@ -41,6 +41,7 @@ class Originals:
         self._node = node
         self._prober = prober
         self._kept = FIFOCache[int, int](REMEMBERED_PAGES)  # The hashes of a URL and of its page.
+        self._canonical = FIFOCache[int, None](REMEMBERED_PAGES)  # Those that name themselves.
         self._misses = FIFOCache[tuple[str, str], int](REMEMBERED_SITES)
         # Tokens that a page has done without, and whether two visits have been compared.
         self._tested = FIFOCache[tuple[str, str], bool](REMEMBERED_SITES)
@@ -49,6 +50,15 @@ class Originals:
 
     def note_kept(self, url: str, page: Page) -> None:
         self._kept[hash(url)] = _digest(page)
+        if page.metadata.canonical == url:
+            self._canonical[hash(url)] = None
+
+    async def may_replace(self, url: str) -> bool:
+        """Whether a kept page is known not to be its own canonical URL. Raises FetchDeferred."""
+        if hash(url) in self._kept:
+            return hash(url) not in self._canonical
+        page = _page_in(await self._prober.ask(url))
+        return page is not None and page.metadata.canonical != url
 
     def without_sessions(self, url: str, links: list[str]) -> list[str]:
         """A page's links, less the tokens that its site is known to add."""

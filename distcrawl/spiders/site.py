@@ -1,8 +1,8 @@
 """The spider for web sites: one record a page, and every link within the scope."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -52,6 +52,19 @@ _SHELL = "a shell that scripts fill: set RENDER_PATTERN, and `retry` it (SKIP_FA
 _ACTS = "a link that acts, such as add-to-cart or log-out (SKIP_ACTION_LINKS)"
 
 
+class Judge(Protocol):
+    """What probes find out about sites. Its coroutines raise FetchDeferred and CrawlError."""
+
+    def without_sessions(self, url: str, links: list[str]) -> list[str]:
+        """A page's links, less the tokens that its site is known to add."""
+
+    async def set_aside_copy(self, fetch: Fetch, document: Document, original: str) -> bool:
+        """Whether a duplicate has proved to be a soft 404."""
+
+    async def may_replace(self, url: str) -> bool:
+        """Whether a kept page is known not to be its own canonical URL."""
+
+
 class SiteSpider(LinkSpider):
     name = "site"
     extractors: ClassVar[Sequence[type[Extractor]]] = (HtmlExtractor, FileExtractor)
@@ -61,10 +74,7 @@ class SiteSpider(LinkSpider):
         self.seeds = seeds
         self._extractors: list[Extractor] = []
         self._actions = SeenCache(_REMEMBERED_ACTIONS)  # Those that are listed already.
-        # Takes a page's URL and its links. The pipeline that finds session tokens replaces it.
-        self.clean_links: Callable[[str, list[str]], list[str]] = lambda url, links: links
-        # It also sets this, which is told of a duplicate and its original, and may set it aside.
-        self.set_aside_copy: Callable[[Fetch, Document, str], Awaitable[bool]] | None = None
+        self.judge: Judge | None = None  # The pipeline for real pages enters itself here.
         self.hooks = self._hooks_for(
             CrawlSpec(crawl or self.name, self._values, self._read_seeds if seeds else None, seeds),
             wants=sitemaps.is_wanted,
@@ -190,7 +200,7 @@ class SiteSpider(LinkSpider):
         # The pipelines judge the record first. A copy of a page may give its links new tokens
         # without end, and the page itself has the same links.
         yield from self._records(response, document, links)
-        links = self.clean_links(url, links)
+        links = self._without_sessions(url, links)
         if IS_VARIANT in meta:
             links = [link for link in links if not tokens_in(link)]
         yield from self._follow(url, meta["depth"], links, network)
@@ -254,7 +264,12 @@ class SiteSpider(LinkSpider):
             links = [link for link in links if link not in actions]
             for link in self._actions.fresh(signs["actions"], 0, self.node.crawl.admits):
                 self._list_action(link, url)
-        return self.clean_links(url, links) if config.merge_url_variants else links
+        return self._without_sessions(url, links)
+
+    def _without_sessions(self, url: str, links: list[str]) -> list[str]:
+        if self.judge and self.node.crawl.config.merge_url_variants:
+            return self.judge.without_sessions(url, links)
+        return links
 
     def _is_followed(self, url: str, referer: str) -> bool:
         if is_action := self.node.crawl.config.skip_action_links and acts(url):
