@@ -190,9 +190,9 @@ def _is_pointer(block: Block) -> bool:
 
 
 def _is_relinked(change: Change, block: Block, size: int) -> bool:
-    """A list item that has changed by no more than its link's text, of up to 3 bytes a letter."""
-    is_within = abs(size - change.other_size) < 3 * block.link_length
-    return change.how is How.REWORDED and block.tag == "li" and is_within
+    """A list item that is a link with a short note, or has changed by no more than its link."""
+    is_within = change.how is How.REWORDED and abs(size - change.other_size) < 3 * block.link_length
+    return block.tag == "li" and (is_within or (block.link_length > 0 and size < SENTENCE))
 
 
 def _is_stamp(how: How, block: Block) -> bool:
