@@ -11,8 +11,8 @@ from typing import Any
 from scrapy.http import Response
 from scrapy.utils.trackref import live_refs
 
-SLOW_PASS = 0.1
-FIRST, MOST = 4, 8
+SLOW_PASS = 0.25
+FIRST, MOST = 4, 16
 
 NEVER = 2**30
 MOST_YOUNG = 10_000  # Net, so a steady flow of short-lived objects needs the timer as well.
