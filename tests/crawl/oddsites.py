@@ -376,9 +376,9 @@ case(
 )
 case(
     "needed-cookies",
-    ["/ok", "/land/se"],
+    ["/ok"],
     {
-        "/ok": setting("consent=all", article("ok")),
+        "/ok": setting("consent=all", article("ok", "/land/se")),
         "/land/se": setting("country=se", article("se", "/1", "/2", "/3")),
         "/1": lambda v: article("n1") if "consent=all" in cookie(v) else Answer(status=403),
         "/2": lambda v: article("n2") if "country=se" in cookie(v) else Answer(status=403),

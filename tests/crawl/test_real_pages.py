@@ -1,6 +1,8 @@
 """Only real pages become records, and each only once. The sites are in `oddsites`."""
 
 import re
+import threading
+import time
 from contextlib import ExitStack, closing
 
 import pytest
@@ -61,7 +63,7 @@ def crawled(request, tmp_path_factory):
         else:
             redis = stack.enter_context(RedisServer(folder / "redis"))
             values = web.values() | {"REDIS_URL": redis.url, "CLUSTER_BUCKETS": 16}
-            values |= {"CONCURRENT_REQUESTS_PER_DOMAIN": 4, "CLUSTER_LEASE": 3}
+            values |= {"CONCURRENT_REQUESTS_PER_DOMAIN": 4}
             first = nodes.start("a", **values)
             wait_until(lambda: len(web.site.visits) > 5 * len(CASES), "the first probes")
             first.kill()
@@ -123,3 +125,18 @@ def test_probes_are_polite_cost_no_quota_and_a_recrawl_finds_a_new_soft_404(node
     ((_, gone),) = best_records([job], [Kind.GONE], pytest.fail)
     assert gone["url"] == site.url("/b")
     assert "soft 404" in gone["reason"]
+
+
+def test_pages_that_were_in_hand_at_a_crash_can_all_probe(nodes, serve, cleanup):
+    has_died = threading.Event()
+    cleanup.callback(has_died.set)
+    lost = html("Not found", "<p>Sorry.</p>")
+    site = serve({"/": article("home", "/1", "/2", "/3"), "/1": lost, "/2": lost, "/3": lost})
+    site.routes["*"] = lambda visit: has_died.wait() and lost
+    node = nodes.start(seeds=site.url(), CONCURRENT_REQUESTS_PER_DOMAIN=4)
+    wait_until(lambda: len(site.visits) == 6, "three pages and their probe")
+    time.sleep(0.2)
+    node.kill()
+    has_died.set()
+    job = nodes.crawl(CONCURRENT_REQUESTS_PER_DOMAIN=1).job
+    assert len(list(best_records([job], [Kind.SKIP], pytest.fail))) == 3
