@@ -16,6 +16,7 @@ from twisted.python.failure import Failure
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.reasons import NO_REASON, Code, Reason, describe
+from distcrawl.frontier.direct import without_slot
 from distcrawl.frontier.fetch import Event
 from distcrawl.node.node import Node
 from distcrawl.node.start import Starter
@@ -103,5 +104,10 @@ class PoisonMiddleware(NodeMiddleware):
         if fetch and fetch.entry:
             fingerprint = fetch.entry.fingerprint
             is_suspect = fingerprint in self.node.crawl.control.deaths
-            await self.node.poison_pages.mark(fetch, fingerprint, is_suspect=is_suspect)
+            pages = self.node.poison_pages
+            if is_suspect:  # The one that it waits for may need a download from the same host.
+                async with without_slot(fetch):
+                    await pages.mark(fetch, fingerprint, is_suspect=True)
+            else:
+                await pages.mark(fetch, fingerprint, is_suspect=False)
         return response

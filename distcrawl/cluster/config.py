@@ -22,7 +22,7 @@ from distcrawl.store.values import MAX_DEPTH
 from distcrawl.web.neardup import ALGORITHMS, DEFAULT_ALGORITHM
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.scope import SCOPES
-from distcrawl.web.text import TextOptions, is_selector
+from distcrawl.web.text.reader import TextOptions, is_selector
 from distcrawl.web.traps import TrapLimits
 from distcrawl.web.urls import Normaliser
 

@@ -12,8 +12,8 @@ from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
 from distcrawl.core.jobdir import JobDir
 from distcrawl.store.results.journal import record_in
-from distcrawl.web.earlier_text import squeezed, still_reads_as
 from distcrawl.web.page import markup_of
+from distcrawl.web.text.earlier_text import squeezed, still_reads_as
 
 LARGEST_COMPARED = 1 << 20  # Bytes of a page that is parsed again, which holds up the node.
 

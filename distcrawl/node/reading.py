@@ -22,7 +22,7 @@ from distcrawl.web.metadata.reader import Metadata
 from distcrawl.web.page import DEFAULT_OPTIONS, Block, Page, PageReader, PageRefused
 from distcrawl.web.pdf import PDF, is_pdf, read_pdf
 from distcrawl.web.sitemaps import Sitemap, read_sitemap
-from distcrawl.web.text import TextOptions
+from distcrawl.web.text.reader import TextOptions
 from distcrawl.web.urls import Normaliser
 
 # Up to these sizes, a real page takes about a tenth of a second.

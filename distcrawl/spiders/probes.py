@@ -16,7 +16,6 @@ from scrapy.http import Response
 
 from distcrawl.frontier.fetch import FetchDeferred
 from distcrawl.node.node import Node
-from distcrawl.node.origin import current_origin
 from distcrawl.web.actions import acts
 from distcrawl.web.page import Page, PageRefused
 
@@ -47,7 +46,6 @@ class Prober:
 
     async def ask(self, url: str) -> Answer:
         """Once for all pages that want the same URL. Raises FetchDeferred."""
-        await self._let_suspects_pass()
         async with self._asking.setdefault(url, asyncio.Lock()):
             if (answer := self._answers.get(url)) is None:
                 answer = self._answers[url] = await self.ask_again(url)
@@ -68,14 +66,6 @@ class Prober:
                     break
             url = crawl.config.normaliser.normalise(location.decode(errors="replace"), url) or url
         return Answer(url)
-
-    async def _let_suspects_pass(self) -> None:
-        """After a crash, the pages that were in hand go on one at a time, and the others wait with
-        their hosts' slots. This one needs such a slot, so it ends its turn. It stays marked."""
-        origin, pages = current_origin.get(), self._node.poison_pages
-        if origin and (fetch := origin.fetch) and fetch.entry:
-            pages.clear(fetch)
-            await pages.mark(fetch, fetch.entry.fingerprint, is_suspect=False)
 
     async def _download(self, url: str) -> Response | None:
         node, pattern = self._node, self._node.crawl.config.render_pattern

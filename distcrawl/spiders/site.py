@@ -35,7 +35,13 @@ from distcrawl.spiders.extractors import (
 )
 from distcrawl.store.results.journal import Kind
 from distcrawl.web.actions import acts
-from distcrawl.web.falsepages import forward_of, is_bot_check, is_shell, script_links, true_type
+from distcrawl.web.falsepages import (
+    forward_of,
+    is_bot_check,
+    is_shell,
+    script_links,
+    true_type,
+)
 from distcrawl.web.links import pages_in_header, refresh_delay
 from distcrawl.web.page import Document, Page, PageRefused, is_html, robots_directives
 from distcrawl.web.seeds import read_seeds

@@ -13,7 +13,12 @@ from cachetools import FIFOCache
 from distcrawl.node.node import Node
 from distcrawl.spiders.probes import Answer, Prober
 from distcrawl.web.blocks import HEADINGS
-from distcrawl.web.falsepages import heading_of, says_missing, without_echo, without_stamps
+from distcrawl.web.falsepages import (
+    heading_of,
+    says_missing,
+    without_echo,
+    without_stamps,
+)
 from distcrawl.web.page import Page
 from distcrawl.web.phrases import MISSING, says
 from distcrawl.web.urls import origin_of, target_of

@@ -20,7 +20,7 @@ from distcrawl.web.metadata.reader import Metadata, read_metadata
 from distcrawl.web.metadata.site_name import SiteNames, declared_name, name_in_title
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.signs import Signs, read_signs
-from distcrawl.web.text import TextOptions, read_text
+from distcrawl.web.text.reader import TextOptions, read_text
 from distcrawl.web.urls import Normaliser, host_of
 
 __all__ = ["Block", "Page", "PageReader", "PageRefused", "is_html", "robots_directives"]

@@ -15,7 +15,7 @@ from distcrawl.web.metadata.declared import LONGEST_VALUE
 from distcrawl.web.metadata.language import detect_language
 from distcrawl.web.metadata.reader import Metadata
 from distcrawl.web.page import EMPTY_PAGE, Page, PageRefused
-from distcrawl.web.text import TextOptions, read_text
+from distcrawl.web.text.reader import TextOptions, read_text
 
 PDF = "application/pdf"
 MAX_CHARACTERS = 16_000_000

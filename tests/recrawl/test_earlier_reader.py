@@ -7,8 +7,8 @@ import pytest
 from selectolax.lexbor import LexborHTMLParser
 from xxhash import xxh3_64
 
-from distcrawl.web.earlier_text import still_reads_as
 from distcrawl.web.metadata.reader import Metadata
+from distcrawl.web.text.earlier_text import still_reads_as
 from tests.nodes import distcrawl, export
 from tests.sites import page
 

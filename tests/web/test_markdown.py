@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from selectolax.lexbor import LexborHTMLParser
 
 from distcrawl.web.page import PageReader
-from distcrawl.web.text import TextOptions
+from distcrawl.web.text.reader import TextOptions
 from distcrawl.web.urls import Normaliser
 
 PLAIN = PageReader(Normaliser())

@@ -1,7 +1,7 @@
 import pytest
 
 from distcrawl.web.page import Block, PageReader
-from distcrawl.web.text import TextOptions, is_selector
+from distcrawl.web.text.reader import TextOptions, is_selector
 from distcrawl.web.urls import Normaliser
 
 PROSE = "The river rose in the night, and by morning the lower field had become a lake."

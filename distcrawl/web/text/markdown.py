@@ -14,7 +14,7 @@ from urllib.parse import quote
 from selectolax.lexbor import LexborNode
 
 from distcrawl.web.blocks import HEADINGS, Block, one_line, without_break_hints
-from distcrawl.web.roles import number_in
+from distcrawl.web.text.roles import number_in
 
 _DEEPEST = 12  # Of lists and quotes, each of which indents every line inside it.
 _SPECIAL = re.compile(r"[\\`*\[\]<|~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from selectolax.lexbor import LexborNode
 
 from distcrawl.web.blocks import HEADINGS, Block, linked_length, one_line
-from distcrawl.web.markdown import END, Container, Mark, Source
+from distcrawl.web.text.markdown import END, Container, Mark, Source
 
 _LONGEST_CELL = 400  # Characters, in a cell of several blocks in a table with no headers.
 _LABELLED = 'img[alt]:not([alt=""]),[aria-label]:not(button,input),.sr-only,.visually-hidden'

@@ -7,8 +7,8 @@ the article, and a restaurant's `menu-item` has no links.
 import re
 
 from distcrawl.web.blocks import HEADINGS, Region
-from distcrawl.web.outline import Outline
-from distcrawl.web.roles import (
+from distcrawl.web.text.outline import Outline
+from distcrawl.web.text.roles import (
     ARTICLE,
     BOILERPLATE,
     COMMENTS,

@@ -13,12 +13,12 @@ from ada_url import join_url
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from distcrawl.web.blocks import Block
-from distcrawl.web.content import main_content
 from distcrawl.web.genre import Genre
-from distcrawl.web.markdown import Resolver, markdown_of
-from distcrawl.web.outline import Outline, prose_lengths
-from distcrawl.web.roles import HIDDEN, flags_of
-from distcrawl.web.walk import View, Walk
+from distcrawl.web.text.content import main_content
+from distcrawl.web.text.markdown import Resolver, markdown_of
+from distcrawl.web.text.outline import Outline, prose_lengths
+from distcrawl.web.text.roles import HIDDEN, flags_of
+from distcrawl.web.text.walk import View, Walk
 
 _MAIN = "main,[role=main]"
 _CONCEALED = "noscript,[hidden],[style*=none],.hidden,.hide,.d-none"

@@ -12,10 +12,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from distcrawl.web.blocks import HEADINGS, Block, Region, linked_length, names
-from distcrawl.web.boilerplate import comments_in, drop_boilerplate
 from distcrawl.web.genre import Genre
-from distcrawl.web.outline import Outline, is_link
-from distcrawl.web.roles import BODY, CONTROLS, DETAIL, PICTURE
+from distcrawl.web.text.boilerplate import comments_in, drop_boilerplate
+from distcrawl.web.text.outline import Outline, is_link
+from distcrawl.web.text.roles import BODY, CONTROLS, DETAIL, PICTURE
 
 # Bytes of prose.
 _LEAD = 70

@@ -18,9 +18,9 @@ from distcrawl.web.blocks import (
     one_line,
     without_break_hints,
 )
-from distcrawl.web.formulas import follows_formula, formula_of, raised
-from distcrawl.web.markdown import END, Container, Mark, Source, classes_around, container_of
-from distcrawl.web.roles import (
+from distcrawl.web.text.formulas import follows_formula, formula_of, raised
+from distcrawl.web.text.markdown import END, Container, Mark, Source, classes_around, container_of
+from distcrawl.web.text.roles import (
     BLOCK,
     BOILERPLATE,
     BY_TAG,
@@ -53,7 +53,7 @@ from distcrawl.web.roles import (
     flags_of,
     number_in,
 )
-from distcrawl.web.tables import Cell, Row, is_data, join_rows, label_in, numbers_lines
+from distcrawl.web.text.tables import Cell, Row, is_data, join_rows, label_in, numbers_lines
 
 _DEEPEST = 150  # Past this the walk does not recurse, and keeps only text and line breaks.
 _DEEPEST_SKIPPED = 40  # Each try searches all that is inside, so tries must not nest without end.

@@ -1,0 +1,1 @@
+"""From a page's tree to its main text. `reader` is the way in."""
