@@ -107,7 +107,9 @@ def test_no_node_exits_while_another_has_work(start, serve):
 def test_names_on_one_address_share_its_gap_across_nodes(start, serve):
     site = serve({"*": page("/1", "/2", "/3", "/4")})
     seeds = [site.url("/", name) for name in NAMES]
-    start = partial(start, seeds=seeds, DNS_OVERRIDES=NAMES, POLITENESS_IP_DELAY=0.1)
+    start = partial(
+        start, seeds=seeds, DNS_OVERRIDES=NAMES, POLITENESS_IP_DELAY=0.1, NEARDUP_ENABLED=False
+    )
     members = [start(f"node{n}") for n in range(3)]
     assert len(export(*finish(*members))) == 60
     assert sum(bool(hosts_of(member)) for member in members) > 1
@@ -187,6 +189,7 @@ def test_buckets_move_from_a_node_that_is_behind_to_an_idle_one(start, serve, tm
         seeds=[site.url("/0", name) for name in crowded],
         DNS_OVERRIDES=dict.fromkeys(crowded, "127.0.0.1"),
         CONCURRENT_REQUESTS=1,
+        NEARDUP_ENABLED=False,
     )
     members = [start("busy").wait_for("Results and log"), start("idle")]
     assert len(export(*finish(*members))) == 280

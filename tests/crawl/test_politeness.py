@@ -90,7 +90,9 @@ def test_retry_after_rests_the_whole_host_and_no_other(nodes, serve, as_date):
 
     site = serve({"*": page("/1", "/2", "/3"), "a.test/1": busy})
     seeds = [site.url("/", "a.test"), site.url("/", "b.test")]
-    node = nodes.crawl(seeds=seeds, DNS_OVERRIDES=NAMES, CONCURRENT_REQUESTS=1)
+    node = nodes.crawl(
+        seeds=seeds, DNS_OVERRIDES=NAMES, CONCURRENT_REQUESTS=1, NEARDUP_ENABLED=False
+    )
     refused, following = [visit for visit in site.visits if visit.host == "a.test"][2:4]
     assert following.arrived - refused.arrived >= 2
     assert all(v.arrived < following.arrived for v in site.visits if v.host == "b.test")
@@ -150,5 +152,7 @@ def test_a_slow_name_does_not_hold_up_the_others_on_its_address(nodes, serve):
 
     site = serve({"a.test/": when_the_other_is_done, "*": page("/1", "/2", "/3")})
     seeds = [site.url("/", "a.test"), site.url("/", "b.test")]
-    node = nodes.crawl(seeds=seeds, DNS_OVERRIDES=NAMES, DOWNLOAD_DELAY=0.1, RETRY_TIMES=0)
+    node = nodes.crawl(
+        seeds=seeds, DNS_OVERRIDES=NAMES, DOWNLOAD_DELAY=0.1, RETRY_TIMES=0, NEARDUP_ENABLED=False
+    )
     assert len(export(node.job)) == 5
