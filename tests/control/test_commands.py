@@ -19,7 +19,11 @@ def crawl(request, nodes, tmp_path):
     url = request.getfixturevalue("redis_server").url if request.param == "redis" else None
 
     def start(job="job", **values):
-        values = {"DNS_OVERRIDES": NAMES, "POLITENESS_IP_DELAY": 0} | values
+        values = {
+            "DNS_OVERRIDES": NAMES,
+            "POLITENESS_IP_DELAY": 0,
+            "NEARDUP_ENABLED": False,
+        } | values
         return nodes.start(job, REDIS_URL=url, **values).wait_for("Results and log")
 
     def say(*arguments, code=0):

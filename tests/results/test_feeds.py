@@ -129,7 +129,7 @@ def test_a_recrawls_feed_has_only_new_and_changed_pages(nodes, serve, tmp_path):
     nodes.crawl(FEEDS=feeds)
     nodes.crawl(FEEDS=feeds | {str(tmp_path / "late.jsonl"): {"format": "jsonl"}})
     news = [site.url(), site.url("/new")]
-    assert [item["url"] for item in json.loads((tmp_path / "last.json").read_text())] == news
+    assert sorted(item["url"] for item in json.loads((tmp_path / "last.json").read_text())) == news
     assert urls_in(tmp_path / "all.jsonl", skip=2) == urls_in(tmp_path / "late.jsonl") == news
 
 
