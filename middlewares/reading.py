@@ -9,10 +9,8 @@ from scrapy.http import HtmlResponse, Response
 
 from distcrawl.node.node import Node
 from distcrawl.node.reading import Workers, is_large
-from distcrawl.web.urls import Normaliser
+from distcrawl.web.urls import EXACT
 from middlewares.base import NodeMiddleware
-
-_EXACT = Normaliser(strip_parameters=())
 
 
 class ReadingMiddleware(NodeMiddleware):
@@ -48,6 +46,6 @@ class ReadingMiddleware(NodeMiddleware):
         elif isinstance(response, HtmlResponse):
             with suppress(Exception):  # The callback gets it again, if it selects anything.
                 await asyncio.to_thread(lambda: response.selector)  # lxml releases the GIL.
-            if self.node.crawl.config.neardup_enabled and (url := _EXACT.normalise(response.url)):
+            if self.node.crawl.config.neardup_enabled and (url := EXACT.normalise(response.url)):
                 body = response.text.encode()
                 await self._workers.read(response, url, body, "text/html; charset=utf-8", ())

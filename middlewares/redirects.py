@@ -17,7 +17,7 @@ from distcrawl.node.node import Node
 from distcrawl.spiders.probes import PROBE
 from distcrawl.store.results.journal import Kind
 from distcrawl.web.actions import acts
-from distcrawl.web.urls import Normaliser, host_of
+from distcrawl.web.urls import EXACT, host_of
 from distcrawl.web.variants import bare_url_in
 
 TEMPORARY = (302, 303, 307)
@@ -30,7 +30,6 @@ REMEMBERED = 10_000
 VISITS = 2  # A site may set a cookie and send us back, so one return to a URL is no loop.
 
 _ASCII = bytes(range(0x20, 0x7F))
-_EXACT = Normaliser(strip_parameters=())
 
 
 class CookieGates:
@@ -122,7 +121,7 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         target = normaliser.normalise(location, request.url)
         if target is None:
             raise IgnoreRequest(f"redirects to {location!r}, which is no web address")
-        exact = _EXACT.normalise(location, request.url) or target
+        exact = EXACT.normalise(location, request.url) or target
         asked = [*request.meta.get("redirect_urls", ()), request.url]
         chain = [normaliser.normalise(url) or url for url in asked]
         if asked.count(exact) >= VISITS:

@@ -13,12 +13,11 @@ from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.fetch import Fetch, FetchDeferred
 from distcrawl.node.node import Node
 from distcrawl.web.robots import MAX_BYTES, Reply
-from distcrawl.web.urls import Normaliser, host_of, target_of
+from distcrawl.web.urls import EXACT, host_of, target_of
 from middlewares.base import NodeMiddleware
 from middlewares.politeness import is_proxy_error
 from middlewares.redirects import cookie_names, location_of
 
-_EXACT = Normaliser(strip_parameters=())
 # These speak of the request, the connection or the moment, and not of the file. RFC 9110, 15.
 _NOT_ABOUT_THE_FILE = frozenset({202, 206, 304, 408, 421, 425, 429, 431})
 _CHALLENGES = (b"Cf-Mitigated", b"X-Amzn-Waf-Action")  # A firewall answers in the site's place.
@@ -67,7 +66,7 @@ def read_reply(fetch: Fetch, response: Response) -> tuple[Reply, bytes]:
             body = body[:MAX_BYTES].rpartition(b"\n")[0]
         return Reply.RULES, body
     location = location_of(response)
-    if not (location and (target := _EXACT.normalise(location, response.url))):
+    if not (location and (target := EXACT.normalise(location, response.url))):
         return Reply.RULES, b""
     if (cookies := cookie_names(fetch.request, response)) and _leads_back(fetch, target):
         # Hops are kept by URL. The fragment makes a new one of a return with more cookies.

@@ -29,7 +29,7 @@ from distcrawl.store.duplicates import Query, deduplicate
 from distcrawl.store.results.journal import Kind
 from distcrawl.web.neardup.detector import Detector, SignedPage, Verdict, duplicate_fields
 from distcrawl.web.page import Document, Page, PageReader, PageRefused
-from distcrawl.web.urls import Normaliser, host_of
+from distcrawl.web.urls import EXACT, host_of
 
 GATHER = 0.02  # Seconds for which pages wait for others to share a call to the store.
 LONG_TEXT = 500_000  # Characters. Signing so many takes up to a tenth of a second.
@@ -50,7 +50,7 @@ class _Check:
 class NearDuplicatePipeline:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._normaliser = Normaliser(strip_parameters=())
+        self._normaliser = EXACT
         self._reader = PageReader(self._normaliser)
         self._detector: Detector | None = None
         self._queries: list[Query] = []

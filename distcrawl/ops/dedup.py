@@ -14,7 +14,7 @@ from distcrawl.store.sqlite.index import ScratchIndex
 from distcrawl.web.neardup.detector import Detector, SignedPage, Verdict
 from distcrawl.web.neardup.tree import TextTree, terms
 from distcrawl.web.page import Page, PageReader, PageRefused, is_html
-from distcrawl.web.urls import Normaliser
+from distcrawl.web.urls import EXACT, Normaliser
 
 EXAMPLES = 3
 EXAMPLE_LENGTH = 70
@@ -53,7 +53,7 @@ def _read_file(path: str) -> Document:
 
 def _fetch(place: str) -> Document:
     try:
-        url = Normaliser(strip_parameters=()).normalise(place) or place
+        url = EXACT.normalise(place) or place
         request = Request(url, headers={"User-Agent": settings.USER_AGENT})
         with urlopen(request, timeout=settings.DOWNLOAD_TIMEOUT) as response:
             body = response.read(settings.DOWNLOAD_MAXSIZE)

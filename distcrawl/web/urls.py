@@ -77,6 +77,9 @@ class Normaliser:
         return "?" + kept[1:] if kept[1:] else ""
 
 
+EXACT = Normaliser(strip_parameters=())  # For a URL that must keep its whole query.
+
+
 def host_of(url: str) -> str:
     """The host of a normalised URL: no port, userinfo or final dot, and IPv6 without brackets."""
     host = url.split("/", 3)[2]

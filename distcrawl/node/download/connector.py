@@ -33,7 +33,7 @@ from distcrawl.node.download.pool import Connection, Endpoint, Pool, request_hea
 from distcrawl.node.download.proxy import Proxy
 from distcrawl.node.node import Node
 from distcrawl.web.http import ResponseReader
-from distcrawl.web.urls import Normaliser, origin_of
+from distcrawl.web.urls import EXACT, origin_of
 
 if TYPE_CHECKING:
     from distcrawl.node.download.issuers import Issuers
@@ -51,7 +51,6 @@ _FAILURES = (
     ResponseDataLossError,
 )
 _NO_ROUTE = {errno.ENETUNREACH, errno.ENETDOWN, errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT}
-_EXACT = Normaliser(strip_parameters=())
 
 Step = TypeVar("Step")
 
@@ -225,7 +224,7 @@ class Connector:
         with suppress(TimeoutError, ValueError, Refused, DownloadTimeoutError, *_FAILURES):
             async with asyncio.timeout(ISSUER_TIMEOUT):
                 for _ in range(ISSUER_REDIRECTS + 1):
-                    if not (url := _EXACT.normalise(location) or "").startswith("http:"):
+                    if not (url := EXACT.normalise(location) or "").startswith("http:"):
                         break
                     endpoint = Endpoint(*server_of(origin_of(url))[:3], origin.source, origin.proxy)
                     headers = {b"User-Agent": [agent.encode()]}

@@ -7,7 +7,7 @@ import re
 from ipaddress import IPv6Address, ip_address
 
 from distcrawl.web.seeds import Notation, unwrapped
-from distcrawl.web.urls import Normaliser, host_of
+from distcrawl.web.urls import EXACT, host_of
 
 SCHEME = "gnutella://"
 DEFAULT_PORT = 6346
@@ -28,7 +28,6 @@ _HEADING = re.compile(
     r"(?:\W+port\b.*)?\W*",
     re.IGNORECASE,
 ).fullmatch
-_NAMES = Normaliser(strip_parameters=())
 
 
 def _address(host: str, port: int) -> str | None:
@@ -82,7 +81,7 @@ def typed_peer(text: str) -> str | None:
     if _ENTRY(host):
         address = read_address(f"{host}:{port}")
     else:
-        site = _NAMES.normalise(f"http://{host}/")
+        site = EXACT.normalise(f"http://{host}/")
         name = host_of(site) if site else ""
         is_name = re.search("[a-z]", name) and ":" not in name and 0 < port < 65536
         address = f"{name}:{port}" if is_name else None
