@@ -8,7 +8,7 @@ from scrapy import Request, signals
 from scrapy.http import HtmlResponse, Response
 
 from distcrawl.node.node import Node
-from distcrawl.node.reading import Workers, is_large
+from distcrawl.node.reading import is_large
 from distcrawl.web.urls import EXACT
 from middlewares.base import NodeMiddleware
 
@@ -19,8 +19,7 @@ class ReadingMiddleware(NodeMiddleware):
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self._workers = Workers()
-        node.crawler.signals.connect(self._workers.close, signals.spider_closed)
+        node.crawler.signals.connect(node.workers.close, signals.spider_closed)
 
     def process_response(
         self, request: Request, response: Response
@@ -42,10 +41,10 @@ class ReadingMiddleware(NodeMiddleware):
 
     async def _parse(self, response: Response) -> None:
         if read_large := getattr(self.node.crawler.spider, "read_large", None):
-            await read_large(response, self._workers)
+            await read_large(response, self.node.workers)
         elif isinstance(response, HtmlResponse):
             with suppress(Exception):  # The callback gets it again, if it selects anything.
                 await asyncio.to_thread(lambda: response.selector)  # lxml releases the GIL.
             if self.node.crawl.config.neardup_enabled and (url := EXACT.normalise(response.url)):
                 body = response.text.encode()
-                await self._workers.read(response, url, body, "text/html; charset=utf-8", ())
+                await self.node.workers.read(response, url, body, "text/html; charset=utf-8", ())

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from cachetools import FIFOCache
-from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem, NotConfigured
 from scrapy.http import Response
@@ -20,7 +19,7 @@ from distcrawl.frontier.fetch import Event, Fetch, FetchDeferred, State
 from distcrawl.frontier.recrawl import revisit_of
 from distcrawl.node.node import Node
 from distcrawl.node.origin import current_origin
-from distcrawl.node.reading import Workers, is_large
+from distcrawl.node.reading import is_large
 from distcrawl.spiders.gates import Gates, gate_in
 from distcrawl.spiders.originals import Original, Originals
 from distcrawl.spiders.probes import Prober
@@ -41,7 +40,6 @@ class RealPagePipeline:
     def __init__(self, node: Node, spider: SiteSpider) -> None:
         self._node = node
         self._spider = spider
-        self._workers = Workers()
         self._gates = Gates(node)
         self._without_page = FIFOCache[int, bool](REMEMBERED_URLS)  # Seen, so not queued again.
         self._forget_sites(0)
@@ -51,9 +49,7 @@ class RealPagePipeline:
     def from_crawler(cls, crawler: Crawler) -> Self:
         if not isinstance(crawler.spider, SiteSpider):
             raise NotConfigured
-        pipeline = cls(Node.of(crawler), crawler.spider)
-        crawler.signals.connect(pipeline._workers.close, signals.spider_closed)
-        return pipeline
+        return cls(Node.of(crawler), crawler.spider)
 
     def open_spider(self) -> None:
         self._node.results.journal.listeners.append(self._saw_record)
@@ -88,7 +84,7 @@ class RealPagePipeline:
 
     async def _read(self, response: Response) -> Page | None:
         if is_large(response.body):
-            await self._spider.read_large(response, self._workers)
+            await self._spider.read_large(response, self._node.workers)
         document = self._spider.document_of(response)
         return document.page if document and document.is_markup else None
 
