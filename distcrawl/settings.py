@@ -40,10 +40,11 @@ NEARDUP_DROP = True  # False keeps them, with `duplicate_of` and `similarity`.
 NEARDUP_ALGORITHM = "bloom"
 NEARDUP_THRESHOLD = None  # The algorithm's own.
 
-# A record's text. These belong to the crawl too.
+# A record's text and fields. These belong to the crawl too.
 TEXT_FORMAT = "plain"
 CONTENT_SELECTOR = None
 EXCLUDE_SELECTOR = None
+FIELDS: dict[str, str | list[str]] = {}
 
 # The node.
 CONCURRENT_REQUESTS = 256

@@ -66,6 +66,7 @@ MEANINGS = {
     "TEXT_FORMAT": "`plain` or `markdown`, for a record's `text`",
     "CONTENT_SELECTOR": "A CSS selector: where the main text is",
     "EXCLUDE_SELECTOR": "A CSS selector: what to leave out of the text",
+    "FIELDS": 'More fields, by CSS or XPath, as `{"price": ".price::text"}`',
     "WARC_ENABLED": "Keep requests and responses in `JOBDIR/warc`",
     "WARC_FILE_SIZE": "Bytes after which the next WARC file begins",
     "RENDER_PATTERN": "A regular expression: these URLs are rendered in Chromium",

@@ -4,6 +4,7 @@ Scope, limits, politeness and whatever decides a record belong to the crawl. The
 none may be a secret.
 """
 
+import difflib
 import json
 import math
 import re
@@ -19,6 +20,7 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from distcrawl import settings
 from distcrawl.core.errors import CrawlError
 from distcrawl.store.values import MAX_DEPTH
+from distcrawl.web.fields import as_fields, parse_fields
 from distcrawl.web.neardup import ALGORITHMS, DEFAULT_ALGORITHM
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.scope import SCOPES
@@ -60,7 +62,9 @@ def _optional(parse: Parser) -> Parser:
 def _one_of(choices: Collection[str]) -> Parser:
     def parse(value: Any) -> str:
         if str(value) not in choices:
-            raise ValueError(f"choose one of {', '.join(choices)}")
+            close = difflib.get_close_matches(str(value).lower(), choices, n=1)
+            guess = f"did you mean {close[0]}? Or " if close else ""
+            raise ValueError(f"{guess}choose one of {', '.join(choices)}")
         return str(value)
 
     return parse
@@ -143,6 +147,7 @@ SETTINGS: dict[str, tuple[str, Parser]] = {
     "TEXT_FORMAT": ("text_format", _one_of(("plain", "markdown"))),
     "CONTENT_SELECTOR": ("content_selector", _optional(_selector)),
     "EXCLUDE_SELECTOR": ("exclude_selector", _optional(_selector)),
+    "FIELDS": ("fields", parse_fields),
     "WARC_ENABLED": ("warc", switch),
     "RENDER_PATTERN": ("render_pattern", _optional(_pattern)),
     "RENDER_TIMEOUT": ("render_timeout", number(float, 0.1)),
@@ -221,6 +226,7 @@ class CrawlConfig:
     text_format: str = settings.TEXT_FORMAT
     content_selector: str | None = None
     exclude_selector: str | None = None
+    fields: dict[str, str | list[str]] = field(default_factory=dict)
     warc: bool = False
     render_pattern: str | None = None
     render_timeout: float = settings.RENDER_TIMEOUT
