@@ -6,6 +6,7 @@ import pytest
 pytest.register_assert_rewrite("tests.nodes")
 
 from distcrawl.cli.demo.testweb import WebProcess  # noqa: E402
+from tests.forked import Forked  # noqa: E402
 from tests.nodes import Nodes  # noqa: E402
 from tests.servers import RedisServer  # noqa: E402
 from tests.sites import Site  # noqa: E402
@@ -30,7 +31,8 @@ def no_processes(request):
     """With --quick, a test is skipped as it starts a process. So no test needs a marker."""
     with pytest.MonkeyPatch.context() as patch:
         if request.config.getoption("quick"):
-            patch.setattr(subprocess.Popen, "__init__", lambda *_, **__: pytest.skip("not quick"))
+            for process in (subprocess.Popen, Forked):
+                patch.setattr(process, "__init__", lambda *_, **__: pytest.skip("not quick"))
         yield
 
 

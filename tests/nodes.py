@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.forked import Forked, can_fork
 from tests.servers import wait_until
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -23,7 +24,16 @@ def environment(**extra):
 def distcrawl(*arguments, **options):
     command = [sys.executable, "-m", "distcrawl", *map(str, arguments)]
     options = {"env": environment(), "timeout": PATIENCE} | options
-    return subprocess.run(command, capture_output=True, text=True, **options)
+    timeout = options.pop("timeout")
+    if not can_fork(command, **options):
+        return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
+    with tempfile.NamedTemporaryFile("r") as stdout, tempfile.NamedTemporaryFile("r") as stderr:
+        process = Forked(command, stdout, stderr, **options)
+        try:
+            code = process.wait(timeout)
+        finally:
+            process.kill()
+        return subprocess.CompletedProcess(command, code, stdout.read(), stderr.read())
 
 
 def export(*arguments):
@@ -55,8 +65,12 @@ class Process:
     def __init__(self, command, **options):
         self._output = tempfile.NamedTemporaryFile()  # noqa: SIM115
         options = {"env": environment(), "cwd": ROOT} | options
+        command = list(map(str, command))
+        if can_fork(command, **options):
+            self.process = Forked(command, self._output, self._output, **options)
+            return
         self.process = subprocess.Popen(
-            list(map(str, command)),
+            command,
             stdin=subprocess.DEVNULL,
             stdout=self._output,
             stderr=subprocess.STDOUT,

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import signal
 import sqlite3
 import threading
 from contextlib import closing
@@ -69,7 +70,7 @@ def test_a_node_with_other_values_follows_the_running_crawl(nodes, serve, redis_
     wait_until(lambda: "/" in site.paths(), "the seed's request")
     second = nodes.start("second", FILE_TYPES="image/*", USER_AGENT="other", **shared)
     second.wait_for("FILE_TYPES=application/pdf")
-    first.process.terminate()
+    first.signal(signal.SIGTERM)
     first.wait()
     may_answer.set()
     assert_follows_the_values(site, first.job, second.wait().job)
