@@ -96,6 +96,18 @@ class RedisServer:
         defaults = {"protocol": 2, "socket_timeout": 5, "retry": Retry(NoBackoff(), 0)}
         return redis.Redis("127.0.0.1", self.port, **defaults | options)
 
+    def wait_until_shared(self, nodes):
+        """Until so many nodes hold buckets. A node that has joined may hold none for a while."""
+
+        def is_shared():
+            with self.client() as client, client.pipeline(transaction=False) as pipeline:
+                for key in client.keys("distcrawl:{*/[0-9]*}:state"):
+                    pipeline.hget(key, "owner")
+                owners = set(pipeline.execute())
+            return len(owners) == nodes and all(owners)
+
+        wait_until(is_shared, f"{nodes} nodes to hold their buckets")
+
     def _command(self):
         return [
             redis_program(),

@@ -86,8 +86,7 @@ def test_two_nodes_share_the_gap_of_a_host_that_both_take_files_from(
         "DOWNLOADER_MIDDLEWARES": {"tests.addon.project.TokenMiddleware": 500},
     }
     pair = [project("files", job, **values) for job in "ab"]
-    for node in pair:
-        node.wait_for("Results and log go to")
+    redis_server.wait_until_shared(2)
     both_are_in.set()
     assert [node.process.wait(120) for node in pair] == [0, 0]
     assert sum(len(item["files"]) for item in items(*pair)) == len(hosts)

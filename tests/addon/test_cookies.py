@@ -26,10 +26,9 @@ def cookies_of(visit):
     return set(filter(None, visit.headers.get("Cookie", "").split("; ")))
 
 
-def run_together(start, both_are_in):
+def run_together(start, redis_server, both_are_in):
     pair = [start(job) for job in "ab"]
-    for node in pair:
-        node.wait_for("Results and log go to")
+    redis_server.wait_until_shared(2)
     both_are_in.set()
     for node in pair:
         assert items(node.wait()), "Each node has some of the hosts."
@@ -60,7 +59,7 @@ def test_each_jar_s_login_update_and_logout_reach_all_nodes(
         "REDIS_URL": redis_server.url,
         "CLUSTER_BUCKETS": 256,
     }
-    run_together(lambda job: project("member", job, **values), both_are_in)
+    run_together(lambda job: project("member", job, **values), redis_server, both_are_in)
     expected = {}
     for jar in ("ann", 2):
         expected |= {f"/{step}?{jar}": {f"id={step}-{jar}"} for step in ("in", "again")}
@@ -89,7 +88,7 @@ def test_hosts_that_set_cookies_at_once_on_two_nodes_lose_none(
     site.routes["/"] = lambda visit: both_are_in.wait() and setting("id=7", *links)
     values = NAMES | {"REDIS_URL": redis_server.url, "NEARDUP_ENABLED": False, "scope": "any"}
     values |= {"seeds": site.url("/", "login.shop.test"), "POLITENESS_IP_DELAY": 0}
-    run_together(lambda job: nodes.start(job, **values), both_are_in)
+    run_together(lambda job: nodes.start(job, **values), redis_server, both_are_in)
     assert all("id=7" in cookies_of(visit) for visit in site.visits if visit.path == "/home")
     everything = {"id=7", *(f"{host[:2]}=1" for host in HOSTS)}
     last = {visit.host: cookies_of(visit) for visit in site.visits if visit.path == "/last"}

@@ -1,11 +1,9 @@
 """Where an add-on spider's pages may lead: to this PC's files, and to other intranet names."""
 
-import json
 import threading
 
 from tests.addon.items import items
-from tests.nodes import distcrawl, export, exported_urls
-from tests.servers import wait_until
+from tests.nodes import export, exported_urls
 from tests.sites import Answer, page
 
 FAKE_DNS = {"EXTENSIONS": {"tests.plugins.EveryNameIsLoopback": 0}}
@@ -79,14 +77,7 @@ def test_it_gets_them_from_names_that_another_node_owns(project, serve, redis_se
         for job in "ab"
     ]
 
-    def have_their_buckets():
-        status = distcrawl("status", "--json", "--redis", redis_server.url, "--crawl", "files")
-        states = [node["state"] for node in json.loads(status.stdout)["nodes"]]
-        return len(states) == 2 and "handing over" not in states
-
-    for node in pair:
-        node.wait_for("Results and log go to")
-    wait_until(have_their_buckets, "the handover")
+    redis_server.wait_until_shared(2)
     both_are_in.set()
     for node in pair:
         node.wait()
