@@ -15,7 +15,10 @@ from distcrawl.spiders.site import SiteSpider
 from distcrawl.web.falsepages import true_type
 from distcrawl.web.page import EMPTY_PAGE, Page, PageRefused, is_html
 
-SETTINGS = ("TEXT_FORMAT", "CONTENT_SELECTOR", "EXCLUDE_SELECTOR", "FILE_TYPES", "STRIP_PARAMETERS")
+SETTINGS = (
+    *("TEXT_FORMAT", "CONTENT_SELECTOR", "EXCLUDE_SELECTOR", "FIELDS"),
+    *("FILE_TYPES", "STRIP_PARAMETERS"),
+)
 
 
 class Extraction:

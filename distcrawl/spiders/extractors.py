@@ -87,7 +87,8 @@ class FileExtractor(Extractor):
         except PageRefused as refusal:  # The file is still a result, by its size and digest.
             page, fields["text_error"] = EMPTY_PAGE, str(refusal)
         name = unquote(response.url.partition("?")[0].rpartition("/")[2])
-        return Document(url, replace(page, title=name), is_markup=False, fields=fields)
+        page = replace(page, title=name, fields=dict.fromkeys(self.config.fields))
+        return Document(url, page, is_markup=False, fields=fields)
 
     def _content(self, response: Response) -> Page:
         if _is_text(response):

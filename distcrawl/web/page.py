@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from distcrawl.web.blocks import Block, names, one_line
 from distcrawl.web.dom import parse_html
+from distcrawl.web.fields import read_fields
 from distcrawl.web.genre import genre_of
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.links import LinkReader
@@ -58,6 +59,7 @@ class Page:
     nofollow: bool
     digest: int  # Of its bytes. It tells short pages apart that differ in a picture or a script.
     signs: Signs
+    fields: dict[str, Any] = field(default_factory=dict)  # Those that FIELDS names.
 
     def record_fields(self) -> dict[str, Any]:
         text = self.text if self.markdown is None else self.markdown
@@ -66,6 +68,7 @@ class Page:
             "text": text,
             "site_name": self.site_name,
             **self.metadata._asdict(),
+            **self.fields,
         }
 
 
@@ -109,6 +112,7 @@ class PageReader:
         """Read the page at a normalised URL. Raises PageRefused past a limit."""
         encoding, html = markup_of(url, body, content_type)
         tree = parse_html(html)
+        fields = read_fields(self._options.fields, tree, html)
         links = self._links.read(tree, url, encoding)
         declared = Declared(tree)
         title = _title_of(tree) or declared.first("og:title")
@@ -137,6 +141,7 @@ class PageReader:
             nofollow=nofollow,
             digest=xxh3_64_intdigest(body),
             signs=read_signs(tree, links, text.blocks),
+            fields=fields,
         )
 
     def with_site_name(self, url: str, page: Page) -> Page:

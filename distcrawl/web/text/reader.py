@@ -13,6 +13,7 @@ from ada_url import join_url
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from distcrawl.web.blocks import Block
+from distcrawl.web.fields import Fields
 from distcrawl.web.genre import Genre
 from distcrawl.web.text.content import main_content
 from distcrawl.web.text.markdown import Resolver, markdown_of
@@ -36,6 +37,7 @@ class TextOptions:
     markdown: bool = False
     content_selector: str = ""
     exclude_selector: str = ""
+    fields: Fields = ()  # FIELDS. They go wherever these options go.
 
 
 class Text(NamedTuple):
