@@ -70,11 +70,12 @@ def _require_posix(command: str) -> None:
 async def up(nodes: int | None, arguments: tuple[str, ...]) -> None:
     """Crawl with all of this PC's cores, and replace nodes that die.
 
-    SPIDER (site, unless named) and the -a and -s options are those of `distcrawl crawl`. With no
-    REDIS_URL, a private redis-server keeps the crawl in JOBDIR. Ctrl-C stops it, and the same
-    command resumes, with any number of nodes.
+    SPIDER (site, another name, crawl.toml or my.py) and the -a and -s options are those of
+    `distcrawl crawl`. With no REDIS_URL, a private redis-server keeps the crawl in JOBDIR. Ctrl-C
+    stops it, and the same command resumes, with any number of nodes.
 
     \b
+    distcrawl up crawl.toml
     distcrawl up -a seeds=seeds.txt -s JOBDIR=job
     distcrawl up --nodes 8 -s JOBDIR=job -s REDIS_URL=redis://server
     distcrawl export job > pages.jsonl
@@ -120,8 +121,9 @@ async def node(
     """Crawl as one of several equal PCs, with no central store.
 
     Each keeps the queues of the hosts that it crawls, and a replica of another's. All need the same
-    password in DISTCRAWL_SECRET. SPIDER (site, unless named) and the -a and -s options are those
-    of `distcrawl crawl`. Ctrl-C hands this PC's share over, and the same command resumes.
+    password in DISTCRAWL_SECRET. SPIDER (site, another name, crawl.toml or my.py) and the -a and
+    -s options are those of `distcrawl crawl`. Ctrl-C hands this PC's share over, and the same
+    command resumes.
 
     \b
     distcrawl node --listen 10.0.0.1:7000 --dir job -a seeds=seeds.txt
@@ -194,8 +196,9 @@ async def start(
 ) -> None:
     """Deploy, start nodes, and replace those that die.
 
-    The seeds are read here, and reach the nodes through Redis. Ctrl-C ends only the watching.
-    The same command watches a running crawl again, or resumes a stopped one.
+    SPIDER is a name or a crawl file. The seeds are read here, and reach the nodes through Redis.
+    Ctrl-C ends only the watching. The same command watches a running crawl again, or resumes a
+    stopped one.
     """
     from distcrawl.ops.launch.fleet.pool import LaunchSpec
 

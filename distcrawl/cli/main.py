@@ -39,7 +39,7 @@ def main() -> None:
 @main.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def crawl(arguments: tuple[str, ...]) -> None:
-    """Run `scrapy crawl` with distcrawl's settings, from any folder."""
+    """Run a crawl: `site` with options, a crawl.toml, or a spider in my.py."""
     if os.environ.setdefault("SCRAPY_SETTINGS_MODULE", _OUR_SETTINGS) == _OUR_SETTINGS:
         gc.disable()  # Imports leave no garbage. Our command turns it on again; Scrapy's would not.
     from scrapy.cmdline import execute

@@ -16,11 +16,12 @@ from typing import Any, Self
 
 from scrapy.http.headers import Headers
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
+from xxhash import xxh3_64_hexdigest
 
 from distcrawl import settings
 from distcrawl.core.errors import CrawlError
 from distcrawl.store.values import MAX_DEPTH
-from distcrawl.web.fields import as_fields, parse_fields
+from distcrawl.web.fields import parse_fields
 from distcrawl.web.neardup import ALGORITHMS, DEFAULT_ALGORITHM
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.scope import SCOPES
@@ -262,8 +263,18 @@ class CrawlConfig:
     @cached_property
     def text_options(self) -> TextOptions:
         return TextOptions(
-            self.text_format == "markdown", self.content_selector or "", self.exclude_selector or ""
+            self.text_format == "markdown",
+            self.content_selector or "",
+            self.exclude_selector or "",
         )
+
+    @cached_property
+    def options_digest(self) -> str:
+        """Of the settings that make another record of the same page. Empty for the defaults."""
+        options = [self.content_selector, self.exclude_selector, self.fields]
+        if self.text_format == "plain" and not any(options):
+            return ""
+        return xxh3_64_hexdigest(json.dumps([self.text_format, *options]).encode())
 
     @property
     def robots_token(self) -> str:

@@ -4,6 +4,8 @@ import logging
 
 notices = logging.getLogger("distcrawl.core.notices")
 
+HAS_JOINED = "Results and log go to"  # Whoever starts a node knows by this that it is crawling.
+
 
 def printable(text: str) -> str:
     """One line with no control characters, so that a site cannot drive the terminal."""

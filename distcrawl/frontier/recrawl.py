@@ -19,6 +19,7 @@ from scrapy import Request
 from scrapy.http import Headers, Response
 from xxhash import xxh3_64
 
+from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.checkpoint import Outbox
@@ -60,10 +61,11 @@ def show_changes(counts: Mapping[Change, int]) -> str:
     return ", ".join(f"{counts.get(change, 0):,} {change}" for change in shown)
 
 
-# A page has `digest` and `reader`, and `etag` and `modified` if its server gave them. Else
-# `no_page` says why.
+# A page has `digest` and `reader`, `options` if settings shaped its record, and `etag` and
+# `modified` if its server gave them. Else `no_page` says why.
 Version = dict[str, str]
 SITEMAP: Version = {"no_page": "sitemap"}  # Read again for the sake of the pages that it lists.
+DROPPED: Version = {"no_page": "the spider's process_record gave no record"}  # So is this.
 
 
 class Revisit(TypedDict):
@@ -86,12 +88,15 @@ def digest_of(values: Sequence[Any], links: Sequence[str]) -> str:
     return xxh3_64(content).hexdigest()
 
 
-def version_of(response: Response, record: Mapping[str, Any], links: Sequence[str]) -> Version:
+def version_of(
+    response: Response, record: Mapping[str, Any], links: Sequence[str], config: CrawlConfig
+) -> Version:
     """The digest is of what the crawl takes from a page, so a new nonce in it is no change."""
     digest = digest_of([value for name, value in record.items() if name not in _UNSTEADY], links)
     # A server's validators say nothing of what a page's scripts will load.
     validators = {} if "playwright" in response.flags else validators_in(response.headers)
-    return {"digest": digest, "reader": READER, **validators}
+    options = {"options": config.options_digest} if config.options_digest else {}
+    return {"digest": digest, "reader": READER, **options, **validators}
 
 
 def validators_in(headers: Headers) -> Version:
@@ -139,6 +144,11 @@ def needs_record(
     )
 
 
+def is_read_alike(version: Version, config: CrawlConfig) -> bool:
+    """If not, as after a new field, the same page would give another record."""
+    return version.get("options", "") == config.options_digest
+
+
 def ask_only_if_changed(request: Request, version: Version) -> None:
     for name, _, header in _VALIDATORS:
         if name in version:
@@ -163,7 +173,7 @@ class Recrawl:
 
     def ended(self, entry: Entry, request: Request, outcome: Outcome, reason: Reason) -> None:
         url, version = request.meta.pop(FETCHED_VERSION, (request.url, None))
-        version = version if outcome in FETCHED or version == SITEMAP else None
+        version = version if outcome in FETCHED or version in (SITEMAP, DROPPED) else None
         if revisit := revisit_of(request):
             if outcome == Outcome.REQUEUED or request in self._answered:
                 return
@@ -176,7 +186,7 @@ class Recrawl:
             self._journal.record(Kind.NEARER, {"url": url, "depth": entry.depth})
         elif version:
             number = self._crawl.control.recrawls
-            is_new = number and version != SITEMAP
+            is_new = number and "no_page" not in version
             self._note(request, url, version, Change.NEW if is_new else None, number)
         elif outcome not in (*FETCHED, Outcome.REQUEUED) and self._crawl.config.neardup_enabled:
             # A link from another network may have fetched the same URL.

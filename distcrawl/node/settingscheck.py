@@ -19,7 +19,7 @@ def check_settings(settings: BaseSettings) -> None:
     defaults = Settings({"REDIS_PARAMS": {}})
     for name in settings:
         if settings.getpriority(name) == SETTINGS_PRIORITIES["cmdline"]:
-            _check_type(settings, name, defaults[name])
+            check_type(settings, name, defaults[name])
     checked("CONCURRENT_ITEMS", settings["CONCURRENT_ITEMS"], number(int, 1))
     if settings["LOG_LEVEL"] not in LOG_LEVELS:
         raise CrawlError(f"Choose a LOG_LEVEL from {', '.join(LOG_LEVELS)}.")
@@ -27,7 +27,7 @@ def check_settings(settings: BaseSettings) -> None:
         raise CrawlError(f"Cannot write the log {log}. Name a file in a folder that exists.")
 
 
-def _check_type(settings: BaseSettings, name: str, default: object) -> None:
+def check_type(settings: BaseSettings, name: str, default: object) -> None:
     if isinstance(default, bool):
         checked(name, settings[name], switch)
     elif isinstance(default, int | float):

@@ -95,7 +95,7 @@ class LinkSpider(Spider):
                 raise CrawlError(f"The spider {self.name} has no argument {name}. {remedy}")
         super().__init__(**arguments)
         self._values = parse_values(
-            {name: arguments[name] for name in self.crawl_arguments if name in arguments}
+            {name: getattr(self, name) for name in self.crawl_arguments if hasattr(self, name)}
         )
 
     def _hooks_for(self, spec: CrawlSpec, **own: Any) -> SpiderHooks:
@@ -103,10 +103,9 @@ class LinkSpider(Spider):
             "seed_request": lambda url: link_request(url, 0, None),
             "follow_again": self._follow_again,
             "dead_end": self._remember_dead_end,
+            "reads_ahead": True,
         }
-        return SpiderHooks(
-            spec=spec, reads_ahead=True, is_keyed_by_url=True, extracts=True, **shared | own
-        )
+        return SpiderHooks(spec=spec, is_keyed_by_url=True, extracts=True, **shared | own)
 
     @cached_property
     def node(self) -> Node:
@@ -141,7 +140,12 @@ class LinkSpider(Spider):
         }
 
     def _follow(
-        self, referer: str, depth: int, links: Sequence[str], network: str
+        self,
+        referer: str,
+        depth: int,
+        links: Sequence[str],
+        network: str,
+        priorities: Mapping[str, int] | None = None,
     ) -> Iterator[Request]:
         frontier = self.node.frontier
         limit = frontier.crawl.config.max_depth
@@ -152,7 +156,8 @@ class LinkSpider(Spider):
             some = links[start : start + _LINKS_AT_ONCE]
             for url in frontier.seen[network].fresh(some, known_at, frontier.crawl.admits):
                 if self._is_followed(url, referer):
-                    yield link_request(url, depth + 1, referer, network=network)
+                    priority = priorities.get(url, 0) if priorities else 0
+                    yield link_request(url, depth + 1, referer, priority, network=network)
 
     def _is_followed(self, url: str, referer: str) -> bool:
         """Asked of each new link within the crawl."""

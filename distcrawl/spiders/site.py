@@ -17,6 +17,7 @@ from distcrawl.frontier.codec import link_request
 from distcrawl.frontier.fetch import Event, Fetch
 from distcrawl.frontier.frontier import SeenCache
 from distcrawl.frontier.recrawl import (
+    DROPPED,
     FETCHED_VERSION,
     SITEMAP,
     needs_record,
@@ -33,6 +34,7 @@ from distcrawl.spiders.extractors import (
     content_type_of,
     media_type_of,
 )
+from distcrawl.spiders.link import Link, LinkSource
 from distcrawl.store.results.journal import Kind
 from distcrawl.web.actions import acts
 from distcrawl.web.falsepages import (
@@ -72,18 +74,29 @@ class Judge(Protocol):
 
 
 class SiteSpider(LinkSpider):
+    """A subclass may override `process_record`, `should_follow` and `link_priority`, and give
+    `seeds` and the other arguments as class attributes. The command line wins over those."""
+
     name = "site"
+    seeds: str | Sequence[str] | None = None
     extractors: ClassVar[Sequence[type[Extractor]]] = (HtmlExtractor, FileExtractor)
 
     def __init__(self, seeds: str | None = None, crawl: str | None = None, **arguments: Any):
         super().__init__(**arguments)
+        given = seeds or self.seeds or self.start_urls
+        self._seeds = seeds = given if isinstance(given, str) else " ".join(given) or None
         self.seeds = seeds
+        has_priorities = type(self).link_priority is not SiteSpider.link_priority
+        self._asks_hooks = (
+            has_priorities or type(self).should_follow is not SiteSpider.should_follow
+        )
         self._extractors: list[Extractor] = []
         self._actions = SeenCache(_REMEMBERED_ACTIONS)  # Those that are listed already.
         self.judge: Judge | None = None  # The pipeline for real pages enters itself here.
         self.hooks = self._hooks_for(
             CrawlSpec(crawl or self.name, self._values, self._read_seeds if seeds else None, seeds),
             wants=sitemaps.is_wanted,
+            reads_ahead=not has_priorities,
             sitemaps=lambda *found: sitemaps.named_in_robots(self.node.frontier, *found),
         )
 
@@ -92,6 +105,18 @@ class SiteSpider(LinkSpider):
         spider = super().from_crawler(crawler, *args, **kwargs)
         crawler.signals.connect(spider._drop_unwanted, signals.headers_received)
         return spider
+
+    def process_record(self, record: dict[str, Any], response: Response) -> dict[str, Any] | None:
+        """Give the record to keep, or None to drop it. The page's links are followed either way."""
+        return record
+
+    def should_follow(self, link: Link) -> bool:
+        """Asked of each link within the scope, on each page that has it."""
+        return True
+
+    def link_priority(self, link: Link) -> int:
+        """A host's URLs are fetched highest first. A URL keeps the priority of its first link."""
+        return 0
 
     @property
     def normaliser(self) -> Normaliser:
@@ -198,18 +223,33 @@ class SiteSpider(LinkSpider):
             return
         self._note_page(response, url, page)
         network = self._network_of(response)
-        self._remember(url, meta["depth"], links, network)
+        chosen, priorities = self._choose(response, url, page, links)
+        self._remember(url, meta["depth"], chosen, network)
         if not tokens_in(url):
-            yield from self._follow(url, meta["depth"], links, network)
+            yield from self._follow(url, meta["depth"], chosen, network, priorities)
             yield from self._records(response, document, links)
             return
         # The pipelines judge the record first. A copy of a page may give its links new tokens
         # without end, and the page itself has the same links.
         yield from self._records(response, document, links)
-        links = self._without_sessions(url, links)
+        links = self._without_sessions(url, chosen)
         if IS_VARIANT in meta:
             links = [link for link in links if not tokens_in(link)]
-        yield from self._follow(url, meta["depth"], links, network)
+        yield from self._follow(url, meta["depth"], links, network, priorities)
+
+    def _choose(
+        self, response: Response, url: str, page: Page | None, links: list[str]
+    ) -> tuple[list[str], dict[str, int]]:
+        """The links that a subclass wants, and their priorities. A sitemap has no page."""
+        if not self._asks_hooks:
+            return links, {}
+        source = LinkSource(url, response, page, self.normaliser)
+        depth = response.meta["depth"] + 1 if page else 1
+        asked = (Link(link, depth, source) for link in links if self.node.crawl.admits(link))
+        priorities = {
+            link.url: round(self.link_priority(link)) for link in asked if self.should_follow(link)
+        }
+        return list(priorities), priorities
 
     def _records(
         self, response: Response, document: Document, links: list[str]
@@ -221,14 +261,30 @@ class SiteSpider(LinkSpider):
         elif self._is_shell(response, page):
             self._report(response, Event.FAIL, _SHELL)
         elif revisit or "found_again" not in meta:
-            record = {**self.record(response, url, page), **document.fields}
-            version = version_of(response, record, links)
+            record = self._final_record(response, document)
+            if record is None:
+                meta[FETCHED_VERSION] = url, DROPPED
+                self._set_aside(response, Event.SKIP, DROPPED["no_page"])
+                return
+            version = version_of(response, record, links, self.node.crawl.config)
             meta[FETCHED_VERSION] = url, version
             held = [] if revisit and (page.nofollow or _directives(response)[1]) else page.links
             if not revisit or needs_record(response, revisit, version, record, held):
                 if fetch := self.node.fetch_of(response.request):
                     fetch.document = document
                 yield record
+
+    def _final_record(self, response: Response, document: Document) -> dict[str, Any] | None:
+        url = document.url
+        record = {**self.record(response, url, document.page), **document.fields}
+        own_url = record.get("url")
+        if (kept := self.process_record(record, response)) is None:
+            return None
+        if not isinstance(kept, dict):
+            raise TypeError(f"process_record must return a dict or None, not {type(kept).__name__}")
+        if kept.get("url", own_url) != own_url:
+            raise ValueError("process_record must leave `url` as it is, since it names the record")
+        return kept if "url" in kept else {"url": own_url, **kept}
 
     def _stands_in(self, response: Response, url: str, page: Page) -> bool:
         """Settles a bot check, or a page that only forwards."""
@@ -246,7 +302,10 @@ class SiteSpider(LinkSpider):
         if not response.meta["depth"]:
             self.node.frontier.follow_moved_seed(target)
         others = [link for link in self._links_of(response, url, page) if link != target]
-        self.node.frontier.enqueue(self._follow(url, response.meta["depth"], others, fetch.network))
+        others, priorities = self._choose(response, url, page, others)
+        self.node.frontier.enqueue(
+            self._follow(url, response.meta["depth"], others, fetch.network, priorities)
+        )
         if response.meta["depth"] and not self.node.crawl.admits(target):
             self.set_aside(fetch, Event.SKIP, "redirects outside scope, allow or deny")
         else:
@@ -301,7 +360,8 @@ class SiteSpider(LinkSpider):
         if len(chain) > limit:
             self.set_aside(fetch, Event.FAIL, f"more than {limit} redirects (REDIRECT_MAX_TIMES)")
             return
-        request = link_request(target, meta["depth"], meta["referer"], 1, network=fetch.network)
+        depth, priority = meta["depth"], max(fetch.request.priority, 0) + 1
+        request = link_request(target, depth, meta["referer"], priority, network=fetch.network)
         request.meta["redirect_urls"], request.dont_filter = chain, though_seen
         self.node.frontier.enqueue([request])
         self.set_aside(fetch, Event.PASS_ON, f"redirects to {target}")
@@ -331,16 +391,17 @@ class SiteSpider(LinkSpider):
         self._report(response, Event.PASS_ON, "")
         response.meta[FETCHED_VERSION] = url, SITEMAP
         yield from nested
-        yield from self._follow(url, 0, pages, network)
+        pages, priorities = self._choose(response, url, None, pages)
+        yield from self._follow(url, 0, pages, network, priorities)
 
     def _read_seeds(self, config: CrawlConfig | None) -> Iterator[str]:
-        assert self.seeds
+        assert self._seeds
         warn: Callable[[str], None] = (lambda _: None) if config else notices.warning
         if config is None:
             values = parse_values({"STRIP_PARAMETERS": self.settings["STRIP_PARAMETERS"]})
             config = CrawlConfig().with_values(values)
         warned = False
-        for url in read_seeds(self.seeds, config.normaliser, warn):
+        for url in read_seeds(self._seeds, config.normaliser, warn):
             if "@" in url and url != (bare := origin_of(url) + target_of(url)):
                 url = bare  # Or the password would be in every record.
                 if not warned:

@@ -2,9 +2,10 @@
 
 import argparse
 import logging
+from pathlib import Path
 from typing import Any, ClassVar
 
-from scrapy import signals
+from scrapy import Spider, signals
 from scrapy.commands import crawl
 from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
@@ -18,19 +19,39 @@ from distcrawl.node.progress import last_lines, verdict, without_secrets
 from distcrawl.node.reactor import GcTuner
 from distcrawl.node.scrapyd import configure_for_scrapyd, is_hosted
 from distcrawl.node.settingscheck import check_settings, warn_of_misspelt_settings
+from distcrawl.ops import DEFAULT_CRAWL
+from distcrawl.ops.launch.crawlfile import CrawlFile, is_crawl_file
+from distcrawl.ops.launch.spiderfile import (
+    is_spider_file,
+    load_spider,
+    remember_spider,
+    require_no_spider_file,
+)
 
 
 class Command(crawl.Command):
     default_settings: ClassVar[dict[str, Any]] = {OUR_COMMAND: True}
 
+    def syntax(self) -> str:
+        return "[options] <spider | crawl.toml | my.py>"
+
+    def short_desc(self) -> str:
+        return "Run a spider by its name, a crawl file, or the spider in a Python file"
+
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.settings is not None
         known = list(self.settings)
         try:
+            if len(args) == 1 and is_crawl_file(args[0]):
+                file = CrawlFile.read(args[0], self.settings)
+                args[0] = file.spider
+                opts.spargs[:0], opts.set[:0] = file.argument_pairs, file.setting_pairs
             super().process_options(args, opts)
             if len(args) != 1:
                 extra = f", not {without_secrets(args)}" if args else ""
                 raise UsageError(f"Name one spider{extra}: crawl site -a seeds=seeds.txt")
+            if is_spider_file(args[0]):
+                load_spider(args[0])  # Now, since a setting may name its pipeline.
             if is_hosted(opts.spargs):
                 configure_for_scrapyd(self.settings, args[0], opts.spargs)
             check_settings(self.settings)
@@ -44,9 +65,15 @@ class Command(crawl.Command):
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.crawler_process
         try:
-            if args[0] not in (names := self.crawler_process.spider_loader.list()):
-                raise CrawlError(f"There is no spider {args[0]}. Choose from: {', '.join(names)}.")
-            crawler = self._create_crawler(args[0])
+            crawler = self._create_crawler(self._spider(args[0]))
+            if is_spider_file(args[0]):
+                crawler.signals.connect(
+                    lambda: remember_spider(Node.of(crawler).job, args[0]),
+                    signals.spider_opened,
+                    weak=False,
+                )
+            elif args[0] == DEFAULT_CRAWL and (folder := crawler.settings["JOBDIR"]):
+                require_no_spider_file(Path(folder))
             self._crawl(crawler, opts.spargs)
             node = Node.of(crawler)
             if error := verdict(node):
@@ -56,6 +83,17 @@ class Command(crawl.Command):
         except CrawlError as error:
             terminal.say(f"Error: {error}")
             self.exitcode = 1
+
+    def _spider(self, word: str) -> type[Spider] | str:
+        assert self.crawler_process
+        if is_spider_file(word):
+            return load_spider(word)
+        if word not in (names := self.crawler_process.spider_loader.list()):
+            raise CrawlError(
+                f"There is no spider {without_secrets([word])}. Choose from: {', '.join(names)}. "
+                "Or name a file: crawl.toml, or my.py."
+            )
+        return word
 
     def _crawl(self, crawler: Crawler, arguments: dict[str, str]) -> None:
         assert self.crawler_process

@@ -1,7 +1,7 @@
 """A supervised node: `python -m distcrawl.ops.launch.node JOBDIR`.
 
-Its arguments come through the environment, since they may hold passwords. It stops cleanly when
-its standard input ends, which is also what the death of the supervisor looks like.
+Its arguments are the first line of its standard input, since they may be long or hold passwords.
+It stops cleanly when that input ends, which is also what the supervisor's death looks like.
 """
 
 import json
@@ -9,15 +9,23 @@ import os
 import signal
 import sys
 import threading
+from typing import Any
 
-ARGUMENTS = "DISTCRAWL_NODE_ARGUMENTS"
+
+def take_arguments() -> Any:
+    line = b""
+    while b"\n" not in line and (block := os.read(sys.stdin.fileno(), 1 << 20)):
+        line += block
+    if not line.endswith(b"\n"):  # It was stopped already.
+        raise SystemExit
+    threading.Thread(target=_stop_at_end_of_input, daemon=True).start()
+    return json.loads(line)
 
 
 def main() -> None:
-    threading.Thread(target=_stop_at_end_of_input, daemon=True).start()
+    words = take_arguments()
     from scrapy.cmdline import execute
 
-    words = json.loads(os.environ.pop(ARGUMENTS))
     execute(["distcrawl", "crawl", *words, "-s", f"JOBDIR={sys.argv[1]}"])
 
 

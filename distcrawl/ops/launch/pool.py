@@ -27,12 +27,14 @@ from distcrawl.cluster.crawl import Crawl, final_counts, total
 from distcrawl.cluster.status import Status
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import TIME_TO_STOP, JobDir
-from distcrawl.core.notices import notices
+from distcrawl.core.notices import HAS_JOINED, notices
 from distcrawl.node import progress
 from distcrawl.node.log import terminal
 from distcrawl.node.progress import Display, without_secrets
 from distcrawl.ops.launch import node
+from distcrawl.ops.launch.crawlfile import CrawlFile, is_crawl_file
 from distcrawl.ops.launch.processes import Backoff, shielded
+from distcrawl.ops.launch.spiderfile import is_spider_file, load_spider
 from distcrawl.store.base import Store, StoreUnavailable
 from distcrawl.store.values import Counts
 
@@ -41,7 +43,6 @@ EXAMPLE = "distcrawl up --nodes 4 -a seeds=seeds.txt -s JOBDIR=job"
 
 MAX_LINE = 1 << 16
 
-_FIRST_LINE = "Results and log go to"
 _FINISH_LINES = ("Finished after", "Reached max_pages after")
 _LAST_LINES = (*_FINISH_LINES, "Stopped after", "Stopped before")
 MAX_FAILED_STARTS = 3
@@ -73,6 +74,13 @@ class Arguments:
         options, rest = parser.parse_known_args(words)
         if len(rest) > 1 or any(word.startswith("-") or "://" in word for word in rest):
             parser.error(f"Name one spider or none, not {without_secrets(rest)}")
+        spider = rest[0] if rest else DEFAULT_SPIDER
+        words = list(words) if rest else [spider, *words]
+        if is_crawl_file(spider):  # Read once, so that a node's replacement runs the same crawl.
+            file = CrawlFile.read(spider, settings)
+            words.remove(spider)
+            spider, words = file.spider, [*file.words, *words]
+            options = parser.parse_known_args(words)[0]
         try:
             settings.setdict(arglist_to_dict(options.set), priority="cmdline")
             values = arglist_to_dict(options.spargs)
@@ -83,11 +91,11 @@ class Arguments:
                 "Several nodes cannot share one feed, so -o, -O and FEEDS are refused. "
                 "Leave them out, and then run: distcrawl export JOBDIR > pages.jsonl"
             )
-        spider = rest[0] if rest else DEFAULT_SPIDER
+        name = load_spider(spider).name if is_spider_file(spider) else spider
         return cls(
-            words=list(words) if rest else [spider, *words],
+            words=words,
             settings=settings,
-            crawl=values.get("crawl") or spider,
+            crawl=values.get("crawl") or name,
             # Another spider may have seeds of its own.
             lacks_seeds=spider == DEFAULT_SPIDER and not values.get("seeds"),
         )
@@ -112,7 +120,7 @@ class NodeProcess:
         with shielded(in_own_group=in_own_group) as group:
             process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", node.__name__, folder),
-                env=os.environ | {node.ARGUMENTS: json.dumps(words), "PYTHONPATH": search_path},
+                env=os.environ | {"PYTHONPATH": search_path},
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.STDOUT,
@@ -120,6 +128,8 @@ class NodeProcess:
                 pass_fds=inherited,
                 process_group=group,
             )
+        assert process.stdin
+        process.stdin.write(json.dumps(words).encode() + b"\n")
         return cls(process)
 
     def stop(self) -> None:
@@ -139,7 +149,7 @@ class NodeProcess:
             self.saw_finish |= line.startswith(_FINISH_LINES)
             if line.startswith("Error: "):
                 self.error = line.removeprefix("Error: ")
-            elif _FIRST_LINE in line and not self.has_joined:
+            elif HAS_JOINED in line and not self.has_joined:
                 self.has_joined = True
                 on_joined()
             elif not is_closing:

@@ -27,8 +27,10 @@ from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.node.progress import without_secrets
 from distcrawl.node.scrapyd import FLEET_ARGUMENT, STARTED
 from distcrawl.node.settingscheck import warn_of_misspelt_settings
+from distcrawl.ops.launch.crawlfile import CrawlFile, is_crawl_file
 from distcrawl.ops.launch.fleet.scrapyd import Egg, Run, Scrapyd, Unreachable, project_settings
 from distcrawl.ops.launch.processes import Backoff
+from distcrawl.ops.launch.spiderfile import is_spider_file
 from distcrawl.store.choose import uses_redis
 
 # In NAME=VALUE: a login before a host, or a value whose name or JSON key says that it is secret.
@@ -67,6 +69,15 @@ class LaunchSpec:
     def parse(cls, spider: str, arguments: Mapping[str, str], typed: Mapping[str, str]) -> Self:
         settings = project_settings()
         known = list(settings)
+        if is_crawl_file(spider):
+            file = CrawlFile.read(spider, settings, on_this_pc=False)
+            spider, arguments = file.spider, {**file.arguments, **arguments}
+            typed = {**file.settings, **typed}
+        if is_spider_file(spider):
+            raise CrawlError(
+                f"scrapyd runs only a project's spiders. Put {spider} in a package that "
+                "SPIDER_MODULES names, or run it with `distcrawl up` or `distcrawl node`."
+            )
         settings.setdict(dict(typed), "cmdline")
         warn_of_misspelt_settings(settings, known)
         loader = get_spider_loader(settings)
