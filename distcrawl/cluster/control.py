@@ -44,6 +44,8 @@ class ControlState:
         self.blocked: set[str] = set()
         self.stops: dict[str, str] = {}  # By message: the node that it stops, or EVERY_NODE.
         self.forgotten: set[str] = set()
+        self.counted: Counter[str] = Counter()  # Of those: how often each stayed in a count.
+        self.present: dict[str, str] = {}  # Tokens, by the nodes that have joined and not left.
         self.moved_seeds: list[str] = []
         self.added_seeds: list[str] = []
         self.seed_servers: set[str] | None = None  # The seeds' addresses, for the scope `server`.
@@ -74,6 +76,14 @@ class ControlState:
                 self.seed_servers = {*content, *(self.seed_servers or ())}
             case "stop":
                 self.stops[id_] = content
+            case "joined":  # The first node of a new run also names the tokens of the last.
+                node, token, earlier = content
+                self.present = {n: t for n, t in self.present.items() if t not in earlier}
+                self.present[node] = token
+            case "left":
+                self.present.pop(content, None)
+            case "counted":
+                self.counted[content] += 1
             case "died holding":
                 self.deaths.update(map(bytes.fromhex, content))
             case "set aside":

@@ -10,7 +10,7 @@ from distcrawl.store.values import Counts
 # The names of the fields in the store, in their order.
 STORED = (
     *("tally", "fetched", "hosts", "in_flight", "behind", "settled_in", "counted", "position"),
-    *("unsettled", "rate", "degraded", "offers", "epoch", "backing_off", "outage"),
+    *("unsettled", "rate", "degraded", "offers", "epoch", "backing_off", "outage", "slowest"),
 )
 
 
@@ -30,6 +30,8 @@ class Status(NamedTuple):
     epoch: int = -1  # Of the members, when it chose them.
     backing_off: int = 0  # Of its hosts.
     outage: str = ""  # Why it reaches no host, if its network seems to be away.
+    # The host that will take longest: its name, its URLs to fetch, and the seconds for each.
+    slowest: tuple[str, int, float] = ("", 0, 0.0)
 
     def pack(self) -> bytes:
         return orjson.dumps(dict(zip(STORED, (list(self[0]), *self[1:]), strict=True)))

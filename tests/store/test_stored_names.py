@@ -188,6 +188,7 @@ def test_a_nodes_status():
         "epoch": 13,
         "backing_off": 14,
         "outage": "no route: network is down",
+        "slowest": ["a.test", 15, 1.5],
     }
     status = Status(*stored.values())
     assert json.loads(status.pack()) == stored
