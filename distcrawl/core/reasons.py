@@ -29,6 +29,10 @@ class Code(Enum):
     TLS = "TLS failed: "
     PROXY = "the proxy failed: "  # It could not be reached, or refused us.
     HTTP = "HTTP "
+    LOOP = "redirect loop"
+    LEADS_OUT = "redirects outside "
+    SOFT_404 = "a soft 404: "
+    CHECKED = "checked: "  # It answered, and an audit wants no more of it.
     OTHER = ""  # Last, since any text starts with it.
 
 
