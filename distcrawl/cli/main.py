@@ -56,17 +56,26 @@ def crawl(arguments: tuple[str, ...]) -> None:
 )
 @click.option("--console", is_flag=True, help="Crawl more sites, and watch it in a browser.")
 @click.argument(
-    "crawl_options", nargs=-1, type=click.UNPROCESSED, metavar="[gnutella] [CRAWL_OPTIONS]"
+    "crawl_options", nargs=-1, type=click.UNPROCESSED, metavar="[gnutella | site] [CRAWL_OPTIONS]"
 )
 def demo(job: Path | None, console: bool, crawl_options: tuple[str, ...]) -> None:
     """Crawl three sample sites, served on this PC; or, after `gnutella`, a simulated network.
 
-    CRAWL_OPTIONS, such as `-a max_pages=5` or `-O pages.csv`, go to the crawl.
+    CRAWL_OPTIONS, such as `-a max_pages=5` or `-O pages.csv`, go to the crawl. `demo site`
+    crawls nothing: it writes the tutorial's practice site to the folder ./site.
 
     \b
     distcrawl demo
     distcrawl demo gnutella
+    distcrawl demo site
     """
+    if crawl_options[:1] == ("site",):
+        from distcrawl.cli.demo.bookshop import write_site
+
+        if job or console or crawl_options[1:]:
+            raise click.UsageError("`demo site` takes no options.")
+        click.echo(write_site(Path("site")))
+        return
     import asyncio
 
     from distcrawl.cli.demo import crawls

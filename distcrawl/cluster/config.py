@@ -21,7 +21,7 @@ from xxhash import xxh3_64_hexdigest
 from distcrawl import settings
 from distcrawl.core.errors import CrawlError
 from distcrawl.store.values import MAX_DEPTH
-from distcrawl.web.fields import parse_fields
+from distcrawl.web.fields import as_fields, parse_fields
 from distcrawl.web.neardup import ALGORITHMS, DEFAULT_ALGORITHM
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.scope import SCOPES
@@ -266,6 +266,7 @@ class CrawlConfig:
             self.text_format == "markdown",
             self.content_selector or "",
             self.exclude_selector or "",
+            fields=as_fields(self.fields),
         )
 
     @cached_property
