@@ -9,7 +9,7 @@ unchanged a version that the results do not hold.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, NotRequired, TypedDict
 from weakref import WeakSet
@@ -72,6 +72,7 @@ class Revisit(TypedDict):
     url: str
     round: int
     version: Version | None  # None for a duplicate that must be judged anew, changed or not.
+    is_duplicate: NotRequired[bool]  # The results list it as one.
     record_at: NotRequired[tuple[str, int]]  # The journal and offset of an earlier reader's record.
 
 
@@ -164,6 +165,7 @@ def drop_conditions(request: Request) -> bool:
 class Recrawl:
     def __init__(self, crawl: Crawl, journal: Journal, outbox: Outbox, codec: Codec) -> None:
         self.changes: Counter[Change] = Counter()  # In this process.
+        self.duplicate_listeners: list[Callable[[Entry], None]] = []  # Told of one queued anew.
         self._crawl = crawl
         self._journal = journal
         self._outbox = outbox
@@ -212,9 +214,14 @@ class Recrawl:
         request.meta[REVISIT] = revisit | {"version": version}  # Redirects may yet lead back.
         self._unindex(url)
 
-    def judged_anew(self, duplicates: Iterable[Entry]) -> Iterable[Entry]:
+    def judged_anew(self, duplicates: Sequence[Entry]) -> Iterable[Entry]:
         """For duplicates whose original has left the index. In a recrawl they are revisits."""
-        return map(self._as_revisit, duplicates) if self._crawl.control.recrawls else duplicates
+        if self._crawl.control.recrawls:
+            return map(self._as_revisit, duplicates)
+        for listener in self.duplicate_listeners:
+            for entry in duplicates:
+                listener(entry)
+        return duplicates
 
     def _as_revisit(self, entry: Entry) -> Entry:
         old = self._codec.decode(entry)
