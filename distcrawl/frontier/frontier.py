@@ -21,6 +21,7 @@ from distcrawl.frontier.fetch import InFlight
 from distcrawl.frontier.guard import Guard
 from distcrawl.frontier.health import Health
 from distcrawl.frontier.hooks import SpiderHooks
+from distcrawl.frontier.recount import Recount
 from distcrawl.frontier.recrawl import Recrawl
 from distcrawl.frontier.resolver import Resolver
 from distcrawl.store.results.journal import Kind, Results
@@ -63,10 +64,11 @@ class NodeStats:
         self.skips: Counter[str] = Counter()
         self.failures: Counter[str] = Counter()
         self.first_problem: str | None = None
+        self.revisits = 0
 
     @property
     def fetched(self) -> int:
-        return self.outcomes[Outcome.PAGE] + self.outcomes[Outcome.DUPLICATE]
+        return self.outcomes[Outcome.PAGE] + self.outcomes[Outcome.DUPLICATE] + self.revisits
 
     def skip(self, reason: str, count: int = 1) -> None:
         _count(self.skips, reason, count)
@@ -99,6 +101,13 @@ class Frontier:
     # Each is told of every page's URL and links, those outside the scope too.
     link_listeners: list[Callable[[str, Sequence[str]], None]] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.results.journal.listeners.append(self.recount.saw_record)
+
+    @cached_property
+    def recount(self) -> Recount:
+        return Recount(self.crawl, self.outbox, self.in_flight)
+
     @cached_property
     def recrawl(self) -> Recrawl:
         return Recrawl(self.crawl, self.results.journal, self.outbox, self.codec)
@@ -117,8 +126,18 @@ class Frontier:
     def follow_moved_seed(self, target: str) -> None:
         self.outbox.messages += self.crawl.follow_moved_seed(target)
 
-    def set_aside(self, kind: Kind, url: str, reason: object, referer: str | None = None) -> str:
+    def set_aside(
+        self,
+        kind: Kind,
+        url: str,
+        reason: object,
+        referer: str | None = None,
+        *,
+        ends_lease: bool = False,
+    ) -> str:
         """Lists a URL as a failure or a skip. Gives the reason as it was written."""
+        if kind is Kind.SKIP and not ends_lease:
+            self.recount.skipped_unqueued(url)
         text = str(reason)[:LONGEST_REASON].encode(errors="replace").decode()
         self.results.journal.record(kind, {"url": url, "reason": text, "referer": referer})
         return text

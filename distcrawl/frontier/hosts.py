@@ -228,6 +228,8 @@ class HostTable:
         }
         if throttle.interval:
             note["interval"] = throttle.interval
+        if throttle.latency:
+            note["latency"] = round(throttle.latency, 3)
         if trouble:
             note |= {"reason": str(trouble.reason), "waited": trouble.waited}
             if not trouble.is_alive and trouble.patience:

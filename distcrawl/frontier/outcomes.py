@@ -9,6 +9,7 @@ from distcrawl.core.reasons import NO_REASON, Code, Reason
 from distcrawl.frontier.checkpoint import Checkpoint
 from distcrawl.frontier.frontier import Frontier
 from distcrawl.frontier.hosts import Host
+from distcrawl.frontier.recrawl import revisit_of
 from distcrawl.store.results.journal import Kind
 from distcrawl.store.values import Ack, Entry, Outcome
 
@@ -37,16 +38,17 @@ class OutcomeRecorder:
         if request:
             frontier.recrawl.ended(entry, request, outcome, reason)
         if entry.again and outcome != Outcome.REQUEUED:  # Its first visit was counted.
+            stats.revisits += outcome != Outcome.PARKED and revisit_of(request) is not None
             outcome = Outcome.PASSED_ON
+        elif request:
+            frontier.recount.ended(request.url, outcome)
         stats.outcomes[outcome] += 1
         if outcome in (Outcome.FAILED, Outcome.SKIPPED, Outcome.PARKED):
             if request:
                 frontier.hooks.dead_end(request)
-            url, referer = (
-                (request.url, request.meta.get("referer")) if request else (host.name, None)
-            )
+            url, referer = (request.url, _referer_of(request)) if request else (host.name, None)
             kind = Kind.FAILURE if outcome == Outcome.FAILED else Kind.SKIP
-            text = frontier.set_aside(kind, url, reason, referer)
+            text = frontier.set_aside(kind, url, reason, referer, ends_lease=True)
             stats.first_problem = stats.first_problem or f"{url}: {text}"
             if outcome == Outcome.FAILED:
                 logger.info("Failed %s: %s", url, text)
@@ -57,3 +59,10 @@ class OutcomeRecorder:
         if not is_complete:
             outcome, text = Outcome.FAILED, str(Reason(Code.UNSTORED))
         self._checkpoint.finish(host.bucket, Ack(entry, outcome, text), then)
+
+
+def _referer_of(request: Request) -> str | None:
+    """Our spiders name the page in meta. For any other, Scrapy names it in a header."""
+    if "referer" in request.meta:
+        return request.meta["referer"]  # type: ignore[no-any-return]
+    return (request.headers.get(b"Referer") or b"").decode(errors="replace") or None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
+SLOW_ANSWER = 0.5
 LONGEST_HOLD_OFF = 86_400.0
 FIRST_INTERVAL = 0.5
 LEAST_STEP, LARGEST_STEP = 1.2, 2.5  # By which a refusal lengthens the interval.
@@ -33,6 +34,12 @@ class HostThrottle:
 
     def delay(self, least: float) -> float:
         return max(least, self.crawl_delay)
+
+    def pace(self, least: float, concurrency: int) -> float:
+        """The seconds that one page takes, its answer included."""
+        delay = self.delay(least)
+        alone = delay + self.latency if concurrency == 1 else max(delay, self.latency / concurrency)
+        return max(alone, self.interval)
 
     def due(self, delay: float) -> float:
         return max(

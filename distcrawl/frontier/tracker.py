@@ -15,6 +15,7 @@ from distcrawl.frontier.hosts import HostTable
 from distcrawl.frontier.outcomes import OutcomeRecorder
 from distcrawl.frontier.prefetch import ReadyRequest
 from distcrawl.frontier.robots import RobotsFetcher
+from distcrawl.frontier.throttle import SLOW_ANSWER
 from distcrawl.store.values import FETCHED, Entry, Outcome
 
 PAGES_SAVED = 16  # With no max_pages_per_host, a host's count is stored only at so many pages.
@@ -83,7 +84,7 @@ class FetchTracker:
         if outcome in FETCHED and not entry.again:
             host.pages += 1
             has_limit = frontier.crawl.config_for(host.name).max_pages_per_host
-            if has_limit or not host.pages % PAGES_SAVED:
+            if has_limit or not host.pages % PAGES_SAVED or host.throttle.latency > SLOW_ANSWER:
                 self.hosts.save_state(host)
         starved = not (frontier.in_flight.by_request or host.has_next())
         if starved or host.holds or self.checkpoint.backlog >= frontier.config.concurrency:

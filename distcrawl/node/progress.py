@@ -185,7 +185,7 @@ def verdict(node: Node) -> CrawlError | None:
     if node.error or node.sessions is None:
         return node.error
     stats, counts = node.frontier.stats, node.counts
-    if node.is_finished and counts and not counts.fetched:
+    if node.is_finished and counts and not (counts.fetched or node.crawl.control.recrawls):
         example = f" ({stats.first_problem})" if stats.first_problem else ""
         if not counts.failed:
             return CrawlError(f"No seed gave a page{example}. Start a new crawl from other seeds.")

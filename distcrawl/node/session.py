@@ -12,6 +12,7 @@ from collections import deque
 from typing import Protocol
 
 from distcrawl.cluster.balance import BucketLoad, keep_balanced, offers_among
+from distcrawl.cluster.counts import as_listed
 from distcrawl.cluster.crawl import final_counts, total
 from distcrawl.cluster.inbox import Inbox
 from distcrawl.cluster.membership import Membership
@@ -23,6 +24,7 @@ from distcrawl.core.tasks import TaskScope
 from distcrawl.frontier.buckets import OwnedBuckets
 from distcrawl.frontier.fetch import Fetch, Result, State
 from distcrawl.frontier.frontier import Frontier
+from distcrawl.frontier.slowest import slowest_host
 from distcrawl.store.base import LeaseLost, NodeReplaced, StoreUnavailable
 from distcrawl.store.values import Counts
 
@@ -86,6 +88,7 @@ class Session:
         self._offers: list[tuple[int, int]] = []
         self._offers_epoch = -1
         self._backing_off = 0
+        self._slowest = Status().slowest
         self._heartbeat_done = asyncio.Event()
         self._leaving = asyncio.Event()
 
@@ -130,6 +133,7 @@ class Session:
             epoch=self._offers_epoch,
             backing_off=self._backing_off,
             outage=str(self._frontier.health.outage or ""),
+            slowest=self._slowest,
         )
 
     def statuses(self) -> list[Status]:
@@ -150,11 +154,14 @@ class Session:
     async def _serve(self) -> None:
         self._frontier.seen.clear()
         await self._crawl.read_log(from_start=True)
+        earlier = list(self._crawl.control.present.values())
         resumed = await self.membership.join()
         await self._heartbeat()
         self._tasks.spawn(self._keep_heartbeat())
         self._tasks.spawn(self.membership.watch_lease())
         await self._engine.joined(resumed)
+        node, token, _ = self.membership.member
+        await self._crawl.announce("joined", [node, token, earlier if resumed else []])
         await self._heartbeat()
         self.is_running = True
         for work in (
@@ -169,6 +176,7 @@ class Session:
         self.buckets.dispatcher.stop()
         self._engine.sweep()
         await self.buckets.checkpoint.commit()
+        await self._crawl.announce("left", node)
 
     async def _keep_heartbeat(self) -> None:
         while True:
@@ -217,6 +225,7 @@ class Session:
             self._fetched.append((self._now(), self._frontier.stats.fetched))
             self._backing_off = len(self.buckets.hosts.backing_off())
             await self._scanner.round(self._ownership.held)
+            self._slowest = slowest_host(self._crawl, self.buckets.hosts, self._scanner.by_bucket)
             if not self.membership.is_only_member and self._ownership.is_settled:
                 loads = {
                     bucket: BucketLoad(hosts, self._scanner.by_bucket.get(bucket, Counts()).queued)
@@ -269,7 +278,8 @@ class SessionLoop:
         with contextlib.suppress(CrawlError, TimeoutError):
             async with asyncio.timeout(TIME_TO_LEAVE / (5 if self.outage else 1)):
                 await self.session.membership.leave()
-                return self.session.result or await total(self.frontier.crawl)
+                crawl = self.frontier.crawl
+                return await as_listed(crawl, self.session.result or await total(crawl))
         return None
 
     async def _run(self) -> None:

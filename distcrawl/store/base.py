@@ -147,6 +147,16 @@ class QueueStore(Protocol):
 
     async def counts(self, buckets: Sequence[int]) -> dict[int, Counts]: ...
 
+    async def parked(self, buckets: Sequence[int]) -> dict[int, int]:
+        """Return how many of each bucket's skipped entries are parked."""
+
+    async def recount(self, moves: Mapping[int, Sequence[tuple[str, str, str]]]) -> None:
+        """Each move names three notes of host state: a URL's, a source and a target.
+
+        The URL's note, if there is one, holds the true source. Unless that is the target, it is
+        set to the target, and 1 passes from source to target, which hold decimal numbers.
+        """
+
     async def read_host_state(self, names: Mapping[int, Sequence[str]]) -> dict[str, bytes]:
         """Return the host state that the buckets' owners have written under these names."""
 

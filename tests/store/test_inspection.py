@@ -39,3 +39,20 @@ async def test_a_pin_replaces_the_nodes_last_and_goes_with_the_crawl(store):
     assert await store.recent_pages() == {"a": b"3", "b": b"2"}
     await store.delete(1)
     assert await store.recent_pages() == {}
+
+
+async def test_parked_entries_are_counted_apart_from_failed_and_skipped_ones(store):
+    outcomes = [Outcome.PARKED, Outcome.PARKED, Outcome.FAILED, Outcome.SKIPPED]
+    await add(store, *map(entry, range(len(outcomes))))
+    for leased, outcome in zip(await take(store), outcomes, strict=True):
+        await settle(store, leased, outcome=outcome)
+    assert await store.parked([0, 1]) == {0: 2, 1: 0}
+
+
+async def test_a_url_is_recounted_once_and_from_where_it_last_was(store):
+    moves = [("a", "pages", "skips"), ("b", "pages", "pages"), ("c", "pages", "gone")]
+    for _ in range(2):
+        await store.recount({1: moves})
+    await store.recount({1: [("a", "pages", "gone")]})
+    notes = await store.read_host_state({1: ["pages", "skips", "gone", "b"]})
+    assert notes == {"pages": b"-2", "skips": b"0", "gone": b"2"}

@@ -111,6 +111,19 @@ class RedisQueue(RedisBase, QueueStore):
             for bucket, counts in zip(buckets, await self._client.call(commands), strict=True)
         }
 
+    async def parked(self, buckets: Sequence[int]) -> dict[int, int]:
+        counts = await self._client.call([self._script("parked", bucket) for bucket in buckets])
+        return dict(zip(buckets, counts, strict=True))
+
+    async def recount(self, moves: Mapping[int, Sequence[tuple[str, str, str]]]) -> None:
+        await self._write(
+            [
+                self._script("recount", bucket, *chain.from_iterable(batch))
+                for bucket, of_bucket in moves.items()
+                for batch in batches(of_bucket)
+            ]
+        )
+
     async def read_host_state(self, names: Mapping[int, Sequence[str]]) -> dict[str, bytes]:
         commands = [
             ("HMGET", self._keys.bucket(bucket).host_state, *batch)

@@ -112,6 +112,26 @@ class SqliteQueue(QueueStore):
             rows = _select(sql, f"bucket, {_COUNTS} FROM buckets", buckets)
         return dict.fromkeys(buckets, Counts()) | {row[0]: Counts(*row[1:]) for row in rows}
 
+    async def parked(self, buckets: Sequence[int]) -> dict[int, int]:
+        kept = "SELECT count(*) FROM failures WHERE failures.bucket = buckets.bucket"
+        async with self._database.reading() as sql:
+            rows = _select(sql, f"bucket, ({kept}) - failed FROM buckets", buckets)
+        return dict.fromkeys(buckets, 0) | dict(rows)
+
+    async def recount(self, moves: Mapping[int, Sequence[tuple[str, str, str]]]) -> None:
+        def move(sql: Cursor, bucket: int, batch: Sequence[tuple[str, str, str]]) -> None:
+            def note(name: str, default: str) -> str:
+                sql.execute("SELECT note FROM notes WHERE bucket = ? AND name = ?", (bucket, name))
+                return next((text.decode() for (text,) in sql.fetchall()), default)
+
+            for name, source, target in batch:
+                if (source := note(name, source)) != target:
+                    less, more = int(note(source, "0")) - 1, int(note(target, "0")) + 1
+                    notes = {name: target.encode(), source: b"%d" % less, target: b"%d" % more}
+                    _keep_host_state(sql, bucket, notes.items())
+
+        await self._database.write_each(moves, move)
+
     async def read_host_state(self, names: Mapping[int, Sequence[str]]) -> dict[str, bytes]:
         states: dict[str, bytes] = {}
         async with self._database.reading() as sql:
