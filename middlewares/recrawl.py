@@ -8,6 +8,7 @@ from distcrawl.frontier.recrawl import (
     REVISIT,
     ask_only_if_changed,
     drop_conditions,
+    is_read_alike,
     revisit_of,
     validators_in,
 )
@@ -21,7 +22,9 @@ class RecrawlMiddleware(NodeMiddleware):
 
     def process_request(self, request: Request) -> None:
         if REVISIT in request.meta and (revisit := revisit_of(request)):
-            ask_only_if_changed(request, revisit["version"] or {})
+            version = revisit["version"] or {}
+            if is_read_alike(version, self.node.crawl.config):
+                ask_only_if_changed(request, version)
 
     def process_response(self, request: Request, response: Response) -> Request | Response:
         if REVISIT not in request.meta:

@@ -17,7 +17,7 @@ from scrapy.crawler import Crawler
 from distcrawl.cluster.config import checked, number
 from distcrawl.cluster.status import Status
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.notices import duration, notices, printable
+from distcrawl.core.notices import HAS_JOINED, duration, notices, printable
 from distcrawl.frontier.recrawl import show_changes
 from distcrawl.node.log import terminal
 from distcrawl.node.node import Node
@@ -150,7 +150,7 @@ class Progress(Display):
         shared = f" on {crawl.store.location}" if crawl.store.shared else ""
         notices.info(
             f"Crawl {crawl.name}{shared}: scope {config.scope}, {config.delay:g} s between "
-            f"requests to a host. Results and log go to {self._node.job.folder}."
+            f"requests to a host. {HAS_JOINED} {self._node.job.folder}."
         )
         if self._interval:
             self._task = asyncio.create_task(self.show())
