@@ -31,8 +31,6 @@ from distcrawl.ops import REDIS_VARIABLE
 if TYPE_CHECKING:
     from distcrawl.cluster.crawl import Crawl
 
-SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-
 
 def _confirmation(result: "ops.control.CommandResult", *, is_lasting: bool = True) -> Iterator[str]:
     yield result.summary
@@ -326,13 +324,15 @@ def recrawl(
 
 
 def _time_ago(age: str | None) -> float | None:
+    from distcrawl.store.results.changes import seconds_in
+
     if age is None:
         return None
-    if not (parts := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", age)):
+    if (seconds := seconds_in(age)) is None:
         raise CrawlError(
             f"--older-than {age} is no age. Give a number with s, m, h, d or w, as in 7d."
         )
-    return time.time() - float(parts[1]) * SECONDS[parts[2]]
+    return time.time() - seconds
 
 
 def _show_changes(journals: Sequence[Path], *, listing: bool) -> None:
