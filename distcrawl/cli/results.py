@@ -17,7 +17,17 @@ _ONLY_TEXT = (
     '{} has "text" and no "html", so its metadata and structure cannot be read. Give the pages '
     "themselves, as in the WARC of a crawl with WARC_ENABLED=True. This is said only once."
 )
-_folders = click.argument("folders", nargs=-1, required=True, type=PATH)
+
+
+def _as_folders(context: click.Context, _: click.Parameter, words: Sequence[str]) -> Sequence[Path]:
+    from distcrawl.store.results.sources import local_folders
+
+    return tuple(context.with_resource(local_folders(words, warn)))
+
+
+_folders = click.argument(
+    "folders", nargs=-1, required=True, callback=_as_folders, metavar="FOLDER... | RESULTS_URL"
+)
 
 
 @click.command()
@@ -46,6 +56,7 @@ def export(
     distcrawl export job > pages.jsonl
     distcrawl export job -o pages.csv
     distcrawl export job1 job2 --failures
+    distcrawl export s3://bucket/prefix
     """
     from distcrawl.store.results.export import Selection, journals_in
     from distcrawl.store.results.formats import choose_writer
@@ -79,7 +90,7 @@ def report(folders: tuple[Path, ...], output: str) -> None:
 
     It has fetched and queued over time, rates, statuses, the largest hosts, broken links and
     groups of duplicates; for Gnutella, agents, roles, degrees, files and a picture of the network.
-    Give every node's folder, or the one of `distcrawl up`.
+    Give every node's folder, the one of `distcrawl up`, or the crawl's RESULTS_URL.
 
     \b
     distcrawl report job

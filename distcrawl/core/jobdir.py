@@ -35,6 +35,9 @@ STORED = (
     "values",
     "seeds_stamp",
     "has_unkept_pages",
+    "names",
+    "nodes",
+    "refetched_nodes",
 )
 
 TIME_TO_STOP = 60.0
@@ -51,6 +54,9 @@ class JobState:
     values: dict[str, Any] = field(default_factory=dict)  # Given last, and taken by the crawl.
     seeds_stamp: str | None = None
     has_unkept_pages: bool = False  # A pipeline failed; the next start tries its pages again.
+    names: list[str] = field(default_factory=list)  # This node's. A moved folder has had several.
+    nodes: list[str] = field(default_factory=list)  # All that have run the crawl, as last heard.
+    refetched_nodes: list[str] = field(default_factory=list)  # Their pages were queued again.
 
 
 def new_folder_name(crawl: str) -> Path:

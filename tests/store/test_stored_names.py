@@ -205,6 +205,9 @@ def test_node_json(tmp_path):
         "values": {"DOWNLOAD_DELAY": 2},
         "seeds_stamp": "stamp",
         "has_unkept_pages": False,
+        "names": ["pc1-0a"],
+        "nodes": ["pc1-0a", "pc2-0b"],
+        "refetched_nodes": ["pc2-0b"],
     }
     writer, reader = JobDir(tmp_path), JobDir(tmp_path)
     writer.state = JobState(*stored.values())

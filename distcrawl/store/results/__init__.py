@@ -1,1 +1,1 @@
-"""What a node keeps on its disk, and how it is read back."""
+"""What a node keeps on its disk and at RESULTS_URL, and how it is read back."""

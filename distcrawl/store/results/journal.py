@@ -23,6 +23,7 @@ from distcrawl.core.errors import CrawlError
 
 FORMAT = 1
 _HEADER_KEY = "distcrawl_journal"
+HEADER = orjson.dumps({_HEADER_KEY: FORMAT}) + b"\n"
 
 
 class AppendFile:
@@ -157,7 +158,7 @@ class Journal:
         self.listeners: list[Callable[[Kind, float, Mapping[str, Any]], None]] = []
         self._clock = clock
         if not has_header:
-            self.file.write(orjson.dumps({_HEADER_KEY: FORMAT}) + b"\n")
+            self.file.write(HEADER)
             self.file.flush()
         self.end = self.file.size  # The next line's offset.
 
