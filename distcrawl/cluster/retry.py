@@ -24,11 +24,14 @@ async def retry_failures(crawl: Crawl, wanted: Callable[[Failure], bool]) -> int
     return await _requeue(crawl, wanted, parked=False)
 
 
-async def release_parked(crawl: Crawl, host: str | None = None) -> int:
+async def release_parked(
+    crawl: Crawl, host: str | None = None, stays: Callable[[Failure], bool] = lambda _: False
+) -> int:
     """After a change of scope or limits. Those that still break one are parked again."""
 
     def wanted(parked: Failure) -> bool:
-        return host in (None, parked.entry.host) and parked.entry.host not in crawl.control.blocked
+        own = parked.entry.host
+        return host in (None, own) and not (stays(parked) or own in crawl.control.blocked)
 
     return await _requeue(crawl, wanted, parked=True)
 

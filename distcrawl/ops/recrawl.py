@@ -187,7 +187,9 @@ def _entries(history: VisitHistory, wanted: PageFilter, number: int) -> Iterator
         if wanted.matches(visit, number):
             request = link_request(visit.url, visit.depth, visit.referer, network=visit.network)
             request.meta[REVISIT] = Revisit(url=visit.url, round=number, version=visit.version)
-            if is_of_earlier_reader(visit.version) and (place := history.record_at(visit.url)):
+            if (place := history.record_at(visit.url)) is None:
+                request.meta[REVISIT]["is_duplicate"] = True
+            elif is_of_earlier_reader(visit.version):
                 request.meta[REVISIT]["record_at"] = place
             if visit.version == SITEMAP:
                 request.meta.update(sitemap=1, download_maxsize=MAX_BYTES)
