@@ -41,6 +41,11 @@ _folders = click.argument(
 )
 @click.option("--gone", is_flag=True, help="List the pages that a recrawl found gone instead.")
 @click.option(
+    "--since",
+    metavar="TIME",
+    help="Only pages that are new, changed or gone since then: 2026-12-01T00:00:00Z, a date, 36h.",
+)
+@click.option(
     "--format",
     "format_name",
     type=click.Choice(["jsonl", "csv", "parquet"]),
@@ -48,16 +53,22 @@ _folders = click.argument(
 )
 @click.option("-o", "--output", metavar="FILE", type=PATH, help="Write to this file.")
 def export(
-    folders: tuple[Path, ...], format_name: str | None, output: Path | None, **lists: bool
+    folders: tuple[Path, ...],
+    since: str | None,
+    format_name: str | None,
+    output: Path | None,
+    **lists: bool,
 ) -> None:
     """Give a crawl's pages, each URL once, in its newest version. The nodes may be running.
 
     \b
     distcrawl export job > pages.jsonl
     distcrawl export job -o pages.csv
+    distcrawl export job --since 1d
     distcrawl export job1 job2 --failures
     distcrawl export s3://bucket/prefix
     """
+    from distcrawl.store.results.changes import Changes, moment_of
     from distcrawl.store.results.export import Selection, journals_in
     from distcrawl.store.results.formats import choose_writer
     from distcrawl.store.results.journal import Kind
@@ -65,11 +76,16 @@ def export(
     kind, *others = [Kind(name) for name, chosen in lists.items() if chosen] or [Kind.PAGE]
     if others:
         raise CrawlError("Give only one of --duplicates, --failures, --skipped and --gone.")
+    if since is not None and any(lists.values()):
+        raise CrawlError("--since gives pages, the gone ones too. Leave out the other list.")
+    moment = None if since is None else moment_of(since)
     write, journals = choose_writer(format_name, output), journals_in(folders)
     with (
         file_errors("The export is incomplete"),
         _open_output(output, folders) as file,
-        closing(Selection(journals, kind, warn)) as records,
+        closing(
+            Selection(journals, kind, warn) if moment is None else Changes(journals, moment, warn)
+        ) as records,
     ):
         write(records, file, warn)
         file.flush()
@@ -237,7 +253,7 @@ async def _dedup(files: Sequence[BinaryIO], algorithm: str, threshold: float | N
     multiple=True,
     callback=named_values,
     metavar="NAME=VALUE",
-    help="TEXT_FORMAT, CONTENT_SELECTOR, EXCLUDE_SELECTOR, FILE_TYPES or STRIP_PARAMETERS.",
+    help="TEXT_FORMAT, CONTENT_SELECTOR, EXCLUDE_SELECTOR, FIELDS, FILE_TYPES or STRIP_PARAMETERS.",
 )
 def extract(files: Sequence[BinaryIO], values: dict[str, str]) -> None:
     """Print the records that a crawl would make of pages that you already have.

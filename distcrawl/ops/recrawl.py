@@ -22,6 +22,7 @@ from distcrawl.core.jobdir import JobDir, is_supervised
 from distcrawl.frontier.codec import Codec, Fingerprinter, link_request
 from distcrawl.frontier.recrawl import REVISIT, SITEMAP, Change, Revisit, is_of_earlier_reader
 from distcrawl.ops import DEFAULT_CRAWL
+from distcrawl.ops.launch.spiderfile import remembered_spider
 from distcrawl.ops.status import running_nodes
 from distcrawl.ops.target import Place, existing_job, open_crawl
 from distcrawl.store.results.journal import Kind, Line, scan_all
@@ -202,4 +203,5 @@ def crawl_arguments(place: Place, job: JobDir, name: str | None) -> list[str]:
     if not job.journal.exists() or (isinstance(place, Path) and is_supervised(existing_job(place))):
         return []
     named = [] if name == DEFAULT_CRAWL else ["-a", f"crawl={name}"]
-    return ["crawl", "site", *named, "-s", f"JOBDIR={job.folder}"]
+    spider = remembered_spider(job, to_run=True) or "site"
+    return ["crawl", spider, *named, "-s", f"JOBDIR={job.folder}"]
