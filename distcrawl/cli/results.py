@@ -40,6 +40,7 @@ _folders = click.argument(
     "--skipped", "skip", is_flag=True, help="List the URLs that were passed over instead."
 )
 @click.option("--gone", is_flag=True, help="List the pages that a recrawl found gone instead.")
+@click.option("--links", is_flag=True, help="List the links that the pages hold instead.")
 @click.option(
     "--since",
     metavar="TIME",
@@ -66,16 +67,20 @@ def export(
     distcrawl export job -o pages.csv
     distcrawl export job --since 1d
     distcrawl export job1 job2 --failures
+    distcrawl export job --links -o links.csv
     distcrawl export s3://bucket/prefix
     """
     from distcrawl.store.results.changes import Changes, moment_of
     from distcrawl.store.results.export import Selection, journals_in
     from distcrawl.store.results.formats import choose_writer
     from distcrawl.store.results.journal import Kind
+    from distcrawl.store.results.linkgraph import LinkGraph
 
     kind, *others = [Kind(name) for name, chosen in lists.items() if chosen] or [Kind.PAGE]
     if others:
-        raise CrawlError("Give only one of --duplicates, --failures, --skipped and --gone.")
+        raise CrawlError(
+            "Give only one of --duplicates, --failures, --skipped, --gone and --links."
+        )
     if since is not None and any(lists.values()):
         raise CrawlError("--since gives pages, the gone ones too. Leave out the other list.")
     moment = None if since is None else moment_of(since)
@@ -84,9 +89,15 @@ def export(
         file_errors("The export is incomplete"),
         _open_output(output, folders) as file,
         closing(
-            Selection(journals, kind, warn) if moment is None else Changes(journals, moment, warn)
+            Changes(journals, moment, warn)
+            if moment is not None
+            else LinkGraph(journals, warn)
+            if kind == Kind.LINKS
+            else Selection(journals, kind, warn)
         ) as records,
     ):
+        if kind == Kind.LINKS and not records:
+            warn("Warning: no links are recorded. The `site` spider does that, by RECORD_LINKS.")
         write(records, file, warn)
         file.flush()
 

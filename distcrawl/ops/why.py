@@ -139,7 +139,7 @@ async def why(crawl: Crawl, url: str, folders: Sequence[Path]) -> AsyncIterator[
 
 def _events(url: str, folders: Sequence[Path]) -> Iterator[tuple[float, str]]:
     for _, line in scan_all(journals_in(folders), lambda _: None):
-        if line.key == url and line.kind not in (Kind.VISIT, Kind.NEARER):
+        if line.key == url and line.kind not in (Kind.VISIT, Kind.NEARER, Kind.LINKS):
             yield line.time, _describe(line.kind, line.record)
 
 

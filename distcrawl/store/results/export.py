@@ -12,7 +12,7 @@ from typing import Any
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir
-from distcrawl.core.reasons import AFTER_ITEMS, Reason
+from distcrawl.core.reasons import AFTER_ITEMS, Code, Reason
 from distcrawl.store.results.journal import Kind, Line, record_in, scan_all
 
 # What a recrawl finds in a page's place ranks with pages, so the newest of them stands. The other
@@ -25,7 +25,6 @@ _LISTED_AS: dict[str, str] = {
     Kind.NOW_DUPLICATE: Kind.DUPLICATE.value,
     Kind.NOW_SKIP: Kind.SKIP.value,
 }
-_LOOP = "redirect loop"
 _UNREAD = "text_error"  # A file with this field is a page, and its text is listed as skipped.
 
 _KEEP_BEST = """
@@ -85,7 +84,11 @@ class Selection:
         if kind == Kind.FAILURE:
             redirects = ((each["url"], each["target"]) for each in self._records(Kind.REDIRECT))
             for url in urls_in_loops(redirects):
-                yield {"url": url, "reason": _LOOP, "referer": self._record_of(url).get("referer")}
+                yield {
+                    "url": url,
+                    "reason": str(Reason(Code.LOOP)),
+                    "referer": self._record_of(url).get("referer"),
+                }
 
     def _record_of(self, url: str) -> dict[str, Any]:
         query = "SELECT journal, offset FROM best WHERE key = ?"
@@ -117,7 +120,7 @@ def _is_outcome(line: Line) -> bool:
     """A sitemap leaves only a visit, which must end any failure or redirect before it."""
     if line.kind == Kind.VISIT:
         return "no_page" in line.record["version"]
-    return line.kind != Kind.NEARER
+    return line.kind not in (Kind.NEARER, Kind.LINKS)
 
 
 def _rows(lines: Iterable[tuple[int, Line]]) -> Iterator[tuple[Any, ...]]:

@@ -111,6 +111,7 @@ class Kind(StrEnum):
     REDIRECT = "redirect"
     VISIT = "visit"  # The version that was fetched, for a recrawl.
     NEARER = "nearer"  # A URL was found again, at a smaller depth.
+    LINKS = "links"  # Those that a page holds.
     GONE = "gone"
     NOW_DUPLICATE = "now duplicate"  # Found by a recrawl, so it replaces an earlier page.
     NOW_SKIP = "now skip"  # A page that has proved to be a soft 404.
