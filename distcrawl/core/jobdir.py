@@ -91,6 +91,7 @@ class JobDir:
         self.log = folder / "crawl.log"
         self.feeds = folder / "feeds.json"
         self.links = folder / "links.sqlite"
+        self.uploaded = folder / "uploaded.json"
         self.marks = folder / "in-hand"
         self._state_file = folder / "node.json"
         self._pid_file = folder / "pid"

@@ -15,7 +15,7 @@ from contextlib import suppress
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, BinaryIO, NamedTuple, Protocol
 
 import orjson
 
@@ -72,6 +72,11 @@ class AppendFile:
     @property
     def size(self) -> int:
         return os.fstat(self._file.fileno()).st_size
+
+    def synced_size(self) -> int:
+        """Waits for a sync that is under way."""
+        with self._writing:
+            return self.path.stat().st_size
 
     def close(self) -> None:
         with self._file:
@@ -226,8 +231,29 @@ def _check_header(path: Path) -> bool:
     return True
 
 
+class Piece(NamedTuple):
+    """A WARC file of its own, with the next records of one of the node's."""
+
+    name: str
+    content: BinaryIO
+    source: str  # The name of the node's file.
+    end: int  # The offset in that file after its last record.
+
+
 class Archive(Protocol):
     async def sync(self) -> None: ...
+
+    def pieces(self, offsets: Mapping[str, int]) -> Iterator[Piece]:
+        """What has been synced past these offsets, which are by the files' names."""
+
+
+class Uploader(Protocol):
+    url: str
+    outage: str | None
+
+    async def upload(self) -> None: ...
+
+    async def try_upload(self) -> None: ...
 
 
 class Results:
@@ -236,6 +262,7 @@ class Results:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.archive: Archive | None = None
+        self.uploader: Uploader | None = None
         # Takes an item, its record and its key. The feeds put their own in its place.
         self.keep: Callable[[Any, dict[str, Any], str | None], None] = self._record
 
@@ -247,3 +274,8 @@ class Results:
             self.journal.file.check_in_place()  # The archive would tell of it less well.
             await self.archive.sync()
         await self.journal.file.sync()
+
+    async def upload(self) -> None:
+        """Returns once RESULTS_URL, if there is one, has all that was synced."""
+        if self.uploader:
+            await self.uploader.upload()

@@ -34,7 +34,7 @@ def open_objects(url: str) -> Objects:
 
 class Manifest(NamedTuple):
     crawl: str
-    crawl_id: str | None  # None while the first node is still creating the crawl.
+    crawl_id: str
     earlier_nodes: list[str]  # They ran before the crawl had this URL.
 
 

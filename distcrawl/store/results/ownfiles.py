@@ -13,6 +13,7 @@ _OWN = (
     *("store.sqlite-*", "links.sqlite*", "in-hand", "scope.cache", "feeds.json", "*.new"),
     *("warc", "warc-synced", "history.jsonl", "hostlinks.jsonl", "crawl.log*", "pid", "lock"),
     *("children.lock", "redis", "server-[0-9]", "node.log*", "last-status.json"),
+    "uploaded.json",
 )
 
 

@@ -13,10 +13,12 @@ import threading
 import time
 import zlib
 from collections import deque
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from http.client import responses as PHRASES
 from io import BytesIO
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, BinaryIO, NamedTuple, Self
 
 import orjson
@@ -27,7 +29,7 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.store.results.journal import cannot_write
+from distcrawl.store.results.journal import Piece, cannot_write
 from distcrawl.web.targets import rooted
 from distcrawl.web.urls import origin_of, target_of
 
@@ -40,6 +42,7 @@ _NOT_MODIFIED = "http://netpreserve.org/warc/1.1/revisit/server-not-modified"
 SUFFIX = ".warc.gz"
 OPEN_SUFFIX = ".open"
 _BLOCK = 16 * 1024
+_COPIED_AT_ONCE = 1024 * 1024
 _MARK_BYTES = 512  # Always as many, so that the mark is written over in place.
 
 
@@ -185,6 +188,23 @@ class Archive:
                     self._repair_newest()
                 self._error = cannot_write(self._path, error)
                 raise self._error from None
+
+    def pieces(self, offsets: Mapping[str, int]) -> Iterator[Piece]:
+        with self._writing:  # No file is half written, or has its other name.
+            sizes = {path: path.stat().st_size for path in self._folder.glob(f"*{SUFFIX}")}
+        for path, end in sorted(sizes.items()):
+            if (start := offsets.get(path.name, 0)) >= end:
+                continue
+            name = f"{path.name.removesuffix(SUFFIX)}-{start:012}-{end:012}{SUFFIX}"
+            with self._writing:
+                source = path.open("rb")
+            with source, TemporaryFile(dir=self._folder) as piece:
+                if source.seek(start):
+                    piece.write(pack_warcinfo(name, self._info))
+                while block := source.read(min(_COPIED_AT_ONCE, end - source.tell())):
+                    piece.write(block)
+                piece.seek(0)
+                yield Piece(name, piece, path.name, end)
 
     def _write_waiting(self) -> None:
         data = bytearray()
