@@ -9,9 +9,10 @@ from pathlib import Path
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir, is_supervised
-from distcrawl.ops import DEFAULT_CRAWL, REDIS_VARIABLE
+from distcrawl.ops import DEFAULT_CRAWL, REDIS_VARIABLE, laststatus
 from distcrawl.ops.launch.mesh.folder import NodeFolder
 from distcrawl.ops.launch.processes import private_redis_url
+from distcrawl.ops.status import crawl_status
 from distcrawl.store.base import Store
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.sqlite import SqliteStore
@@ -108,6 +109,9 @@ async def open_crawl(
         crawl = Crawl(store, record)
         await crawl.read_log()
         yield crawl
+        if job and is_jobdir and is_supervised(job) and laststatus.read(job.folder):
+            status = await crawl_status(crawl)  # The command may have changed it.
+            laststatus.save(job.folder, status, finished=status["state"] == "finished")
 
 
 async def crawl_names(place: Place, name: str | None) -> Sequence[str | None]:

@@ -19,7 +19,7 @@ from distcrawl.frontier.codec import (
     crossing_fingerprint,
     link_request,
 )
-from distcrawl.ops.status import HostRow, explain_hosts
+from distcrawl.ops.hosts import HostRow, explain_hosts
 from distcrawl.store.results.export import journals_in
 from distcrawl.store.results.journal import Kind, scan_all
 from distcrawl.store.values import ROBOTS, Entry, Failure, note_name
@@ -133,7 +133,8 @@ async def why(crawl: Crawl, url: str, folders: Sequence[Path]) -> AsyncIterator[
         yield (
             "Skipped: forbidden by robots.txt."
             if forbidden
-            else "Visited, by a node whose folder was not given. Name the folders after the URL."
+            else "Visited, by a node whose folder was not given. Name the folders, as in "
+            "`distcrawl why URL FOLDER... --redis URL` or `distcrawl console FOLDER... --redis URL`."
         )
 
 
@@ -173,7 +174,7 @@ def _describe(kind: str, record: dict[str, Any]) -> str:
 async def _place_in_queue(crawl: Crawl, url: str, found: UrlState) -> str:
     host = host_of(url)
     node = owners_in(await crawl.store.list_members(), crawl.record.buckets)[found.bucket]
-    (throttle,) = await explain_hosts(crawl, [HostRow(host, 0, node or None)])
+    throttle = (await explain_hosts(crawl, [HostRow(host, 1, node or None)]))[0].why
     if not found.ahead:
         return f"Queued, among the next few URLs of {host}: {throttle}."
     example = url_in(found.first) if found.first else None
