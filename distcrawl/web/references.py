@@ -14,7 +14,7 @@ from distcrawl.web.blocks import names
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.links import BAD, MAX_LINK_CHARACTERS, MAX_LINKS, OTHER_SCHEME, Links
 
-CHOICES = ANCHORS, ALL, NONE = "anchors", "all", "none"  # Of RECORD_LINKS.
+LINK_CHOICES = ANCHORS, ALL_LINKS, NO_LINKS = "anchors", "all", "none"  # Of RECORD_LINKS.
 LONGEST_TEXT = 200
 
 _MOST_LONG_TEXT = 4_000_000  # Nested links would each give the whole page's text.
@@ -43,7 +43,7 @@ class References(TypedDict, total=False):
     targets: list[str]  # Normalised. What is no http or https URL has no slash.
     texts: list[str]  # With their white space as it came.
     rels: list[str]  # Left out if no link has any.
-    # The others come only with ALL.
+    # The others come only with ALL_LINKS.
     hrefs: list[str]  # As the page spells them.
     tags: list[str]
     base: str
@@ -53,9 +53,9 @@ class References(TypedDict, total=False):
 
 def read_references(tree: LexborHTMLParser, links: Links, choice: str, title: str) -> References:
     """Raises PageRefused past a limit."""
-    if choice == ALL:
+    if choice == ALL_LINKS:
         return _read_all(tree, links) | {"title": title}
-    if choice == NONE or not (held := links.held):
+    if choice == NO_LINKS or not (held := links.held):
         return {}
     if len(held) * max(len(links.base), MAX_LINK_CHARACTERS / MAX_LINKS) > MAX_LINK_CHARACTERS:
         held = list(dict(held).items())  # A link that is repeated so often counts once.
