@@ -1,7 +1,7 @@
 """A page's links, resolved once for all the pages of a host that share them."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -18,8 +18,8 @@ MAX_LINK_CHARACTERS = 32_000_000  # Of all resolved links, which repeat the base
 CACHE_BYTES = 24_000_000
 _ENTRY_BYTES = 150  # Two string headers and a place in a dict.
 
-_BAD = "bad"
-_OTHER_SCHEME = "other scheme"
+BAD = "bad"
+OTHER_SCHEME = "other scheme"
 _SCHEME = re.compile(r"[\x00- ]*([a-z][a-z0-9+.\t\n\r-]*):", re.IGNORECASE).match
 _SAME_DOCUMENT = re.compile(r"[\x00- ]*(?:https?:[\x00- ]*)?(?:[?#]|$)", re.IGNORECASE).match
 _FOLDER = re.compile(r"(https?://[^/]*)[^?#]*/").match
@@ -42,6 +42,7 @@ _HEADER_LINK = re.compile(r"<([^<>]*)>([^<]*)")
 _HEADER_PARAMETER = re.compile(r';\s*(\w+)\s*=\s*(?:"([^"]*)"|([^;,\s]*))')
 
 Hrefs = dict[str, None]
+Held = list[tuple[str, LexborNode]]  # Each link's href, less its fragment, and its element.
 
 
 class Links(NamedTuple):
@@ -54,6 +55,10 @@ class Links(NamedTuple):
     in_head: list[str]  # The pages that <link> names.
     actions: list[str]  # Those of `urls` that the markup shows to act.
     resolve: Callable[[str], str | None]  # For other references of this page.
+    resolve_all: Callable[[Iterable[str]], list[str]]  # Gives URLs, BAD and OTHER_SCHEME.
+    base: str
+    held: Held
+    targets: dict[str, str]  # By href, as `resolve_all` gives them.
 
 
 class LinkReader:
@@ -66,16 +71,18 @@ class LinkReader:
 
     def read(self, tree: LexborHTMLParser, url: str, encoding: str) -> Links:
         base = _base_of(tree, url)
-        hrefs, refresh, in_head = _hrefs_of(tree)
+        held, refresh, in_head = _hrefs_of(tree)
+        hrefs = dict(held)
         if (count := len(hrefs) + len(in_head)) > MAX_LINKS:
             raise PageRefused(f"more than {MAX_LINKS:,} links")
         if count * len(base) > MAX_LINK_CHARACTERS:
             raise PageRefused(f"links of more than {MAX_LINK_CHARACTERS:,} characters in all")
-        resolved = self._resolve_all(hrefs, base, encoding)
+        resolve_all = partial(self._resolve_all, base=base, encoding=encoding)
+        resolved = resolve_all(hrefs)
         urls = dict.fromkeys(resolved)
-        bad = resolved.count(_BAD) if _BAD in urls else 0
-        urls.pop(_BAD, None)
-        urls.pop(_OTHER_SCHEME, None)
+        bad = resolved.count(BAD) if BAD in urls else 0
+        urls.pop(BAD, None)
+        urls.pop(OTHER_SCHEME, None)
         resolve = partial(self._normaliser.normalise, base=base, encoding=encoding)
         target, delay = None, None
         if refresh is not None:
@@ -84,12 +91,25 @@ class LinkReader:
             if refresh.parent is None or refresh.parent.tag != "noscript":
                 delay = refresh_delay(content)
         named, actions = (
-            [url for url in self._resolve_all(some, base, encoding) if "/" in url] if some else []
+            [url for url in resolve_all(some) if "/" in url] if some else []
             for some in (in_head, _acting_hrefs(tree))
         )
-        return Links(list(urls), target, bad, delay, named, actions, resolve)
+        targets = dict(zip(hrefs, resolved, strict=True))
+        return Links(
+            list(urls),
+            target,
+            bad,
+            delay,
+            named,
+            actions,
+            resolve,
+            resolve_all,
+            base,
+            held,
+            targets,
+        )
 
-    def _resolve_all(self, hrefs: Hrefs, base: str, encoding: str) -> list[str]:
+    def _resolve_all(self, hrefs: Iterable[str], base: str, encoding: str) -> list[str]:
         resolve = partial(self._resolve, base, encoding)
         folder = _FOLDER(base)
         if not folder:
@@ -140,7 +160,7 @@ class LinkReader:
         if url := self._normaliser.normalise(href, base, encoding):
             return url
         scheme = _SCHEME(href) or _SCHEME(base)
-        return _OTHER_SCHEME if scheme and scheme[1].lower() not in ("http", "https") else _BAD
+        return OTHER_SCHEME if scheme and scheme[1].lower() not in ("http", "https") else BAD
 
 
 def _base_of(tree: LexborHTMLParser, url: str) -> str:
@@ -154,9 +174,8 @@ def _base_of(tree: LexborHTMLParser, url: str) -> str:
     return url
 
 
-def _hrefs_of(tree: LexborHTMLParser) -> tuple[Hrefs, LexborNode | None, Hrefs]:
-    """The distinct references in document order, less fragments; the meta refresh; and the
-    pages that <link> names."""
+def _hrefs_of(tree: LexborHTMLParser) -> tuple[Held, LexborNode | None, Hrefs]:
+    """The links in document order, the meta refresh, and the pages that <link> names."""
     refresh: LexborNode | None = None
     in_head: Hrefs = {}
 
@@ -176,12 +195,12 @@ def _hrefs_of(tree: LexborHTMLParser) -> tuple[Hrefs, LexborNode | None, Hrefs]:
             refresh = element
         return target
 
-    hrefs = {
-        href[: href.index("#") + 1] if "#" in href else href: None
+    held = [
+        (href[: href.index("#") + 1] if "#" in href else href, element)
         for element in tree.css("a,area,frame,iframe,meta,link")
         if (href := element.attrs.get("href") if element.tag == "a" else of_other(element))
-    }
-    return hrefs, refresh, in_head
+    ]
+    return held, refresh, in_head
 
 
 def _names_a_page(link: Mapping[str, str | None]) -> bool:

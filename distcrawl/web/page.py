@@ -19,6 +19,7 @@ from distcrawl.web.links import LinkReader
 from distcrawl.web.metadata.declared import Declared
 from distcrawl.web.metadata.reader import Metadata, read_metadata
 from distcrawl.web.metadata.site_name import SiteNames, declared_name, name_in_title
+from distcrawl.web.references import References, read_references
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.signs import Signs, read_signs
 from distcrawl.web.text.reader import TextOptions, read_text
@@ -55,6 +56,7 @@ class Page:
     links: list[str]  # Normalised and distinct, in document order.
     refresh: str | None  # Where a meta refresh leads. It is in `links` too.
     bad_links: int  # Distinct links that are no URL. Other schemes, such as mailto, don't count.
+    references: References  # For the link graph, by RECORD_LINKS.
     noindex: bool
     nofollow: bool
     digest: int  # Of its bytes. It tells short pages apart that differ in a picture or a script.
@@ -83,6 +85,7 @@ EMPTY_PAGE = Page(
     links=[],
     refresh=None,
     bad_links=0,
+    references={},
     noindex=False,
     nofollow=False,
     digest=0,
@@ -115,7 +118,9 @@ class PageReader:
         fields = read_fields(self._options.fields, tree, html)
         links = self._links.read(tree, url, encoding)
         declared = Declared(tree)
-        title = _title_of(tree) or declared.first("og:title")
+        title = _title_of(tree)
+        references = read_references(tree, links, self._options.links, title)
+        title = title or declared.first("og:title")
         text = read_text(tree, self._options, url, title=title, genre=genre_of(declared, url))
         title = title or _headline_of(text.blocks)
         host, site_name = host_of(url), declared_name(declared)
@@ -137,6 +142,7 @@ class PageReader:
             links=links.urls,
             refresh=links.refresh,
             bad_links=links.bad,
+            references=references,
             noindex=noindex,
             nofollow=nofollow,
             digest=xxh3_64_intdigest(body),

@@ -38,6 +38,7 @@ class TextOptions:
     content_selector: str = ""
     exclude_selector: str = ""
     fields: Fields = ()  # FIELDS. They go wherever these options go.
+    links: str = "none"  # RECORD_LINKS. So does it.
 
 
 class Text(NamedTuple):
