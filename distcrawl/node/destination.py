@@ -1,0 +1,121 @@
+"""Where a node's results go: to its folder, which lists the crawl's nodes, and to RESULTS_URL."""
+
+import asyncio
+from dataclasses import replace
+from functools import partial
+
+from distcrawl.cluster.config import CrawlConfig
+from distcrawl.core.errors import CrawlError
+from distcrawl.core.notices import notices
+from distcrawl.node.node import Node
+from distcrawl.store.base import Store
+from distcrawl.store.results.layout import Manifest, open_objects, read_manifest, write_manifest
+from distcrawl.store.results.objects import FolderObjects, Objects, ObjectsUnavailable
+from distcrawl.store.results.upload import Uploader, in_daemon_thread
+
+TIME_TO_UPLOAD = 5.0  # At a stop, for what follows the last commit. No page depends on that.
+
+
+class Destination:
+    """The runner calls `check` before it looks for its crawl, and `open` once it has joined."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._url: str | None = None
+        self._objects: Objects | None = None
+        self._switching: asyncio.Task[None] | None = None
+
+    async def check(self, store: Store) -> None:
+        """So that no crawl is created with a wrong URL, or changed to one."""
+        if url := self._node.config.values["RESULTS_URL"]:
+            _, manifest = await self._reach(url)
+            record = await store.describe()  # Second, since another node may be creating both.
+            _refuse_other_crawl(url, manifest, record.id if record else None)
+
+    async def open(self) -> None:
+        """After the crawl has taken this node's values, and before the first commit."""
+        node, crawl = self._node, self._node.crawl
+        self._url = crawl.config.results_url
+        await self._upload_to(self._url)
+        crawl.config_listeners.append(self._follow)
+        node.before_closing(self._close)
+        self._follow(crawl.config)
+
+    async def _reach(self, url: str) -> tuple[Objects, Manifest | None]:
+        if not (self._objects and self._objects.url == url):
+            self._objects = await in_daemon_thread(partial(open_objects, url))
+        objects = self._objects
+        if isinstance(objects, FolderObjects):
+            await in_daemon_thread(objects.create)
+        return objects, await in_daemon_thread(partial(read_manifest, objects))
+
+    async def _upload_to(self, url: str | None) -> None:
+        node, crawl, name = self._node, self._node.crawl, self._node.frontier.node
+        node.results.uploader = await self._uploader(url) if url else None
+        if (name, url) not in crawl.control.nodes.items():
+            await crawl.announce("node", [name, url])
+
+    async def _uploader(self, url: str) -> Uploader:
+        node, crawl, control = self._node, self._node.crawl, self._node.crawl.control
+        is_in_use = url in control.nodes.values()  # A node says so after it wrote the manifest.
+        objects, manifest = await self._reach(url)
+        _refuse_other_crawl(url, manifest, crawl.record.id)
+        if manifest is None and is_in_use:
+            raise CrawlError(
+                f"{url} lacks the results that this crawl has put there: it was emptied, or is "
+                "another place on this machine. Check the mount or AWS_ENDPOINT_URL, or resume "
+                "all nodes with a new RESULTS_URL, which gets all that their folders hold."
+            )
+        others = control.nodes.keys() - node.job.state.names
+        manifest = manifest or Manifest(crawl.name, crawl.record.id, sorted(others))
+        # By every node, which so learns at once whether it may write.
+        await in_daemon_thread(partial(write_manifest, objects, manifest))
+        return Uploader(objects, node.job, node.results)
+
+    def _follow(self, config: CrawlConfig) -> None:
+        node, job, control = self._node, self._node.job, self._node.crawl.control
+        if config.results_url != self._url:  # Another node resumed the crawl with a new one.
+            self._url = config.results_url
+            self._switching = asyncio.create_task(self._switch())
+        state = replace(
+            job.state,
+            names=sorted({*job.state.names, node.frontier.node}),
+            nodes=sorted({*job.state.nodes, *control.nodes}),
+            refetched_nodes=sorted(control.refetched_nodes),
+        )
+        if state != job.state:
+            job.state = state
+            try:
+                job.save_state()
+            except CrawlError as error:
+                node.fail(error)
+
+    async def _switch(self) -> None:
+        try:
+            await self._upload_to(self._url)
+        except CrawlError as error:
+            self._node.fail(error)
+
+    async def _close(self) -> None:
+        """A finished crawl has no later run, and its folder may hold much from before the URL."""
+        node = self._node
+        if self._switching:
+            await self._switching
+        if (uploader := node.results.uploader) and not (uploader.outage or node.error):
+            await node.results.sync()
+            try:
+                async with asyncio.timeout(None if node.is_finished else TIME_TO_UPLOAD):
+                    await uploader.try_upload()
+            except (ObjectsUnavailable, TimeoutError):
+                notices.warning(
+                    f"{uploader.url} does not have the last lines of {node.job.folder}. "
+                    "Run the same command to send them."
+                )
+
+
+def _refuse_other_crawl(url: str, manifest: Manifest | None, crawl_id: str | None) -> None:
+    if manifest and manifest.crawl_id != crawl_id:
+        raise CrawlError(
+            f"{url} holds the results of another crawl. Resume that one from its JOBDIR or its "
+            f"Redis, or give this one a place of its own, such as RESULTS_URL={url}/2"
+        )
