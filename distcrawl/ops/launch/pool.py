@@ -23,6 +23,7 @@ from scrapy.utils.conf import arglist_to_dict
 from scrapy.utils.project import get_project_settings
 
 from distcrawl.cluster.config import checked, number
+from distcrawl.cluster.counts import as_listed
 from distcrawl.cluster.crawl import Crawl, final_counts, total
 from distcrawl.cluster.status import Status
 from distcrawl.core.errors import CrawlError
@@ -312,7 +313,7 @@ class CrawlSummary:
         await crawl.read_log()
         final, _unfinished = await final_counts(crawl)
         self.is_finished, self.unit = final is not None, crawl.unit
-        self._counts = final or await total(crawl)
+        self._counts = await as_listed(crawl, final or await total(crawl))
         return self.is_finished
 
     def report(self, job: JobDir, command: Sequence[str], *, shared: bool, note: str = "") -> None:

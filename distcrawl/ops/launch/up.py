@@ -14,6 +14,7 @@ from distcrawl.core.jobdir import JobDir, hold, new_folder_name
 from distcrawl.core.notices import notices
 from distcrawl.node import progress
 from distcrawl.node.log import terminal
+from distcrawl.ops import laststatus
 from distcrawl.ops.launch.pool import (
     Arguments,
     ClusterProgress,
@@ -23,6 +24,7 @@ from distcrawl.ops.launch.pool import (
     scope_and_delay,
 )
 from distcrawl.ops.launch.processes import PrivateRedis, on_stop_signals, redis_program
+from distcrawl.ops.status import crawl_status
 from distcrawl.store.base import Store
 from distcrawl.store.choose import choose_store, uses_redis
 from distcrawl.store.redis import RedisStore
@@ -54,7 +56,10 @@ class Supervisor:
             await self._crawl(self._opening.result())
             for _ in range(2):  # After a restart of Redis, the first call only finds that out.
                 with suppress(CrawlError):
-                    await self._summary.read(await self._read_crawl())
+                    finished = await self._summary.read(crawl := await self._read_crawl())
+                    if self._is_private:
+                        status = await crawl_status(crawl)
+                        laststatus.save(self._job.folder, status, finished=finished)
                     break
         command = ["distcrawl", "up", "--nodes", str(self._nodes), *self._words]
         if not self._settings["JOBDIR"]:
@@ -90,6 +95,7 @@ class Supervisor:
             raise crawl_gone(self._store, job)
         if record is None and self._is_private and self._arguments.lacks_seeds:
             raise CrawlError(f"No seeds, and no crawl to resume. {NO_SEEDS}")
+        laststatus.discard(job.folder)
         await self._remove_former_nodes()
         self._pool = ProcessPool(self._store, words, inherited)
         return self._pool

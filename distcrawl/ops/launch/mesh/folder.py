@@ -3,7 +3,6 @@
 import asyncio
 import shutil
 import time
-from contextlib import suppress
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
@@ -11,6 +10,7 @@ import orjson
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import FORMAT, JobDir, write_whole
+from distcrawl.ops import laststatus
 from distcrawl.ops.launch.mesh.registry import (
     Address,
     AdminConnections,
@@ -52,7 +52,6 @@ class NodeFolder:
         self.crawler = JobDir(job.folder / "crawler")
         self.servers = [job.folder / f"server-{number}" for number in (1, 2)]
         self.log = job.folder / "node.log"
-        self._status = job.folder / "last-status.json"
         self._file = job.folder / "cluster.json"
 
     @property
@@ -112,18 +111,8 @@ class NodeFolder:
             "nodes, one with --stay if the crawl is finished, or see what was done with "
             f"`distcrawl report {self.job.folder}`."
         )
-        with suppress(OSError, ValueError):
-            error.last_status = orjson.loads(self._status.read_bytes())
+        error.last_status = laststatus.read(self.job.folder)
         raise error
-
-    def save_status(self, status: dict[str, Any] | None, *, finished: bool = False) -> None:
-        """Save the status for `distcrawl status` to show when the servers are down."""
-        with suppress(OSError):
-            self._status.unlink(missing_ok=True)
-            if status:
-                at_rest = {"nodes": [], "pages_per_second": 0.0, "seconds_left": None}
-                state = {"state": "finished" if finished else "stopped", "degraded": False}
-                write_whole(self._status, orjson.dumps(status | at_rest | state))
 
     def require_servers(self, identity: NodeIdentity) -> None:
         for folder in self.servers if identity.has_crawled else ():

@@ -15,6 +15,7 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir, hold
 from distcrawl.core.notices import notices
 from distcrawl.node.log import log_to_file
+from distcrawl.ops import laststatus
 from distcrawl.ops.launch.mesh.folder import NodeFolder
 from distcrawl.ops.launch.mesh.member import (
     LEASES_BEFORE_FAILOVER,
@@ -110,7 +111,8 @@ class MeshRunner:
                 async with asyncio.timeout(self._options.lease):
                     if record := await self._store.describe():
                         finished = await self._summary.read(crawl := Crawl(self._store, record))
-                        self._folder.save_status(await crawl_status(crawl), finished=finished)
+                        status = await crawl_status(crawl)
+                        laststatus.save(self._folder.job.folder, status, finished=finished)
                 break
         return self._summary.is_finished
 
@@ -211,7 +213,7 @@ class MeshRunner:
         job.state.shared = True
         job.save_state()
         member.note_crawling()
-        self._folder.save_status(None)
+        laststatus.discard(job.folder)
         notices.info(
             f"Crawl {self._options.crawl}, as the node {crawler.node} at {self._listen}. "
             f"Results and logs go to {job.folder}. Add a PC with --join {self._listen}."
