@@ -20,6 +20,7 @@ from xxhash import xxh3_64_hexdigest
 
 from distcrawl import settings
 from distcrawl.core.errors import CrawlError
+from distcrawl.store.results.objects import results_url
 from distcrawl.store.values import MAX_DEPTH
 from distcrawl.web.fields import as_fields, parse_fields
 from distcrawl.web.neardup import ALGORITHMS, DEFAULT_ALGORITHM
@@ -150,6 +151,7 @@ SETTINGS: dict[str, tuple[str, Parser]] = {
     "EXCLUDE_SELECTOR": ("exclude_selector", _optional(_selector)),
     "FIELDS": ("fields", parse_fields),
     "WARC_ENABLED": ("warc", switch),
+    "RESULTS_URL": ("results_url", _optional(results_url)),
     "RENDER_PATTERN": ("render_pattern", _optional(_pattern)),
     "RENDER_TIMEOUT": ("render_timeout", number(float, 0.1)),
     "GNUTELLA_REVERSE_DNS": ("reverse_dns", switch),
@@ -229,6 +231,7 @@ class CrawlConfig:
     exclude_selector: str | None = None
     fields: dict[str, str | list[str]] = field(default_factory=dict)
     warc: bool = False
+    results_url: str | None = None
     render_pattern: str | None = None
     render_timeout: float = settings.RENDER_TIMEOUT
     reverse_dns: bool = True
@@ -298,6 +301,8 @@ class NodeConfig:
     jitter: float
     stop_grace: float
     render_tabs: int
+    batch_pages: int
+    batch_seconds: float
     chosen: dict[str, Any]  # Those of the crawl's settings that the user chose.
     values: dict[str, Any]  # All of them, for a crawl that has none yet.
 
@@ -330,6 +335,8 @@ class NodeConfig:
             jitter=read("DOWNLOAD_DELAY_JITTER", number(float, 0)),
             stop_grace=read("STOP_GRACE", number(float, 0)),
             render_tabs=read("RENDER_TABS", number(int, 1)),
+            batch_pages=read("RESULTS_BATCH_PAGES", number(int, 1)),
+            batch_seconds=read("RESULTS_BATCH_SECONDS", number(float, 0)),
             chosen=chosen,
             values=values,
         )
