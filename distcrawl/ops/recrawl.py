@@ -198,10 +198,12 @@ def _entries(history: VisitHistory, wanted: PageFilter, number: int) -> Iterator
             yield codec.encode(request)._replace(fingerprint=fingerprint, again=True)
 
 
-def crawl_arguments(place: Place, job: JobDir, name: str | None) -> list[str]:
+def crawl_arguments(place: Place, job: JobDir | None, name: str | None) -> list[str]:
     """The arguments that run a node in the folder. Empty for a crawl that `distcrawl up` runs."""
+    named = [] if name == DEFAULT_CRAWL else ["-a", f"crawl={name}"]
+    if job is None:
+        return ["crawl", "site", *named]
     if not job.journal.exists() or (isinstance(place, Path) and is_supervised(existing_job(place))):
         return []
-    named = [] if name == DEFAULT_CRAWL else ["-a", f"crawl={name}"]
     spider = remembered_spider(job, to_run=True) or "site"
     return ["crawl", spider, *named, "-s", f"JOBDIR={job.folder}"]

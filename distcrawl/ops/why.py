@@ -115,9 +115,8 @@ async def locate(crawl: Crawl, url: str) -> UrlState:
 
 
 async def why(crawl: Crawl, url: str, folders: Sequence[Path]) -> AsyncIterator[str]:
-    events = (await asyncio.to_thread(lambda: sorted(_events(url, folders))))[-MAX_EVENTS:]
-    for time, text in events:
-        yield f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC  {text}"
+    for event in (events := await asyncio.to_thread(_last_events, url, folders)):
+        yield event
     found = await locate(crawl, url)
     if found.depth is None:
         if not events:
@@ -128,14 +127,32 @@ async def why(crawl: Crawl, url: str, folders: Sequence[Path]) -> AsyncIterator[
         yield await _place_in_queue(crawl, url, found)
     elif found.failure and not events:
         yield f"Not fetched: {found.failure.reason}."
+    elif not events and await _robots_forbid(crawl, url):
+        yield "Skipped: forbidden by robots.txt."
+    elif not events and (results := crawl.config.results_url):
+        yield f"Visited. To read its record: distcrawl why URL {results} --redis URL"
     elif not events:
-        forbidden = await _robots_forbid(crawl, url)
         yield (
-            "Skipped: forbidden by robots.txt."
-            if forbidden
-            else "Visited, by a node whose folder was not given. Name the folders, as in "
-            "`distcrawl why URL FOLDER... --redis URL` or `distcrawl console FOLDER... --redis URL`."
+            "Visited, by a node whose folder was not given. Name the folders, as in `distcrawl "
+            "why URL FOLDER... --redis URL` or `distcrawl console FOLDER... --redis URL`."
         )
+
+
+def why_by_results(text: str, folders: Sequence[Path]) -> list[str]:
+    """With no store, so it knows nothing of the queue or of the crawl's rules."""
+    url = Normaliser().normalise(text if "://" in text else f"http://{text}") or text
+    return (
+        _last_events(url, folders)
+        or (_last_events(text, folders) if text != url else [])
+        or ["The results have no record of it. To learn why, add --redis URL or --job DIR."]
+    )
+
+
+def _last_events(url: str, folders: Sequence[Path]) -> list[str]:
+    return [
+        f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC  {text}"
+        for time, text in sorted(_events(url, folders))[-MAX_EVENTS:]
+    ]
 
 
 def _events(url: str, folders: Sequence[Path]) -> Iterator[tuple[float, str]]:

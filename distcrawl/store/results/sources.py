@@ -27,7 +27,9 @@ Source = str | Path
 
 
 @contextmanager
-def local_folders(sources: Iterable[Source], warn: Callable[[str], None]) -> Iterator[list[Path]]:
+def local_folders(
+    sources: Iterable[Source], warn: Callable[[str], None], *, expects_all: bool = True
+) -> Iterator[list[Path]]:
     """A folder for each source, until the block ends. It warns of nodes that they leave out."""
     with ExitStack() as stack:
         folders = []
@@ -37,7 +39,7 @@ def local_folders(sources: Iterable[Source], warn: Callable[[str], None]) -> Ite
                 folders.append(_copy(layout.open_objects(url), scratch, warn))
             else:
                 folders.append(Path(source))
-        if missing := missing_nodes(folders):
+        if expects_all and (missing := missing_nodes(folders)):
             more = f" and {len(missing) - MOST_NAMED:,} more" * (len(missing) > MOST_NAMED)
             warn(
                 f"Warning: this is only a part of the crawl. These nodes' results are missing: "
