@@ -11,7 +11,7 @@ import mmap
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -231,20 +231,14 @@ def _check_header(path: Path) -> bool:
     return True
 
 
-class Piece(NamedTuple):
-    """A WARC file of its own, with the next records of one of the node's."""
-
-    name: str
-    content: BinaryIO
-    source: str  # The name of the node's file.
-    end: int  # The offset in that file after its last record.
-
-
 class Archive(Protocol):
     async def sync(self) -> None: ...
 
-    def pieces(self, offsets: Mapping[str, int]) -> Iterator[Piece]:
-        """What has been synced past these offsets, which are by the files' names."""
+    def sizes(self) -> dict[str, int]:
+        """How much of each file is synced, by its name."""
+
+    def piece(self, file: str, start: int, end: int, name: str) -> AbstractContextManager[BinaryIO]:
+        """A WARC file of that name, with the records between two of those sizes."""
 
 
 class Uploader(Protocol):

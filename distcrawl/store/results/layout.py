@@ -65,6 +65,10 @@ def records_name(node: str, serial: int, digest: str) -> str:
     return f"{RECORDS}{node}/{serial:08}-{digest}.jsonl.gz"
 
 
+def warc_name(node: str, file: str, start: int, end: int) -> str:
+    return f"{WARC}{node}/{file.removesuffix('.warc.gz')}-{start:012}-{end:012}.warc.gz"
+
+
 def from_journal(line: bytes) -> bytes:
     """Spark and DuckDB read JSON objects, where the journal has arrays. Empty for its header."""
     try:

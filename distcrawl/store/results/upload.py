@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import orjson
 from xxhash import xxh3_64_hexdigest
@@ -40,6 +40,13 @@ class Progress:
     offsets: dict[str, int] = field(default_factory=dict)  # By the file's name.
 
 
+class Sizes(NamedTuple):
+    """Of the node's files at one moment, by their names."""
+
+    lines: dict[str, int]
+    warc: dict[str, int]
+
+
 class Uploader:
     def __init__(self, objects: Objects, job: JobDir, results: Results) -> None:
         self.url = objects.url
@@ -49,6 +56,7 @@ class Uploader:
         self._node = job.node
         self._results = results
         self._progress: Progress | None = None
+        self._unfinished: Sizes | None = None
         self._working = threading.Lock()  # A call that was cancelled may still be at work.
 
     async def upload(self) -> None:
@@ -74,23 +82,39 @@ class Uploader:
     def _upload(self) -> None:
         with self._working:
             try:
-                end = self._results.journal.file.synced_size()
-                progress = self._progress = self._progress or self._read_progress(end)
-                if archive := self._results.archive:
-                    for piece in archive.pieces(progress.offsets):
-                        self._objects.put(f"{layout.WARC}{self._node}/{piece.name}", piece.content)
-                        progress.offsets[piece.source] = piece.end
-                        self._save(progress)
-                while self._upload_records(progress, end):
-                    self._save(progress)
+                if self._unfinished:  # The same objects, in case a server kept a part of one.
+                    self._upload_up_to(self._unfinished)
+                self._upload_up_to(self._sizes())
             except OSError as error:
                 raise cannot_write(self._job.folder, error) from None
 
-    def _upload_records(self, progress: Progress, end: int) -> bool:
+    def _sizes(self) -> Sizes:
+        sizes = {layout.JOURNAL: self._results.journal.file.synced_size()}
+        for name in layout.SIDE_FILES:
+            with suppress(FileNotFoundError):
+                sizes[name] = (self._job.folder / name).stat().st_size
+        archive = self._results.archive
+        return Sizes(sizes, archive.sizes() if archive else {})
+
+    def _upload_up_to(self, sizes: Sizes) -> None:
+        self._unfinished = sizes
+        progress = self._progress = self._progress or self._read_progress(sizes)
+        for name, end in sorted(sizes.warc.items()):
+            if (start := progress.offsets.get(name, 0)) < end and self._results.archive:
+                piece = layout.warc_name(self._node, name, start, end)
+                with self._results.archive.piece(name, start, end, piece) as content:
+                    self._objects.put(piece, content)
+                progress.offsets[name] = end
+                self._save(progress)
+        while self._upload_records(progress, sizes.lines):
+            self._save(progress)
+        self._unfinished = None
+
+    def _upload_records(self, progress: Progress, sizes: dict[str, int]) -> bool:
         """One object, if there is anything new. Says whether there was."""
         offsets, packed = dict(progress.offsets), BytesIO()
         with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=COMPRESSION, mtime=0) as file:
-            for block in self._new_blocks(offsets, end):
+            for block in self._new_blocks(offsets, sizes):
                 file.write(block)
                 if file.tell() >= LARGEST_OBJECT:
                     break
@@ -103,21 +127,21 @@ class Uploader:
         progress.last_object, progress.serial, progress.offsets = name, progress.serial + 1, offsets
         return True
 
-    def _new_blocks(self, offsets: dict[str, int], end: int) -> Iterator[bytes]:
+    def _new_blocks(self, offsets: dict[str, int], sizes: dict[str, int]) -> Iterator[bytes]:
         """Moves the offsets past each block that it gives."""
-        for lines in _lines_from(self._job.journal, offsets, end):
-            yield b"".join(map(layout.from_journal, lines.splitlines()))
-        for path in (self._job.folder / name for name in layout.SIDE_FILES):
-            with suppress(FileNotFoundError):
-                for lines in _lines_from(path, offsets, path.stat().st_size):
-                    yield layout.from_side_file(path.name, lines)
+        for name, end in sizes.items():
+            for lines in _lines_from(self._job.folder / name, offsets, end):
+                if name == layout.JOURNAL:
+                    yield b"".join(map(layout.from_journal, lines.splitlines()))
+                else:
+                    yield layout.from_side_file(name, lines)
 
-    def _read_progress(self, end: int) -> Progress:
+    def _read_progress(self, sizes: Sizes) -> Progress:
         """All is sent anew to a place that lacks the last object: it is another, or was emptied."""
         with suppress(FileNotFoundError, ValueError, TypeError):
             progress = Progress(**orjson.loads(self._job.uploaded.read_bytes()))
             last, offset = progress.last_object, progress.offsets.get(layout.JOURNAL, 0)
-            if last and offset <= end and last in self._objects.names(last):
+            if last and offset <= sizes.lines[layout.JOURNAL] and last in self._objects.names(last):
                 return progress
         return Progress()
 

@@ -13,7 +13,7 @@ import threading
 import time
 import zlib
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from http.client import responses as PHRASES
 from io import BytesIO
@@ -29,7 +29,7 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.store.results.journal import Piece, cannot_write
+from distcrawl.store.results.journal import cannot_write
 from distcrawl.web.targets import rooted
 from distcrawl.web.urls import origin_of, target_of
 
@@ -189,22 +189,21 @@ class Archive:
                 self._error = cannot_write(self._path, error)
                 raise self._error from None
 
-    def pieces(self, offsets: Mapping[str, int]) -> Iterator[Piece]:
+    def sizes(self) -> dict[str, int]:
         with self._writing:  # No file is half written, or has its other name.
-            sizes = {path: path.stat().st_size for path in self._folder.glob(f"*{SUFFIX}")}
-        for path, end in sorted(sizes.items()):
-            if (start := offsets.get(path.name, 0)) >= end:
-                continue
-            name = f"{path.name.removesuffix(SUFFIX)}-{start:012}-{end:012}{SUFFIX}"
-            with self._writing:
-                source = path.open("rb")
-            with source, TemporaryFile(dir=self._folder) as piece:
-                if source.seek(start):
-                    piece.write(pack_warcinfo(name, self._info))
-                while block := source.read(min(_COPIED_AT_ONCE, end - source.tell())):
-                    piece.write(block)
-                piece.seek(0)
-                yield Piece(name, piece, path.name, end)
+            return {path.name: path.stat().st_size for path in self._folder.glob(f"*{SUFFIX}")}
+
+    @contextlib.contextmanager
+    def piece(self, file: str, start: int, end: int, name: str) -> Iterator[BinaryIO]:
+        with self._writing:
+            source = (self._folder / file).open("rb")
+        with source, TemporaryFile(dir=self._folder) as piece:
+            if source.seek(start):
+                piece.write(pack_warcinfo(Path(name).name, self._info))
+            while block := source.read(min(_COPIED_AT_ONCE, end - source.tell())):
+                piece.write(block)
+            piece.seek(0)
+            yield piece
 
     def _write_waiting(self) -> None:
         data = bytearray()
