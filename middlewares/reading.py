@@ -17,6 +17,8 @@ class ReadingMiddleware(NodeMiddleware):
     """A downloader middleware, since a response that waits in Scrapy's scraper stops all downloads.
     Here it holds only its own host's slot."""
 
+    is_portable = True
+
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         node.crawler.signals.connect(node.workers.close, signals.spider_closed)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 class RenderingMiddleware:
     """It comes after redirects, retries and decompression, and so sees only final pages."""
 
+    is_portable = True
+
     def __init__(self, node: Node) -> None:
         self._node = node
         self._tabs = asyncio.Semaphore(node.config.render_tabs)

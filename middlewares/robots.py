@@ -26,6 +26,8 @@ _CHALLENGES = (b"Cf-Mitigated", b"X-Amzn-Waf-Action")  # A firewall answers in t
 class RobotsMiddleware(NodeMiddleware):
     """It keeps the same statistics as Scrapy's."""
 
+    is_portable = True  # It does nothing for a page.
+
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         node.crawler.signals.connect(self._count_forbidden, signals.spider_closed)

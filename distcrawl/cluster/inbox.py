@@ -37,21 +37,34 @@ class Inbox:
         if self.comes_here(host):
             self.readers[kind](host, *content)
         else:
-            self.send_to(self._owner_of(host), kind, host, *content)
+            self.send_to(self.owner_of(host), kind, host, *content)
 
     def send_to(self, node: str, kind: str, host: str, *content: Any) -> None:
         self._outbox.ask((node, hint(kind, host, *content)))
 
     def comes_here(self, host: str) -> bool:
-        return self._owner_of(host) == self._membership.member.node
+        return self.owner_of(host) == self._membership.member.node
 
-    def _owner_of(self, host: str) -> str:
+    def owner_of(self, host: str) -> str:
         return self._membership.owners[self._crawl.bucket_of(host)]
 
-    def deliver(self, hints: Iterable[bytes]) -> None:
+    def deliver(self) -> None:
+        """A kind with no reader was meant for an earlier process of this node."""
+        hints, self._membership.hints = self._membership.hints, []
         for text in hints:
             kind, *content = msgpack.unpackb(text)
-            self.readers[kind](*content)
+            if reader := self.readers.get(kind):
+                reader(*content)
+
+    async def poll(self) -> None:
+        """For hints that cannot wait for the next heartbeat."""
+        hints = await self._crawl.store.read_inbox(self._membership.member.node)
+        self._membership.hints += hints
+        self.deliver()
+
+    async def flush(self) -> None:
+        """Returns once the store has all hints that were sent."""
+        await self._outbox.ask((NOBODY, b""))
 
     async def _post(self, hints: list[tuple[str, bytes]]) -> Sequence[None]:
         await post(self._crawl, hints)

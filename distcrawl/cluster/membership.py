@@ -29,6 +29,7 @@ class Membership:
         self.member = Member(node, secrets.token_hex(8), weight)
         self.members = Members(-1, [], {}, {})
         self.owners: list[str] = []  # The node that should own each bucket.
+        self.hints: list[bytes] = []  # Taken from the inbox, in order, and not yet delivered.
         self._usual = Rendezvous(crawl.record.buckets)
         self._crawl = crawl
         self._clock = clock
@@ -84,6 +85,7 @@ class Membership:
         self._trusted_until = sent + self._lease * TRUSTED_SHARE
         self._clock.set_store_time(reply.now)
         self.reply = reply
+        self.hints += reply.hints
         if reply.epoch != self.members.epoch:
             await self.read_members()
         return reply

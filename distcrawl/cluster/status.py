@@ -11,6 +11,7 @@ from distcrawl.store.values import Counts
 STORED = (
     *("tally", "fetched", "hosts", "in_flight", "behind", "settled_in", "counted", "position"),
     *("unsettled", "rate", "degraded", "offers", "epoch", "backing_off", "outage", "slowest"),
+    "can_help",
 )
 
 
@@ -32,6 +33,7 @@ class Status(NamedTuple):
     outage: str = ""  # Why it reaches no host, if its network seems to be away.
     # The host that will take longest: its name, its URLs to fetch, and the seconds for each.
     slowest: tuple[str, int, float] = ("", 0, 0.0)
+    can_help: bool = False  # It has room for pages of other nodes' hosts.
 
     def pack(self) -> bytes:
         return orjson.dumps(dict(zip(STORED, (list(self[0]), *self[1:]), strict=True)))

@@ -53,10 +53,10 @@ class OwnedBuckets:
             hosts,
             quota,
             Prefetcher(frontier, token, tasks, hosts, robots, quota, outcomes),
-            offer=lambda queued, slot: tracker.offer(queued, slot),
+            offer=lambda queued, slot: self.tracker.offer(queued, slot),
             lease_left=membership.time_left,
         )
-        tracker = FetchTracker(
+        self.tracker: FetchTracker = FetchTracker(
             frontier=frontier,
             hosts=hosts,
             dispatcher=self.dispatcher,

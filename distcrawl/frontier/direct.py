@@ -247,6 +247,8 @@ class SlotClient:
 
     def __init__(self, server: SlotServer) -> None:
         self.server = server
+        # By host: the node that has lent pages of it. It keeps a leaving bucket until those end.
+        self.lenders: dict[str, str] = {}
         self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._asked_for: dict[str, asyncio.Future[SlotGrant]] = {}  # By ticket.
         server.inbox.readers[GRANT] = self._granted
@@ -275,9 +277,10 @@ class SlotClient:
             grant = self._asked_for[ticket] = asyncio.Future[SlotGrant]()
             try:
                 while not grant.done():
-                    if inbox.comes_here(host.name) or self.server.tasks.is_closed:
+                    owner = self.lenders.get(host.name) or inbox.owner_of(host.name)
+                    if owner == node or self.server.tasks.is_closed:
                         raise FetchDeferred  # Its bucket is on its way to this node.
-                    inbox.send(ASK, host.name, request.url, meta, timeout, ticket, node)
+                    inbox.send_to(owner, ASK, host.name, request.url, meta, timeout, ticket, node)
                     await asyncio.wait([grant], timeout=ASK_AGAIN_AFTER)
             finally:
                 del self._asked_for[ticket]

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from math import inf
-from typing import Protocol
+from typing import Any, Protocol
 
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
@@ -20,9 +20,9 @@ from scrapy.http import Response
 from distcrawl.core.reasons import NO_REASON, Reason, describe
 from distcrawl.frontier.health import Blame
 from distcrawl.frontier.hosts import Host
-from distcrawl.store.values import Entry, Outcome
+from distcrawl.store.values import Ack, Entry, Outcome
 from distcrawl.web.networks import PUBLIC
-from distcrawl.web.page import Document
+from distcrawl.web.page import Document, Page
 from distcrawl.web.robots import Reply
 
 Result = Response | Request | BaseException
@@ -140,6 +140,20 @@ class Tracker(Protocol):
     def finished(self, fetch: "Fetch") -> None: ...
 
 
+class Loan(Protocol):
+    """A page that its owner has downloaded, and lent to this node for the spider and the pipelines.
+    What is learned from a site's pages is the owner's, so those who learn go through this."""
+
+    response: Response | None
+
+    def show(self, url: str, page: Page, links: list[str]) -> None:
+        """Has the owner's spider learn from the page."""
+
+    async def judge(self, pipeline: object, document: Document, item: Any) -> Any:
+        """In place of a pipeline's `process_item`: the same pipeline decides on the owner, with
+        the document in its fetch and an empty item. Raises DropItem."""
+
+
 @dataclass(slots=True, eq=False)
 class Fetch:
     request: Request
@@ -159,6 +173,9 @@ class Fetch:
     document: Document | None = None  # What the spider has extracted of its response.
     is_complete: bool = True  # All requests that it gave could be stored.
     direct_downloads: int = 0  # That its middlewares are waiting for.
+    loan: Loan | None = None  # If this node has borrowed its response.
+    was_lent: bool = False
+    ack: Ack | None = None  # Of the helper that it was lent to.
 
     @property
     def is_for_robots(self) -> bool:
@@ -216,6 +233,8 @@ class InFlight:
     def __init__(self, wake_engine: Callable[[], None]) -> None:
         self.by_request: dict[Request, Fetch] = {}
         self.last_finished: list[bytes] = []  # Their fingerprints.
+        self.lent: set[Fetch] = set()  # Other nodes have their responses.
+        self.unjudged: dict[str, asyncio.Event] = {}  # By URL: lent pages that traps must yet see.
         self._ready: deque[Fetch] = deque()
         self._handed_out: Fetch | None = None
         self._scraping: list[Fetch] = []
@@ -224,7 +243,7 @@ class InFlight:
 
     @property
     def downloading(self) -> int:
-        return len(self.by_request) - len(self._scraping)
+        return len(self.by_request) - len(self._scraping) - len(self.lent)
 
     def buckets(self) -> set[int]:
         return {fetch.host.bucket for fetch in self.by_request.values()}
@@ -262,6 +281,18 @@ class InFlight:
         self._scraping.append(fetch)
         fetch.downloaded(result)
         self._download_ended.set()
+
+    def lend(self, fetch: Fetch, response: Response) -> None:
+        """In place of `downloaded`. It is not finished until it is taken back."""
+        self.lent.add(fetch)
+        fetch.was_lent = True
+        fetch.downloaded(response)
+        self._download_ended.set()
+
+    def take_back(self, fetch: Fetch, ack: Ack | None) -> None:
+        self.lent.remove(fetch)
+        fetch.ack = ack
+        self._scraping.append(fetch)
 
     async def download(self, fetch: Fetch, send: Callable[[Fetch], Awaitable[Result]]) -> Result:
         """For a direct download, which does not wait for the engine to ask."""

@@ -26,6 +26,7 @@ from distcrawl.web.urls import host_of
 
 MOST_TRAP_NOTICES = 10
 DEATHS_TO_SET_ASIDE = 4  # Of nodes that had the page in hand.
+REFERER_PATIENCE = 2.0
 
 READ_AHEAD = 8192  # Leases in memory, shared out among the hosts.
 MOST_READ_AHEAD_PER_HOST = 32
@@ -216,6 +217,8 @@ class Prefetcher:
         verdict: Verdict | None = None
         try:
             request = self._codec.decode(entry)
+            if self._frontier.in_flight.unjudged:
+                await self._wait_for_referer(request)
             if self._codec.crosses(entry, request):
                 verdict = await self._filter.crossing_verdict(entry, request)
             verdict = verdict or self._filter.verdict(host, entry, request)
@@ -240,6 +243,13 @@ class Prefetcher:
         host.leases.remove(entry)
         self._outcomes.record(host, entry, request, *verdict)
         return None
+
+    async def _wait_for_referer(self, request: Request) -> None:
+        """A helper may store a page's links before the owner's traps have seen that page."""
+        if judged := self._frontier.in_flight.unjudged.pop(request.meta.get("referer", ""), None):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(REFERER_PATIENCE):
+                    await judged.wait()
 
     async def _refill(self, host: Host) -> None:
         # Cleared first: news of more work may come while the store is being asked.

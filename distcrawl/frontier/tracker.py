@@ -11,7 +11,7 @@ from distcrawl.frontier.codec import UnstorableRequest
 from distcrawl.frontier.dispatcher import Dispatcher
 from distcrawl.frontier.fetch import OUTCOMES, Event, Fetch, Result, Slot, State
 from distcrawl.frontier.frontier import Frontier
-from distcrawl.frontier.hosts import HostTable
+from distcrawl.frontier.hosts import Host, HostTable
 from distcrawl.frontier.outcomes import OutcomeRecorder
 from distcrawl.frontier.prefetch import ReadyRequest
 from distcrawl.frontier.robots import RobotsFetcher
@@ -54,11 +54,20 @@ class FetchTracker:
 
     def finished(self, fetch: Fetch) -> None:
         fetch.host.unfinished -= 1
-        if fetch.entry and (outcome := OUTCOMES.get(fetch.state)):
+        if fetch.ack:
+            self.checkpoint.finish(fetch.host.bucket, fetch.ack)
+            self._count(fetch.host, fetch.ack.entry, fetch.ack.outcome)
+        elif fetch.entry and (outcome := OUTCOMES.get(fetch.state)):
             self._record(fetch, fetch.entry, outcome)
-        elif fetch.has_capacity:
-            self.dispatcher.capacity.unsettled.release()
+        else:
+            self.release_capacity(fetch)
         self.dispatcher.schedule(fetch.host)
+
+    def release_capacity(self, fetch: Fetch) -> None:
+        """For a downloaded page, once it no longer counts as unsettled."""
+        if fetch.has_capacity:
+            fetch.has_capacity = False
+            self.dispatcher.capacity.unsettled.release()
 
     def _continue_with(self, fetch: Fetch, entry: Entry, request: Request) -> None:
         """A retry takes its lease's place in one step, so a crash cannot leave both queued."""
@@ -75,12 +84,15 @@ class FetchTracker:
             self._redirected.add(fetch)
 
     def _record(self, fetch: Fetch, entry: Entry, outcome: Outcome) -> None:
-        host, frontier = fetch.host, self.frontier
         self.outcomes.record(
-            *(host, entry, fetch.request, outcome, fetch.reason),
+            *(fetch.host, entry, fetch.request, outcome, fetch.reason),
             is_complete=fetch.is_complete,
             then=partial(self._acked, fetch, outcome),
         )
+        self._count(fetch.host, entry, outcome)
+
+    def _count(self, host: Host, entry: Entry, outcome: Outcome) -> None:
+        frontier = self.frontier
         if outcome in FETCHED and not entry.again:
             host.pages += 1
             has_limit = frontier.crawl.config_for(host.name).max_pages_per_host
@@ -91,8 +103,7 @@ class FetchTracker:
             frontier.outbox.urgent.set()
 
     def _acked(self, fetch: Fetch, outcome: Outcome) -> None:
-        if fetch.has_capacity:
-            self.dispatcher.capacity.unsettled.release()
+        self.release_capacity(fetch)
         if was_redirected := fetch in self._redirected:
             self._redirected.remove(fetch)
             fetch.host.holds -= 1

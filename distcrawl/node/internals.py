@@ -27,7 +27,7 @@ from scrapy.downloadermiddlewares.redirect import BaseRedirectMiddleware
 from scrapy.exceptions import _InvalidOutput
 from scrapy.extensions import feedexport
 from scrapy.extensions.feedexport import FeedSlot
-from scrapy.http import Response
+from scrapy.http import Response, TextResponse
 from scrapy.http.cookies import CookieJar
 from scrapy.utils._download_handlers import check_stop_download as check_stop_download
 from scrapy.utils._download_handlers import make_response as make_response
@@ -139,6 +139,20 @@ def await_only_awaitables(manager: DownloaderMiddlewareManager) -> None:
     if not manager._mw_methods_requiring_spider:
         manager._process_request = process_request  # type: ignore[method-assign,assignment]
         manager._process_response = process_response  # type: ignore[method-assign]
+
+
+def take_portable_hooks(manager: DownloaderMiddlewareManager) -> list[Callable[..., Any]]:
+    """Removes the last `process_response` hooks, as far as their middlewares are `is_portable`."""
+    hooks = cast(Any, manager.methods["process_response"])
+    portable: list[Callable[..., Any]] = []
+    while hooks and getattr(getattr(hooks[-1], "__self__", None), "is_portable", False):
+        portable.insert(0, hooks.pop())
+    return portable
+
+
+def given_encoding(response: TextResponse) -> str | None:
+    """`encoding` would decode the whole body, if none is declared."""
+    return response._encoding
 
 
 def is_closing(engine: ExecutionEngine) -> bool:

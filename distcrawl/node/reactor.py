@@ -13,6 +13,7 @@ from scrapy.utils.trackref import live_refs
 
 SLOW_PASS = 0.25
 FIRST, MOST = 4, 16
+GAP, LATE, LONGEST_GAP = 0.001, 0.005, 3  # The last counts timers.
 
 NEVER = 2**30
 MOST_YOUNG = 10_000  # Net, so a steady flow of short-lived objects needs the timer as well.
@@ -27,6 +28,14 @@ class LoopThrottle:
     """Lets pages through to users' code a few on each pass. A burst of them, with a slow callback
     or pipeline, could outlast a lease. And few are then held parsed, which keeps collections short.
     """
+
+    _gaps_until = 0.0  # Of the reactor, and so of the whole process.
+
+    @classmethod
+    def leave_gaps(cls, seconds: float) -> None:
+        """For a node that shares pages. A call to the store takes several passes, and other nodes
+        wait for it. So pages go one at a time, each after a moment in which none has blocked."""
+        cls._gaps_until = time.monotonic() + seconds
 
     def __init__(self, most: int = MOST) -> None:
         self._most = most
@@ -46,13 +55,26 @@ class LoopThrottle:
 
     def _plan_pass(self) -> None:
         self._is_planned = True
-        asyncio.get_running_loop().call_soon(self._pass, time.monotonic())
+        if (now := time.monotonic()) < self._gaps_until:
+            asyncio.get_running_loop().call_later(GAP, self._after_gap, now, LONGEST_GAP)
+        else:
+            asyncio.get_running_loop().call_soon(self._pass, now)
+
+    def _after_gap(self, planned_at: float, tries: int) -> None:
+        if tries and (now := time.monotonic()) - planned_at > LATE:
+            asyncio.get_running_loop().call_later(GAP, self._after_gap, now, tries - 1)
+        else:
+            self._size = 1
+            self._let_through()
 
     def _pass(self, planned_at: float) -> None:
         if time.monotonic() - planned_at > SLOW_PASS:
             self._size = 1
         elif len(self._waiting) > self._size:
             self._size = min(self._size + 1, self._most)
+        self._let_through()
+
+    def _let_through(self) -> None:
         batch = [self._waiting.popleft() for _ in range(min(self._size, len(self._waiting)))]
         self._is_planned = False
         if self._waiting:

@@ -9,7 +9,10 @@ import asyncio
 import contextlib
 import logging
 from collections import deque
+from collections.abc import Callable
 from typing import Protocol
+
+from scrapy.http import Response
 
 from distcrawl.cluster.balance import BucketLoad, keep_balanced, offers_among
 from distcrawl.cluster.counts import as_listed
@@ -63,18 +66,34 @@ class Engine(Protocol):
         """The crawl is finished, or an operator has told the node to stop."""
 
 
+class Sharing(Protocol):
+    """Lends pages to other nodes, and borrows theirs, for as long as one session lasts."""
+
+    @property
+    def can_help(self) -> bool: ...
+
+    def lend(self, fetch: Fetch, response: Response) -> bool:
+        """Whether another node gets the response. If so, the fetch's download has ended."""
+
+    async def run(self) -> None: ...
+
+    async def drain(self) -> None:
+        """Waits a while for the pages that are lent."""
+
+
 class Session:
     def __init__(self, frontier: Frontier, engine: Engine, lease: float) -> None:
         crawl, config = frontier.crawl, frontier.config
         self.membership = Membership(crawl, frontier.clock, frontier.node, config.weight, lease)
         self.result: Counts | None = None  # Set when the whole crawl is finished.
         self.is_running = False
+        self.sharing: Sharing | None = None
         self._frontier = frontier
         self._engine = engine
         self._crawl = crawl
         self._now = frontier.clock.monotonic
-        self._tasks = tasks = TaskScope()
-        self._inbox = inbox = Inbox(crawl, self.membership, tasks)
+        self.tasks = tasks = TaskScope()
+        self.inbox = inbox = Inbox(crawl, self.membership, tasks)
         self._scanner = scanner = BucketScanner(
             crawl.store, frontier.clock, lambda host: self.buckets.dispatcher.wake(host)
         )
@@ -95,10 +114,14 @@ class Session:
     async def run(self) -> None:
         """Returns after `leave`."""
         try:
-            await self._tasks.run(self._serve())
+            await self.tasks.run(self._serve())
         finally:
             self.is_running = False
             self.buckets.dispatcher.stop()
+
+    def share_pages(self, sharing: Sharing) -> None:
+        self.sharing = sharing
+        self.tasks.spawn(sharing.run())
 
     def leave(self) -> None:
         """For when Scrapy has finished all its requests."""
@@ -106,7 +129,7 @@ class Session:
 
     def interrupt(self, error: StoreUnavailable) -> None:
         """For an error that a caller outside the session met."""
-        self._tasks.fail(error)
+        self.tasks.fail(error)
 
     async def next_heartbeat(self) -> None:
         await self._heartbeat_done.wait()
@@ -133,6 +156,7 @@ class Session:
             epoch=self._offers_epoch,
             backing_off=self._backing_off,
             outage=str(self._frontier.health.outage or ""),
+            can_help=bool(self.is_running and self.sharing and self.sharing.can_help),
             slowest=self._slowest,
         )
 
@@ -157,8 +181,8 @@ class Session:
         earlier = list(self._crawl.control.present.values())
         resumed = await self.membership.join()
         await self._heartbeat()
-        self._tasks.spawn(self._keep_heartbeat())
-        self._tasks.spawn(self.membership.watch_lease())
+        self.tasks.spawn(self._keep_heartbeat())
+        self.tasks.spawn(self.membership.watch_lease())
         await self._engine.joined(resumed)
         node, token, _ = self.membership.member
         await self._crawl.announce("joined", [node, token, earlier if resumed else []])
@@ -171,12 +195,15 @@ class Session:
             keep_balanced(self._crawl.store, self.membership),
             self._watch_for_end(),
         ):
-            self._tasks.spawn(work)
+            self.tasks.spawn(work)
         await self._leaving.wait()
         self.buckets.dispatcher.stop()
+        if self.sharing:
+            await self.sharing.drain()
         self._engine.sweep()
         await self.buckets.checkpoint.commit()
         await self._crawl.announce("left", node)
+        await self.inbox.flush()
 
     async def _keep_heartbeat(self) -> None:
         while True:
@@ -198,7 +225,7 @@ class Session:
             buckets.hosts.forget_verdicts()
             dispatcher.reschedule_all()
         dispatcher.release_stalled()
-        self._inbox.deliver(reply.hints)
+        self.inbox.deliver()
         buckets.quota.update(reply.quota_used)
         if not buckets.quota.used_up:
             dispatcher.unpark()
@@ -211,7 +238,7 @@ class Session:
         while not self.buckets.dispatcher.stopped:
             await self._ownership.reconcile()
             if not self.is_seeded and (seeding is None or seeding.done()):
-                seeding = self._tasks.spawn(self.buckets.queue_seeds())
+                seeding = self.tasks.spawn(self.buckets.queue_seeds())
             await self.next_heartbeat()
         if self._crawl.store.shared and self.result is None:
             await self.membership.withdraw()  # One slow request must not hold all its buckets.
@@ -261,7 +288,13 @@ class SessionLoop:
         self.outage: str | None = None  # Why the node waits, if it does.
         self._engine = engine
         self._is_ending = False
+        self._sharing: Callable[[Session], Sharing] | None = None
         self.task = asyncio.create_task(self._run())
+
+    def share_pages(self, sharing: Callable[[Session], Sharing]) -> None:
+        """In this session, and in all later ones."""
+        self._sharing = sharing
+        self.session.share_pages(sharing(self.session))
 
     def wind_down(self) -> None:
         """Start no more requests."""
@@ -307,6 +340,8 @@ class SessionLoop:
             if self._is_ending:
                 return None
             self.session = Session(self.frontier, self._engine, self._lease)
+            if self._sharing:
+                self.share_pages(self._sharing)
 
     def _allow_for_slow_page(self) -> None:
         """A callback that blocks for longer than the lease would get its page again for ever."""

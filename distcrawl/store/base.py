@@ -111,6 +111,9 @@ class MemberStore(Protocol):
     async def notify(self, hints: Mapping[str, Sequence[bytes]]) -> None:
         """Put hints in nodes' inboxes. They may be lost: an inbox keeps the last INBOX_SIZE."""
 
+    async def read_inbox(self, node: str) -> list[bytes]:
+        """Empty the node's inbox, as a heartbeat does."""
+
     async def set_recent_pages(self, node: str, content: bytes) -> None:
         """Replace the node's recent pages, which the console shows. They may be lost."""
 

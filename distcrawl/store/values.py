@@ -12,6 +12,7 @@ MAX_PRIORITY = 2**31 - 1  # The lowest is its negative.
 KEY_BYTES = 8
 
 ROBOTS, STATE = "robots", "state"
+BORROWED = -1  # In place of a bucket, for a page that its owner has lent to this node.
 
 
 class Entry(NamedTuple):
@@ -57,6 +58,7 @@ class Ack(NamedTuple):
     entry: Entry
     outcome: Outcome
     reason: str = ""
+    node: str = ""  # The helper that has its records, if the page was lent.
 
 
 class Failure(NamedTuple):

@@ -2,6 +2,9 @@
 
 It also tells each callback and pipeline which fetch it works on, and marks each request with the
 network of the page that led to it.
+
+A response may be lent to another node before the last middlewares, those that are `is_portable`.
+Their `process_response` needs nothing of the download, and gives a response.
 """
 
 import asyncio
@@ -45,6 +48,7 @@ Answer = Response | Request
 
 MOST_DEFERRALS = 5  # In a row, of a host's requests that had connected.
 _GUARDED = ("http", "https", "ftp")  # Only our own handler asks the guard by itself.
+_NOT_FOR_THE_SPIDER = (State.DEFERRED, State.REQUEUED, State.ABANDONED)
 _ERRORS = {
     Code.DNS: CannotResolveHostError,
     Code.NO_DNS: CannotResolveHostError,
@@ -61,14 +65,14 @@ class Downloader(downloader.Downloader):
         self._values = self._node.config.values  # As Scrapy's middlewares have them.
         self._tasks: set[asyncio.Task[Answer]] = set()
         self._throttle = LoopThrottle()
+        self._portable = internals.take_portable_hooks(self.middleware)
         internals.await_only_awaitables(self.middleware)
 
     def fetch(self, request: Request, spider: Spider | None = None) -> Deferred[Answer]:
         if (fetch := self._node.in_flight.claim(request)) is None:
             return deferred_from_coro(self._download_directly(request))
         done: Deferred[Answer] = Deferred()
-        leave = partial(self._leave, fetch, done)
-        self._enter(fetch).add_done_callback(partial(self._throttle.add, leave))
+        self._enter(fetch).add_done_callback(partial(self._line_up, fetch, done))
         return done
 
     def needs_backout(self) -> bool:
@@ -134,9 +138,22 @@ class Downloader(downloader.Downloader):
         return task
 
     async def _pass_through(self, fetch: Fetch) -> Answer:
-        """A retry keeps its request's network, and a redirect takes its response's."""
         in_download.set(fetch)
         current_origin.set(None)
+        answer = (fetch.loan and fetch.loan.response) or await self._ask_middlewares(fetch)
+        if isinstance(answer, Request):
+            return answer
+        sharing = self._node.session.sharing
+        if sharing and fetch.entry and not fetch.loan and sharing.lend(fetch, answer):
+            return WAKE_UP
+        for hook in self._portable:
+            if not isinstance(result := hook(request=fetch.request, response=answer), Response):
+                result = await result
+            answer = result
+        return answer
+
+    async def _ask_middlewares(self, fetch: Fetch) -> Answer:
+        """A retry keeps its request's network, and a redirect takes its response's."""
         request = fetch.request
         if verdict := request.meta.pop(VERDICT, None):
             raise _error_for(verdict)
@@ -174,13 +191,21 @@ class Downloader(downloader.Downloader):
         finally:
             tell(signals.request_left_downloader)
 
+    def _line_up(self, fetch: Fetch, done: Deferred[Answer], task: asyncio.Task[Answer]) -> None:
+        if fetch.was_lent:
+            self._tasks.remove(task)
+            self.active.remove(fetch.request)
+            done.callback(WAKE_UP)
+        else:
+            self._throttle.add(self._leave, fetch, done, task)
+
     def _leave(self, fetch: Fetch, done: Deferred[Answer], task: asyncio.Task[Answer]) -> None:
         self._tasks.remove(task)
         self.active.remove(fetch.request)
         in_download.set(None)  # This may run in a context that another download left.
         result = _result_of(task)
         self._node.in_flight.downloaded(fetch, result)
-        if fetch.entry is None or fetch.state in (State.DEFERRED, State.REQUEUED):
+        if fetch.entry is None or fetch.state in _NOT_FOR_THE_SPIDER:
             done.callback(WAKE_UP)  # The frontier has dealt with it, and the spider must not hear.
             return
         response = result if isinstance(result, Response) else None

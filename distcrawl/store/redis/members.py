@@ -102,6 +102,9 @@ class RedisMembers(RedisBase, MemberStore):
             ]
         )
 
+    async def read_inbox(self, node: str) -> list[bytes]:
+        return await self._one("LPOP", self._keys.inbox(node), INBOX_SIZE) or []
+
     async def set_recent_pages(self, node: str, content: bytes) -> None:
         guard, key = self._keys.control.crawl, self._keys.pins
         await self._client.call(

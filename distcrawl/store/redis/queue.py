@@ -246,7 +246,7 @@ def _asks(counts: Mapping[str, int]) -> Iterator[dict[str, int]]:
 
 
 def _ack_arguments(ack: Ack) -> tuple[int, bytes, bytes]:
-    entry, outcome, reason = ack
+    entry, outcome, reason, _ = ack
     kept = b""
     if outcome == Outcome.REQUEUED:
         kept = pack_entry(entry)

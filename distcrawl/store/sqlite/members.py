@@ -104,6 +104,10 @@ class SqliteMembers(MemberStore):
                     (node, INBOX_SIZE),
                 )
 
+    async def read_inbox(self, node: str) -> list[bytes]:
+        async with self._database.writing() as sql:
+            return _take_hints(sql, node)
+
     async def set_recent_pages(self, node: str, content: bytes) -> None:
         async with self._database.writing() as sql:
             sql.execute("REPLACE INTO pins VALUES (?, ?)", (node, content))
@@ -125,10 +129,14 @@ def _remove_expired(sql: Cursor, now: float) -> None:
         add_to_counter(sql, "epoch")
 
 
-def _heartbeat_reply(sql: Cursor, node: str, now: float) -> HeartbeatReply:
+def _take_hints(sql: Cursor, node: str) -> list[bytes]:
     sql.execute("SELECT letter FROM letters WHERE node = ? ORDER BY position", (node,))
     hints = [hint for (hint,) in sql]
     sql.execute("DELETE FROM letters WHERE node = ?", (node,))
+    return hints
+
+
+def _heartbeat_reply(sql: Cursor, node: str, now: float) -> HeartbeatReply:
     return HeartbeatReply(
         now=now,
         epoch=read_counter(sql, "epoch"),
@@ -137,6 +145,6 @@ def _heartbeat_reply(sql: Cursor, node: str, now: float) -> HeartbeatReply:
         messages=log_length(sql),
         seeded=read_counter(sql, "seeded"),
         quota_used=quota_used(sql),
-        hints=hints,
+        hints=_take_hints(sql, node),
         degraded=False,
     )

@@ -262,10 +262,10 @@ def _end_leases(sql: Cursor, bucket: int, acks: Sequence[Ack]) -> Counts:
     """Return what to add to the bucket's counts."""
     ended = [each for each in acks if _remove(sql, "leased", bucket, each.entry)]
     outcomes = [each.outcome for each in ended]
-    if requeued := [entry for entry, outcome, _ in ended if outcome == Outcome.REQUEUED]:
+    if requeued := [each.entry for each in ended if each.outcome == Outcome.REQUEUED]:
         _push(sql, bucket, requeued)
     kept = (Outcome.FAILED, Outcome.PARKED)
-    if failures := [Failure(entry, why) for entry, outcome, why in ended if outcome in kept]:
+    if failures := [Failure(each.entry, each.reason) for each in ended if each.outcome in kept]:
         _keep_failures(sql, bucket, failures)
     return Counts(
         added=len(requeued),

@@ -1,0 +1,101 @@
+"""Finding the hosts whose limits allow more pages than this node can handle.
+
+Such a host gives a large share of the node's pages, and either keeps the reactor busy or has pages
+that wait while its next request is due. Many hosts that only together are too much are left to the
+moves of buckets, which keep each host on one node.
+"""
+
+import asyncio
+import time
+from collections import Counter
+
+from distcrawl.frontier.frontier import Frontier
+from distcrawl.frontier.hosts import Host, HostTable
+
+READING = 0.25  # Seconds between two.
+READINGS_IN_A_ROW = 2
+SPREAD_FOR = (
+    30.0  # Lending ends the overload, so only a try without it shows if it is still needed.
+)
+FADING = 0.9  # Of the counts of pages, at each reading.
+LEAST_PAGES = 1.5
+LEAST_SHARE = 0.4
+BUSY = 0.7  # Of the reactor's time.
+LEAST_COST = 0.008  # Seconds a page. Below that, lending costs the owner much of what it saves.
+LONG_WAIT = 0.5
+TICK = 0.005
+
+
+class Load:
+    def __init__(self, frontier: Frontier, hosts: HostTable) -> None:
+        self.overloaded: dict[str, float] = {}  # Hosts whose pages are lent, and until when.
+        self.downloaded: Counter[str] = Counter()  # Pages by host, since the last reading.
+        self.borrowed = 0  # Likewise.
+        self.is_full = False  # With the node's own pages.
+        self._frontier = frontier
+        self._hosts = hosts
+        self._now = frontier.clock.monotonic
+        self._pages: dict[str, float] = {}  # Of late, for the hosts with the most.
+        self._own = self._others = 0.0  # Of late.
+        self._signs: dict[str, int] = {}  # Readings in a row.
+        self._blocked = 0.0  # Seconds by which ticks were late.
+        self._timer: asyncio.TimerHandle | None = None
+        self._last = self._meters()
+
+    def read(self) -> None:
+        """For every READING."""
+        now, blocked = self._now(), self._blocked
+        before, self._last, self._blocked = self._last, self._meters(), 0.0
+        elapsed, computed, pages = (new - old for new, old in zip(self._last, before, strict=True))
+        busy = max(computed, blocked)
+        self.is_full = busy > BUSY * elapsed and self._own > self._others
+        is_slow = self.is_full and busy > LEAST_COST * pages
+        large = self._large_hosts()
+        self._signs = {
+            host.name: self._signs.get(host.name, 0) + 1
+            for host in large
+            if is_slow or self._has_waiting_pages(host)
+        }
+        self.overloaded = {
+            name: until
+            for name, until in self.overloaded.items()
+            if until > now and name in self._hosts.active
+        } | {name: now + SPREAD_FOR for name, n in self._signs.items() if n >= READINGS_IN_A_ROW}
+        self.close()
+        if large:
+            self._tick(now)
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _meters(self) -> tuple[float, float, float]:
+        return self._now(), time.thread_time(), self._frontier.stats.outcomes.total()
+
+    def _tick(self, due: float) -> None:
+        """A callback that blocks uses no processor time, but makes timers late."""
+        self._blocked += max((now := self._now()) - due, 0)
+        self._timer = asyncio.get_running_loop().call_later(TICK, self._tick, now + TICK)
+
+    def _large_hosts(self) -> list[Host]:
+        self._own = self._own * FADING + self.downloaded.total()
+        self._others = self._others * FADING + self.borrowed
+        names = self._pages.keys() | dict(self.downloaded.most_common(3)).keys()
+        pages = {name: self._pages.get(name, 0) * FADING + self.downloaded[name] for name in names}
+        self._pages = {name: count for name, count in pages.items() if count > self._own / 20}
+        self.downloaded, self.borrowed = Counter(), 0
+        least = max(LEAST_PAGES, LEAST_SHARE * (self._own + self._others))
+        active = self._hosts.active
+        return [active[name] for name, count in pages.items() if count >= least and name in active]
+
+    def _has_waiting_pages(self, host: Host) -> bool:
+        """For a browser, a worker or a pipeline. While its delay runs, they may wait for that."""
+        frontier, now = self._frontier, self._now()
+        if host.throttle.due(frontier.crawl.config_for(host.name).delay) > now:
+            return False
+        return any(
+            fetch.host is host
+            and not fetch.was_lent
+            and (fetch.answered_at or now) < now - LONG_WAIT
+            for fetch in frontier.in_flight.by_request.values()
+        )
