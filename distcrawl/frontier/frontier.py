@@ -110,7 +110,9 @@ class Frontier:
 
     @cached_property
     def recrawl(self) -> Recrawl:
-        return Recrawl(self.crawl, self.results.journal, self.outbox, self.codec)
+        recrawl = Recrawl(self.crawl, self.results.journal, self.outbox, self.codec)
+        recrawl.duplicate_listeners.append(self.recount.duplicate_queued_again)
+        return recrawl
 
     @cached_property
     def health(self) -> Health:

@@ -11,7 +11,7 @@ from scrapy.exceptions import (
     DownloadTimeoutError,
 )
 
-from distcrawl.ops.status import HostRow, explain_hosts
+from distcrawl.ops.hosts import HostRow, explain_hosts
 from distcrawl.store.results.journal import Kind
 from distcrawl.store.values import STATE
 from tests.frontier.simulation import Page, intervals, pauses, site
@@ -122,7 +122,7 @@ def test_an_outage_outlasts_a_restart_and_is_explained(cluster):
     node.kill()
     node = sim.start("a")
     sim.run(100)
-    (why,) = sim._wait(explain_hosts(sim.crawl, [HostRow("a.test", 1, "a")]))
+    why = sim._wait(explain_hosts(sim.crawl, [HostRow("a.test", 1, "a")]))[0].why
     assert why.startswith(f"waiting for its node's network ({REFUSED}); next try in ")
     assert sim.finish().pages == 22
 
