@@ -21,6 +21,7 @@ from distcrawl.frontier.fetch import InFlight
 from distcrawl.frontier.guard import Guard
 from distcrawl.frontier.health import Health
 from distcrawl.frontier.hooks import SpiderHooks
+from distcrawl.frontier.loops import RedirectLoops
 from distcrawl.frontier.recount import Recount
 from distcrawl.frontier.recrawl import Recrawl
 from distcrawl.frontier.resolver import Resolver
@@ -113,6 +114,10 @@ class Frontier:
         recrawl = Recrawl(self.crawl, self.results.journal, self.outbox, self.codec)
         recrawl.duplicate_listeners.append(self.recount.duplicate_queued_again)
         return recrawl
+
+    @cached_property
+    def loops(self) -> RedirectLoops:
+        return RedirectLoops(self.crawl, self.outbox, self.codec)
 
     @cached_property
     def health(self) -> Health:

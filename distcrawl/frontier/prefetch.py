@@ -17,6 +17,7 @@ from distcrawl.frontier.codec import UnstorableRequest
 from distcrawl.frontier.frontier import Frontier
 from distcrawl.frontier.health import Attempt, Blame
 from distcrawl.frontier.hosts import Host, HostTable, Place
+from distcrawl.frontier.loops import TRACE
 from distcrawl.frontier.outcomes import OutcomeRecorder
 from distcrawl.frontier.robots import RobotsFetcher, robots_request, url_for_robots
 from distcrawl.store.values import Entry, Outcome, Taken
@@ -219,9 +220,13 @@ class Prefetcher:
             request = self._codec.decode(entry)
             if self._frontier.in_flight.unjudged:
                 await self._wait_for_referer(request)
-            if self._codec.crosses(entry, request):
-                verdict = await self._filter.crossing_verdict(entry, request)
-            verdict = verdict or self._filter.verdict(host, entry, request)
+            if TRACE in request.meta:
+                self._frontier.loops.continue_trace(request)
+                request, verdict = None, Verdict(Outcome.PASSED_ON)
+            else:
+                if self._codec.crosses(entry, request):
+                    verdict = await self._filter.crossing_verdict(entry, request)
+                verdict = verdict or self._filter.verdict(host, entry, request)
         except UnstorableRequest as error:
             verdict = Verdict(
                 Outcome.FAILED, Reason(Code.OTHER, f"cannot be read from the store: {error}")
