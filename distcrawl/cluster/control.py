@@ -23,6 +23,8 @@ _LASTING = (
     "set",
     "set host",
     "pause",
+    "node",
+    "refetched",
     "block",
     "seed moved",
     "seeds added",
@@ -46,6 +48,8 @@ class ControlState:
         self.forgotten: set[str] = set()
         self.counted: Counter[str] = Counter()  # Of those: how often each stayed in a count.
         self.present: dict[str, str] = {}  # Tokens, by the nodes that have joined and not left.
+        self.nodes: dict[str, str | None] = {}  # All that have run, each with its RESULTS_URL.
+        self.refetched_nodes: set[str] = set()  # No longer among those: their folders are lost.
         self.moved_seeds: list[str] = []
         self.added_seeds: list[str] = []
         self.seed_servers: set[str] | None = None  # The seeds' addresses, for the scope `server`.
@@ -84,6 +88,12 @@ class ControlState:
                 self.present.pop(content, None)
             case "counted":
                 self.counted[content] += 1
+            case "node":
+                self.nodes[content[0]] = content[1]
+                self.refetched_nodes.discard(content[0])
+            case "refetched":
+                self.nodes.pop(content, None)
+                self.refetched_nodes.add(content)
             case "died holding":
                 self.deaths.update(map(bytes.fromhex, content))
             case "set aside":

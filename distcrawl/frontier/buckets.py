@@ -19,6 +19,7 @@ from distcrawl.frontier.outcomes import OutcomeRecorder
 from distcrawl.frontier.prefetch import Prefetcher
 from distcrawl.frontier.robots import RobotsFetcher
 from distcrawl.frontier.tracker import FetchTracker
+from distcrawl.frontier.uploads import UploadQueue
 from distcrawl.store.values import Claim
 
 SEEDS_AT_ONCE = 500
@@ -38,11 +39,15 @@ class OwnedBuckets:
     ) -> None:
         """`send` makes a direct download. `on_change` is told of buckets that were written to."""
         self._frontier = frontier
+        self._membership = membership
         crawl, token = frontier.crawl, membership.member.token
         self.quota = quota = PageQuota(crawl, membership.member, tasks)
         self.hosts = hosts = HostTable(crawl, tasks, frontier.outbox, frontier.clock)
+        uploads = UploadQueue(
+            frontier.results, frontier.config, frontier.clock.monotonic, self._awaits_upload
+        )
         self.checkpoint = checkpoint = Checkpoint(
-            crawl, token, frontier.outbox, frontier.results, quota, inbox, on_change
+            crawl, token, frontier.outbox, frontier.results, uploads, quota, inbox, on_change
         )
         outcomes = OutcomeRecorder(frontier, checkpoint)
         robots = RobotsFetcher(frontier, hosts, inbox, tasks, lambda h: self.dispatcher.schedule(h))
@@ -72,7 +77,18 @@ class OwnedBuckets:
     @property
     def is_idle(self) -> bool:
         has_work = self.hosts.active or self.hosts.inactive or self._frontier.in_flight.by_request
-        return not has_work and self.checkpoint.is_clean
+        return not has_work and self.checkpoint.is_synced
+
+    def _awaits_upload(self, buckets: set[int], is_quiet: bool) -> bool:
+        """Whether the crawl's end, a pause, a handover or another node waits for these pages."""
+        own = buckets & self.checkpoint.owned
+        return (
+            self._membership.reply.all_idle
+            or self.quota.used_up
+            or self._frontier.crawl.control.paused
+            or not all(map(self.hosts.is_open, own))
+            or (is_quiet and own != buckets)
+        )
 
     def hosts_by_bucket(self) -> Counter[int]:
         active = Counter(host.bucket for host in self.hosts.active.values())
@@ -98,7 +114,7 @@ class OwnedBuckets:
     async def unsettled_buckets(self) -> set[int]:
         under_way = self._frontier.in_flight.buckets()
         await self.checkpoint.commit()
-        return under_way
+        return under_way | self.checkpoint.uploads.buckets()
 
     def let_go(self, buckets: Collection[int]) -> None:
         self.checkpoint.owned.difference_update(buckets)

@@ -1,7 +1,8 @@
 """The commit: what makes finished pages safe, in groups.
 
 Invariant: a page is settled only after (1) its links are in the store and (2) its items are on the
-disk. Each step is safe to repeat, so a crash anywhere costs a second fetch and never a page.
+disk, and at RESULTS_URL if the crawl has one. Each step is safe to repeat, so a crash anywhere
+costs a second fetch and never a page.
 """
 
 import asyncio
@@ -10,12 +11,15 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.inbox import NEW_WORK, Inbox
+from distcrawl.core.notices import notices
 from distcrawl.core.tasks import Batcher, TaskScope
+from distcrawl.frontier.uploads import Finished, UploadQueue
 from distcrawl.store.results.journal import Results
 from distcrawl.store.values import FETCHED, Ack, Entry, Member, by_bucket, note_name
 
 INTERVAL = 0.1
 LINKS_PER_CALL = 1000
+TIME_TO_UPLOAD = 10.0  # At a stop.
 
 
 class PageQuota:
@@ -113,6 +117,7 @@ class Checkpoint:
         token: str,
         outbox: Outbox,
         results: Results,
+        uploads: UploadQueue,
         quota: PageQuota,
         inbox: Inbox,
         on_change: Callable[[Collection[int]], None],
@@ -122,10 +127,11 @@ class Checkpoint:
         self._token = token
         self._outbox = outbox
         self._results = results
+        self.uploads = uploads
         self._quota = quota
         self._inbox = inbox
         self._on_change = on_change
-        self._finished: list[tuple[int, Ack, Callable[[], None] | None]] = []
+        self._finished: list[Finished] = []
         self._committing = asyncio.Lock()
 
     @property
@@ -134,32 +140,58 @@ class Checkpoint:
 
     @property
     def is_clean(self) -> bool:
+        return self.is_synced and not self.uploads
+
+    @property
+    def is_synced(self) -> bool:
+        """Whether all that is left, if anything, is to upload."""
         return not (self._finished or self._outbox or self._committing.locked())
 
     def finish(self, bucket: int, ack: Ack, then: Callable[[], None] | None = None) -> None:
-        """Everything that the entry gave must already be in the outbox and the journal."""
-        self._finished.append((bucket, ack, then))
+        """Everything that the entry gave must already be in the outbox and the journal. `then`
+        is called once the store has its links: after the ack, unless that waits for an upload."""
+        self._finished.append(Finished(bucket, ack, then))
 
     async def run(self, sweep: Callable[[], None]) -> None:
-        while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(INTERVAL):
-                    await self._outbox.urgent.wait()
-            sweep()
-            self._outbox.urgent.clear()
-            await self.commit()
+        try:
+            while True:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(INTERVAL):
+                        await self._outbox.urgent.wait()
+                sweep()
+                self._outbox.urgent.clear()
+                await self.commit()
+        finally:
+            self.uploads.cancel()
 
     async def commit(self) -> None:
+        """It waits for no upload, so links and requeued URLs go on while RESULTS_URL is away."""
         async with self._committing:
             finished, self._finished = self._finished, []
             await self._store_outbox()
-            if not finished:
-                return
-            await self._results.sync()
-            await self._ack([(bucket, ack) for bucket, ack, _ in finished])
-            for _, _, then in finished:
+            if finished:
+                await self._results.sync()
+            safe = self.uploads.hold(finished) + self.uploads.take_uploaded(self._outbox.urgent.set)
+            if safe:
+                await self._ack([(bucket, ack) for bucket, ack, _ in safe])
+            for _, _, then in safe:
                 if then:
                     then()
+
+    async def close(self) -> None:
+        """The last commit."""
+        self.uploads.is_closing = True
+        await self.commit()
+        for _ in range(round(TIME_TO_UPLOAD / INTERVAL)):
+            if not self.uploads:
+                return
+            await asyncio.sleep(INTERVAL)
+            await self.commit()
+        if self.uploads:
+            notices.warning(
+                f"{len(self.uploads):,} pages have not reached RESULTS_URL, "
+                "so they stay queued, and will be fetched again."
+            )
 
     async def add(self, entries: Sequence[Entry]) -> None:
         crawl = self._crawl

@@ -14,7 +14,10 @@ from distcrawl.store.results.journal import scan
 
 LONGEST_FLUSH = 60.0
 # What a folder keeps of one crawl. The journal is moved last, so that a crash leaves none behind.
-_RESULTS = "warc warc-synced links.sqlite* history.jsonl hostlinks.jsonl feeds.json journal.jsonl"
+_RESULTS = (
+    "warc warc-synced links.sqlite* history.jsonl hostlinks.jsonl feeds.json uploaded.json "
+    "journal.jsonl"
+)
 
 
 async def flush(store: Store, job: JobDir, name: str, settings: BaseSettings) -> None:

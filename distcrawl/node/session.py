@@ -201,7 +201,7 @@ class Session:
         if self.sharing:
             await self.sharing.drain()
         self._engine.sweep()
-        await self.buckets.checkpoint.commit()
+        await self.buckets.checkpoint.close()
         await self._crawl.announce("left", node)
         await self.inbox.flush()
 

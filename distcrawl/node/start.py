@@ -105,6 +105,7 @@ class Starter:
         await node.frontier.outbox.flush()
         try:
             await node.results.sync()
+            await node.results.upload()
         except CrawlError as error:
             node.fail(error)
         else:

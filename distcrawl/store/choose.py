@@ -7,7 +7,7 @@ from scrapy.settings import BaseSettings
 from scrapy_redis.connection import SETTINGS_PARAMS_MAP
 
 from distcrawl.store.base import Store
-from distcrawl.store.redis import RedisStore, fetchlog
+from distcrawl.store.redis import fetchlog
 from distcrawl.store.sqlite import SqliteStore
 
 
@@ -20,8 +20,8 @@ def uses_redis(settings: BaseSettings) -> bool:
 def choose_store(settings: BaseSettings, embedded: Path, crawl: str) -> Store:
     if not uses_redis(settings):
         return SqliteStore(embedded, crawl)
-    if settings.getbool(fetchlog.SETTING):
-        return fetchlog.FetchLogStore(settings["REDIS_URL"], crawl)
     params: dict[str, Any] = settings.getdict("REDIS_PARAMS")
     params |= {key: settings[name] for name, key in SETTINGS_PARAMS_MAP.items() if settings[name]}
-    return RedisStore(params.pop("url", None), crawl, params)
+    store = fetchlog.FetchLogStore(params.pop("url", None), crawl, params)
+    store.is_logging = settings.getbool(fetchlog.SETTING, True) and not settings["RESULTS_URL"]
+    return store

@@ -42,6 +42,8 @@ _COUNTED_AS: dict[int, str] = {Outcome.PAGE: "pages", Outcome.DUPLICATE: "duplic
 class FetchLogStore(RedisStore):
     """A RedisStore that also keeps the fetch log."""
 
+    is_logging = True
+
     async def join(self, crawl_id: str, member: Member, lease: float) -> bool:
         if record := await self.describe():
             self._node = member.node
@@ -50,7 +52,7 @@ class FetchLogStore(RedisStore):
 
     async def ack(self, token: str, acks: Mapping[int, Sequence[Ack]]) -> None:
         fetched = [s for each in acks.values() for s in each if s.outcome in FETCHED]
-        if entries := [self._log_entry(batch) for batch in batches(fetched)]:
+        if self.is_logging and (entries := [self._log_entry(each) for each in batches(fetched)]):
             await self.add({self._partition: entries}, revisit=False)
         await super().ack(token, acks)
 
@@ -58,6 +60,14 @@ class FetchLogStore(RedisStore):
         rows = [(s.entry.host, s.entry.depth, s.entry.payload, s.outcome) for s in acks]
         packed = zlib.compress(msgpack.packb(rows), wbits=RAW)
         return Entry(self._node, xxh3_64_digest(self._node.encode() + packed), 0, 0, packed)
+
+    async def delete(self, buckets: int) -> None:
+        await super().delete(buckets)
+        partitions = map(self._keys.bucket, log_partitions(self.crawl, buckets))
+        await self._write([("UNLINK", *keys) for keys in partitions])
+
+    async def has_logged(self, node: str, buckets: int) -> bool:
+        return node in await self.waiting_hosts([log_partition_of(node, self.crawl, buckets)])
 
     async def queue_again(self, node: str, buckets: int, *, has_quota: bool) -> Counter[str]:
         """Queues the node's pages again, and counts them by host. It is safe to repeat."""
