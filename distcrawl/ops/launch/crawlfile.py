@@ -70,7 +70,7 @@ class CrawlFile(NamedTuple):
             raise CrawlError("settings is not valid: make it a table, under a line [settings].")
         _check_names(spider, arguments, settings, [*project, *_UNLISTED])
         arguments = {name: _argument(name, value, folder) for name, value in arguments.items()}
-        texts = {name: _setting(name, value) for name, value in settings.items()}
+        texts = {name: _setting(name, value, project[name]) for name, value in settings.items()}
         ours = _OUR_ARGUMENTS.get(spider, ())
         parse_values({name: text for name, text in arguments.items() if name in ours})
         parse_values({name: text for name, text in texts.items() if name in SETTINGS})
@@ -160,7 +160,9 @@ def _seeds(seeds: list[str], folder: Path, *, is_list: bool) -> str:
     return " ".join(seed.strip().replace(" ", "%20") for seed in seeds) if is_list else seeds[0]
 
 
-def _setting(name: str, value: Any) -> str:
+def _setting(name: str, value: Any, default: object) -> str:
+    if isinstance(default, str) and isinstance(value, list | dict | bool):
+        raise CrawlError(f"{name} is not valid: give text, in quotes.")
     if name in _PATHS and not isinstance(value, str | None):
         raise CrawlError(f"{name} is not valid: give a path, in quotes.")
     return _text(value)

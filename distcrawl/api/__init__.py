@@ -1,0 +1,1 @@
+"""`distcrawl.crawl` and `distcrawl.read`: crawling and reading from a Python program."""

@@ -1,0 +1,71 @@
+import logging
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import distcrawl
+from distcrawl.core.jobdir import JobDir
+from tests.nodes import environment
+from tests.sites import page
+
+SETTINGS = {"DOWNLOAD_DELAY": 0, "NEARDUP_ENABLED": False, "STOP_GRACE": 0}
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+
+
+async def test_loops_that_leave_and_resume_get_each_record_once(serve, cleanup, tmp_path):
+    """The last page is held back, so each loop that leaves has a running crawl to stop."""
+    released = threading.Event()
+    cleanup.callback(released.set)
+    routes = {f"/{n}": page(f"/{n + 1}", title=f"Page {n}") for n in range(5)}
+    site = serve(routes | {"/5": lambda visit: released.wait() and page(title="Page 5")})
+    settings = SETTINGS | {"FIELDS": {"name": "title"}, "DOWNLOAD_TIMEOUT": 600}
+    handlers = signal.getsignal(signal.SIGINT), list(logging.root.handlers)
+    names = []
+
+    def crawl():
+        return distcrawl.crawl([site.url("/0")], job=tmp_path, settings=settings)
+
+    for record in crawl():  # Inside a running event loop, as in a notebook.
+        names.append(record["name"])
+        if len(names) == 2:
+            break
+    job = JobDir(tmp_path)
+    job.acquire()  # The node has ended.
+    job.release()
+    async for record in crawl():
+        names.append(record["name"])
+        if len(names) == 4:
+            break
+    async for record in crawl():
+        names.append(record["name"])
+        released.set()
+    assert sorted(names) == [f"Page {n}" for n in range(6)]
+    assert sorted([record["name"] async for record in distcrawl.read(tmp_path)]) == sorted(names)
+    assert handlers == (signal.getsignal(signal.SIGINT), logging.root.handlers)
+
+
+def test_errors_are_exceptions(serve, tmp_path):
+    with pytest.raises(distcrawl.CrawlError, match="Did you mean max_pages"):
+        list(distcrawl.crawl("http://127.0.0.1:1/", tmp_path, max_page=5))
+    with pytest.raises(distcrawl.CrawlError, match="holds no journal"):
+        list(distcrawl.read(tmp_path))
+    with pytest.raises(distcrawl.CrawlError, match="by the path of its file"):
+        distcrawl.crawl("http://127.0.0.1:1/", tmp_path, spider=distcrawl.SiteSpider)
+    site = serve()
+    with pytest.raises(distcrawl.CrawlError, match="Every seed was unreachable or refused"):
+        list(distcrawl.crawl(site.url(), tmp_path, settings=SETTINGS))
+    assert [record["url"] for record in distcrawl.read(tmp_path, kind="failures")] == [site.url()]
+
+
+def test_the_callers_side_loads_no_scrapy():
+    code = "import sys, distcrawl; distcrawl.crawl, distcrawl.read; print('scrapy' in sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code], env=environment(), text=True)
+    assert output == "False\n"
+    assert all(getattr(distcrawl, name) for name in distcrawl.__all__)
