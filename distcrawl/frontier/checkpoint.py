@@ -15,7 +15,7 @@ from distcrawl.core.notices import notices
 from distcrawl.core.tasks import Batcher, TaskScope
 from distcrawl.frontier.uploads import Finished, UploadQueue
 from distcrawl.store.results.journal import Results
-from distcrawl.store.values import FETCHED, Ack, Entry, Member, by_bucket, note_name
+from distcrawl.store.values import BORROWED, FETCHED, Ack, Entry, Member, by_bucket, note_name
 
 INTERVAL = 0.1
 LINKS_PER_CALL = 1000
@@ -123,6 +123,7 @@ class Checkpoint:
         on_change: Callable[[Collection[int]], None],
     ) -> None:
         self.owned: set[int] = set()  # Buckets that the token may write to.
+        self.hand_back: Callable[[list[Ack]], None] = lambda acks: None  # Those of borrowed pages.
         self._crawl = crawl
         self._token = token
         self._outbox = outbox
@@ -236,8 +237,9 @@ class Checkpoint:
                 del self._outbox.notes[key]
 
     async def _ack(self, finished: list[tuple[int, Ack]]) -> None:
-        acks = [ack for _, ack in finished]
+        acks = [ack for bucket, ack in finished if bucket != BORROWED]
         groups = by_bucket(finished)
+        self.hand_back(groups.pop(BORROWED, []))
         await self._quota.refund(acks)
         await self._crawl.store.ack(self._token, groups)
         await self._quota.spend(acks)

@@ -58,7 +58,7 @@ class Ack(NamedTuple):
     entry: Entry
     outcome: Outcome
     reason: str = ""
-    node: str = ""  # The helper that has its records, if the page was lent.
+    node: str = ""  # The helper that has its record, if the page was lent.
 
 
 class Failure(NamedTuple):

@@ -188,7 +188,8 @@ class Lender:
             assert lent.fetch.entry
             lent.is_safe = True
             entry = lent.fetch.entry._replace(payload=payload)
-            ack = Ack(entry, Outcome(outcome), reason, lent.helper.member.node)
+            keeper = lent.helper.member.node if outcome == Outcome.PAGE else ""
+            ack = Ack(entry, Outcome(outcome), reason, keeper)
             self._session.tasks.spawn(self._settle(ticket, lent, ack, is_kept))
 
     async def _settle(self, ticket: str, lent: _Lent, ack: Ack, is_kept: bool) -> None:

@@ -8,6 +8,7 @@ import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import msgpack
@@ -36,6 +37,12 @@ def log_partition_of(node: str, crawl: str, buckets: int) -> int:
     return log_partitions(crawl, buckets)[bucket_of(node, PARTITIONS)]
 
 
+def _log_entry(node: str, acks: Sequence[Ack]) -> Entry:
+    rows = [(s.entry.host, s.entry.depth, s.entry.payload, s.outcome) for s in acks]
+    packed = zlib.compress(msgpack.packb(rows), wbits=RAW)
+    return Entry(node, xxh3_64_digest(node.encode() + packed), 0, 0, packed)
+
+
 _COUNTED_AS: dict[int, str] = {Outcome.PAGE: "pages", Outcome.DUPLICATE: "duplicates"}
 
 
@@ -46,20 +53,21 @@ class FetchLogStore(RedisStore):
 
     async def join(self, crawl_id: str, member: Member, lease: float) -> bool:
         if record := await self.describe():
-            self._node = member.node
-            self._partition = log_partition_of(member.node, self.crawl, record.buckets)
+            self._node, self._buckets = member.node, record.buckets
         return await super().join(crawl_id, member, lease)
 
     async def ack(self, token: str, acks: Mapping[int, Sequence[Ack]]) -> None:
-        fetched = [s for each in acks.values() for s in each if s.outcome in FETCHED]
-        if self.is_logging and (entries := [self._log_entry(each) for each in batches(fetched)]):
-            await self.add({self._partition: entries}, revisit=False)
+        by_node: dict[str, list[Ack]] = {}
+        for ack in chain(*acks.values()) if self.is_logging else ():
+            if ack.outcome in FETCHED:
+                by_node.setdefault(ack.node or self._node, []).append(ack)
+        if entries := by_bucket(
+            (log_partition_of(node, self.crawl, self._buckets), _log_entry(node, each))
+            for node, fetched in by_node.items()
+            for each in batches(fetched)
+        ):
+            await self.add(entries, revisit=False)
         await super().ack(token, acks)
-
-    def _log_entry(self, acks: Sequence[Ack]) -> Entry:
-        rows = [(s.entry.host, s.entry.depth, s.entry.payload, s.outcome) for s in acks]
-        packed = zlib.compress(msgpack.packb(rows), wbits=RAW)
-        return Entry(self._node, xxh3_64_digest(self._node.encode() + packed), 0, 0, packed)
 
     async def delete(self, buckets: int) -> None:
         await super().delete(buckets)
