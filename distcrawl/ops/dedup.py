@@ -12,7 +12,7 @@ from distcrawl.ops.inputs import NO_ADDRESS, Document
 from distcrawl.store.duplicates import Query, deduplicate
 from distcrawl.store.sqlite.index import ScratchIndex
 from distcrawl.web.neardup.detector import Detector, SignedPage, Verdict
-from distcrawl.web.neardup.tree import TextTree, terms
+from distcrawl.web.neardup.tree import TextTree
 from distcrawl.web.page import Page, PageReader, PageRefused, is_html
 from distcrawl.web.urls import EXACT, Normaliser
 
@@ -98,7 +98,7 @@ def compare(a: str, b: str, detector: Detector) -> Iterator[str]:
 
     kept, new = map(sign, (document_at(a), document_at(b)))
     for name, signed in (("A", kept), ("B", new)):
-        yield f"{name}: {signed.url} ({len(signed.tree.text):,} bytes of its own text)"
+        yield f"{name}: {signed.url} ({signed.tree.size:,} bytes of its own text)"
     verdict = new.compare(kept.record) if not (kept.skip_reason or new.skip_reason) else None
     yield ""
     yield from _table(kept, new, verdict.layers if verdict else {})
@@ -125,7 +125,7 @@ def _table(kept: SignedPage, new: SignedPage, layers: dict[str, float]) -> Itera
 def _sizes(signed: SignedPage) -> dict[str, int]:
     tree = signed.tree
     return {
-        "title": len(terms(tree.title)),
+        "title": len(tree.title),
         "headings": len(tree.headings),
         "paragraphs": len(tree.paragraphs),
         "clauses": len(tree.clauses),
@@ -134,8 +134,7 @@ def _sizes(signed: SignedPage) -> dict[str, int]:
 
 
 def _examples(name: str, tree: TextTree, other: TextTree) -> Iterator[str]:
-    shared = {clause.translate(None, b" ") for clause in other.clauses}
-    own = [clause for clause in tree.clauses if clause.translate(None, b" ") not in shared]
+    own = [one for one in tree.spaced_clauses if one.translate(None, b" ") not in other.clauses]
     if own:
         yield ""
         yield f"Clauses that only {name} has, word for word: {len(own):,}"

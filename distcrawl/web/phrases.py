@@ -1,4 +1,4 @@
-"""What false pages say, in many languages. No phrase sets a page aside by itself.
+"""What false pages and copies say, in many languages. No phrase sets a page aside by itself.
 
 The patterns are for text in lower case. They are compiled when a page first needs them.
 """
@@ -54,6 +54,33 @@ FORWARDING = r"""
     | déménagé | redirecion | reindirizz | doorgestuurd | verhuisd | przekierow | přesměrov
     | yönlendir | omdiriger | перенаправ | переадрес | переехал | 移動 | 移転 | 転送
     | リダイレクト | 跳转 | 重定向 | 이동
+"""
+# Beside a figure that changes while the page stays what it is.
+STAMP = r"""
+    \b(?:views?|viewed|viewing|visits|visitors?|visited|hits|reads|comments?|likes|shares)\b
+    | \b(?:online|ago|printed|generated|rendered|retrieved|accessed|updated|modified|cached)\b
+    | \bread \d | (?:server|current) time | request id | aufrufe | besucher | zugriffe | gelesen
+    | kommentar | gedruckt | generiert | aktualisiert | abgerufen | \bvor \d | \bvues\b
+    | visiteurs | commentaire | imprimé | généré | mise? à jour | il y a \d | visit[ae]s | visualiz
+    | lecturas | coment[aá]ri | impress?o | ge(?:ne)?rad[ao] | (?:ac?tualiza|aggiorna)[dt]
+    | \bhace \d | commenti | stampato | weergaven | bekeken | reacties | bijgewerkt | visningar
+    | wyświetle | odsłon | komentar | aktualiz | zobrazení | görüntülen | okunma | yorum
+    | güncellen | просмотр | перегляд | комментар | обновлен | مشاهد | بازدید | dilihat | dibaca
+    | lượt xem | เข้าชม | ความคิดเห็น | 浏览 | 瀏覽 | 阅读 | 閱讀 | 点击 | 點擊 | 访问 | 评论
+    | 更新 | 打印 | 閲覧 | アクセス数 | コメント | 印刷 | 조회 | 댓글
+"""
+# What a site adds to the headline of a page's other rendering.
+RENDERING = r"""
+    \b(?:print(?:er|able|out)?|amp|mobile?|text[- ]only)\b | druck | imprim | impress?(?:ión|ão)
+    | stampa | afdruk | printversie | utskrift | druku | tisk | yazdır | печат | друку | طباعة
+    | cetak | bản in | พิมพ์ | 打印 | 列印 | 印刷 | 手机版 | 인쇄
+"""
+# A word of a headline that names no subject.
+GENERIC = r"""
+    ^(?:produ[ckt] | prodott | items?$ | arti[ck] | artícul | d[eé]tail | detal | dettagl
+    | descri | beschr | overview | übersicht | info | offer | angebot | order | shop | store | товар
+    | описан | ürün | 商品 | 产品 | 產品 | 製品 | 详情 | 詳細 | 상품 | 제품 | สินค้า
+    | (?:your|this|that|with|from|about|what|more|have|will)$)
 """
 
 

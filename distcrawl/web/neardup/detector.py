@@ -4,9 +4,9 @@ An identical page is one. Otherwise the algorithm gives a similarity, and since 
 is the worse error, the further rules here and in facts.py can only keep a page.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
-from itertools import accumulate, filterfalse, islice
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import msgpack
@@ -14,7 +14,7 @@ from xxhash import xxh3_64_digest
 
 from distcrawl.web.blocks import linked_length
 from distcrawl.web.neardup.facts import Account, Body
-from distcrawl.web.neardup.outline import lines_of
+from distcrawl.web.neardup.outline import sizes_of
 from distcrawl.web.neardup.signatures import (
     LSH_KEY_BYTES,
     BloomFilter,
@@ -24,12 +24,13 @@ from distcrawl.web.neardup.signatures import (
 )
 from distcrawl.web.neardup.tree import (
     SHORTEST_TEXT,
+    Normalised,
     Templates,
     TextTree,
-    build_tree,
+    clause_lines,
     prose_of,
     site_of,
-    terms,
+    teasers_in,
 )
 from distcrawl.web.page import Page
 
@@ -95,25 +96,32 @@ class SignedPage:
         self.url = url
         self._site = site = site_of(url)
         self._page = page
+        self._normalised = Normalised([page.title, *[block.text for block in page.blocks]])
         main = prose_of(page.blocks)
         self._beside: dict[str, str] = {}
+        self._shown = main
         if len(page.all_blocks) != len(page.blocks):
-            self._beside = prose_of(
-                list(filterfalse(set(page.blocks).__contains__, page.all_blocks))
-            )
-        self._shown = [*main, *self._beside]
+            self._shown = prose_of(page.all_blocks) | main
+            self._beside = _without(main, self._shown)
         self._template = template = detector.templates.find(site, main)
-        self._prose = _without(template, main)
-        is_linked = 2 * linked_length(page.blocks) > len(page.text)
-        self._is_listing = is_linked and _is_under(ARTICLE, self._prose)
-        self._is_mostly_template = False
-        if _is_under(SHORTEST_TEXT, self._prose) and detector.templates.knows(site):
+        prose = _without(template, main)
+        links = linked_length(page.blocks)
+        is_listing = 2 * links > len(page.text) and _is_under(ARTICLE, prose)
+        if links and (teasers := teasers_in(page.blocks, main)):
+            own = _without(teasers, prose)
+            prose = prose if _is_under(2 * SHORTEST_TEXT, own) else own
+        if self._beside and _is_under(SHORTEST_TEXT, prose) and detector.templates.knows(site):
             # The main content is template or nearly empty, so the page's text may lie outside it.
-            beside = _without(detector.templates.find(site, self._beside), self._beside)
-            self._prose = self._prose | beside
-        if template and not self._is_listing and self.tree.is_short:
-            self._prose, self._is_mostly_template = main, True
-            del self.tree
+            prose = prose | _without(detector.templates.find(site, self._beside), self._beside)
+        self.tree = TextTree(page, self._normalised, prose)
+        self._is_mostly_template = bool(template) and not is_listing and self.tree.is_short
+        if self._is_mostly_template:
+            self.tree = TextTree(page, self._normalised, prose := main)
+        self._prose = prose
+        # Why the page matches only one that is identical, if so.
+        self.exact_reason = "it has too little text of its own" if self.tree.is_short else None
+        if is_listing:
+            self.exact_reason = "it is a listing"
 
     def teach_template(self, verdict: Verdict | None) -> None:
         """A site's own copy of an article does not make the article template."""
@@ -127,17 +135,6 @@ class SignedPage:
         return (
             "it has too little text" if len(text[:FEWEST_BYTES].encode()) < FEWEST_BYTES else None
         )
-
-    @cached_property
-    def exact_reason(self) -> str | None:
-        """Why the page matches only one that is identical, if so."""
-        if self._is_listing:
-            return "it is a listing"
-        return "it has too little text of its own" if self.tree.is_short else None
-
-    @cached_property
-    def tree(self) -> TextTree:
-        return build_tree(self._page, self._prose)
 
     @cached_property
     def signature(self) -> Signature:
@@ -163,15 +160,12 @@ class SignedPage:
 
     @cached_property
     def record(self) -> bytes:
-        record = Record(self.url, "", 0, self._identity, [], None, None)
-        if not self.exact_reason:
-            record = record._replace(
-                algorithm=self.detector.name,
-                length=len(self.tree.text),
-                subject=self._subject(),
-                details=self._body.account,
-                sketch=self.signature.sketch(),
-            )
+        if self.exact_reason:
+            record = Record(self.url, "", 0, self._identity, [], None, None)
+        else:
+            name, size, sketch = self.detector.name, self.tree.size, self.signature.sketch()
+            account = self._body.account
+            record = Record(self.url, name, size, self._identity, self._subject(), account, sketch)
         packed: bytes = msgpack.packb(record)
         return packed
 
@@ -190,7 +184,7 @@ class SignedPage:
             tree, signature = self._uncut
         layers, weights = signature.compare(kept.sketch), self.detector.algorithm.weights
         if not has_outline and "ends" in layers:  # Its other features were made in another way.
-            layers = {name: layers[name] for name in layers.keys() - {"paragraphs", "clauses"}}
+            layers = {name: layers[name] for name in layers.keys() & {"title", "ends"}}
         weight = sum(weights[name] for name in layers)
         similarity = round(sum(weights[name] * layers[name] for name in layers) / weight, 3)
         is_same_site = site_of(kept.url) == self._site
@@ -202,44 +196,49 @@ class SignedPage:
         if not has_outline:
             found = self._mismatch_without_outline(kept, tree, similarity, is_same_site)
         elif is_same_site or self._is_mostly_template or Account(*kept.details).is_mostly_template:
-            found = self._mismatch_within_site(Account(*kept.details))
+            found = self._mismatch_within_site(kept, Account(*kept.details))
         else:
             found = self._mismatch_across_sites(kept, Account(*kept.details))
         return Verdict(kept.url, similarity, layers, found)
 
     def _mismatch_across_sites(self, kept: Record, account: Account) -> str | None:
-        length = len(self.tree.text)
+        length = self.tree.size
         mismatch = _mismatch_of_length(length, kept.length)
         if mismatch and not (length < kept.length and self._body.is_reworded(account)):
             return mismatch
-        return _mismatch_of_subject(self.tree, kept.subject) or self._body.differs_across_sites(
-            account
+        return _mismatch_of_subject(self.tree, kept.subject) or self._body.differs_as_reprint(
+            account, is_same_site=False
         )
 
-    def _mismatch_within_site(self, account: Account) -> str | None:
+    def _mismatch_within_site(self, kept: Record, account: Account) -> str | None:
         """Lengths are by the outlines, which do not depend on what was known of the template."""
-        both = self._body.lines, lines_of(account.outline)
-        sizes = (sum([line.size for line in lines]) for lines in both)
-        return _mismatch_of_length(*sizes) or self._body.differs_within_site(account)
+        sizes = sum(sizes_of(self._body.account.outline)), sum(sizes_of(account.outline))
+        mismatch = _mismatch_of_length(*sizes)
+        if not self._body.is_restyled(account):
+            return mismatch or self._body.differs_within_site(account)
+        # In another layout, other links and labels count as main content.
+        mismatch = mismatch and _mismatch_of_length(self.tree.size, kept.length)
+        return mismatch or self._body.differs_as_reprint(account, is_same_site=True)
 
     def _mismatch_without_outline(
         self, kept: Record, tree: TextTree, similarity: float, is_same_site: bool
     ) -> str | None:
         """In place of an outline, such a record has its title's hash and a filter of its blocks."""
-        if mismatch := _mismatch_of_length(len(tree.text), kept.length):
+        if mismatch := _mismatch_of_length(len(b" ".join(tree.spaced_clauses)), kept.length):
             return mismatch
         if not is_same_site:
             return _mismatch_of_subject(tree, kept.subject)
         blocks = hashed([block.text.encode() for block in self._page.blocks])
-        least = min(similarity, BloomFilter(*kept.details).similarity(blocks))
-        if kept.identity != xxh3_64_digest(tree.title) or least < WITHIN_SITE:
+        least = min(similarity, BloomFilter.stored(*kept.details).similarity(blocks))
+        title = b" ".join(clause_lines([self._page.title]).split())
+        if kept.identity != xxh3_64_digest(title) or least < WITHIN_SITE:
             return "it is on the same site, with another title or other blocks"
         return None
 
     @cached_property
     def _uncut(self) -> tuple[TextTree, Signature] | None:
         """As a record with no outline has a text that lacks punctuation."""
-        tree = build_tree(self._page, self._prose, may_cut=False)
+        tree = TextTree(self._page, self._normalised, self._prose, may_cut=False)
         return None if tree.is_short else (tree, self.detector.algorithm.sign(tree))
 
     @cached_property
@@ -253,20 +252,29 @@ class SignedPage:
     @cached_property
     def _body(self) -> Body:
         beside = max(self._beside, key=len, default="")
-        return Body(self._page, self._template, beside, is_mostly_template=self._is_mostly_template)
+        return Body(
+            self._page,
+            self._normalised,
+            self._template,
+            beside,
+            is_mostly_template=self._is_mostly_template,
+        )
 
     def _subject(self) -> list[tuple[bytes, int]]:
-        headline = set(terms(b" ".join(self.tree.headings[:2])))  # It lacks the site's name.
-        shared = sorted(headline.intersection(terms(self.tree.title)))
-        words = [word for word in shared if len(word) in SUBJECT_BYTES and not word.isdigit()]
-        words.sort(key=len, reverse=True)
-        least = len(self.tree.text) / BYTES_PER_MENTION
-        counts = zip(words, map(self.tree.text.count, words), strict=True)
-        return list(islice((each for each in counts if each[1] >= least), SUBJECT_WORDS))
+        tree, subject = self.tree, []
+        headline = b" ".join(tree.headings[:2])  # It lacks the site's name.
+        words = [word for word in tree.title if len(word) in SUBJECT_BYTES and word in headline]
+        for word in sorted(sorted(set(words)), key=len, reverse=True):
+            count = 0 if word.isdigit() else tree.text.count(word)
+            if count * BYTES_PER_MENTION >= tree.size:
+                subject.append((word, count))
+                if len(subject) == SUBJECT_WORDS:
+                    break
+        return subject
 
 
-def _without(template: set[str], prose: dict[str, str]) -> dict[str, str]:
-    return {text: tag for text, tag in prose.items() if text not in template} if template else prose
+def _without(texts: Collection[str], prose: dict[str, str]) -> dict[str, str]:
+    return {text: tag for text, tag in prose.items() if text not in texts} if texts else prose
 
 
 def _is_under(size: int, prose: Iterable[str]) -> bool:

@@ -6,7 +6,7 @@ else in the place of what the kept page says.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import cached_property
 from itertools import takewhile
 from operator import eq
@@ -14,9 +14,21 @@ from typing import NamedTuple
 from zlib import crc32
 
 from distcrawl.web.blocks import HEADINGS, Block
-from distcrawl.web.neardup.outline import Change, How, Line, bounded, changes, lines_of, outline
-from distcrawl.web.neardup.tree import normalise_texts, terms
+from distcrawl.web.neardup.outline import (
+    FIRST_LINES,
+    Change,
+    How,
+    Line,
+    changes,
+    lines_of,
+    outline,
+    outlined,
+    packed_lines,
+    sizes_of,
+)
+from distcrawl.web.neardup.tree import Normalised
 from distcrawl.web.page import Page
+from distcrawl.web.phrases import GENERIC, RENDERING, STAMP, says
 
 SENTENCE = 40  # Bytes of words. A shorter block is a label, a byline or a counter.
 FOOTNOTE = 300  # A notice under a print copy is no longer.
@@ -24,8 +36,10 @@ LABELS = 2  # That may differ between copies, on top of a share of the page's bl
 FACT = 2  # The weight of other figures that keeps a page.
 MOST_WORDS = 12  # Of a headline, that are looked for in the text.
 LONGEST_NAME = 120  # Characters.
+STEM = 6  # Bytes of a word, by which it is found in another form.
 
-_CLOCK = re.compile(r"\d:\d\d").search
+_INSTANT = re.compile(r"20\d\d.{1,16}\d:\d\d:\d\d|\d:\d\d:\d\d.{1,16}20\d\d").search
+_FIGURE = re.compile(r"\d").search
 _TWO_FIGURES = re.compile(r"\d\D{2,40}\d").search
 _DATE = re.compile(r"\d:\d\d|(?<!\d)20\d\d(?!\d)").search
 _UNIT = "[$¢-¥฿₠-⃀﷼￥°℃℉%元円]"
@@ -47,32 +61,41 @@ class Account(NamedTuple):
     """What a page is called and what it says, as far as the index can hold it."""
 
     title: str
-    headline: str  # Empty if it has none.
+    headline: str | int  # Empty if it has none. Its length, if the title starts with it.
     outline: bytes  # Of the other blocks.
     beside: int  # The hash of the longest paragraph outside the main content, or 0.
     is_mostly_template: bool
+    layout: tuple[int, int, int]  # See `_layout_of`.
 
 
 class Body:
     """A new page's main content, to be compared with the accounts of kept pages."""
 
     def __init__(
-        self, page: Page, template: Set[str], beside: str, *, is_mostly_template: bool
+        self,
+        page: Page,
+        normalised: Normalised,
+        template: Set[str],
+        beside: str,
+        *,
+        is_mostly_template: bool,
     ) -> None:
-        self._template = template
-        blocks, headline = page.blocks, ""
-        tags = [block.tag for block in blocks]
-        place = tags.index("h1") if "h1" in tags else 0
-        if tags and tags[place] in HEADINGS:
-            headline, blocks = blocks[place].text, blocks[:place] + blocks[place + 1 :]
-        self._blocks = bounded(blocks)
+        self._page, self._template = page, template
+        place = self._headline_at = _place_of_headline(page.blocks)
+        title = page.title[:LONGEST_NAME]
+        headline = "" if place is None else page.blocks[place].text[:LONGEST_NAME]
         self.account = Account(
-            page.title[:LONGEST_NAME],
-            headline[:LONGEST_NAME],
-            outline(self._blocks),
-            crc32(beside.encode()),
+            title,
+            len(headline) if title.startswith(headline) else headline,
+            outline(page.blocks, normalised, place),
+            crc32(beside.encode()) & 0xFFFF,
             is_mostly_template,
+            _layout_of(page),
         )
+
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        return outlined(self._page.blocks, self._headline_at)
 
     @cached_property
     def lines(self) -> list[Line]:
@@ -80,33 +103,51 @@ class Body:
 
     def share_of(self, kept: Account) -> float:
         """How much of the text that is not template the kept page has too, block for block."""
-        theirs = set(lines_of(kept.outline))
-        shared = sum([line.size for line in self._own_lines if line in theirs])
-        return round(shared / max(1, sum([line.size for line in self._own_lines])), 3)
+        theirs = set(packed_lines(kept.outline))
+        shared = sum([size for line, size in self._own_lines if line in theirs])
+        return round(shared / max(1, self._own_size), 3)
 
     @cached_property
-    def _own_lines(self) -> list[Line]:
-        pairs = zip(self.lines, self._blocks, strict=True)
-        return [line for line, block in pairs if block.text not in self._template]
+    def _own_lines(self) -> list[tuple[int, int]]:
+        """Those that are not template, packed, with their sizes."""
+        packed = self.account.outline
+        lines = zip(packed_lines(packed), sizes_of(packed), self._blocks, strict=True)
+        return [(line, size) for line, size, block in lines if block.text not in self._template]
+
+    @property
+    def _own_size(self) -> int:
+        return sum([size for _, size in self._own_lines])
 
     def is_reworded(self, kept: Account) -> bool:
         """An excerpt is not: it repeats its source word for word, though it may end mid-block."""
         return _is_reworded(self._changes(kept))
 
-    def differs_across_sites(self, kept: Account) -> str | None:
-        """Two sites have nothing in common but the text, and either may have edited it."""
-        are_siblings = _are_siblings(_names(kept), _names(self.account))
-        return self._other_figures(self._changes(kept), is_edited=not are_siblings)
+    def is_restyled(self, kept: Account) -> bool:
+        """Siblings come from one template. In another, a site's text is as a reprint would be."""
+        if not _layouts_differ(kept.layout, self.account.layout):
+            return False
+        first, second = _names(kept), _names(self.account)
+        return not _are_siblings(first, second) and self._is_about(first.headline, second.headline)
+
+    def differs_as_reprint(self, kept: Account, *, is_same_site: bool) -> str | None:
+        """The two have nothing in common but the text, and another site may have edited it."""
+        first, second = _names(kept), _names(self.account)
+        found = list(self._changes(kept))
+        is_edited = not _are_siblings(first, second)
+        in_place = [each for each in found if not is_edited or _is_in_place(*each[:2])]
+        figures = self._other_figures(in_place, is_edited=is_edited and not is_same_site)
+        return figures or self._own_description(found, first, second)
 
     def differs_within_site(self, kept: Account) -> str | None:
         """A site rewords a page only to revise it, and then keeps its name."""
         first, second = _names(kept), _names(self.account)
-        if _are_siblings(first, second):
-            return f"it is called {_quote(self.account.headline or second.title)}, like a sibling"
+        is_restyled = _layouts_differ(kept.layout, self.account.layout)
+        if _are_siblings(first, second) or (not is_restyled and _is_variant(first, second)):
+            return f"it is called {_quote(second.headline or second.title)}, like a sibling"
         is_revision, is_rendering = _is_revision(first, second), _is_rendering(first, second)
         is_renamed = first.headline and second.headline and first.headline != second.headline
         if is_renamed and not is_rendering and not self._is_about(first.headline, second.headline):
-            return f"its headline, {_quote(self.account.headline)}, is what sets it apart"
+            return f"its headline, {_quote(second.headline)}, is what sets it apart"
         besides = {kept.beside, self.account.beside}
         if not (is_revision or is_rendering) and len(besides - {0}) > 1:
             return "it has another name, and other text beside its main content"
@@ -114,13 +155,10 @@ class Body:
         found = list(self._changes(kept))
         if figures := self._other_figures(found, is_edited=is_edition):
             return figures
-        # What sets a page apart from its siblings comes first or last. An editor works anywhere.
-        opening = next((n for n, line in enumerate(self.lines) if line.size >= SENTENCE), 0)
         is_edited = is_edition or _is_reworded(found)
         links_rotate = first == second and sum([_is_pointer(each[1]) for each in found]) > LABELS
         labels = added = 0
         for change, block, size in found:
-            is_inside = change.block > opening and not change.is_at_end
             is_alone = change.other_size < SENTENCE  # The other page has only a label there.
             is_notice = (
                 change.how is How.REPLACED and size >= SENTENCE and (is_alone or size < FOOTNOTE)
@@ -132,31 +170,56 @@ class Body:
             elif is_notice and change.is_at_end and (is_rendering or (is_revision and is_alone)):
                 added += size
             elif change.how is How.RENUMBERED or min(size, change.other_size) < SENTENCE:
-                if not (is_revision and is_edited) and not _is_stamp(change.how, block):
+                is_frame = is_rendering and _is_frame(change, block, is_restyled=is_restyled)
+                if not (is_frame or (is_revision and is_edited) or _is_stamp(block)):
                     return f"it has {_quote(block.text)} where the other page has another label"
                 labels += 1
                 added += max(0, size - change.other_size)
             elif change.how is How.REWORDED and is_revision and is_edited:
                 labels += block.tag == "tr"
-            elif is_edition and is_inside:
+            elif is_edition and self._is_inside(change):
                 added += size
             else:
                 return f"it has {_quote(block.text)} where the other page has something else"
-        own = sum([line.size for line in self._own_lines])
+        own = self._own_size
         if is_revision or is_rendering:
             is_within = labels <= LABELS + len(self.lines) // 8 and added <= SENTENCE + own / 4
         else:
             is_within = labels == 0 and added <= SENTENCE + own / 10
         return None if is_within else f"it has more of its own, such as {_quote(found[0][1].text)}"
 
+    def _own_description(self, found: list[Changed], first: Names, second: Names) -> str | None:
+        """Shops share their terms word for word, and each page describes something else."""
+        if not (first.headline and second.headline) or _is_reworded(found):
+            return None
+        is_nameless = not _stems(second.headline)
+        own = [
+            block
+            for change, block, size in found
+            if change.how in (How.REPLACED, How.REWORDED)
+            and min(size, change.other_size) >= SENTENCE
+            and not (self._is_inside(change) or _is_pointer(block) or _is_stamp(block))
+            and (change.how is How.REPLACED or is_nameless or _mentions([block], [second.headline]))
+        ]
+        if not own or 3 * sum([each[2] for each in found]) > sum(sizes_of(self.account.outline)):
+            return None
+        changed = {change.block for change, _, _ in found}
+        shared = [block for place, block in enumerate(self._blocks) if place not in changed]
+        if _mentions(shared, [first.headline, second.headline]):
+            return None
+        return f"it has {_quote(own[0].text)}, and the rest is not about its headline"
+
+    def _is_inside(self, change: Change) -> bool:
+        """What sets siblings apart comes first or last. An editor works anywhere."""
+        return change.block > self._opening and not change.is_at_end
+
+    @cached_property
+    def _opening(self) -> int:
+        return next((n for n, line in enumerate(self.lines) if line.size >= SENTENCE), 0)
+
     def _is_about(self, *headlines: str) -> bool:
         """Whether the text is what one of them names, rather than terms that any page may have."""
-        text, *names = normalise_texts([" ".join(b.text for b in self._blocks), *headlines])
-        for name in names:
-            words = [word for word in terms(name) if len(word) > 3][:MOST_WORDS]
-            if sum([word in text for word in words]) >= max(2, 0.6 * len(words)):
-                return True
-        return False
+        return _mentions(self._blocks, headlines, fewest=2) >= 0.5
 
     def _changes(self, kept: Account) -> Iterator[Changed]:
         for change in changes(lines_of(kept.outline), self.lines):
@@ -170,18 +233,58 @@ class Body:
             sizes = Counter([line.size >= SENTENCE for line in self.lines if line.figures])
             weights.subtract({is_sentence: count // 3 for is_sentence, count in sizes.items()})
         for change, block, size in found:
-            is_in_place = change.how is How.RENUMBERED or (
-                change.how is How.RELABELLED and block.tag in ("tr", "li")
-            )
-            if change.has_other_figures and (is_in_place or not is_edited):
+            if change.has_other_figures and (not is_edited or _is_in_place(change, block)):
                 weights[size >= SENTENCE] += _weigh_figures(block, size)
                 if weights[size >= SENTENCE] >= FACT:
                     return f"it gives other figures, as in {_quote(block.text)}"
         return None
 
 
+def _place_of_headline(blocks: list[Block]) -> int | None:
+    for place, block in enumerate(blocks[:FIRST_LINES]):
+        if block.tag == "h1":
+            return place
+    return 0 if blocks and blocks[0].tag in HEADINGS else None
+
+
+def _layout_of(page: Page) -> tuple[int, int, int]:
+    """How many blocks lie around the main content, and hashes of the first and the last."""
+    every, main = page.all_blocks, page.blocks
+    if len(every) <= len(main) or not main:
+        return 0, 0, 0
+    first, last = (
+        crc32(every[end].text.encode()) & 0x7F if every[end] != main[end] else 0 for end in (0, -1)
+    )
+    return len(every) - len(main), first, last
+
+
+def _layouts_differ(one: Sequence[int], other: Sequence[int]) -> bool:
+    fewer, more = sorted((one[0], other[0]))
+    return more > 2 * fewer + LABELS or (one[1] != other[1] and one[2] != other[2])
+
+
+def _mentions(blocks: list[Block], names: Iterable[str], fewest: int = 1) -> float:
+    """The greatest share of a name's words that the blocks have, if that is `fewest` or more."""
+    text, best = Normalised([block.text for block in blocks]).bare, 0.0
+    for stems in map(_stems, names):
+        if (count := sum([stem in text for stem in stems])) >= fewest:
+            best = max(best, count / len(stems))
+    return best
+
+
+def _stems(name: str) -> list[bytes]:
+    words = [word for word in Normalised([name]).first_terms() if len(word) > 3][:MOST_WORDS]
+    return [word[:STEM] for word in words if not says(GENERIC, word.decode())]
+
+
 def _is_reworded(found: Iterable[Changed]) -> bool:
     return sum([each.how is How.REWORDED and size >= SENTENCE for each, _, size in found]) > 2
+
+
+def _is_in_place(change: Change, block: Block) -> bool:
+    """Whether the other page has a block of the same form there."""
+    is_row = change.how is How.RELABELLED and block.tag in ("tr", "li")
+    return is_row or change.how is How.RENUMBERED
 
 
 def _is_pointer(block: Block) -> bool:
@@ -195,26 +298,36 @@ def _is_relinked(change: Change, block: Block, size: int) -> bool:
     return block.tag == "li" and (is_within or (block.link_length > 0 and size < SENTENCE))
 
 
-def _is_stamp(how: How, block: Block) -> bool:
-    """A counter or a time that has moved on, or a dated line such as a print copy adds."""
-    if how is How.RENUMBERED:
-        return bool(_CLOCK(block.text)) or not _DATE(block.text)
-    return bool(_DATE(block.text)) and (how is not How.REWORDED or bool(_CLOCK(block.text)))
+def _is_stamp(block: Block) -> bool:
+    """A counter, or the time of the visit. Any other number may be what the page is there for."""
+    text = block.text
+    is_short = len(text) < 2 * SENTENCE
+    return is_short and bool(_FIGURE(text) and (says(STAMP, text) or _INSTANT(text)))
+
+
+def _is_frame(change: Change, block: Block, *, is_restyled: bool) -> bool:
+    """Such as "Back to the article", where the other rendering has its byline or its buttons."""
+    if change.how is not How.REPLACED or _FIGURE(block.text):
+        return False
+    return is_restyled or says(RENDERING, block.text)
 
 
 def _weigh_figures(block: Block, size: int) -> int:
-    """A time or a date changes from one fetch to the next, and so may one counter."""
+    """Two sites give one text their own dates, and may each add one number."""
     if _is_pointer(block):
         return 0
     if _AMOUNT(block.text):
         return 2 * FACT
+    if block.tag != "tr" and _is_stamp(block):
+        return 0
     if size < 2 * SENTENCE and _DATE(block.text):
         return int(block.tag == "tr")
     return FACT if size >= SENTENCE or block.tag == "tr" or _TWO_FIGURES(block.text) else 1
 
 
 def _names(account: Account) -> Names:
-    return Names(_plain(account.title), _plain(account.headline))
+    title, headline = account.title, account.headline
+    return Names(_plain(title), _plain(title[:headline] if isinstance(headline, int) else headline))
 
 
 def _plain(name: str) -> str:
@@ -254,6 +367,14 @@ def _are_siblings(one: Names, other: Names) -> bool:
     shared = _shared_start(first, second) + _shared_start(first[::-1], second[::-1])
     shorter = min(len(first), len(second))
     return 0 < 0.4 * shorter <= shared
+
+
+def _is_variant(one: Names, other: Names) -> bool:
+    """A headline that qualifies the other, as "Rain jacket (kids)" does."""
+    shorter, longer = sorted((_parts(one.headline), _parts(other.headline)), key=len)
+    if not shorter or len(shorter) == len(longer) or longer[: len(shorter)] != shorter:
+        return False
+    return not says(RENDERING, " ".join(longer[len(shorter) :]))
 
 
 def _shared_start(one: str, other: str) -> int:

@@ -7,8 +7,9 @@ may be a hundredth of the text. The outline says where two pages differ, and in 
 import re
 import string
 import struct
+from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from functools import partial
 from math import isqrt
@@ -17,9 +18,10 @@ from typing import NamedTuple
 from zlib import crc32
 
 from distcrawl.web.blocks import Block
-from distcrawl.web.neardup.tree import NEXT_TEXT
+from distcrawl.web.neardup.tree import Normalised
 
 MOST_LINES = 300
+FIRST_LINES = 180  # These always come before the middle.
 
 _SPAN = 40  # Blocks, among which a long page's middle starts or ends.
 _END = 12  # Bytes of words.
@@ -29,12 +31,8 @@ _TELLING = 25  # Bytes of words. A shorter block may mean something else in anot
 _PAIRED_BY = attrgetter("head", "tail", "words"), attrgetter("head"), attrgetter("tail")
 _LINE = struct.Struct("<HHHBB")
 _DIGITS = string.digits.encode()
-_NOT_WORDS = (string.punctuation + string.digits + string.whitespace).encode()
-_DIGIT_STARTS = b"\xd9\xdb\xe0\xe1"  # In UTF-8, for Arabic and for South and Southeast Asia.
-_WIDE_DIGIT = re.compile(rb"\xef\xbc[\x90-\x99]").search
+_NOT_WORDS = _DIGITS + b"\n"
 _MINUS = re.compile(rb"-(?=\d)(?<!\w-)")
-_TYPOGRAPHY = re.compile(rb"\xe2(?:\x80.|\x96[\xa0-\xaf])")  # Quotes, dashes, spaces and bullets.
-_OTHER_DIGIT = re.compile(r"[^\D0-9]")
 _TO_FIGURES = bytes(byte if byte in _DIGITS + b"\0" else 32 for byte in range(256))
 
 
@@ -69,58 +67,65 @@ class Change(NamedTuple):
     is_at_end: bool  # Nothing that both pages have comes after it.
 
 
-def bounded(blocks: list[Block]) -> list[Block]:
-    """The middle of a long page as one block. The text says where that starts and ends, so a copy
-    with a few more blocks has the same middle."""
-    if len(blocks) <= MOST_LINES:
-        return blocks
-
-    def least(places: range) -> int:
-        return min(places, key=lambda place: crc32(blocks[place].text.encode()))
-
-    start = least(range(MOST_LINES - 3 * _SPAN, MOST_LINES - 2 * _SPAN))
-    end = least(range(len(blocks) - 2 * _SPAN, len(blocks) - _SPAN))
-    middle = Block("p", " ".join([block.text for block in blocks[start:end]]), 0)
-    return [*blocks[:start], middle, *blocks[end:]]
-
-
-def outline(blocks: list[Block]) -> bytes:
-    if not blocks:
-        return b""
-    joined = _with_ascii_digits(NEXT_TEXT.join([block.text for block in blocks]))
-    wordings = _TYPOGRAPHY.sub(b"", joined).translate(None, _NOT_WORDS).split(b"\0")
-    figures = [0] * len(wordings)
-    if any(map(joined.__contains__, _DIGITS)):
-        signed = _MINUS.sub(b"00", joined.replace("−".encode(), b"-"))
-        figures = [
-            (crc32(b" ".join(some)) % 0x1FFF + 1) * _COUNTS + len(some) % _COUNTS if some else 0
-            for some in map(bytes.split, signed.translate(_TO_FIGURES).split(b"\0"))
-        ]
+def outline(blocks: list[Block], normalised: Normalised, left_out: int | None) -> bytes:
+    """Of the blocks that `outlined` gives. `normalised` has a title, and then the blocks."""
+    wordings = normalised.bare.translate(None, _NOT_WORDS).split(b"\0")[1:]
+    figures = _MINUS.sub(b"00", normalised.marked).translate(_TO_FIGURES).split(b"\0")[1:]
+    for texts in (wordings, figures):
+        if middle := _middle(blocks):
+            texts[middle] = [b" ".join(texts[middle])]
+        if left_out is not None:
+            del texts[left_out]
+    pack = _LINE.pack
     return b"".join(
         [
-            _LINE.pack(
+            pack(
                 crc32(words[:_END]) & 0xFFFF,
                 crc32(words[-_END:]) & 0xFFFF,
-                of_figures,
+                (crc32(b" ".join(some)) % 0x1FFF + 1) * _COUNTS + len(some) % _COUNTS
+                if some
+                else 0,
                 crc32(words) & 0xFF,
                 isqrt(4 * size) if (size := len(words)) < 16_000 else 255,
             )
-            for words, of_figures in zip(wordings, figures, strict=True)
+            for words, some in zip(wordings, map(bytes.split, figures), strict=True)
         ]
     )
 
 
-def _with_ascii_digits(text: str) -> bytes:
-    encoded = text.encode()
-    if text.isascii() or not (
-        any(map(encoded.__contains__, _DIGIT_STARTS)) or _WIDE_DIGIT(encoded)
-    ):
-        return encoded
-    return _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), text).encode()
+def outlined(blocks: list[Block], left_out: int | None) -> list[Block]:
+    """A page's blocks, less its headline, and with the middle of a long page as one."""
+    some = blocks.copy()
+    if middle := _middle(blocks):
+        some[middle] = [Block("p", " ".join([block.text for block in blocks[middle]]), 0)]
+    if left_out is not None:
+        del some[left_out]
+    return some
+
+
+def _middle(blocks: list[Block]) -> slice | None:
+    """The text says where it starts and ends, so a copy with a few more blocks has the same."""
+    if len(blocks) <= MOST_LINES:
+        return None
+
+    def least(places: range) -> int:
+        return min(places, key=lambda place: crc32(blocks[place].text.encode()))
+
+    start = least(range(FIRST_LINES, FIRST_LINES + _SPAN))
+    return slice(start, least(range(len(blocks) - 2 * _SPAN, len(blocks) - _SPAN)))
 
 
 def lines_of(packed: bytes) -> list[Line]:
     return list(map(partial(tuple.__new__, Line), _LINE.iter_unpack(packed)))
+
+
+def packed_lines(packed: bytes) -> Iterable[int]:
+    """Quicker, for telling equal lines."""
+    return array("Q", packed)
+
+
+def sizes_of(packed: bytes) -> list[int]:
+    return [root * root // 4 for root in packed[_LINE.size - 1 :: _LINE.size]]
 
 
 def changes(kept: list[Line], new: list[Line]) -> Iterator[Change]:

@@ -5,11 +5,12 @@ import math
 import struct
 import sys
 from array import array
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from hashlib import md5
-from itertools import chain
+from itertools import chain, starmap
 from operator import eq, itemgetter
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -23,10 +24,12 @@ INDEXED_KEYS = 6
 LSH_KEY_BYTES = 6
 
 BITS_PER_FEATURE = 8
-FEWEST_BITS = 128
-UNRELATED = 0.15  # Below this in the last layer, the others are not worth comparing.
+FEWEST_BITS = 64
+# With under this share of its first ends in a kept page, a page is compared no further.
+UNRELATED, FIRST_ENDS = 0.12, 32
 
-_GREATEST_HASH = 2**64 - 1
+_ALL = 0xFFFF  # As a limit.
+_BELOW_LIMIT = 48  # The bits of a hash that do not decide whether it is in a sample.
 _ONE = ord("1")
 _LOW_QUARTERS = "=HH4x" if sys.byteorder == "little" else "=4xHH"
 
@@ -89,8 +92,8 @@ def _lsh_keys(hashes: Iterable[int]) -> list[bytes]:
     return [number.to_bytes(8)[-LSH_KEY_BYTES:] for number in hashes]
 
 
-def hashed(features: Iterable[bytes]) -> set[int]:
-    return set(map(xxh3_64_intdigest, features))
+def hashed(features: Iterable[bytes]) -> list[int]:
+    return sorted(set(map(xxh3_64_intdigest, features)))
 
 
 def _jaccard(shared: float, one: int, other: int) -> float:
@@ -103,41 +106,55 @@ class BloomFilter(NamedTuple):
     """A filter of bounded size that estimates its Jaccard similarity to a set. Two bits a member.
 
     Of a large set it takes only the smallest hashes. Every page hashes a feature alike, so another
-    set's hashes up to the same limit are a sample of the same kind.
+    set's hashes up to the same limit are a sample of the same kind. Sets are given in sorted order.
     """
 
     members: int
-    limit: int  # The greatest hash that it would have taken.
+    limit: int  # The top bits of the greatest hash that it would have taken.
     bits: bytes
 
     @classmethod
-    def of(cls, hashes: Set[int], most: int) -> Self:
+    def of(cls, hashes: list[int], most: int) -> Self:
         """With about `most` members at most."""
-        limit = _GREATEST_HASH * most // max(most, len(hashes))
-        sample = _up_to(limit, hashes)
-        size = max(FEWEST_BITS, BITS_PER_FEATURE * len(sample)) // 8 * 8
+        limit = _ALL
+        if len(hashes) > most:
+            limit = _ALL * most // len(hashes)
+            hashes = _up_to(limit, hashes)
+        size = max(FEWEST_BITS, BITS_PER_FEATURE * len(hashes))
         digits = bytearray(b"0") * size  # Setting a digit is quicker than setting a bit.
-        for first, second in _positions(sample):
+        for first, second in _positions(hashes):
             digits[first % size] = digits[second % size] = _ONE
-        return cls(len(sample), limit, int(digits, 2).to_bytes(size // 8))
+        return tuple.__new__(cls, (len(hashes), limit, int(digits, 2).to_bytes(size // 8)))
 
-    def similarity(self, hashes: Set[int]) -> float:
+    @classmethod
+    def stored(cls, members: int, limit: int, bits: bytes) -> Self:
+        """In a record with no outline, the limit is a whole hash."""
+        return cls(members, limit if limit <= _ALL else limit >> _BELOW_LIMIT, bits)
+
+    def similarity(self, hashes: list[int]) -> float:
         sample = _up_to(self.limit, hashes)
-        size = 8 * len(self.bits)
-        digits = f"{int.from_bytes(self.bits):0{size}b}".encode()
+        return _jaccard(self._shared(sample), len(sample), self.members)
+
+    def share_of(self, hashes: list[int]) -> float:
+        """About what share of them it holds."""
+        sample = _up_to(self.limit, hashes)
+        return max(0, self._shared(sample)) / max(1, len(sample))
+
+    def _shared(self, sample: list[int]) -> float:
+        number, size = int.from_bytes(self.bits), 8 * len(self.bits)
+        digits = f"{number:0{size}b}".encode()
         hits = sum([digits[i % size] == digits[j % size] == _ONE for i, j in _positions(sample)])
-        by_chance = (digits.count(_ONE) / size) ** 2
-        shared = len(sample) - (len(sample) - hits) / (1 - by_chance)
-        return _jaccard(shared, len(sample), self.members)
+        by_chance = (number.bit_count() / size) ** 2
+        return len(sample) - (len(sample) - hits) / (1 - by_chance)
 
 
-def _up_to(limit: int, hashes: Set[int]) -> Collection[int]:
-    return hashes if limit == _GREATEST_HASH else [one for one in hashes if one <= limit]
+def _up_to(limit: int, hashes: list[int]) -> list[int]:
+    return hashes[: bisect_left(hashes, limit + 1 << _BELOW_LIMIT)]
 
 
-def _positions(hashes: Collection[int]) -> Iterable[tuple[int, int]]:
+def _positions(hashes: list[int]) -> Iterable[tuple[int, int]]:
     """Two from the low half of each hash, since the high half decides who is in a sample."""
-    return struct.iter_unpack(_LOW_QUARTERS, array("Q", list(hashes)))
+    return struct.iter_unpack(_LOW_QUARTERS, array("Q", hashes))
 
 
 def feature_strings(texts: Iterable[bytes]) -> list[bytes]:
@@ -158,30 +175,30 @@ class BloomSignature:
     """
 
     def __init__(self, tree: TextTree) -> None:
-        bare = tree.text.translate(None, b" ").split(b"\n")
+        clauses = tree.clauses
         head, tail, long_tail = _CUT_ENDS if tree.is_cut else _ENDS
         self._layers = {
-            "title": hashed(terms(tree.title)),
+            "title": hashed(tree.title),
             "headings": hashed(feature_strings(tree.headings)),
-            "paragraphs": hashed([head(each[0]) + tail(each[-1]) for _, each in tree.paragraphs]),
-            "clauses": hashed(map(long_tail, bare)),
-            "ends": hashed(chain(map(head, bare), map(tail, bare))),
+            "paragraphs": hashed([head(each) + tail(each) for each in tree.paragraphs]),
+            "clauses": hashed(map(long_tail, clauses)),
+            "ends": hashed(chain(map(head, clauses), map(tail, clauses))),
         }
-        self.lsh_keys = _lsh_keys(sorted(self._layers["clauses"])[:LSH_KEYS])
+        self.lsh_keys = _lsh_keys(self._layers["clauses"][:LSH_KEYS])
 
     def sketch(self) -> list[BloomFilter]:
         return [BloomFilter.of(self._layers[name], most) for name, most in _MOST_MEMBERS.items()]
 
     def compare(self, sketch: Any) -> dict[str, float]:
-        filters = dict(zip(self._layers, map(BloomFilter._make, sketch), strict=True))
-        ends = {"ends": filters.pop("ends").similarity(self._layers["ends"])}
-        if ends["ends"] < UNRELATED:
-            return ends
+        share = BloomFilter.stored(*sketch[-1]).share_of(self._layers["ends"][:FIRST_ENDS])
+        if share < UNRELATED:
+            return {"ends": share / 2}  # As for two sets of one size.
+        filters = zip(self._layers.items(), starmap(BloomFilter.stored, sketch), strict=True)
         return {
             name: other.similarity(hashes)
-            for name, other in filters.items()
-            if (hashes := self._layers[name]) and other.members
-        } | ends
+            for (name, hashes), other in filters
+            if name == "ends" or (hashes and other.members)
+        }
 
 
 class DocumentFrequencies:
@@ -213,11 +230,11 @@ class KeywordsSignature:
 
     def __init__(self, tree: TextTree, frequencies: DocumentFrequencies) -> None:
         self._tree = tree
-        self._terms = {clause: terms(clause) for clause in tree.clauses}
+        self._terms = {clause: terms(clause) for clause in tree.spaced_clauses}
         weights = frequencies.weigh(self._term_frequencies())
         best = heapq.nlargest(KEYWORDS, weights, key=weights.__getitem__)
         self._keywords = {term: weights[term] for term in best}
-        self._fingerprints = {clause: _fingerprint(clause) for clause in tree.clauses}
+        self._fingerprints = {clause: _fingerprint(clause) for clause in tree.spaced_clauses}
         # The prefix filter: sets that overlap well share a member near the start of one order.
         self.lsh_keys = _lsh_keys(sorted(set(self._fingerprints.values()))[:LSH_KEYS])
 
@@ -235,8 +252,8 @@ class KeywordsSignature:
     def _term_frequencies(self) -> dict[bytes, float]:
         """Each term's share of the page, with the weights of its tags normalised to a sum of 1."""
         tree = self._tree
-        by_tag = {"title": terms(tree.title), "heading": terms(b" ".join(tree.headings))}
-        for tag, clauses in tree.paragraphs:
+        by_tag = {"title": tree.title, "heading": tree.heading_terms()}
+        for tag, clauses in tree.spaced_paragraphs:
             for clause in clauses:
                 by_tag.setdefault(tag, []).extend(self._terms[clause])
         total = sum(_TAG_WEIGHTS.get(tag, 1) * len(found) for tag, found in by_tag.items())
@@ -249,10 +266,10 @@ class KeywordsSignature:
 
     def _key_sentences(self) -> list[bytes]:
         """From each paragraph, in proportion to its length, those with the most keywords."""
-        lengths = [sum(map(len, clauses)) for _, clauses in self._tree.paragraphs]
+        lengths = [sum(map(len, clauses)) for _, clauses in self._tree.spaced_paragraphs]
         total, so_far = sum(lengths), 0
         chosen = []
-        for (_, clauses), length in zip(self._tree.paragraphs, lengths, strict=True):
+        for (_, clauses), length in zip(self._tree.spaced_paragraphs, lengths, strict=True):
             quota = KEY_SENTENCES * (so_far + length) // total - KEY_SENTENCES * so_far // total
             chosen += heapq.nlargest(quota, clauses, key=self._keyword_density)
             so_far += length
@@ -271,7 +288,7 @@ class MinhashSignature:
     """datasketch's MinHash of three-term shingles. Each of its bands gives an LSH key."""
 
     def __init__(self, tree: TextTree, empty: Any) -> None:
-        words, minhash = terms(tree.text), empty.copy()
+        words, minhash = terms(b" ".join(tree.spaced_clauses)), empty.copy()
         for start in range(0, len(words) - 2, _SHINGLES_AT_ONCE):
             some = words[start : start + _SHINGLES_AT_ONCE + 2]
             minhash.update_batch(set(map(b" ".join, zip(some, some[1:], some[2:], strict=False))))

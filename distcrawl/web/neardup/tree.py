@@ -7,24 +7,25 @@ import re
 import string
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import chain, compress
+from functools import cached_property, lru_cache
+from itertools import chain, compress, filterfalse
 
 from distcrawl.web.blocks import HEADINGS, Block
 from distcrawl.web.page import Page
 
-SHORTEST_CLAUSE = 15  # In bytes: three English words or five Chinese characters.
+SHORTEST_CLAUSE = 13  # In bytes, less spaces: three English words or five Chinese characters.
 LONGEST_CLAUSE = 200  # On average, in a text that has punctuation.
 
-NEXT_TEXT = "\x00"  # The HTML parser lets none through.
+_NEXT_TEXT = "\x00"  # The HTML parser lets none through.
 _PIECE = 1_000  # Characters. Normalising is quadratic in a run of combining marks.
 _MOST_REPLACED = 50
 _ASCII = bytes(range(128))
 _STOPS = b",.;:!?|()"
-_STOPS_TO_LINES = bytes.maketrans(_STOPS, b"\n" * len(_STOPS))
+_TO_LINES = bytes.maketrans(_STOPS, b"\n" * len(_STOPS)).lower()
 _MARKS = bytes(set(string.punctuation.encode()) - set(_STOPS)) + b"\t\r"
+_MARKS_AND_SPACE = _MARKS + b" "
 _WIDE_STOPS = "，。、；：！？（）।،؛؟"
+_MINUS_SIGNS = "−–"
 _WIDE_MARKS = re.compile(r"[^\x00-\x7f\w]+")
 _PLAIN_IDEOGRAPHS = re.compile("[\u4e00-\u9fff]+")
 _IDEOGRAPHS = "\u3040-\u9fff"  # With kana. These scripts put no spaces between words.
@@ -41,39 +42,50 @@ _TEMPLATE = 0
 
 # Lengths are in UTF-8 bytes, by which a Chinese sentence weighs about as much as an English one.
 SHORTEST_PARAGRAPH = 30
-SHORTEST_TEXT = 200
+SHORTEST_TEXT = 180
+SHORTEST_TITLE = 20  # Of a link that stands for a heading.
+LONGEST_TEASER = 400
+FEWEST_TEASERS = 3
 FEWEST_CLAUSES = 5
 MOST_LINKED = 0.3  # Of a paragraph's characters.
 
 _SITE = re.compile(r"\w+://(?:www\.)?([^/?#]+)").match
 
 
+class Normalised:
+    """Texts in UTF-8, with a zero byte between them. The tree and the outline share this work."""
+
+    __slots__ = "bare", "marked"
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        joined = _NEXT_TEXT.join(texts)
+        self.marked = joined.encode() if joined.isascii() else _normalise(joined)
+        # In lower case, with a line break for each stop, and no other marks or spaces.
+        self.bare = self.marked.translate(_TO_LINES, _MARKS_AND_SPACE)
+
+    def first_terms(self) -> list[bytes]:
+        return terms(self.marked.partition(b"\0")[0].translate(_TO_LINES, _MARKS))
+
+
 def split_clauses(lines: bytes) -> list[list[bytes]]:
     """Each text's clauses, from `clause_lines`."""
     return [
-        [one for one in map(bytes.strip, text.split(b"\n")) if len(one) >= SHORTEST_CLAUSE]
+        [one.strip() for one in text.split(b"\n") if len(one) - one.count(b" ") >= SHORTEST_CLAUSE]
         for text in lines.split(b"\0")
     ]
 
 
-def normalise_texts(texts: Iterable[str]) -> list[bytes]:
-    """Each text whole, in the form that clauses have."""
-    return [b" ".join(text.split()) for text in clause_lines(texts).split(b"\0")]
-
-
 def clause_lines(texts: Iterable[str]) -> bytes:
-    """Normalised, with a line break for each stop and a zero byte between texts."""
-    joined = NEXT_TEXT.join(texts)
-    encoded = (joined if joined.isascii() else _normalise(joined)).encode()
-    return encoded.lower().translate(_STOPS_TO_LINES, _MARKS)
+    """As `Normalised.bare`, with the spaces."""
+    return Normalised(texts).marked.translate(_TO_LINES, _MARKS)
 
 
-def _lacks_stops(lines: bytes, paragraphs: int) -> bool:
+def _lacks_stops(lines: bytes, pieces: int) -> bool:
     """By its script, or else by the length of its clauses."""
     may_be_such = b"\xe0" in lines or b"\xe1" in lines
     if may_be_such and 6 * sum(map(lines.count, _SCRIPTS_WITHOUT_STOPS)) > len(lines):
         return True
-    return len(lines) > LONGEST_CLAUSE * (1 + lines.count(b"\n") + paragraphs)
+    return len(lines) > LONGEST_CLAUSE * (1 + pieces)
 
 
 def terms(clause: bytes) -> list[bytes]:
@@ -83,26 +95,34 @@ def terms(clause: bytes) -> list[bytes]:
     return [(pair or word).encode() for pair, word in _TERM.findall(clause.decode())]
 
 
-def _normalise(text: str) -> str:
+def _normalise(text: str) -> bytes:
     """Few of a text's distinct characters change, so each of those is replaced in turn."""
-    wide = set(_PLAIN_IDEOGRAPHS.sub("", text.encode().translate(None, _ASCII).decode()))
+    encoded = text.encode()
+    wide = set(_PLAIN_IDEOGRAPHS.sub("", encoded.translate(None, _ASCII).decode()))
     changed = {one: plain for one in wide if (plain := _plain(one)) != one}
     if any(map(unicodedata.combining, changed)):
         pieces = [text[start : start + _PIECE] for start in range(0, len(text), _PIECE)]
         text = "".join([unicodedata.normalize("NFC", piece) for piece in pieces])
         changed = {one: plain for one in set(text) if (plain := _plain(one)) != one}
     if len(changed) > _MOST_REPLACED:
-        return text.translate(str.maketrans(changed))
+        return text.translate(str.maketrans(changed)).encode()
     for one, plain in changed.items():
         text = text.replace(one, plain)
-    return text
+    return text.encode()
 
 
 @lru_cache(maxsize=16_384)
 def _plain(character: str) -> str:
+    """Digits and marks become ASCII ones."""
+    if character.isascii():
+        return character
     if character in _WIDE_STOPS:
         return ","
-    return _WIDE_MARKS.sub("", unicodedata.normalize("NFKC", character)).lower()
+    if character in _MINUS_SIGNS:
+        return "-"
+    if character.isdecimal():
+        return str(int(character))
+    return _WIDE_MARKS.sub("~", unicodedata.normalize("NFKC", character)).lower()
 
 
 class Templates:
@@ -142,18 +162,55 @@ class Templates:
 Paragraph = tuple[str, list[bytes]]  # Its tag and its clauses.
 
 
-@dataclass(frozen=True, slots=True)
 class TextTree:
-    title: bytes
-    headings: list[bytes]
-    paragraphs: list[Paragraph]
-    clauses: list[bytes]  # Of all paragraphs, each once.
-    text: bytes  # Those clauses, one to a line.
-    is_cut: bool  # It has no punctuation, so its clauses end at certain letters.
+    """The tree of those of a page's paragraphs that are in `prose`.
 
-    @property
-    def is_short(self) -> bool:
-        return len(self.text) < SHORTEST_TEXT or len(self.clauses) < FEWEST_CLAUSES
+    `normalised` has the page's title and then its blocks. Nodes have no spaces, since `bloom`
+    needs none. What has them is made on demand.
+    """
+
+    def __init__(
+        self, page: Page, normalised: Normalised, prose: Mapping[str, str], *, may_cut: bool = True
+    ) -> None:
+        self._page, self._prose = page, prose
+        self.title = normalised.first_terms()
+        self.headings: list[bytes] = []
+        found = {}
+        for (tag, text, _), bare in zip(page.blocks, normalised.bare.split(b"\0")[1:], strict=True):
+            if text in prose:
+                found[text] = bare
+            elif bare and tag in HEADINGS:
+                self.headings.append(bare)
+        self.paragraphs = list(found.values())
+        if len(found) < len(prose):
+            self.paragraphs += Normalised(filterfalse(found.__contains__, prose)).bare.split(b"\0")
+        self.text = b"\n".join(self.paragraphs)
+        pieces = self.text.split(b"\n")
+        # With no punctuation, its clauses end at certain letters.
+        self.is_cut = may_cut and _lacks_stops(self.text, len(pieces))
+        if self.is_cut:
+            pieces = _CUT.sub(b"\n", self.text).split(b"\n")
+        self.clauses = {one for one in pieces if len(one) >= SHORTEST_CLAUSE}
+        self.size = sum(map(len, self.clauses)) + len(self.clauses)
+        self.is_short = self.size < SHORTEST_TEXT or len(self.clauses) < FEWEST_CLAUSES
+
+    def heading_terms(self) -> list[bytes]:
+        return terms(
+            clause_lines([" ".join(b.text for b in self._page.blocks if b.tag in HEADINGS)])
+        )
+
+    @cached_property
+    def spaced_paragraphs(self) -> list[Paragraph]:
+        lines = clause_lines(self._prose)
+        if self.is_cut:
+            lines = _CUT.sub(b"\n", lines.replace(b" ", b""))
+        clauses = split_clauses(lines)
+        return list(compress(zip(self._prose.values(), clauses, strict=False), clauses))
+
+    @cached_property
+    def spaced_clauses(self) -> list[bytes]:
+        """In their order, each once."""
+        return list(dict.fromkeys(one for _, clauses in self.spaced_paragraphs for one in clauses))
 
 
 def site_of(url: str) -> str:
@@ -161,32 +218,34 @@ def site_of(url: str) -> str:
     return found[1].lower() if (found := _SITE(url)) else url
 
 
-def build_tree(page: Page, prose: Mapping[str, str], *, may_cut: bool = True) -> TextTree:
-    """The tree of those of the page's paragraphs that are in `prose`."""
-    title, *headings = normalise_texts(
-        [page.title, *[block.text for block in page.blocks if block.tag in HEADINGS]]
-    )
-    lines = clause_lines(prose)
-    if is_cut := may_cut and _lacks_stops(lines, len(prose)):
-        lines = _CUT.sub(b"\n", lines.replace(b" ", b""))
-    by_paragraph = split_clauses(lines)
-    clauses = list(dict.fromkeys(chain.from_iterable(by_paragraph)))
-    return TextTree(
-        title=title,
-        headings=list(filter(None, headings)),
-        paragraphs=list(compress(zip(prose.values(), by_paragraph, strict=False), by_paragraph)),
-        clauses=clauses,
-        text=b"\n".join(clauses),
-        is_cut=is_cut,
-    )
-
-
 def prose_of(blocks: list[Block]) -> dict[str, str]:
     """Each paragraph's text, with its tag."""
     return {
         text: tag
         for tag, text, link_length in blocks
-        if (len(text) >= SHORTEST_PARAGRAPH or len(text.encode()) >= SHORTEST_PARAGRAPH)
-        and (not link_length or link_length <= MOST_LINKED * len(text))
+        if (not link_length or link_length <= MOST_LINKED * len(text))
+        and (len(text) if text.isascii() else len(text[:SHORTEST_PARAGRAPH].encode()))
+        >= SHORTEST_PARAGRAPH
         and tag not in HEADINGS
     }
+
+
+def teasers_in(blocks: list[Block], prose: Mapping[str, str]) -> set[str]:
+    """Short paragraphs that stand alone under linked headings. They tell of other pages."""
+    starts = [n for n, b in enumerate(blocks) if b.link_length and _is_linked_heading(b)]
+    if len(starts) < FEWEST_TEASERS:
+        return set()
+    teasers = set()
+    for start, end in zip(starts, [*starts[1:], len(blocks)], strict=True):
+        texts = [block.text for block in blocks[start:end] if block.text in prose]
+        if len(texts) == 1 and len(texts[0].encode()) <= LONGEST_TEASER:
+            teasers.add(texts[0])
+    return teasers if len(teasers) >= FEWEST_TEASERS else set()
+
+
+def _is_linked_heading(block: Block) -> bool:
+    if 2 * block.link_length <= len(block.text):
+        return False
+    return block.tag in HEADINGS or (
+        block.tag == "div" and len(block.text.encode()) >= SHORTEST_TITLE
+    )
