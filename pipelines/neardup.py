@@ -75,6 +75,8 @@ class NearDuplicatePipeline:
         check: _Check = origin.duplicate_check
         if not (check.document and check.document.is_markup):
             return item
+        if fetch.loan:
+            return await fetch.loan.judge(self, check.document, item)
         try:
             async with check.lock:
                 if not (check.verdict or check.is_indexed):
@@ -149,7 +151,7 @@ class NearDuplicatePipeline:
             return
         if verdict:
             node.crawler.stats.inc_value("neardup/duplicates")
-            referer = fetch.request.meta["referer"] if fetch.document else None
+            referer = fetch.request.meta.get("referer") if fetch.document else None
             node.frontier.traps.saw_duplicate(url, referer, verdict.original)
         if verdict and drops:
             kind = Kind.NOW_DUPLICATE if revisit else Kind.DUPLICATE
@@ -166,6 +168,9 @@ class NearDuplicatePipeline:
             and host_of(verdict.original) == host_of(url)
             and await judge.may_replace(verdict.original)
         ):
+            lent = self._node.in_flight.lent
+            while any(f.document and f.document.url == verdict.original for f in lent):
+                await asyncio.sleep(GATHER)  # Its record, on another node, must come first.
             await self._ask(Query(verdict.original, None))
             await self._ask(query := Query(url, query.signed, query.entry))
             check.replaces = None if query.verdict else verdict

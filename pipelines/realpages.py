@@ -63,6 +63,8 @@ class RealPagePipeline:
         fetch = origin.fetch if origin else None
         if not (origin and fetch and (document := fetch.document) and document.is_markup):
             return item
+        if fetch.loan:
+            return await fetch.loan.judge(self, document, item)
         if fetch.state is State.ANSWERED and not origin.has_kept_item:
             try:
                 await self._judge(fetch, document)
@@ -116,6 +118,12 @@ class RealPagePipeline:
 
     def without_sessions(self, url: str, links: list[str]) -> list[str]:
         return self._originals.without_sessions(url, links)
+
+    def sessions_of(self, url: str) -> list[tuple[str, int]]:
+        return self._originals.sessions_of(url)
+
+    def add_sessions(self, url: str, kinds: list[tuple[str, int]]) -> None:
+        self._originals.add_sessions(url, kinds)
 
     async def may_replace(self, url: str) -> bool:
         return await self._originals.may_replace(url)

@@ -60,6 +60,14 @@ class Originals:
         page = _page_in(await self._prober.ask(url))
         return page is not None and page.metadata.canonical != url
 
+    def sessions_of(self, url: str) -> list[tuple[str, int]]:
+        return list(self._sessions.get(origin_of(url), ()))
+
+    def add_sessions(self, url: str, kinds: list[tuple[str, int]]) -> None:
+        """What the site's owner has learned, for a node that reads some of its pages."""
+        for name, length in kinds:
+            self._sessions.setdefault(origin_of(url), set()).add((name, length))
+
     def without_sessions(self, url: str, links: list[str]) -> list[str]:
         """A page's links, less the tokens that its site is known to add."""
         if not (self._sessions and (known := self._sessions.get(origin := origin_of(url)))):
