@@ -1,4 +1,4 @@
-"""What the console and the recorder cost, with 100,000 hosts and 100 nodes.
+"""What the console costs, with 100,000 hosts and 100 nodes.
 
 The console's crawl is staged in a Redis of its own: the queues and the members are real entries,
 and no node runs.
@@ -15,22 +15,17 @@ import orjson
 import psutil
 
 from benchmarks.table import markdown
-from distcrawl.cli.demo.sites import GeneratedWeb
 from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.cluster.hashing import BUCKETS
 from distcrawl.cluster.status import Status
-from distcrawl.node.sidefiles import HostLinks, append
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.values import CrawlRecord, Entry, Member, bucket_of
-from distcrawl.web.page import PageReader
-from distcrawl.web.urls import Normaliser
 from tests.console.consoles import Console
 from tests.nodes import Nodes
 from tests.servers import RedisServer
 
 HOSTS, NODES, LEASE = 100_000, 100, 3600
-PAGES, PAGES_A_SECOND = 2000, 500
 SECONDS = 30
 
 
@@ -83,26 +78,9 @@ def console_figures(folder: Path) -> Iterator[tuple[str, str]]:
             yield f"{name}, with a page open", f"{share:.0%} of a core"
 
 
-def recorder_figure(folder: Path) -> tuple[str, str]:
-    web = GeneratedWeb(origins=[f"http://host-{n}.test" for n in range(50)], pages=PAGES)
-    reader, pages = PageReader(Normaliser()), []
-    for n in range(PAGES):
-        url, body = web.url(n % web.hosts, n), web.html(n % web.hosts, n).encode()
-        pages.append((url, reader.read(url, body, "text/html").links))
-    links, started = HostLinks(), time.process_time()
-    for number, (url, targets) in enumerate(pages, start=1):
-        links.saw_page(url, targets)
-        if number % PAGES_A_SECOND == 0:
-            append(folder / "links", links.take())
-    return (
-        "A node's record of links",
-        f"{1e6 * (time.process_time() - started) / PAGES:.0f} µs a page",
-    )
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        figures = [recorder_figure(Path(folder)), *console_figures(Path(folder))]
+        figures = list(console_figures(Path(folder)))
     print(markdown([{"What": what, "Cost": cost} for what, cost in figures]))
 
 

@@ -5,7 +5,7 @@ import re
 import shlex
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,16 +32,6 @@ if TYPE_CHECKING:
     from distcrawl.cluster.crawl import Crawl
 
 
-def _confirmation(result: "ops.control.CommandResult", *, is_lasting: bool = True) -> Iterator[str]:
-    yield result.summary
-    if result.confirmed:
-        yield f"Confirmed by {', '.join(result.confirmed)}."
-    if result.silent:
-        yield f"Not confirmed by {', '.join(result.silent)}, which will follow on reading the log."
-    if not (result.confirmed or result.silent):
-        yield "No node is running." + " It holds for the next." * is_lasting
-
-
 @click.command()
 @place_argument
 @on_crawl
@@ -51,7 +41,7 @@ async def pause(crawl: "Crawl") -> Iterable[str]:
     \b
     distcrawl pause --job job
     """
-    return _confirmation(await ops.control.pause(crawl))
+    return (await ops.control.pause(crawl)).lines()
 
 
 @click.command()
@@ -63,7 +53,7 @@ async def resume(crawl: "Crawl") -> Iterable[str]:
     \b
     distcrawl resume --redis redis://server
     """
-    return _confirmation(await ops.control.resume(crawl))
+    return (await ops.control.resume(crawl)).lines()
 
 
 @click.command()
@@ -75,7 +65,7 @@ async def stop(crawl: "Crawl") -> Iterable[str]:
     \b
     distcrawl stop --redis redis://server --crawl news
     """
-    return _confirmation(await ops.control.stop(crawl), is_lasting=False)
+    return (await ops.control.stop(crawl)).lines()
 
 
 @click.command()
@@ -87,7 +77,7 @@ async def drain(crawl: "Crawl", node: str) -> Iterable[str]:
     \b
     distcrawl drain pc7 --redis redis://server
     """
-    return _confirmation(await ops.control.drain(crawl, node))
+    return (await ops.control.drain(crawl, node)).lines()
 
 
 @click.command()
@@ -101,7 +91,7 @@ async def add(crawl: "Crawl", seeds: tuple[str, ...]) -> Iterable[str]:
     distcrawl add more-seeds.csv --redis redis://server
     """
     urls = ops.why.read_seeds(seeds, crawl, lambda line: warn(f"Warning: {line}"))
-    return _confirmation(await ops.control.add_seeds(crawl, urls))
+    return (await ops.control.add_seeds(crawl, urls)).lines()
 
 
 @click.command("set")
@@ -116,7 +106,7 @@ async def set_(crawl: "Crawl", values: dict[str, str], host: str | None) -> Iter
     distcrawl set deny='/cart|/login' --redis redis://server
     distcrawl set delay=0.2 concurrency=4 --host my.site --job job
     """
-    return _confirmation(await ops.control.set_values(crawl, values, host))
+    return (await ops.control.set_values(crawl, values, host)).lines()
 
 
 @click.command()
@@ -128,7 +118,7 @@ async def block(crawl: "Crawl", host: str) -> Iterable[str]:
     \b
     distcrawl block www.a.org --job job
     """
-    return _confirmation(await ops.control.block(crawl, host))
+    return (await ops.control.block(crawl, host)).lines()
 
 
 @click.command()
@@ -140,7 +130,7 @@ async def unblock(crawl: "Crawl", host: str) -> Iterable[str]:
     \b
     distcrawl unblock www.a.org --job job
     """
-    return _confirmation(await ops.control.unblock(crawl, host))
+    return (await ops.control.unblock(crawl, host)).lines()
 
 
 @click.command()
@@ -152,7 +142,7 @@ async def forget(crawl: "Crawl", url: str) -> Iterable[str]:
     \b
     distcrawl forget https://a.org/news --job job
     """
-    return _confirmation(await ops.control.forget(crawl, url))
+    return (await ops.control.forget(crawl, url)).lines()
 
 
 @click.command()
@@ -194,22 +184,19 @@ async def retry(crawl: "Crawl", reason: re.Pattern[str]) -> Iterable[str]:
 
 @click.command()
 @click.argument("lost", metavar="NODE")
-@target_options
-@asynchronous
-async def refetch(lost: str, redis: str | None, job: str | None, crawl: str | None) -> None:
-    """Queue again the pages of a `distcrawl node` whose folder is gone for good.
+@on_crawl
+async def refetch(crawl: "Crawl", lost: str) -> Iterable[str]:
+    """Queue again the pages of a node whose folder is gone for good.
 
-    NODE is the --listen address that it had, or its name. The other nodes must be running; once
-    the crawl is finished, start one of them with --stay.
+    NODE is its name, as `export` gives it when the other folders are read. For `distcrawl node`,
+    its --listen address will do; there the others must be running, so once the crawl is finished,
+    start one of them with --stay.
 
     \b
+    distcrawl refetch pc7-1a2b3c4d --redis redis://server
     distcrawl refetch 10.0.0.1:7000 --job job
     """
-    from distcrawl.store.redis.fetchlog import FetchLogStore
-
-    place = ops.target.one_place(redis, job)
-    async with ops.target.open_crawl(place, crawl, FetchLogStore) as opened:
-        say(await ops.control.refetch(opened, lost))
+    return [await ops.refetch.refetch(crawl, lost, warn)]
 
 
 @click.command()
@@ -254,7 +241,7 @@ async def move(
 
 
 @click.command()
-@click.argument("words", nargs=-1, metavar="JOBDIR...")
+@click.argument("words", nargs=-1, metavar="JOBDIR... | RESULTS_URL")
 @target_options
 @click.option("--older-than", metavar="AGE", help="Only pages last checked so long ago: 12h, 7d.")
 @click.option("--match", metavar="REGEX", callback=regex, help="Only pages whose URL has a match.")
@@ -276,24 +263,27 @@ def recrawl(
 ) -> None:
     """Queue a crawl's pages again, to find what is new, changed and gone.
 
-    The pages are read from the nodes' folders, so name all of them.
+    The pages are read from the nodes' folders, so name all of them, or from the RESULTS_URL.
 
     \b
     distcrawl recrawl job --run
     distcrawl recrawl job --older-than 7d --match /news/
     distcrawl recrawl --redis redis://server job1 job2
+    distcrawl recrawl --redis redis://server s3://bucket/prefix
     distcrawl recrawl job --report
     """
     import asyncio
 
     from distcrawl.store.results.export import journals_in
+    from distcrawl.store.results.sources import local_folders
 
-    places = [ops.target.place_of(word) for word in words or filter(None, [job])]
-    folders = [place for place in places if isinstance(place, Path)]
-    if not folders or folders != places:
+    sources = words or tuple(filter(None, [job]))
+    if not sources or any(map(ops.target.is_store_url, sources)):
         raise CrawlError(
             "Name the nodes' folders, which hold the pages: distcrawl recrawl [--redis URL] JOBDIR"
         )
+    context = click.get_current_context()
+    folders = context.with_resource(local_folders(sources, warn, expects_all=report or listing))
     journals = journals_in(folders)
     if report or listing:
         if older_than or match.pattern or run or settings:
@@ -303,10 +293,12 @@ def recrawl(
     if settings and not run:
         raise CrawlError("-s is for the node that --run starts. Add --run.")
     wanted = ops.recrawl.PageFilter(match, _time_ago(older_than))
-    first = ops.target.existing_job(folders[0])
-    is_implied = not (redis or job or ops.target.is_on_default_redis(first))
-    place = first.folder if is_implied else ops.target.one_place(redis, job)
-    name = crawl or first.state.crawl
+    first = ops.target.first_job(sources, folders, job)
+    if first and not (redis or job or ops.target.is_on_default_redis(first)):
+        place: ops.target.Place = first.folder
+    else:
+        place = ops.target.one_place(redis, job)
+    name = crawl or (first or ops.target.existing_job(folders[0])).state.crawl
     arguments = ops.recrawl.crawl_arguments(place, first, name)
     if run and not arguments:
         raise CrawlError("`distcrawl up` runs this crawl. Leave out --run, and then start that.")
@@ -317,6 +309,7 @@ def recrawl(
         if isinstance(place, str):
             os.environ[REDIS_VARIABLE] = place  # Not an argument, which `ps` would show.
         own = [word for setting in settings for word in ("-s", setting)]
+        context.close()  # It removes the copy of a RESULTS_URL.
         os.execv(sys.executable, [sys.executable, "-m", "distcrawl", *arguments, *own])
     store = " -s REDIS_URL=..." if isinstance(place, str) else ""
     example = f", such as: distcrawl {shlex.join(arguments)}{store}" if arguments else "."

@@ -1,6 +1,7 @@
 """The commands that look at a crawl."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -11,7 +12,6 @@ import click
 
 from distcrawl import ops
 from distcrawl.cli.options import (
-    PATH,
     asynchronous,
     on_crawl,
     place_argument,
@@ -39,7 +39,7 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[
         yield "  ".join(c.rjust(w) if right else c.ljust(w) for c, w, right in columns).rstrip()
 
 
-def _status_lines(status: dict[str, Any]) -> Iterator[str]:
+def _status_lines(status: dict[str, Any], folders: Sequence[Path]) -> Iterator[str]:
     from distcrawl.cluster.config import CrawlConfig, show_values
 
     rate = f"{status['unit']}s/s"
@@ -47,6 +47,7 @@ def _status_lines(status: dict[str, Any]) -> Iterator[str]:
     if status["seconds_left"] is not None:
         headline += f", {status['pages_per_second']:,} {rate}"
         headline += f", {duration(status['seconds_left'])} left for what is queued now"
+        headline += f" (at the rate of {status['slowest_host']})" * bool(status["slowest_host"])
     yield headline + " (degraded: Redis has no replica)" * status["degraded"]
     counts = ("fetched", "queued", "failed", "duplicates", "skipped")
     yield ", ".join(f"{name} {status[name]:,}" for name in counts)
@@ -61,6 +62,7 @@ def _status_lines(status: dict[str, Any]) -> Iterator[str]:
             yield f"{node['node']} waits for its network ({printable(outage)}). Nothing is lost."
     if count := sum(node.get("backing_off", 0) for node in status["nodes"]):
         yield f"Hosts backing off: {count:,}. `distcrawl hosts` says why, and until when."
+    yield from ops.status.advice(status, folders)
     if status["nodes"]:
         yield ""
         fields = ("hosts", "in_flight", "fetched", "pages_per_second")
@@ -95,13 +97,14 @@ def status(
 
     from distcrawl.ops.launch.mesh.folder import ClusterDown
 
+    place = ops.target.one_place(redis, job, *places)
+
     def show(state: dict[str, Any]) -> None:
-        say(*[json.dumps(state)] if as_json else _status_lines(state))
+        folders = [place] if isinstance(place, Path) else []
+        say(*[json.dumps(state)] if as_json else _status_lines(state, folders))
 
     async def run() -> None:
-        async with ops.target.open_crawl(
-            ops.target.one_place(redis, job, *places), crawl
-        ) as opened:
+        async with ops.target.open_crawl(place, crawl) as opened:
             if not watch:
                 show(await ops.status.crawl_status(opened))
                 return
@@ -121,28 +124,34 @@ def status(
 
 
 @click.command()
-@click.argument("part", default="", metavar="[PART OF A NAME]")
+@click.argument("part", default="", metavar="[PART OF A NAME OR REASON]")
 @click.option("--limit", type=click.IntRange(0), default=50, show_default=True, help="0 for all.")
 @_json_option
 @on_crawl
 async def hosts(crawl: "Crawl", part: str, limit: int, as_json: bool) -> Iterable[str]:
-    """List the hosts that have work, the longest queue first, and why each waits.
+    """List the hosts that have URLs waiting, the longest queue first, and why each waits.
 
     \b
     distcrawl hosts --job job
+    distcrawl hosts slowly --job job
     distcrawl hosts .edu --limit 0 --redis redis://server
     """
-    matches = [row for row in await ops.status.list_hosts(crawl) if part.lower() in row.name]
-    shown, reasons = matches[: limit or None], []
-    for start in range(0, len(shown), 200):
-        reasons += await ops.status.explain_hosts(crawl, shown[start : start + 200])
-    rows = [(*row, why) for row, why in zip(shown, reasons, strict=True)]
-    header = ("host", "queued", "node", "why")
+    everyone = await ops.hosts.list_hosts(crawl)
+    if not (matches := ops.hosts.named_by(part, everyone)):
+        matches = ops.hosts.waiting_for(
+            part, everyone, await ops.hosts.explain_hosts(crawl, everyone)
+        )
+    shown = matches[: limit or None]
+    rows = list(zip(shown, await ops.hosts.explain_hosts(crawl, shown), strict=True))
     if as_json:
-        return [json.dumps([dict(zip(header, row, strict=True)) for row in rows])]
+        fields = ("host", *ops.hosts.HostRow._fields[1:], *ops.hosts.HostState._fields)
+        return [json.dumps([dict(zip(fields, row + state, strict=True)) for row, state in rows])]
     if not rows:
         return ["No such host has work." if part else "No host has work."]
-    lines = list(_table(header, [(name, n, node or "-", why) for name, n, node, why in rows]))
+    cells = [
+        (row.name, row.queued, row.held_back, row.node or "-", state.why) for row, state in rows
+    ]
+    lines = list(_table(("host", "queued", "held back", "node", "why"), cells))
     if len(matches) > len(rows):
         lines.append(f"And {len(matches) - len(rows):,} more; --limit 0 shows all.")
     return lines
@@ -150,30 +159,39 @@ async def hosts(crawl: "Crawl", part: str, limit: int, as_json: bool) -> Iterabl
 
 @click.command()
 @click.argument("url")
-@click.argument("folders", nargs=-1, type=PATH)
+@click.argument("sources", nargs=-1, metavar="[FOLDER... | RESULTS_URL]")
 @target_options
 @asynchronous
 async def why(
-    url: str, folders: tuple[Path, ...], redis: str | None, job: str | None, crawl: str | None
+    url: str, sources: tuple[str, ...], redis: str | None, job: str | None, crawl: str | None
 ) -> None:
-    """Say what became of a URL, from the store and from the nodes' FOLDERS.
+    """Say what became of a URL, from the store and from the nodes' folders or the RESULTS_URL.
 
     \b
     distcrawl why https://a.org/page --job job
     distcrawl why https://a.org/page job1 job2 --redis redis://server
+    distcrawl why https://a.org/page s3://bucket/prefix --redis redis://server
     """
+    from distcrawl.store.results.objects import is_url
+    from distcrawl.store.results.sources import local_folders
+
     target = ops.target
-    if folders and not (job or redis):
-        if folders[0].is_dir() and target.is_on_default_redis(
-            first := target.existing_job(folders[0])
-        ):
-            crawl = target.crawl_name(first, crawl)
-        else:
-            job = str(folders[0])
-    folders += (Path(job),) if job else ()
-    async with target.open_crawl(target.one_place(redis, job), crawl) as opened:
-        url = ops.why.typed_url(url, opened)
-        say(*[line async for line in ops.why.why(opened, url, folders)])
+    with local_folders(sources, warn, expects_all=False) as folders:
+        if folders and not (job or redis):
+            first = target.first_job(sources, folders, None)
+            if first and not target.is_on_default_redis(first):
+                job = str(first.folder)
+            elif os.environ.get(ops.REDIS_VARIABLE):
+                crawl = target.crawl_name(first or target.existing_job(folders[0]), crawl)
+            else:
+                say(*ops.why.why_by_results(url, folders))
+                return
+        elif folders and is_url(sources[0]):
+            crawl = crawl or target.existing_job(folders[0]).state.crawl
+        async with target.open_crawl(target.one_place(redis, job), crawl) as opened:
+            url = ops.why.typed_url(url, opened)
+            folders += [Path(job)] if job else []
+            say(*[line async for line in ops.why.why(opened, url, folders)])
 
 
 @click.command("list")
@@ -217,12 +235,30 @@ async def console(
     """Watch and steer a crawl from a browser, and serve /metrics.
 
     It prints a URL with a token, which is new each time unless DISTCRAWL_CONSOLE_TOKEN is set.
-    Ctrl-C ends the console, and the crawl goes on.
+    Ctrl-C ends the console, and the crawl goes on. With --redis, the nodes' folders may be named,
+    for the charts' history and for what became of a URL.
 
     \b
     distcrawl console job
     distcrawl console --redis redis://server --crawl news --listen 9000
+    distcrawl console job1 job2 --redis redis://server
     """
     from distcrawl.console.server import serve_place
 
-    await serve_place(ops.target.one_place(redis, job, *places), crawl, listen, click.echo)
+    target = ops.target
+    folders = [each for each in map(target.place_of, places) if isinstance(each, Path)]
+    if (
+        folders
+        and len(folders) == len(places)
+        and not job
+        and (
+            redis
+            or (folders[0].is_dir() and target.is_on_default_redis(target.existing_job(folders[0])))
+        )
+    ):
+        place = target.one_place(redis, None)
+        crawl = target.crawl_name(target.existing_job(folders[0]), crawl)
+    else:
+        place = target.one_place(redis, job, *places)
+        folders = [place] if isinstance(place, Path) else []
+    await serve_place(place, crawl, folders, listen, click.echo)

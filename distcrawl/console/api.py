@@ -1,7 +1,6 @@
 """The console's routes. docs/console.md describes each."""
 
 import asyncio
-import inspect
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
@@ -17,17 +16,17 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from distcrawl.cluster.config import checked, number
 from distcrawl.cluster.crawl import Crawl
-from distcrawl.cluster.retry import retry_failures
+from distcrawl.console.commands import COMMANDS, form_fields, reason_of, run_command
 from distcrawl.console.monitor import CrawlMetrics, StatusMonitor
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.reasons import Code, Reason
-from distcrawl.ops import control
-from distcrawl.ops.control import CommandResult
-from distcrawl.ops.report.markup import columns, document, static
-from distcrawl.ops.status import HostRow, explain_hosts, kind_of_reason, list_hosts
-from distcrawl.ops.why import typed_url, url_in, why
+from distcrawl.ops.hosts import HostRow, HostState, explain_hosts, list_hosts, named_by, waiting_for
+from distcrawl.ops.report.history import columns
+from distcrawl.ops.report.markup import document, static, tag
+from distcrawl.ops.status import advice
+from distcrawl.ops.why import locate, typed_url, url_in, why
 from distcrawl.store.base import StoreUnavailable
-from distcrawl.store.values import Failure
+from distcrawl.web.display import readable
 
 MIN_AGE = 1.5
 ABANDONED = 5.0  # An answer so long overdue is too old to give: nobody has been asking.
@@ -38,6 +37,7 @@ EXAMPLES = 3
 MAX_RECENT = 30
 
 PAGE_SIZE, MAX_PAGE_SIZE = 50, 1000
+ORDERS = ("queued", "slowest")
 
 
 Value = TypeVar("Value")
@@ -78,20 +78,11 @@ class Cached(Generic[Value]):
             self._last_good = None if has_failed else task
 
 
-async def hosts_blocked_first(crawl: Crawl) -> list[HostRow]:
-    """A blocked host's queue empties, so by length alone it would be hard to find again."""
-    return sorted(await list_hosts(crawl), key=lambda row: row.name not in crawl.control.blocked)
-
-
-async def explained(crawl: Crawl, rows: list[HostRow]) -> list[dict[str, Any]]:
+async def with_states(crawl: Crawl, rows: list[HostRow]) -> list[dict[str, Any]]:
     return [
-        row._asdict() | {"why": reason, "blocked": row.name in crawl.control.blocked}
-        for row, reason in zip(rows, await explain_hosts(crawl, rows), strict=True)
+        row._asdict() | state._asdict() | {"blocked": row.name in crawl.control.blocked}
+        for row, state in zip(rows, await explain_hosts(crawl, rows), strict=True)
     ]
-
-
-def reason_of(failure: Failure) -> str:
-    return kind_of_reason(failure.reason, failure.entry.host)
 
 
 async def failures_by_reason(crawl: Crawl) -> list[dict[str, Any]]:
@@ -116,58 +107,16 @@ async def recent_pages(crawl: Crawl) -> dict[str, list[dict[str, Any]]]:
     notes = {node: orjson.loads(note) for node, note in (await crawl.store.recent_pages()).items()}
     return {
         kind: sorted(
-            (each | {"node": node} for node, note in notes.items() for each in note[kind]),
+            (
+                each | {"node": node, "readable_url": readable(str(each["url"]))}
+                for node, note in notes.items()
+                for each in note[kind]
+            ),
             key=itemgetter("time"),
             reverse=True,
         )[:MAX_RECENT]
         for kind in ("pages", "duplicates")
     }
-
-
-async def _set(crawl: Crawl, values: dict[str, Any], host: str | None = None) -> CommandResult:
-    for name, value in values.items():
-        if isinstance(value, list | dict):  # As text, a list would pass for a regular expression.
-            raise CrawlError(f"{name} must be one value. Join patterns with |.")
-    return await control.set_values(crawl, {name: str(v) for name, v in values.items()}, host)
-
-
-async def _add(crawl: Crawl, urls: list[Any]) -> CommandResult:
-    return await control.add_seeds(crawl, [typed_url(str(url), crawl) for url in urls])
-
-
-async def _retry(crawl: Crawl, reason: str | None = None) -> CommandResult:
-    count = await retry_failures(crawl, lambda failure: reason in (None, reason_of(failure)))
-    return CommandResult(f"Queued {count:,} failed URL{'s' * (count != 1)} again.", [], [])
-
-
-COMMANDS: dict[str, Callable[..., Awaitable[CommandResult]]] = {
-    "pause": control.pause,
-    "resume": control.resume,
-    "stop": control.stop,
-    "set": _set,
-    "block": control.block,
-    "unblock": control.unblock,
-    "drain": control.drain,
-    "add": _add,
-    "forget": control.forget,
-    "retry": _retry,
-}
-_SHAPES = {"values": (dict, "an object"), "urls": (list, "a list")}  # All other fields are text.
-
-
-async def run_command(crawl: Crawl, name: str, fields: Any) -> CommandResult:
-    command = COMMANDS[name]
-    signature = inspect.signature(command)
-    try:
-        signature.bind(crawl, **fields)
-    except TypeError:
-        wanted = ", ".join(list(signature.parameters)[1:]) or "none"
-        raise CrawlError(f"{name} takes a JSON object with these fields: {wanted}.") from None
-    for field, value in fields.items():
-        kind, description = _SHAPES.get(field, (str, "a string"))
-        if not (isinstance(value, kind) and value):
-            raise CrawlError(f"{field} must be {description} that is not empty.")
-    return await command(crawl, **fields)
 
 
 def refusal(status: int, text: str) -> web.Response:
@@ -194,11 +143,13 @@ class Api:
     def __init__(self, monitor: StatusMonitor, folders: Sequence[Path]) -> None:
         self._monitor = monitor
         self._folders = folders
-        self._hosts = Cached(lambda: monitor.call(hosts_blocked_first))
+        self._hosts = Cached(lambda: monitor.call(list_hosts))
+        self._host_states = Cached(self._read_host_states)
         self._failures = Cached(lambda: monitor.call(failures_by_reason))
+        body = static("console.html", __package__).replace("<!-- charts -->", static("charts.html"))
         self._page = document(
             "distcrawl",
-            static("console.html", __package__).replace("<!-- charts -->", static("charts.html")),
+            body + tag("data", id="form-fields", value=orjson.dumps(form_fields()).decode()),
             styles=[static("base.css"), static("console.css", __package__)],
             scripts=[
                 static("chart.js"),
@@ -227,7 +178,8 @@ class Api:
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     async def status(self, _: web.Request) -> web.Response:
-        return _json(self._monitor.view())
+        status = self._monitor.view()
+        return _json(status | {"advice": list(advice(status, self._folders))})
 
     async def history(self, _: web.Request) -> web.Response:
         monitor = self._monitor
@@ -237,12 +189,22 @@ class Api:
         query = request.query
         offset = checked("offset", query.get("offset", 0), number(int, 0))
         limit = checked("limit", query.get("limit", PAGE_SIZE), number(int, 1, MAX_PAGE_SIZE))
-        search = query.get("search", "").strip().lower()
-        rows = await self._hosts.get()
-        matches = [row for row in rows if search in row.name]
+        if (order := query.get("order", ORDERS[0])) not in ORDERS:
+            raise CrawlError(f"order={order} is not valid: choose one of {', '.join(ORDERS)}.")
+        search, rows = query.get("search", ""), await self._hosts.get()
+        matches = named_by(search, rows) or waiting_for(search, *await self._host_states.get())
+        if order == "slowest":
+            states = zip(*await self._host_states.get(), strict=True)
+            seconds = {row.name: state.answer_seconds or 0 for row, state in states}
+            matches = sorted(matches, key=lambda row: -seconds.get(row.name, 0))
         shown = matches[offset : offset + limit]
-        hosts = await self._monitor.call(lambda crawl: explained(crawl, shown))
+        hosts = await self._monitor.call(lambda crawl: with_states(crawl, shown))
         return _json({"total": len(rows), "matching": len(matches), "hosts": hosts})
+
+    async def _read_host_states(self) -> tuple[list[HostRow], list[HostState]]:
+        """Of all hosts, which takes long. Only a search or an order by state needs them."""
+        rows = await self._hosts.get()
+        return rows, await self._monitor.call(lambda crawl: explain_hosts(crawl, rows))
 
     async def failures(self, _: web.Request) -> web.Response:
         return _json({"reasons": await self._failures.get()})
@@ -253,7 +215,10 @@ class Api:
     async def why(self, request: web.Request) -> web.Response:
         async def answer(crawl: Crawl) -> dict[str, object]:
             url = typed_url(request.query.get("url", ""), crawl)
-            return {"url": url, "lines": [line async for line in why(crawl, url, self._folders)]}
+            lines = [line async for line in why(crawl, url, self._folders)]
+            found = await locate(crawl, url)
+            can_forget = found.depth is not None and found.ahead is None
+            return {"url": url, "lines": lines, "can_forget": can_forget}
 
         return _json(await self._monitor.call(answer))
 
@@ -264,8 +229,10 @@ class Api:
             raise CrawlError(f"The body is not JSON ({error}). Send an object.") from None
         name = request.match_info["command"]
         result = await self._monitor.call(lambda crawl: run_command(crawl, name, fields))
-        self._hosts.forget()
-        self._failures.forget()
+        for cached in (self._hosts, self._host_states, self._failures):
+            cached.forget()
         with suppress(CrawlError):  # The command holds, even if the store has gone since.
             await self._monitor.poll()
-        return _json(result._asdict())
+        answer = result._asdict() | {"message": " ".join(result.lines(with_names=False))}
+        del answer["is_lasting"]
+        return _json(answer)

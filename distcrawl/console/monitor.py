@@ -1,13 +1,15 @@
 """Polling a crawl's status once a second, for all open pages and for Prometheus.
 
 Invariant: after any error the crawl is opened afresh, since the store may have gone back in time.
-Until that works, the last status stays, and `error` says why it is old.
+Until that works, the last status stays, and `error` says why it is old. A store that has
+ended with its crawl is no error: the status that it left in its folder is shown.
 """
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager
+from pathlib import Path
 from typing import Any, TypeVar
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -15,7 +17,8 @@ from prometheus_client.registry import Collector
 
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.core.errors import CrawlError
-from distcrawl.ops.report.markup import History, Sample
+from distcrawl.ops import laststatus
+from distcrawl.ops.report.history import History, Sample
 from distcrawl.ops.status import crawl_status
 from distcrawl.store.base import StoreUnavailable
 
@@ -23,13 +26,20 @@ INTERVAL = 1.0
 TIMEOUT = 5.0
 RECENT_SECONDS = 300
 DEPARTURES_SECONDS = 600
+LAST_TO_LEAVE = 30.0  # Other nodes may run for so long after one has saved its last status.
 
 STATES = ("running", "paused", "stopped", "finished")
 # By the name in the status: the metric's kind, name and help.
-OF_CRAWL = {
+Metrics = dict[str, tuple[type[CounterMetricFamily | GaugeMetricFamily], str, str]]
+OF_TOTALS: Metrics = {
     "fetched": (CounterMetricFamily, "fetched", "Pages and duplicates fetched"),
-    "pages": (CounterMetricFamily, "pages", "Pages kept"),
-    "duplicates": (CounterMetricFamily, "duplicates", "Near-duplicates dropped"),
+    "pages": (CounterMetricFamily, "pages", "Pages kept, with those that left the results later"),
+    "duplicates": (CounterMetricFamily, "duplicates", "Near-duplicates dropped when fetched"),
+}
+OF_CRAWL: Metrics = {
+    "pages": (GaugeMetricFamily, "listed_pages", "Pages in the results now"),
+    "duplicates": (GaugeMetricFamily, "listed_duplicates", "Near-duplicates in the results now"),
+    "held_back": (GaugeMetricFamily, "held_back", "URLs that a block, limit or pattern holds"),
     "queued": (GaugeMetricFamily, "queued", "URLs waiting or in flight"),
     "failed": (GaugeMetricFamily, "failed", "URLs that failed; a retry lowers it"),
     "skipped": (GaugeMetricFamily, "skipped", "URLs passed over or held back"),
@@ -37,7 +47,7 @@ OF_CRAWL = {
     "seconds_left": (GaugeMetricFamily, "time_left_seconds", "For what is queued, at that rate"),
     "degraded": (GaugeMetricFamily, "store_degraded", "1 if the store has lost its replica"),
 }
-OF_NODE = {
+OF_NODE: Metrics = {
     "fetched": (CounterMetricFamily, "node_fetched", "Fetched since the node started"),
     "hosts": (GaugeMetricFamily, "node_hosts", "Hosts with work"),
     "in_flight": (GaugeMetricFamily, "node_in_flight", "Requests in flight"),
@@ -51,18 +61,24 @@ Opener = Callable[[], AbstractAsyncContextManager[Crawl]]
 
 
 class StatusMonitor:
-    def __init__(self, open_crawl: Opener, earlier: Iterable[Sample] = ()) -> None:
+    def __init__(
+        self, open_crawl: Opener, earlier: Iterable[Sample] = (), folder: Path | None = None
+    ) -> None:
+        """`folder` is where `up` or `node` leaves the last status."""
         self.status: dict[str, Any] = {}
         self.error: str | None = None
+        self.is_closed = False  # The store has ended with the crawl.
         self.history = History()
         self.recent: list[Sample] = []
         self.has_status = asyncio.Event()
         self._open_crawl = open_crawl
+        self._folder = folder
         self._crawl: Crawl | None = None
         self._crawl_id: str | None = None
         self._departures: dict[str, float] = {}
         self._polling = asyncio.Lock()
         self._polled_at = 0.0
+        self._ran_at = 0.0  # When a node was last seen, by the store's clock.
         for sample in earlier:
             self._remember(sample)
 
@@ -74,12 +90,13 @@ class StatusMonitor:
             return await action(crawl)
         except StoreUnavailable as error:
             if crawl is self._crawl:
-                self._crawl, self.error = None, str(error)
+                self._lost(error)
             raise
 
     def view(self) -> dict[str, Any]:
         age = round(time.monotonic() - self._polled_at, 1)
-        return self.status | {"trouble": self.error, "age": age}
+        trouble = None if self.is_closed else self.error
+        return self.status | {"trouble": trouble, "closed": self.is_closed, "age": age}
 
     async def run(self) -> None:
         """Until cancelled. An error before the first poll is the caller's to report."""
@@ -90,9 +107,9 @@ class StatusMonitor:
                         await self.poll()
                         await asyncio.sleep(INTERVAL)
             except CrawlError as error:
+                self._lost(error)
                 if not self.has_status.is_set():
                     raise
-                self._crawl, self.error = None, str(error)
             await asyncio.sleep(INTERVAL)
 
     async def poll(self) -> None:
@@ -113,15 +130,39 @@ class StatusMonitor:
         if self._crawl_id not in (None, crawl.record.id):  # Deleted, and begun anew.
             self.history, self.recent = History(), []
         self._crawl_id = crawl.record.id
+        self.error, self.is_closed = None, False
+        self._show(status, crawl.store.location)
+
+    def _lost(self, error: CrawlError) -> None:
+        self._crawl, self.error = None, str(error)
+        last = laststatus.read(self._folder) if self._folder else None
+        self.is_closed = bool(last and last["time"] >= self._ran_at - LAST_TO_LEAVE)
+        if last and self.is_closed:
+            self._show(last, str(self._folder))
+
+    def _show(self, status: dict[str, Any], store: str) -> None:
         if self._is_worth_plotting(status):
-            self._remember(Sample(status["time"], status["fetched"], status["queued"]))
-        self.status = status | {"store": crawl.store.location, "gone": self._gone(status)}
-        self.error, self._polled_at = None, time.monotonic()
+            self._remember(self._sample_of(status))
+        if status["nodes"]:
+            self._ran_at = status["time"]
+        self.status = status | {"store": store, "gone": self._gone(status)}
+        self._polled_at = time.monotonic()
         self.has_status.set()
+
+    def _sample_of(self, status: dict[str, Any]) -> Sample:
+        """Only the nodes count the pages of a recrawl."""
+        done, seconds = self.recent[-1][-2:] if self.recent else (0.0, 0.0)
+        if self.status.get("state") == "running":
+            before = {node["node"]: node["fetched"] for node in self.status["nodes"]}
+            by_nodes = (n["fetched"] - before.get(n["node"], n["fetched"]) for n in status["nodes"])
+            by_store = status["totals"]["fetched"] - self.status["totals"]["fetched"]
+            done += sum(max(new, 0) for new in by_nodes) if status["nodes"] else max(by_store, 0)
+            seconds += status["time"] - self.status["time"]
+        return Sample(status["time"], status["fetched"], status["queued"], done, seconds)
 
     def _is_worth_plotting(self, status: dict[str, Any]) -> bool:
         """A crawl that has ended gets no more samples, which would crowd out the real ones."""
-        last = self.recent[-1][1:] if self.recent else None
+        last = self.recent[-1][1:3] if self.recent else None
         return bool(status["nodes"]) or last != (status["fetched"], status["queued"])
 
     def _remember(self, sample: Sample) -> None:
@@ -141,7 +182,8 @@ class StatusMonitor:
             for node, left in self._departures.items()
             if node not in live and left > now - DEPARTURES_SECONDS
         }
-        return [{"node": node, "time": left} for node, left in self._departures.items()]
+        gone = dict.fromkeys(status["died"]) | self._departures
+        return [{"node": n, "time": time, "died": n in status["died"]} for n, time in gone.items()]
 
 
 class CrawlMetrics(Collector):
@@ -160,18 +202,20 @@ class CrawlMetrics(Collector):
             return family
 
         yield gauge("store_up", "1 if the store answers", self._monitor.error is None)
-        if self._monitor.error:  # Old figures would pass for new ones.
+        if self._monitor.error and not self._monitor.is_closed:  # Old figures would pass for new.
             return
         yield gauge("nodes", "Live nodes", len(status["nodes"]))
+        yield gauge("nodes_died", "Nodes that ended without leaving", len(status["died"]))
         states = GaugeMetricFamily("distcrawl_state", "1 for the state", labels=["crawl", "state"])
         for state in STATES:
             states.add_metric([crawl, state], state == status["state"])
         yield states
-        for key, (kind, name, text) in OF_CRAWL.items():
-            if status[key] is not None:
-                family = kind(f"distcrawl_{name}", text, labels=["crawl"])
-                family.add_metric([crawl], status[key])
-                yield family
+        for figures, metrics in ((status["totals"], OF_TOTALS), (status, OF_CRAWL)):
+            for key, (kind, name, text) in metrics.items():
+                if figures[key] is not None:
+                    family = kind(f"distcrawl_{name}", text, labels=["crawl"])
+                    family.add_metric([crawl], figures[key])
+                    yield family
         for key, (kind, name, text) in OF_NODE.items():
             family = kind(f"distcrawl_{name}", text, labels=["crawl", "node"])
             for node in status["nodes"]:

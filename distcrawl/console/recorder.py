@@ -1,6 +1,6 @@
-"""A node's side of the console, the report and the graph.
+"""A node's side of the console and the report.
 
-Invariant: nothing here can fail a crawl, and a node with no news does no work. What is recorded
+Invariant: nothing here can fail a crawl, and a node with no news writes nothing. What is recorded
 is for people to look at, so a crash may lose its last second.
 """
 
@@ -16,10 +16,11 @@ import orjson
 from scrapy import signals
 from scrapy.crawler import Crawler
 
+from distcrawl.cluster.counts import as_listed
 from distcrawl.cluster.crawl import total
 from distcrawl.core.errors import CrawlError
 from distcrawl.node.node import Node
-from distcrawl.node.sidefiles import HISTORY, HOST_LINKS, HostLinks, append
+from distcrawl.node.sidefiles import HISTORY, HistoryRow, append
 from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.results.journal import Kind
 from distcrawl.store.values import Counts
@@ -41,8 +42,9 @@ class Recorder:
         self._node = node
         self._pages: deque[Sighting] = deque(maxlen=PINNED)
         self._duplicates: deque[Sighting] = deque(maxlen=PINNED)
-        self._links = HostLinks()
-        self._news = asyncio.Event()
+        self._has_news = False
+        self._last: HistoryRow | None = None
+        self._fetched = 0  # By this process, at the last row.
         self._next_sample = -math.inf
         self._task: asyncio.Task[None] | None = None
 
@@ -55,7 +57,6 @@ class Recorder:
     def start(self) -> None:
         node = self._node
         node.results.journal.listeners.append(self.saw_record)
-        node.frontier.link_listeners.append(self._links.saw_page)
         node.before_closing(self._finish)
         self._task = asyncio.create_task(self._run())
 
@@ -64,26 +65,30 @@ class Recorder:
             self._pages.append((at, record))
         if record.get("duplicate_of"):
             self._duplicates.append((at, record))
-        self._news.set()
+        self._has_news = True
 
     async def _run(self) -> None:
-        self._sample(await self._from_store(total(self._node.crawl)))
+        node, had_news = self._node, False
         while True:
-            await self._news.wait()
-            self._news.clear()
-            self._save(HOST_LINKS, self._links.take())
-            if self._node.session.is_running:
-                if time.monotonic() >= self._next_sample:
-                    self._sample(self._counts_by_heartbeats())
-                await self._pin()
+            has_news, self._has_news = self._has_news, False
+            if node.session.is_running or self._last is None:
+                state = "paused" if node.crawl.control.paused else "running"
+                # What was in flight at a pause is committed after its news.
+                is_settling = state == "paused" and (has_news or had_news)
+                if self._last is None or state != self._last.state or is_settling:
+                    await self._sample(await self._from_store(total(node.crawl)), state)
+                elif has_news and time.monotonic() >= self._next_sample:
+                    await self._sample(self._counts_by_heartbeats(), state)
+                if has_news:
+                    await self._pin()
+            had_news = has_news
             await asyncio.sleep(INTERVAL)
 
     async def _finish(self) -> None:
         assert self._task
         self._task.cancel()
-        self._save(HOST_LINKS, self._links.take())
-        if self._node.counts:  # So the store answers.
-            self._sample(self._node.counts)
+        if counts := self._node.counts:  # So the store answers.
+            self._write(counts, "finished" if self._node.is_finished else "stopped")
             await self._pin()
 
     def _counts_by_heartbeats(self) -> Counts | None:
@@ -95,18 +100,20 @@ class Recorder:
         )
         return counts if is_whole else None
 
-    def _sample(self, counts: Counts | None) -> None:
-        if counts is not None:
-            now = time.monotonic()
-            self._next_sample = now + min((now - self._node.started_at) * GAP_SHARE, LONGEST_GAP)
-            self._save(
-                HISTORY, [(round(self._node.clock.store_time(), 3), counts.fetched, counts.queued)]
-            )
+    async def _sample(self, counts: Counts | None, state: str) -> None:
+        if counts and (listed := await self._from_store(as_listed(self._node.crawl, counts))):
+            self._write(listed, state)
 
-    def _save(self, name: str, rows: Iterable[Any]) -> None:
-        path = self._node.job.folder / name
+    def _write(self, counts: Counts, state: str) -> None:
+        node, now = self._node, time.monotonic()
+        self._next_sample = now + min((now - node.started_at) * GAP_SHARE, LONGEST_GAP)
+        fetched, at = node.frontier.stats.fetched, round(node.clock.store_time(), 3)
+        new = fetched - self._fetched if self._last else None
+        self._last = HistoryRow(at, counts.fetched, counts.queued, new, state)
+        self._fetched = 0 if new is None else fetched
+        path = node.job.folder / HISTORY
         try:
-            append(path, rows)
+            append(path, [tuple(self._last)])
         except OSError as error:
             logger.info("Cannot write %s: %s", path, error.strerror)
 

@@ -13,7 +13,7 @@ import re
 import secrets
 import signal
 from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from aiohttp import web
@@ -21,14 +21,13 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.log import server_logger
 from aiohttp.typedefs import Handler, Middleware
 
-from distcrawl.cluster.crawl import Crawl
 from distcrawl.console.api import Api, errors_as_json, refusal
 from distcrawl.console.monitor import StatusMonitor
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.jobdir import is_supervised
-from distcrawl.ops.launch.processes import redis_answers
-from distcrawl.ops.report.markup import recorded_samples
-from distcrawl.ops.target import Place, existing_job, open_crawl
+from distcrawl.ops.observe import open_if_up
+from distcrawl.ops.report.history import recorded_samples
+from distcrawl.ops.report.markup import document, sentence, static, tag
+from distcrawl.ops.target import Place
 from distcrawl.store.results.export import journals_in
 
 TOKEN_VARIABLE = "DISTCRAWL_CONSOLE_TOKEN"
@@ -114,6 +113,16 @@ def _token() -> str:
 is_loopback = re.compile(r"(?:localhost|127\.\d+\.\d+\.\d+|\[::1\])(?::\d+)?", re.I).fullmatch
 
 
+def _page_without_token() -> str:
+    text = (
+        "Open the whole address that `distcrawl console` printed. It ends in `?token=...`, and is "
+        "new each time that the console starts."
+    )
+    heading = tag("header", tag("h1", "The token is missing or wrong"))
+    card = tag("section", heading, tag("p", sentence(text), css="note"), css="card wide")
+    return document("distcrawl", tag("main", card), styles=[static("base.css")], scripts=[])
+
+
 def access_control(token: str, *, loopback_only: bool) -> Middleware:
     def refuse(request: web.Request) -> web.Response | None:
         if loopback_only and not is_loopback(request.host):  # A name that was rebound to us.
@@ -125,6 +134,10 @@ def access_control(token: str, *, loopback_only: bool) -> Middleware:
         if request.method == "GET":
             given = request.query.get("token", given)
         if not (given.isascii() and hmac.compare_digest(given, token)):
+            if request.path == "/":
+                return web.Response(
+                    status=401, text=_page_without_token(), content_type="text/html"
+                )
             return refusal(
                 401,
                 "The token is missing or wrong. Open the URL that the console printed, "
@@ -143,25 +156,11 @@ def access_control(token: str, *, loopback_only: bool) -> Middleware:
 
 
 async def serve_place(
-    place: Place, name: str | None, listen: str, say: Callable[[str], None]
+    place: Place, name: str | None, folders: Sequence[Path], listen: str, say: Callable[[str], None]
 ) -> None:
-    journals: list[Path] = []
-    if isinstance(place, Path):
-        with suppress(CrawlError):  # Opening the crawl says better what is wrong.
-            journals = journals_in([place])
-    monitor = StatusMonitor(lambda: _open_without_locking(place, name), recorded_samples(journals))
-    await serve(monitor, listen, [Path(place)] if journals else [], say)
-
-
-def _open_without_locking(place: Place, name: str | None) -> AbstractAsyncContextManager[Crawl]:
-    """Never start a folder's private Redis: the lock would keep `distcrawl up` from resuming."""
-    if (
-        isinstance(place, Path)
-        and is_supervised(job := existing_job(place))
-        and not redis_answers(job)
-    ):
-        raise CrawlError(
-            f"The Redis of {place} runs only with `distcrawl up`. Run that again, "
-            f"or see what was done with `distcrawl report {place}`."
-        )
-    return open_crawl(place, name)
+    """`folders` hold the results: the place itself, or the nodes' of a crawl on Redis."""
+    own, journals = place if isinstance(place, Path) else None, []
+    with suppress(CrawlError) if own else nullcontext():  # Opening it says better what is wrong.
+        journals = journals_in(folders)
+    monitor = StatusMonitor(lambda: open_if_up(place, name), recorded_samples(journals), own)
+    await serve(monitor, listen, folders if journals else [], say)

@@ -6,13 +6,13 @@ The modules in `__all__` are imported on first use, so that `distcrawl --help` i
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["control", "dedup", "hosts", "move", "recrawl", "status", "target", "why"]
+__all__ = ["control", "dedup", "hosts", "move", "recrawl", "refetch", "status", "target", "why"]
 
 DEFAULT_CRAWL = "site"
 REDIS_VARIABLE = "DISTCRAWL_REDIS_URL"
 
 if TYPE_CHECKING:
-    from distcrawl.ops import control, dedup, hosts, move, recrawl, status, target, why
+    from distcrawl.ops import control, dedup, hosts, move, recrawl, refetch, status, target, why
 else:
 
     def __getattr__(name):

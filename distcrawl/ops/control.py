@@ -4,8 +4,8 @@ import asyncio
 import difflib
 import re
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgpack
@@ -17,22 +17,25 @@ from distcrawl.cluster.retry import release_parked, retry_failures, wake_owners
 from distcrawl.cluster.seeds import SEEDS_PER_CHUNK
 from distcrawl.cluster.status import Status
 from distcrawl.core.errors import CrawlError
+from distcrawl.core.notices import plural
 from distcrawl.core.reasons import Code, Reason
-from distcrawl.ops.launch.mesh.registry import READ_REGISTRY, parse_address, parse_registry
 from distcrawl.ops.status import running_nodes
-from distcrawl.ops.why import link_entry, locate, typed_host, typed_url
-from distcrawl.store.redis.fetchlog import FetchLogStore
-from distcrawl.store.values import ROBOTS, STATE, by_bucket, note_name
+from distcrawl.ops.why import link_entry, locate, typed_host, typed_url, url_in
+from distcrawl.store.base import StoreUnavailable
+from distcrawl.store.values import ROBOTS, STATE, Failure, by_bucket, note_name
+from distcrawl.web.urls import host_of
 
 TIME_TO_CONFIRM = 3.0
 TIME_TO_LEAVE = 15.0
+POLL = 0.05
 
 _SHORT_NAMES = {
     "delay": "DOWNLOAD_DELAY",
     "concurrency": "CONCURRENT_REQUESTS_PER_DOMAIN",
     "ip_delay": "POLITENESS_IP_DELAY",
 }
-_FOR_ONE_HOST = (
+_OF_SPEED = set(_SHORT_NAMES.values())  # These hold no URL back.
+FOR_ONE_HOST = (
     *("DOWNLOAD_DELAY", "CONCURRENT_REQUESTS_PER_DOMAIN", "max_pages_per_host", "allow", "deny"),
     *("ROBOTSTXT_OBEY", "TRAP_PATH_REPEATS", "TRAP_QUERY_GROWTH", "TRAP_REPEATED_PAGES"),
 )
@@ -44,6 +47,22 @@ class CommandResult(NamedTuple):
     summary: str
     confirmed: list[str]
     silent: list[str]  # Nodes that have not confirmed in time. They will read it when they can.
+    died: Sequence[str] = ()  # Nodes that ended without having read it.
+    is_lasting: bool = True  # It holds for nodes that start later.
+    warnings: Sequence[str] = ()
+
+    def lines(self, *, with_names: bool = True) -> Iterator[str]:
+        yield self.summary
+        if self.confirmed:
+            names = ", ".join(self.confirmed) if with_names else plural(len(self.confirmed), "node")
+            yield f"Confirmed by {names}."
+        if self.silent:
+            names = ", ".join(self.silent)
+            yield f"Not confirmed by {names}, which will follow on reading the log."
+        if self.died:
+            yield f"Died without reading it: {', '.join(self.died)}."
+        if not (self.confirmed or self.silent or self.died):
+            yield "No node is running." + " It holds for the next." * self.is_lasting
 
 
 async def pause(crawl: Crawl) -> CommandResult:
@@ -51,7 +70,10 @@ async def pause(crawl: Crawl) -> CommandResult:
 
 
 async def resume(crawl: Crawl) -> CommandResult:
-    return await _announce(crawl, "pause", False, "Resumed.")
+    if await running_nodes(crawl):
+        return await _announce(crawl, "pause", False, "Resumed.")
+    summary = "The pause is lifted. To go on, run the command that started the crawl."
+    return (await _announce(crawl, "pause", False, summary))._replace(is_lasting=False)
 
 
 async def stop(crawl: Crawl) -> CommandResult:
@@ -65,7 +87,14 @@ async def drain(crawl: Crawl, node: str) -> CommandResult:
     if len(matches) != 1:
         problem = "more than one node" if matches else "no running node"
         raise CrawlError(f"{node} names {problem}. The nodes are: {', '.join(names) or 'none'}.")
-    return await _stop_nodes(crawl, matches[0], f"Drained {matches[0]}: it hands over and exits.")
+    (name,) = matches
+    result = await _stop_nodes(crawl, name, f"Drained {name}: it hands over and exits.")
+    if result.died:
+        return result._replace(summary=f"{name} was not drained.")
+    if len(names) == 1:
+        summary = f"Drained {name}, the last node. The crawl is stopped; its command resumes it."
+        return result._replace(summary=summary)
+    return result
 
 
 async def block(crawl: Crawl, host: str) -> CommandResult:
@@ -84,10 +113,10 @@ async def unblock(crawl: Crawl, host: str) -> CommandResult:
 
 
 async def set_values(
-    crawl: Crawl, typed: Mapping[str, str], host: str | None = None
+    crawl: Crawl, typed: Mapping[str, Any], host: str | None = None
 ) -> CommandResult:
     await crawl.read_log()
-    named = {_full_name(crawl, name, for_host=bool(host)): text for name, text in typed.items()}
+    named = {full_name(crawl, name, for_host=bool(host)): text for name, text in typed.items()}
     if not named:
         raise CrawlError("Nothing to set. Give NAME=VALUE, such as delay=2.")
     inherited = {name: text for name, text in named.items() if host and text == INHERIT}
@@ -96,7 +125,7 @@ async def set_values(
         host = typed_host(host)
         summary = f"{host} now has {show_values(values)}.{await _note_about(crawl, host)}"
         result = await _announce(crawl, "set host", [host, values], summary)
-        return await _with_parked_released(crawl, result, host)
+        return await _with_parked_released(crawl, result, host, values)
     summary = f"The crawl now has {show_values(values)}."
     if "max_depth" in values and crawl.config.max_depth is not None:
         summary += " Pages at the old max_depth are followed further when their nodes next start."
@@ -104,7 +133,7 @@ async def set_values(
         result = await _start_counting(crawl, values, summary)
     else:
         result = await _announce(crawl, "set", values, summary)
-    return await _with_parked_released(crawl, result, None)
+    return await _with_parked_released(crawl, result, None, values)
 
 
 async def add_seeds(crawl: Crawl, urls: Iterable[str]) -> CommandResult:
@@ -114,7 +143,7 @@ async def add_seeds(crawl: Crawl, urls: Iterable[str]) -> CommandResult:
         raise CrawlError("No seeds to add. Give URLs, or a file of them.")
     for chunk in chunks:
         await crawl.announce("seeds added", chunk)
-    result = await _confirmation(crawl, "")  # The scope is widened before any is fetched.
+    result = await confirmation(crawl, "")  # The scope is widened before any is fetched.
     store, seen = crawl.store, 0
     for chunk in chunks:
         entries = [(crawl.bucket_of(entry.host), entry) for entry in map(link_entry, chunk)]
@@ -122,7 +151,10 @@ async def add_seeds(crawl: Crawl, urls: Iterable[str]) -> CommandResult:
             seen += await store.seen_depth(bucket, entry.fingerprint) is not None
         revisit = crawl.config.max_depth is not None
         await wake_owners(crawl, await store.add(by_bucket(entries), revisit=revisit))
-    summary = f"Added {len(seeds):,} seed{'s' * (len(seeds) > 1)}."
+    summary = f"Added {plural(len(seeds), 'seed')}."
+    if blocked := [host for host in map(host_of, seeds) if host in crawl.control.blocked]:
+        hosts = ", ".join(list(dict.fromkeys(blocked))[:5])
+        summary += f" {len(blocked):,} will be held back until you unblock {hosts}."
     if seen:
         summary += f" {seen:,} had been seen, and will be fetched again only after `forget`."
     return result._replace(summary=summary)
@@ -136,6 +168,8 @@ async def forget(crawl: Crawl, url: str) -> CommandResult:
         raise CrawlError(f"{url} is still queued. To keep it from being fetched, `set deny=...`.")
     parked = bool(found.failure and Reason.parse(found.failure.reason).code is Code.HELD_BACK)
     await crawl.store.forget(found.bucket, found.fingerprint, parked=parked)
+    if not found.failure:  # The store has taken a failure off its count.
+        await crawl.announce("counted", url)
     summary = f"Forgot {url}. It is fetched again if a {crawl.unit} links to it, or after `add`."
     return await _announce(crawl, "forget", url, summary)
 
@@ -158,28 +192,6 @@ async def retry(crawl: Crawl, reason: re.Pattern[str]) -> str:
     return f"Queued {count:,} of {max(count, counts.failed):,} failed URLs again. {advice}"
 
 
-async def refetch(crawl: Crawl, lost: str) -> str:
-    """Queue again the pages that a lost `distcrawl node` held. `lost` is its address or name."""
-    store = crawl.store
-    if not isinstance(store, FetchLogStore) or not (
-        registry := parse_registry(await store.read(*READ_REGISTRY))
-    ):
-        raise CrawlError(f"{store.location} is no cluster of `distcrawl node`. Give one of those.")
-    present = {m.crawler for m in registry.machines.values()}
-    removed = {m.crawler: m.listen for m in registry.removed.values() if m.crawler not in present}
-    address = parse_address(lost, "NODE") if ":" in lost else None
-    if not (nodes := [name for name, at in removed.items() if lost == name or address == at]):
-        known = ", ".join(f"{listen} ({name})" for name, listen in removed.items()) or "none so far"
-        raise CrawlError(f"{lost} is no node that is lost or has left. Name one of those: {known}.")
-    hosts, has_quota = Counter[str](), crawl.config.max_pages is not None
-    for node in nodes:
-        hosts += await store.queue_again(node, crawl.record.buckets, has_quota=has_quota)
-    await wake_owners(crawl, hosts)
-    if not (count := hosts.total()):
-        return f"Queued nothing: {lost} fetched no pages, or they were queued again before."
-    return f"Queued again the {count:,} pages that {lost} fetched. The nodes will fetch them."
-
-
 async def delete(crawl: Crawl) -> None:
     if await running_nodes(crawl):
         raise CrawlError(f"The crawl {crawl.name} is running. Run `distcrawl stop` first.")
@@ -196,10 +208,10 @@ async def _start_counting(crawl: Crawl, values: Mapping[str, Any], summary: str)
         await crawl.announce("set", values)
     finally:
         await crawl.announce("pause", was_paused)
-    return await _confirmation(crawl, summary)
+    return await confirmation(crawl, summary)
 
 
-def _full_name(crawl: Crawl, typed: str, *, for_host: bool) -> str:
+def full_name(crawl: Crawl, typed: str, *, for_host: bool) -> str:
     names = {name.lower(): name for name in crawl.config.values()} | _SHORT_NAMES
     if for_host:
         names["max_pages"] = "max_pages_per_host"
@@ -207,9 +219,9 @@ def _full_name(crawl: Crawl, typed: str, *, for_host: bool) -> str:
         close = difflib.get_close_matches(typed.lower(), names, n=1, cutoff=0.8)
         remedy = f"Did you mean {names[close[0]]}?" if close else "`status --json` lists them."
         raise CrawlError(f"{typed} is not one of the crawl's values. {remedy}")
-    if for_host and name not in _FOR_ONE_HOST:
+    if for_host and name not in FOR_ONE_HOST:
         raise CrawlError(f"{name} holds for the whole crawl. Set it with no host.")
-    if name in ("NEARDUP_ALGORITHM", "NEARDUP_ENABLED"):
+    if name in ("NEARDUP_ALGORITHM", "NEARDUP_ENABLED", "RESULTS_URL"):
         raise CrawlError(f"{name} cannot change while nodes run. Resume with -s {name}=...")
     return name
 
@@ -217,7 +229,7 @@ def _full_name(crawl: Crawl, typed: str, *, for_host: bool) -> str:
 async def _announce(crawl: Crawl, kind: str, content: Any, summary: str) -> CommandResult:
     running = await running_nodes(crawl)
     await crawl.announce(kind, content)
-    result = await _confirmation(crawl, summary)
+    result = await confirmation(crawl, summary)
     if running and not (result.confirmed or result.silent):  # A lower limit ends a crawl.
         return result._replace(summary=f"{summary} The nodes have exited since.")
     return result
@@ -233,7 +245,9 @@ async def _note_about(crawl: Crawl, host: str) -> str:
     return "" if is_known else " The crawl knows nothing of that host yet."
 
 
-async def _confirmation(crawl: Crawl, summary: str) -> CommandResult:
+async def confirmation(crawl: Crawl, summary: str) -> CommandResult:
+    """Of all that the log holds."""
+    await crawl.read_log()
     position = crawl.position
     done, silent = await _wait_for(crawl, lambda _, s: s.position >= position, TIME_TO_CONFIRM)
     return CommandResult(summary, done, silent)
@@ -242,10 +256,19 @@ async def _confirmation(crawl: Crawl, summary: str) -> CommandResult:
 async def _stop_nodes(crawl: Crawl, node: str, summary: str) -> CommandResult:
     leaving = [name for name in await running_nodes(crawl) if node in (EVERY_NODE, name)]
     if not leaving:
-        return CommandResult("Nothing to stop.", [], [])
+        return CommandResult("Nothing to stop.", [], [], is_lasting=False)
     await crawl.announce("stop", node)
-    _, staying = await _wait_for(crawl, lambda name, _: name not in leaving, TIME_TO_LEAVE)
-    return CommandResult(summary, [name for name in leaving if name not in staying], staying)
+    deadline, staying, unheard = time.monotonic() + TIME_TO_LEAVE, leaving, set(leaving)
+    with suppress(StoreUnavailable):  # That of `up` or `node` ends with the nodes.
+        while staying and time.monotonic() < deadline:
+            await asyncio.sleep(POLL)
+            running = await running_nodes(crawl)
+            await crawl.read_log()
+            staying = [name for name in leaving if name in running]
+            unheard = crawl.control.present.keys() & leaving
+    died = [name for name in leaving if name in unheard and name not in staying]
+    confirmed = [name for name in leaving if name not in staying and name not in died]
+    return CommandResult(summary, confirmed, staying, died, is_lasting=False)
 
 
 async def _wait_for(
@@ -259,14 +282,36 @@ async def _wait_for(
         late = [n for n in names if not is_done(n, Status.unpack(membership.statuses.get(n, b"")))]
         if not late or time.monotonic() > deadline:
             return [name for name in names if name not in late], late
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(POLL)
 
 
 async def _with_parked_released(
-    crawl: Crawl, result: CommandResult, host: str | None
+    crawl: Crawl, result: CommandResult, host: str | None, changed: Collection[str] = ()
 ) -> CommandResult:
     """Queue parked URLs again, once the nodes have committed what the old values parked."""
+    if changed and _OF_SPEED.issuperset(changed):
+        return result
     await asyncio.sleep(0.3 * bool(result.confirmed))
-    if count := await release_parked(crawl, host):
-        return result._replace(summary=f"{result.summary} {count:,} held-back URLs are queued.")
-    return result
+    held = 0
+
+    def stays(parked: Failure) -> bool:
+        nonlocal held
+        is_held = _is_still_held(crawl, parked)
+        held += is_held
+        return is_held
+
+    summary = result.summary
+    if count := await release_parked(crawl, host, stays):
+        summary += f" Queued again, to be judged anew: {plural(count, 'held-back URL')}."
+    if held:
+        summary += f" Held back so far: {plural(held, 'URL')}."
+    return result._replace(summary=summary)
+
+
+def _is_still_held(crawl: Crawl, parked: Failure) -> bool:
+    """As far as can be told without a node, which would only park it again."""
+    config, depth = crawl.config_for(parked.entry.host), parked.entry.depth
+    if config.max_depth is not None and depth > config.max_depth:
+        return True
+    url = url_in(parked.entry) if "allow or deny" in parked.reason else None
+    return url is not None and not config.patterns_allow(url)

@@ -1,20 +1,25 @@
-"""A crawl's state, and why its hosts wait. All is read from the store, and no node is asked."""
+"""A crawl's state and counts, for `status`, the console and the report alike.
+
+All is read from the store, and no node is asked.
+"""
 
 import asyncio
 import re
+import shlex
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
-import msgpack
-
-from distcrawl.cluster.config import WEB
-from distcrawl.cluster.crawl import Crawl, final_counts, total
+from distcrawl.cluster.counts import as_listed
+from distcrawl.cluster.crawl import Crawl, final_counts
 from distcrawl.cluster.membership import owners_in
 from distcrawl.cluster.status import Status
-from distcrawl.core.notices import duration, printable
+from distcrawl.core.notices import plural
 from distcrawl.store.base import StoreUnavailable
-from distcrawl.store.values import ROBOTS, STATE, Counts, Member, by_bucket, note_name
+from distcrawl.store.values import Counts, Member
+
+NAMED = 5
 
 _AMOUNT = re.compile(r"(?<=after )[\d,]+(?= bytes)")
 
@@ -26,34 +31,54 @@ async def running_nodes(crawl: Crawl) -> list[str]:
 async def crawl_status(crawl: Crawl) -> dict[str, Any]:
     store = crawl.store
     await crawl.read_log()
-    membership, control = await store.list_members(), crawl.control
+    were_present = set(crawl.control.present.items())
+    membership = await store.list_members()
+    await (
+        crawl.read_log()
+    )  # A node joins before it says so, and says that it leaves before it does.
+    control, live = crawl.control, {member.node for member in membership.members}
     shares = Counter(owners_in(membership, crawl.record.buckets))
     statuses = {m: Status.unpack(membership.statuses.get(m.node, b"")) for m in membership.members}
-    counts = await total(crawl)
+    by_bucket = await store.counts(range(crawl.record.buckets))
+    counts = Counts.total(list(by_bucket.values()))
+    listed = await as_listed(crawl, counts)
+    parked = await store.parked([bucket for bucket, own in by_bucket.items() if own.skipped])
     limit = crawl.config.max_pages
     could_be_over = not counts.queued or (limit is not None and counts.fetched >= limit)
-    if could_be_over and not membership.members and (await final_counts(crawl))[0]:
-        state = "finished"
+    if live:
+        state = "paused" if control.paused else "running"
     else:
-        state = "paused" if control.paused else "running" if membership.members else "stopped"
+        state = "finished" if could_be_over and (await final_counts(crawl))[0] else "stopped"
     rate = sum(status.rate for status in statuses.values()) if state == "running" else 0.0
+    seconds_left, slowest_host = (
+        _time_left(crawl, counts, rate, statuses.values()) if state == "running" else (None, None)
+    )
     return {
         "crawl": crawl.name,
         "state": state,
+        "paused": control.paused,
         "unit": crawl.unit,
         "time": await store.now(),
-        "fetched": counts.fetched,
-        "pages": counts.pages,
-        "duplicates": counts.duplicates,
+        "fetched": listed.fetched,
+        "pages": listed.pages,
+        "duplicates": listed.duplicates,
         "queued": counts.queued,
         "failed": counts.failed,
-        "skipped": counts.skipped,
+        "skipped": listed.skipped,
+        "held_back": sum(parked.values()),
+        "totals": {
+            "fetched": counts.fetched,
+            "pages": counts.pages,
+            "duplicates": counts.duplicates,
+        },
         "pages_per_second": round(rate, 1),
-        "seconds_left": _seconds_left(counts, limit, rate),
+        "seconds_left": seconds_left,
+        "slowest_host": slowest_host,
         "degraded": any(status.degraded for status in statuses.values()),
         "values": crawl.config.values(),
         "host_values": {host: values for host, values in control.host_values.items() if values},
         "blocked": sorted(control.blocked),
+        "died": sorted(n for n, _ in were_present & control.present.items() if n not in live),
         "nodes": [
             {
                 "node": member.node,
@@ -90,10 +115,42 @@ async def follow_status(crawl: Crawl, warn: Callable[[str], None]) -> AsyncItera
         await asyncio.sleep(1)
 
 
-def _seconds_left(counts: Counts, limit: int | None, rate: float) -> int | None:
-    """For what is queued now, at the present rate. Links still to be found add to it."""
+def advice(status: Mapping[str, Any], folders: Sequence[Path | str] = ()) -> Iterator[str]:
+    """What an operator should know of this status, and what can be done. `folders` hold results."""
+    if died := status["died"]:
+        names = ", ".join(died[:NAMED]) + f" and {len(died) - NAMED:,} more" * (len(died) > NAMED)
+        yield f"Died or cut off: {names}. Keep the folder of each: it holds results."
+    if count := status["held_back"]:
+        blocked = "unblock their hosts, or " * bool(status["blocked"])
+        yield (
+            f"Held back: {plural(count, 'URL')}. To free them, {blocked}"
+            "change the limit or pattern that holds them."
+        )
+    if status["state"] == "stopped":
+        paused = " It is paused too, so then `resume` it." * status["paused"]
+        yield f"To go on, run the command that started the crawl.{paused}"
+    if status["state"] == "finished":
+        if status["queued"]:
+            yield "It has reached max_pages. To go on, raise that, and run the crawl's command."
+        places = shlex.join(map(str, folders)) or "FOLDER..."
+        where = ", ".join(map(str, folders)) or "each node's JOBDIR, or at the RESULTS_URL"
+        yield f"The results are in {where}: `distcrawl export {places} > {status['unit']}s.jsonl`"
+
+
+def _time_left(
+    crawl: Crawl, counts: Counts, rate: float, statuses: Iterable[Status]
+) -> tuple[int | None, str | None]:
+    """For what is queued now, and the host that sets it, if the present rate does not."""
+    limit = None if crawl.control.recrawls else crawl.config.max_pages
     left = counts.queued if limit is None else min(counts.queued, max(limit - counts.fetched, 0))
-    return round(left / rate) if rate else None
+    spare = counts.queued - left  # So many URLs will not be fetched, and they are the slowest.
+    bounds = [
+        (max(urls - spare, 0) * pace, host) for host, urls, pace in (s.slowest for s in statuses)
+    ]
+    seconds, host = max(bounds, default=(0.0, ""))
+    if rate and left / rate >= seconds:
+        return round(left / rate), None
+    return (round(seconds), host) if seconds else (None, None)
 
 
 def _node_state(member: Member, status: Status, *, paused: bool) -> str:
@@ -104,79 +161,6 @@ def _node_state(member: Member, status: Status, *, paused: bool) -> str:
     if status.outage and not paused:
         return "no network"
     return "paused" if paused else "crawling" if status.hosts else "idle"
-
-
-class HostRow(NamedTuple):
-    name: str
-    queued: int
-    node: str | None
-
-
-async def list_hosts(crawl: Crawl) -> list[HostRow]:
-    """List the hosts that have work or are blocked, the longest queue first."""
-    store = crawl.store
-    await crawl.read_log()
-    owners = owners_in(await store.list_members(), crawl.record.buckets)
-    bucket_counts = await store.counts(range(crawl.record.buckets))
-    buckets = [bucket for bucket, counts in bucket_counts.items() if counts.queued]
-    queued = Counter(dict.fromkeys(crawl.control.blocked, 0))
-    for start in range(0, len(buckets), 64):  # In steps, so that nodes' calls come in between.
-        queued.update(await store.waiting_hosts(buckets[start : start + 64]))
-        queued.update(entry.host for entry in await store.leased(buckets[start : start + 64]))
-    ranked = sorted(queued.items(), key=lambda item: (-item[1], item[0]))
-    return [HostRow(name, count, owners[crawl.bucket_of(name)] or None) for name, count in ranked]
-
-
-async def explain_hosts(crawl: Crawl, rows: Sequence[HostRow]) -> list[str]:
-    """Say why each host waits, from the state that its owner has stored."""
-    store = crawl.store
-    names = (
-        (crawl.bucket_of(row.name), note_name(row.name, subject))
-        for row in rows
-        for subject in (ROBOTS, STATE)
-    )
-    notes, now = await store.read_host_state(by_bucket(names)), await store.now()
-    statuses = {n: Status.unpack(s) for n, s in (await store.list_members()).statuses.items()}
-
-    def explain(row: HostRow) -> str:
-        config = crawl.config_for(row.name)
-        packed = notes.get(note_name(row.name, STATE))
-        state = msgpack.unpackb(packed) if packed else {}
-        if row.name in crawl.control.blocked:
-            return "blocked"
-        if crawl.control.paused:
-            return "the crawl is paused"
-        if row.node is None:
-            return "no node is running"
-        wait = state.get("rest_until", 0) - now
-        next_try = f"next try in {duration(wait)}" if wait > 0 else "being tried now"
-        if outage := statuses.get(row.node, Status()).outage:
-            return f"waiting for its node's network ({printable(outage)}); {next_try}"
-        if failures := state.get("strikes"):
-            cause = printable(state.get("reason", "refused or timed out"))
-            left = state.get("patience", 0) - state.get("waited", 0)
-            end = f"; given up in {duration(left)} at the earliest" if left > 0 else ""
-            return f"backing off ({cause}; failures in a row: {failures}); {next_try}{end}"
-        if wait > 0:
-            asked = "Retry-After" if crawl.protocol == WEB else "GNUTELLA_REVISIT_DELAY"
-            return f"backing off ({asked}); {next_try}"
-        if config.obey_robots and note_name(row.name, ROBOTS) not in notes:
-            return "waiting for its robots.txt"
-        if (interval := state.get("interval", 0)) > max(config.delay, state.get("crawl_delay", 0)):
-            return f"{interval:.2g} s between requests (it refused or slowed at a higher rate)"
-        if (crawl_delay := state.get("crawl_delay", 0)) > config.delay:
-            return f"{crawl_delay:g} s between requests (its Crawl-delay)"
-        if statuses.get(row.node, Status()).saturated:
-            return "its node is full (CONCURRENT_REQUESTS)"
-        if config.address_delay > config.delay:
-            return (
-                f"{config.address_delay:g} s between requests to its address (POLITENESS_IP_DELAY)"
-            )
-        if config.delay:
-            return f"{config.delay:g} s between requests (DOWNLOAD_DELAY)"
-        return f"as fast as it answers, {config.concurrency} at a time"
-
-    return [explain(row) for row in rows]
 
 
 def kind_of_reason(reason: str, host: str) -> str:

@@ -14,7 +14,7 @@ from distcrawl.ops.launch.mesh.folder import NodeFolder
 from distcrawl.ops.launch.processes import private_redis_url
 from distcrawl.ops.status import crawl_status
 from distcrawl.store.base import Store
-from distcrawl.store.redis import RedisStore
+from distcrawl.store.redis.fetchlog import FetchLogStore
 from distcrawl.store.sqlite import SqliteStore
 
 Place = str | Path  # A Redis URL or a JOBDIR.
@@ -23,6 +23,10 @@ Place = str | Path  # A Redis URL or a JOBDIR.
 def place_of(word: str) -> Place:
     """What looks like an address is never taken for a folder, whose name would be printed."""
     return word if re.match(r"[^/\\]{2,}:", word) else Path(word)
+
+
+def is_store_url(word: str) -> bool:
+    return isinstance(place_of(word), str) and not word.lower().startswith(("s3:", "file:"))
 
 
 def one_place(redis: str | None, job: str | None, *words: str) -> Place:
@@ -48,6 +52,14 @@ def existing_job(folder: Path) -> JobDir:
     return job
 
 
+def first_job(sources: Sequence[str], folders: Sequence[Path], job: str | None) -> JobDir | None:
+    """The first folder that the user named, and that is no temporary copy of a RESULTS_URL."""
+    named = [folder for folder in folders if folder in map(Path, sources)]
+    if job and isinstance(place := place_of(job), Path):
+        named.append(place)
+    return existing_job(named[0]) if named else None
+
+
 def crawl_name(job: JobDir | None, given: str | None) -> str:
     own = job.state.crawl if job else None
     if job and own and given not in (None, own):
@@ -64,18 +76,16 @@ def is_on_default_redis(job: JobDir) -> bool:
 
 
 @asynccontextmanager
-async def open_store(
-    place: str | JobDir, name: str, kind: type[RedisStore] = RedisStore
-) -> AsyncIterator[Store]:
+async def open_store(place: str | JobDir, name: str) -> AsyncIterator[Store]:
     """A folder's store is its node's cluster, the Redis of `distcrawl up`, or its SQLite file."""
     async with AsyncExitStack() as stack:
         store: Store
         if isinstance(place, str):
-            store = kind(place, name)
+            store = FetchLogStore(place, name)
         elif (folder := NodeFolder(place)).exists:
-            store = kind(await folder.running_store_url(), name)
+            store = FetchLogStore(await folder.running_store_url(), name)
         elif is_supervised(place):
-            store = RedisStore(await stack.enter_async_context(private_redis_url(place)), name)
+            store = FetchLogStore(await stack.enter_async_context(private_redis_url(place)), name)
         else:
             store = SqliteStore(place.store, name)
         if isinstance(place, JobDir):
@@ -86,9 +96,7 @@ async def open_store(
 
 
 @asynccontextmanager
-async def open_crawl(
-    place: Place, name: str | None, kind: type[RedisStore] = RedisStore
-) -> AsyncIterator[Crawl]:
+async def open_crawl(place: Place, name: str | None) -> AsyncIterator[Crawl]:
     """Open a running or stopped crawl, and read its message log."""
     job = existing_job(place) if isinstance(place, Path) else None
     name = crawl_name(job, name)
@@ -101,7 +109,7 @@ async def open_crawl(
         )
     if job and is_jobdir and not (job.store.exists() or is_supervised(job)):
         raise CrawlError(f"{job.store} is missing. Restore it from a backup.")
-    async with open_store(job or str(place), name, kind) as store:
+    async with open_store(job or str(place), name) as store:
         if (record := await store.describe()) is None:
             others = ", ".join((await store.crawl_names())[:10])
             remedy = f"Give --crawl with one of: {others}." if others else "Check the place."

@@ -13,10 +13,11 @@ from distcrawl.web.gnutella.visit import Status, peer_without_answer
 from tests.gnutella.crawls import GRAPHML, exported_graph
 from tests.nodes import distcrawl
 
-HUB, LEAF, DEAD, UNSEEN, HINT = "[2001:db8::1]:1", *(f"192.0.2.{n}:1" for n in range(1, 5))
+HUB = "[2001:db8::1]:1"
+LEAF, DEAD, WEB, UNSEEN, HINT = (f"192.0.2.{n}:1" for n in range(1, 6))
 AGENT = '"]; x -- y [a="<script>&amp;</data>\\N\0\x1b\\'
 SHOWN = AGENT.replace("\0\x1b", "\ufffd\ufffd")
-LINKS = {frozenset((HUB, other)) for other in (LEAF, DEAD, UNSEEN)}
+LINKS = {frozenset((HUB, other)) for other in (LEAF, DEAD, WEB, UNSEEN)}
 
 
 @pytest.fixture
@@ -28,10 +29,11 @@ def job(tmp_path):
         journal.record(Kind.PAGE, peer | {"url": url_of(address)})
 
     common, rare = ({"name": name, "size": 5, "sha1": None} for name in ("<img src=x>", "rare"))
-    leaves = [LEAF, DEAD, UNSEEN, HUB]
+    leaves = [LEAF, DEAD, WEB, UNSEEN, HUB]
     record(HUB, role="ultrapeer", agent=AGENT, leaves=leaves, hints=[HINT], files=[rare, common])
     record(LEAF, role="leaf", peers=[HUB], files=[common, common])
     record(DEAD, Status.UNREACHABLE)
+    record(WEB, Status.NOT_GNUTELLA)
     journal.file.flush()
     journal.file.close()
     return tmp_path
@@ -39,7 +41,7 @@ def job(tmp_path):
 
 def test_graphml_has_each_link_once_no_hint_and_a_peers_text_as_text(job):
     peers, links = exported_graph(job)
-    assert (peers.keys(), links) == ({HUB, LEAF, DEAD, UNSEEN}, LINKS)
+    assert (peers.keys(), links) == ({HUB, LEAF, DEAD, WEB, UNSEEN}, LINKS)
     assert peers[HUB]["agent"] == SHOWN
     assert peers[UNSEEN] == {"role": "leaf", "degree": "1"}
 
@@ -63,10 +65,14 @@ def test_the_report_counts_the_network_and_draws_it(job):
         for card in page.css("section:has(table)")
     }
     assert tables["Agents"] == [[SHOWN, "1", "50.0%"], ["(not given)", "1", "50.0%"]]
-    assert tables["Roles"] == [["ultrapeer", "1", "1", "0", "0"], ["leaf", "3", "1", "1", "1"]]
-    assert tables["Degrees"] == [["1", "0", "3", "0"], ["3", "1", "0", "0"]]
+    assert tables["Roles"] == [
+        ["ultrapeer", "1", "1", "0", "0", "0"],
+        ["leaf", "4", "1", "1", "1", "1"],
+    ]
+    assert [HUB + SHOWN, "ultrapeer", "answered", "4"] in tables["Best connected peers"]
+    assert tables["Degrees"] == [["1", "0", "4", "0"], ["4", "1", "0", "0"]]
     assert tables["Commonest files"] == [["<img src=x>", "", "5", "2"], ["rare", "", "5", "1"]]
-    assert len({(dot.attrs["cx"], dot.attrs["cy"]) for dot in page.css("svg circle")}) == 4
+    assert len({(dot.attrs["cx"], dot.attrs["cy"]) for dot in page.css("svg circle")}) == 5
     assert (len(page.css("script")), page.css("img")) == (1, [])
 
 

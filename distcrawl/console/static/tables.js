@@ -21,6 +21,18 @@ function link(url, text = url, className = "") {
   return element("a", { className, title: url, ...target }, text);
 }
 
+// Commands in the server's sentences stand in backticks.
+const sentence = (text, className = "") =>
+  element("p", { className }, ...text.split("`").map((part, n) => (n % 2 ? element("code", {}, part) : part)));
+
+// Scrolls so that the row under the pointer stays there, whatever `change` adds above it.
+function keepingPlace(change) {
+  const row = document.querySelector("tbody tr:hover");
+  const top = row?.getBoundingClientRect().top;
+  change();
+  if (row?.offsetParent) scrollBy(0, row.getBoundingClientRect().top - top);
+}
+
 function bar(share) {
   const fill = element("i");
   fill.style.width = `${(100 * share).toFixed(1)}%`;
@@ -57,8 +69,11 @@ class Table {
     const wanted = new Map(rows);
     // Rows keep their places under a pointer or the focus, so that nobody hits the wrong button.
     const held = this.isInUse;
+    const pointedAt = this.body.querySelector("tr:hover")?.sectionRowIndex ?? -1;
+    const above = new Set([...this.body.rows].slice(0, pointedAt + 1));
     for (const [key, row] of this.#rows) {
-      if (!wanted.has(key)) {
+      row.classList.toggle("left", !wanted.has(key));
+      if (!wanted.has(key) && !above.has(row)) {
         row.remove();
         this.#rows.delete(key);
       }
@@ -73,9 +88,14 @@ class Table {
       if (!held && this.body.rows[place] !== row) this.body.insertBefore(row, this.body.rows[place] ?? null);
     });
     if (this.body.contains(focused) && focused !== document.activeElement) focused.focus({ preventScroll: true });
-    this.scroll.hidden = !wanted.size;
+    this.scroll.hidden = !this.#rows.size;
     this.note.hidden = wanted.size > 0;
     write(this.note, whenEmpty);
+  }
+
+  clear() {
+    this.#rows.clear();
+    this.body.replaceChildren();
   }
 
   #newRow() {

@@ -7,16 +7,18 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from distcrawl.core.notices import plural
 from distcrawl.ops.report.graphs import Topology, Vertex
 from distcrawl.ops.report.markup import (
     MAX_ROWS,
-    Columns,
     Markup,
     card,
     figures,
     report_page,
+    sentence,
     tag,
 )
+from distcrawl.ops.report.overview import Overview
 from distcrawl.web.gnutella import displayable
 from distcrawl.web.gnutella.visit import LEAF, ULTRAPEER, Status
 
@@ -26,10 +28,11 @@ MAX_DRAWN = 600
 WIDTH, HEIGHT, MARGIN = 1200, 620, 14
 STEPS = 120
 GRAVITY = 1.5  # Keeps peers with no links from flying off.
-LEGEND = {"ultrapeer": "blue", "active leaf": "green", "no sign of life": "amber"}
+LEGEND = {"ultrapeer": "blue", "active leaf": "green", "not active": "amber"}
+ALL_PEERS = "`distcrawl export JOBDIR` has every visited peer, with its agent, status and files."
 
 
-def render_peers(name: str, topology: Topology, chart: Columns) -> str:
+def render_peers(name: str, topology: Topology, overview: Overview) -> str:
     vertices = list(topology.vertices.values())
     outcomes = Counter(_status(vertex) for vertex in vertices if vertex.status) + topology.failures
     agents = Counter(vertex.agent or "(not given)" for vertex in vertices if vertex.is_active)
@@ -39,9 +42,10 @@ def render_peers(name: str, topology: Topology, chart: Columns) -> str:
         _shares("Statuses", "Status", outcomes),
         _roles(vertices),
         _degrees(vertices),
+        _peers(topology),
         _files(topology),
     ]
-    return report_page(name, chart, _figures(topology, vertices), sections, "Peers")
+    return report_page(name, overview, _figures(topology, vertices), sections, "Peers")
 
 
 def _status(vertex: Vertex) -> str:
@@ -63,7 +67,7 @@ def _figures(topology: Topology, vertices: list[Vertex]) -> Markup:
             "Active leaves": (f"{_active(leaves):,}", f"of {len(leaves):,} known"),
             "Links": (f"{len(topology.links):,}", "listed by either end"),
             "Mean degree": (f"{statistics.fmean(degrees):.1f}", f"{max(degrees):,} at most"),
-            "Files": (f"{sum(lists):,}", f"listed by {len(lists):,} peers"),
+            "Files": (f"{sum(lists):,}", f"listed by {plural(len(lists), 'peer')}"),
         }
     )
 
@@ -72,18 +76,24 @@ def _network(topology: Topology) -> Markup:
     drawn, total = drawn_peers(topology), len(topology.vertices)
     keys = (tag("span", meaning, css=f"key {colour}") for meaning, colour in LEGEND.items())
     parts = [picture(topology, drawn) if drawn else tag("p", "None.", css="note")]
+    if drawn:
+        parts.append(
+            tag("p", "Tap or click a peer to name it.", css="note", id="peer", role="status")
+        )
     if total > len(drawn):
         note = f"The {len(drawn):,} of {total:,} peers nearest to the best connected one."
-        parts.append(tag("p", f"{note} `distcrawl graph` gives all.", css="note"))
+        parts.append(tag("p", sentence(f"{note} `distcrawl graph JOBDIR` gives all."), css="note"))
     return tag("section", tag("header", tag("h2", "The network"), *keys), *parts, css="card wide")
 
 
 def _shares(title: str, heading: str, counts: Counter[str]) -> Markup:
+    total = counts.total()
     rows = [
-        [tag("span", text, title=text), f"{count:,}", f"{count / counts.total():.1%}"]
+        [tag("span", text), f"{count:,}", f"{count / total:.1%}"]
         for text, count in counts.most_common(MAX_ROWS)
     ]
-    return card(title, {heading: "fill", "Peers": "number", "Share": "number"}, rows, len(counts))
+    headings = {heading: "fill", "Peers": "number", "Share": "number"}
+    return card(title, headings, rows, len(counts), ALL_PEERS)
 
 
 def _roles(vertices: list[Vertex]) -> Markup:
@@ -91,9 +101,12 @@ def _roles(vertices: list[Vertex]) -> Markup:
     for role in (ULTRAPEER, LEAF, None):
         if group := [vertex for vertex in vertices if vertex.role == role]:
             active, unvisited = _active(group), sum(not vertex.status for vertex in group)
-            counts = (len(group), active, len(group) - active - unvisited, unvisited)
+            other = sum(vertex.status == Status.NOT_GNUTELLA for vertex in group)
+            counts = (len(group), active, other, len(group) - active - other - unvisited, unvisited)
             rows.append([tag("span", role or "unknown"), *(f"{count:,}" for count in counts)])
-    numbers = dict.fromkeys(("Peers", "Active", "Only listed", "Not visited"), "number")
+    numbers = dict.fromkeys(
+        ("Peers", "Active", "Not Gnutella", "No answer", "Not visited"), "number"
+    )
     return card("Roles", {"Role": "fill"} | numbers, rows, len(rows))
 
 
@@ -113,15 +126,29 @@ def _degrees(vertices: list[Vertex]) -> Markup:
     return card("Degrees", {"Links of a peer": "fill"} | numbers, rows, len(rows))
 
 
+def _peers(topology: Topology) -> Markup:
+    ranked = sorted(topology.vertices.items(), key=lambda item: (-item[1].degree, item[0]))
+    rows = []
+    for address, vertex in ranked[:MAX_ROWS]:
+        details = tag("div", ", ".join(filter(None, (vertex.hostname, vertex.agent))))
+        status = _status(vertex) if vertex.status else "not visited"
+        rows.append([tag("div", address, details), vertex.role or "", status, f"{vertex.degree:,}"])
+    headings = {"Address": "fill", "Role": "", "Status": "reason", "Links": "number"}
+    rest = "`distcrawl graph JOBDIR` gives all."
+    return card("Best connected peers", headings, rows, len(ranked), rest, css="card wide")
+
+
 def _files(topology: Topology) -> Markup:
     rows = []
     for key, sharers in topology.sharers.most_common(MAX_ROWS):
         file = topology.files[key]
         name, size = displayable(file["name"]), file["size"]
         bytes_, sha1 = "" if size is None else f"{size:,}", tag("code", file["sha1"] or "")
-        rows.append([tag("span", name, title=name), sha1, bytes_, f"{sharers:,}"])
+        rows.append([tag("span", name), sha1, bytes_, f"{sharers:,}"])
     headings = {"Name": "fill", "SHA-1": "roomy", "Bytes": "number", "Peers": "number"}
-    return card("Commonest files", headings, rows, len(topology.sharers), css="card wide")
+    return card(
+        "Commonest files", headings, rows, len(topology.sharers), ALL_PEERS, css="card wide"
+    )
 
 
 def drawn_peers(topology: Topology) -> list[str]:
@@ -153,7 +180,8 @@ def picture(topology: Topology, addresses: list[str]) -> Markup:
         viewBox=f"0 0 {WIDTH} {HEIGHT}",
         width="100%",
         role="img",
-        **{"aria-label": f"{len(addresses):,} peers and their {len(links):,} links"},
+        css="network",
+        **{"aria-label": f"{plural(len(addresses), 'peer')} and {plural(len(links), 'link')}"},
     )
 
 
@@ -168,7 +196,7 @@ def _dot(address: str, vertex: Vertex, x: str, y: str) -> Markup:
         cy=y,
         r="7" if is_ultrapeer else "3.5",
         fill="currentColor",
-        css=LEGEND[kind if vertex.is_active else "no sign of life"],
+        css=LEGEND[kind if vertex.is_active else "not active"],
     )
 
 

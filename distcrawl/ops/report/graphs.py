@@ -4,17 +4,20 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape, quoteattr
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.node.sidefiles import HOST_LINKS, Row, rows_beside
+from distcrawl.node.sidefiles import HOST_LINKS, rows_beside
 from distcrawl.store.results.export import best_records, journals_in
 from distcrawl.store.results.journal import Kind, scan
+from distcrawl.store.results.linkgraph import page_links
 from distcrawl.web.gnutella import displayable
 from distcrawl.web.gnutella.addresses import SCHEME
 from distcrawl.web.gnutella.visit import LEAF, ULTRAPEER, Status
+from distcrawl.web.urls import host_of
 
 _ALIVE = (Status.ANSWERED, Status.REFUSED, Status.OLD)
 
@@ -95,6 +98,7 @@ def read_topology(folders: Sequence[Path], warn: Callable[[str], None]) -> Topol
 
 
 Data = Mapping[str, str | int | None]
+Row = tuple[str, Mapping[str, int]]  # A host, and how many of its pages link to each other host.
 
 MAX_FOR_NEATO = 500
 _PEER_KEYS = dict.fromkeys(("status", "role", "agent", "hostname"), "string") | dict.fromkeys(
@@ -110,9 +114,20 @@ def render_graph(
         if min_pages > 1:
             raise CrawlError("A link between peers has no pages. Leave out --min-pages.")
         return (peers_graphml if is_xml else peers_dot)(read_topology(folders, warn))
-    if not any(rows_beside(journals, HOST_LINKS)):
-        warn("Warning: no links are recorded. Only the `site` spider notes them.")
-    return (hosts_graphml if is_xml else hosts_dot)(rows_beside(journals, HOST_LINKS), min_pages)
+    pages = (host_links(*page) for page in page_links(journals, warn))
+    rows = chain(pages, rows_beside(journals, HOST_LINKS))
+    if (first := next(rows, None)) is None:
+        warn("Warning: no links are recorded. The `site` spider does that, by RECORD_LINKS.")
+    return (hosts_graphml if is_xml else hosts_dot)(
+        chain([first] if first else [], rows), min_pages
+    )
+
+
+def host_links(url: str, links: Sequence[str]) -> Row:
+    """One page's. All are normalised. Most links stay on their site, and are not even parsed."""
+    root, host = url[: url.index("/", 8) + 1], host_of(url)
+    others = {host_of(link) for link in links if not link.startswith(root)}
+    return host, dict.fromkeys(others - {host}, 1)
 
 
 def graphml(

@@ -10,68 +10,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from html import escape
 from importlib.resources import files
-from pathlib import Path
-from typing import NamedTuple
 
 import orjson
 
-from distcrawl.node.sidefiles import HISTORY, rows_beside
+from distcrawl.core.notices import printable
+from distcrawl.ops.report.overview import Overview
+from distcrawl.web.display import readable
 
-MAX_SAMPLES = 600
-RATE_WINDOW = 5.0
-MAX_ROWS = 100
-
-Columns = dict[str, list[float]]
-
-
-class Sample(NamedTuple):
-    time: float
-    fetched: int
-    queued: int
-
-
-class History:
-    """Evenly spaced samples from the first to the latest. The spacing doubles as it fills."""
-
-    def __init__(self, samples: Iterable[Sample] = ()) -> None:
-        self.samples: list[Sample] = []
-        self._spacing = 0.25
-        for sample in samples:
-            self.add(sample)
-
-    def add(self, sample: Sample) -> None:
-        samples = self.samples
-        if len(samples) > 1 and samples[-1].time - samples[-2].time < self._spacing:
-            samples.pop()  # It stood only for the latest.
-        samples.append(sample)
-        if len(samples) > MAX_SAMPLES:
-            self._spacing = 2 * (sample.time - samples[0].time) / MAX_SAMPLES
-            self.samples = [*samples[:-1:2], sample]
-
-
-def recorded_samples(journals: Sequence[Path]) -> list[Sample]:
-    """Nodes hear of each other late, so a sample that is behind an earlier one is left out."""
-    samples: list[Sample] = []
-    for sample in sorted(Sample(*row) for row in rows_beside(journals, HISTORY)):
-        if not samples or sample.fetched >= samples[-1].fetched:
-            samples.append(sample)
-    return samples
-
-
-def columns(samples: Sequence[Sample]) -> Columns:
-    """As the charts take them. A rate looks back over RATE_WINDOW, or to the sample before."""
-    rates, start = [], 0
-    for now in samples:
-        while start + 1 < len(samples) and samples[start + 1].time <= now.time - RATE_WINDOW:
-            start += 1
-        gained, seconds = now.fetched - samples[start].fetched, now.time - samples[start].time
-        rates.append(round(max(gained, 0) / seconds, 2) if seconds > 0 else 0.0)
-    return {
-        "time": [round(sample.time, 2) for sample in samples],
-        "fetched": [sample.fetched for sample in samples],
-        "queued": [sample.queued for sample in samples],
-        "pages_per_second": rates,
-    }
+MAX_ROWS = 1000
+UNFOLDED, MAX_FOLDED = 5, 50  # Lines in one cell.
+FEWEST_FILTERED = 2  # Rows.
+LONGEST_TITLE = 120
+MOST_NAMED = 20
 
 
 def static(name: str, package: str = __package__) -> str:
@@ -113,19 +63,54 @@ def tag(name: str, *children: str, **attributes: str) -> Markup:
     return Markup(f"<{name}{pairs}>{content}</{name}>")
 
 
+def sentence(text: str) -> Markup:
+    """Our own words, with commands in backticks."""
+    parts = text.split("`")
+    return Markup("".join(tag("code", p) if n % 2 else escape(p) for n, p in enumerate(parts)))
+
+
+def link(url: str, title: str | None = None) -> Markup:
+    """A URL as an address bar shows it, and its page's title."""
+    target = {"href": url} if url.startswith(("http://", "https://")) else {}
+    shown = tag("a", readable(url), dir="ltr", **target)
+    if title:
+        title = printable(title[:LONGEST_TITLE]) + "…" * (len(title) > LONGEST_TITLE)
+        return Markup(f"{shown} {tag('span', title, css='title')}")
+    return shown
+
+
+def folded(lines: Sequence[Markup], total: int, rest: str) -> Markup:
+    """The first lines, and the others behind a click. `rest` says where all `total` are."""
+    shown, hidden = "".join(lines[:UNFOLDED]), list(lines[UNFOLDED:])
+    if total > len(lines):
+        hidden.append(tag("div", sentence(f"And {total - len(lines):,} more. {rest}")))
+    if hidden:
+        shown += tag(
+            "details", tag("summary", f"{total - min(len(lines), UNFOLDED):,} more"), *hidden
+        )
+    return Markup(shown)
+
+
 def report_page(
-    name: str, chart: Columns, top: Markup, sections: Iterable[Markup], unit: str = "Pages"
+    name: str, overview: Overview, top: Markup, sections: Iterable[Markup], unit: str = "Pages"
 ) -> str:
+    chart, missing = overview.chart, overview.missing
     heading = tag("h1", tag("span", "distcrawl / ", css="dim"), name)
-    body = tag(
-        "header", tag("div", heading, tag("p", _period(chart["time"]), css="dim")), css="top"
-    )
+    state = tag("span", overview.state, id="state", css="state") if overview.state else ""
+    parts = [tag("div", heading, state, tag("p", _period(chart["time"]), css="dim"))]
+    if missing:
+        more = f" and {len(missing) - MOST_NAMED:,} more" * (len(missing) > MOST_NAMED)
+        text = (
+            f" The results of these nodes are missing: {', '.join(missing[:MOST_NAMED])}{more}. "
+            "Only Fetched in the chart, and what is queued, are of the whole crawl."
+        )
+        parts.append(tag("p", tag("b", "This is only a part of the crawl."), text, id="trouble"))
     charts = Markup(static("charts.html").replace("Pages", unit)) if chart["time"] else ""
     main = tag("main", top, charts, *sections, **{"data-history": orjson.dumps(chart).decode()})
     return document(
         f"Crawl report: {name}",
-        body + main,
-        styles=[static("base.css")],
+        tag("header", *parts, css="top") + main,
+        styles=[static("base.css"), static("report.css")],
         scripts=[static("chart.js"), static("report.js")],
     )
 
@@ -151,10 +136,11 @@ def card(
     headings: Mapping[str, str],
     rows: list[list[str]],
     total: int,
-    flag: str = "",
+    rest: str = "",
     css: str = "card",
+    notes: Sequence[str] = (),
 ) -> Markup:
-    """`headings` gives each column's class. `flag` makes `export` list all `total` rows."""
+    """`headings` gives each column's class. `rest` says where all `total` rows are."""
 
     def row(cell_tag: str, cells: Iterable[str]) -> Markup:
         pairs = zip(cells, headings.values(), strict=True)
@@ -165,8 +151,12 @@ def card(
     parts = [
         tag("div", table, css="scroll", tabindex="0") if rows else tag("p", "None.", css="note")
     ]
+    header = [tag("h2", f"{title} ", tag("span", f"{total:,}", css="dim"))]
+    if len(rows) >= FEWEST_FILTERED:
+        label = f'placeholder="Filter" aria-label="Filter: {escape(title)}"'
+        header.append(Markup(f'<input type="search" class="filter" {label} hidden>'))
+        parts.append(tag("p", "No row matches.", css="note no-match", hidden=""))
     if total > len(rows):
-        rest = f" `distcrawl export {flag}` lists all." if flag else ""
-        parts.append(tag("p", f"{len(rows):,} of {total:,} are shown.{rest}", css="note"))
-    header = tag("header", tag("h2", f"{title} ", tag("span", f"{total:,}", css="dim")))
-    return tag("section", header, *parts, css=css)
+        notes = [f"{len(rows):,} of {total:,} are shown. {rest}", *notes]
+    parts += [tag("p", sentence(note), css="note") for note in notes]
+    return tag("section", tag("header", *header), *parts, css=css)

@@ -1,17 +1,20 @@
 // Line charts over time. A card holds an <svg class="chart">, a .key for each line, and a .when.
 
-const count = (number) => number.toLocaleString("en", { maximumFractionDigits: 1 });
+const count = (number) => number.toLocaleString("en", number < 1 ? { maximumSignificantDigits: 2 } : { maximumFractionDigits: 1 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const MINUTE = 60, HOUR = 3600, DAY = 86400;
 const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR];
 const MARGIN = { left: 52, right: 18, top: 10, bottom: 28 };
 
+const day = (time) => new Date(time * 1000).toLocaleDateString("en", { month: "short", day: "numeric" });
+
+// As an axis with this step has it.
 function clock(time, step = 1) {
-  const date = new Date(time * 1000);
-  const day = date.toLocaleDateString("en", { month: "short", day: "numeric" });
-  const hours = date.toTimeString().slice(0, step < MINUTE ? 8 : 5);
-  return step >= DAY || (step >= HOUR && hours === "00:00") ? day : hours;
+  const hours = new Date(time * 1000).toTimeString().slice(0, step < MINUTE ? 8 : 5);
+  return step >= DAY || (step >= MINUTE && hours === "00:00") ? day(time) : hours;
 }
+
+const moment = (time) => (day(time) === day(Date.now() / 1000) ? clock(time) : `${day(time)}, ${clock(time)}`);
 
 function shape(tag, attributes, text = "") {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -35,11 +38,17 @@ class Chart {
     this.keys = [...card.querySelectorAll(".key")];
     this.when = card.querySelector(".when");
     new ResizeObserver(() => this.#draw()).observe(this.svg);
-    this.svg.onpointermove = (event) => this.#point(this.#timeAt(event.offsetX));
-    this.svg.onpointerleave = this.svg.onblur = () => this.#point(null);
+    this.svg.onpointerdown = this.svg.onpointermove = (event) => this.#point(this.#timeAt(event.clientX));
+    // A finger leaves as soon as it has tapped.
+    this.svg.onpointerleave = (event) => event.pointerType === "mouse" && this.#point(null);
+    this.svg.onblur = () => this.#point(null);
+    this.svg.onfocus = () => this.#point(this.#cursor ?? Infinity);
     this.svg.onkeydown = (event) => {
-      const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-      if (step) this.#point(this.#columns.time[Math.max(this.#index() + step, 0)] ?? null);
+      const { time } = this.#columns;
+      const index = { ArrowLeft: this.#index() - 1, ArrowRight: this.#index() + 1, Home: 0, End: -1 }[event.key];
+      if (index === undefined) return;
+      event.preventDefault();
+      this.#point(time.at(index % time.length));
     };
   }
 
@@ -59,14 +68,15 @@ class Chart {
   }
 
   #timeAt(x) {
-    const share = (x - MARGIN.left) / (this.svg.clientWidth - MARGIN.left - MARGIN.right);
+    const share = (x - this.svg.getBoundingClientRect().left - MARGIN.left) / (this.svg.clientWidth - MARGIN.left - MARGIN.right);
     return this.#columns.time[0] + share * this.#span();
   }
 
   #index() {
     const { time } = this.#columns;
-    const index = this.#cursor === null ? -1 : time.findIndex((each) => each >= this.#cursor);
-    return index < 0 ? time.length - 1 : index;
+    const next = this.#cursor === null ? -1 : time.findIndex((each) => each >= this.#cursor);
+    if (next < 0) return time.length - 1;
+    return this.#cursor - time[next - 1] < time[next] - this.#cursor ? next - 1 : next;
   }
 
   #draw() {
@@ -75,7 +85,7 @@ class Chart {
     const { left, top } = MARGIN;
     const right = this.svg.clientWidth - MARGIN.right;
     const bottom = this.svg.clientHeight - MARGIN.bottom;
-    const most = Math.max(1, ...this.keys.flatMap((key) => this.#columns[key.dataset.column]));
+    const most = Math.max(...this.keys.flatMap((key) => this.#columns[key.dataset.column])) || 1;
     const step = roundStep(most / 6);
     const steps = Math.ceil(most / step);
     const x = (at) => left + ((at - time[0]) / this.#span()) * (right - left);
@@ -98,7 +108,7 @@ class Chart {
     const index = this.#index();
     const pointing = this.#cursor !== null;
     if (pointing) parts.push(shape("path", { class: "cursor", d: `M${x(time[index])} ${top}V${bottom}` }));
-    this.when.textContent = pointing ? clock(time[index]) : "";
+    this.when.textContent = pointing ? `${day(time[index])}, ${clock(time[index])}` : "";
     for (const key of this.keys) {
       const values = this.#columns[key.dataset.column];
       const line = `M${values.map((value, n) => `${x(time[n]).toFixed(1)} ${y(value).toFixed(1)}`).join("L")}`;
