@@ -50,6 +50,7 @@ MEANINGS = {
     "CLUSTER_LEASE": "Seconds of silence after which the node's hosts go to others",
     "CLUSTER_RECEIPTS": "Log in Redis what the node fetches, for `refetch`; not with `RESULTS_URL`",
     "CLUSTER_WEIGHT": "The node's share of the hosts, against the others'",
+    "CLUSTER_SHARE_PAGES": "Whether it lends and borrows the pages of a large site",
     "CLUSTER_BUCKETS": "Buckets of hosts; fixed by the node that creates the crawl",
     "CONCURRENT_REQUESTS": "Most requests in flight",
     "USER_AGENT": "Add a way to reach you. The robots.txt token stays `distcrawl`",

@@ -296,6 +296,7 @@ class NodeConfig:
     concurrency: int
     lease: float
     weight: float
+    shares_pages: bool
     buckets: int
     retries: int
     jitter: float
@@ -330,6 +331,7 @@ class NodeConfig:
             concurrency=read("CONCURRENT_REQUESTS", number(int, 1)),
             lease=read("CLUSTER_LEASE", number(float, 1)),
             weight=read("CLUSTER_WEIGHT", number(float, 0.01)),
+            shares_pages=read("CLUSTER_SHARE_PAGES", switch),
             buckets=read("CLUSTER_BUCKETS", number(int, 1, 65536)),
             retries=read("RETRY_TIMES", number(int, 0)) * settings.getbool("RETRY_ENABLED"),
             jitter=read("DOWNLOAD_DELAY_JITTER", number(float, 0)),

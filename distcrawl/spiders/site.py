@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Protocol, Self
 
+from cachetools import FIFOCache
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import StopDownload
@@ -45,7 +46,7 @@ from distcrawl.web.falsepages import (
     true_type,
 )
 from distcrawl.web.links import pages_in_header, refresh_delay
-from distcrawl.web.page import Document, Page, PageRefused, is_html, robots_directives
+from distcrawl.web.page import EMPTY_PAGE, Document, Page, PageRefused, is_html, robots_directives
 from distcrawl.web.seeds import read_seeds
 from distcrawl.web.urls import Normaliser, origin_of, target_of
 from distcrawl.web.variants import bare_url_in, tokens_in
@@ -55,6 +56,7 @@ IS_VARIANT = "distcrawl_variant"  # In meta, once a pipeline has found the page 
 _MOST_LINKS_IF_MOVED = 3  # A seed with a meta refresh and no more links than this has moved.
 _NO_CONTENT = (202, 204, 205)  # With these, an answer that shows nothing is no page.
 _REMEMBERED_ACTIONS = 20_000
+_BORROWED_SITES = 100
 _BOT_CHECK = "a bot check came in place of the page (SKIP_FALSE_PAGES)"
 _SHELL = "a shell that scripts fill: set RENDER_PATTERN, and `retry` it (SKIP_FALSE_PAGES)"
 _ACTS = "a link that acts, such as add-to-cart or log-out (SKIP_ACTION_LINKS)"
@@ -65,6 +67,11 @@ class Judge(Protocol):
 
     def without_sessions(self, url: str, links: list[str]) -> list[str]:
         """A page's links, less the tokens that its site is known to add."""
+
+    def sessions_of(self, url: str) -> list[tuple[str, int]]:
+        """The name and the length of each kind of those tokens."""
+
+    def add_sessions(self, url: str, kinds: list[tuple[str, int]]) -> None: ...
 
     async def set_aside_copy(self, fetch: Fetch, document: Document, original: str) -> bool:
         """Whether a duplicate has proved to be a soft 404."""
@@ -92,6 +99,7 @@ class SiteSpider(LinkSpider):
         )
         self._extractors: list[Extractor] = []
         self._actions = SeenCache(_REMEMBERED_ACTIONS)  # Those that are listed already.
+        self._site_names = FIFOCache[str, str](_BORROWED_SITES)  # As their owners know them.
         self.judge: Judge | None = None  # The pipeline for real pages enters itself here.
         self.hooks = self._hooks_for(
             CrawlSpec(crawl or self.name, self._values, self._read_seeds if seeds else None, seeds),
@@ -154,6 +162,9 @@ class SiteSpider(LinkSpider):
         if (extractor := self._extractor_of(response)) is None:
             return None
         document = extractor.extract(self._url_of(response), response)
+        if self._site_names and document.is_markup and not document.page.site_name:
+            name = self._site_names.get(origin_of(document.url))
+            document = document._replace(page=replace(document.page, site_name=name))
         if _directives(response)[0]:
             document = document._replace(page=replace(document.page, noindex=True))
         if document.is_markup and b"Link" in response.headers:
@@ -170,6 +181,30 @@ class SiteSpider(LinkSpider):
             "content_type": media_type_of(content_type_of(response.headers)),
             **self._provenance(response),
         }
+
+    def learn(self, request: Request, url: str, page: Page, links: list[str], network: str) -> None:
+        """What the host's owner must note of a page, whichever node has read it."""
+        frontier, meta = self.node.frontier, request.meta
+        if not revisit_of(request):  # Or a page would be a repeat of itself.
+            frontier.traps.saw_page(url, meta["referer"], page.title, page.text)
+            if frontier.crawl.config.trap_filter_views:
+                frontier.traps.facets.saw_page(url, page)
+        self._remember(url, meta["depth"], links, network)
+
+    def knowledge_of(self, url: str) -> Any:
+        """What another node needs, to read a page of the URL's site as this one would."""
+        extractor = self._extractor_for(Headers({b"Content-Type": b"text/html"}), None)
+        name = None
+        if isinstance(extractor, HtmlExtractor):
+            name = extractor.with_site_name(url, EMPTY_PAGE).site_name
+        return [name, self.judge.sessions_of(url) if self.judge else []]
+
+    def adopt(self, url: str, knowledge: Any) -> None:
+        name, sessions = knowledge
+        if name:
+            self._site_names[origin_of(url)] = name
+        if self.judge:
+            self.judge.add_sessions(url, sessions)
 
     def _url_of(self, response: Response) -> str:
         if not (chain := response.meta.get("redirect_urls")):
@@ -224,7 +259,11 @@ class SiteSpider(LinkSpider):
         self._note_page(response, url, page)
         network = self._network_of(response)
         chosen, priorities = self._choose(response, url, page, links)
-        self._remember(url, meta["depth"], chosen, network)
+        assert response.request
+        if (fetch := self.node.fetch_of(response.request)) and fetch.loan:
+            fetch.loan.show(url, page, chosen)
+        else:
+            self.learn(response.request, url, page, chosen, network)
         if not tokens_in(url):
             yield from self._follow(url, meta["depth"], chosen, network, priorities)
             yield from self._records(response, document, links)
@@ -378,10 +417,6 @@ class SiteSpider(LinkSpider):
             frontier.stats.skip("broken link", page.bad_links)
         if page.refresh and meta["depth"] == 0 and len(page.links) <= _MOST_LINKS_IF_MOVED:
             frontier.follow_moved_seed(page.refresh)
-        if not revisit_of(response.request):  # Or a page would be a repeat of itself.
-            frontier.traps.saw_page(url, meta["referer"], page.title, page.text)
-            if frontier.crawl.config.trap_filter_views:
-                frontier.traps.facets.saw_page(url, page)
         for listener in frontier.link_listeners if "found_again" not in meta else ():
             listener(url, page.links)
 
