@@ -56,12 +56,14 @@ class Finding(NamedTuple):
 
 
 def is_audit(journals: Sequence[Path]) -> bool:
-    """A page's links come before its record, so the first of either tells."""
+    """A page's links come before its record, so the first page tells."""
     for path in journals:
-        lines = scan(path, lambda _: None)
-        first = next((line for line in lines if line.kind in (Kind.LINKS, Kind.PAGE)), None)
-        if first and first.kind == Kind.LINKS and "role" in first.record:
-            return True
+        for line in scan(path, lambda _: None):
+            role = line.record.get("role") if line.kind == Kind.LINKS else None
+            if role in (Role.PAGE, Role.CHECKED):
+                return True
+            if line.kind == Kind.PAGE:
+                break
     return False
 
 

@@ -33,7 +33,7 @@ _KEEP_NEWEST = """
 
 
 class Role(StrEnum):
-    """What an audit found at a URL. The lines of other crawls have none, and are of pages."""
+    """What was found at a URL. A page's line has it only in an audit."""
 
     PAGE = "page"
     SITEMAP = "sitemap"
