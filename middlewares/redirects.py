@@ -10,6 +10,7 @@ from scrapy.downloadermiddlewares import redirect
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
+from distcrawl.core.reasons import Code
 from distcrawl.frontier.codec import link_request
 from distcrawl.frontier.fetch import Fetch, Skipped
 from distcrawl.node import internals
@@ -28,6 +29,7 @@ REMEMBERED_SOURCES = 64
 REDIRECTS = (301, 302, 303, 307, 308)
 REMEMBERED = 10_000
 VISITS = 2  # A site may set a cookie and send us back, so one return to a URL is no loop.
+LOOP = "distcrawl_loop"  # In meta: its URLs, which a `retry` must ask for again.
 
 _ASCII = bytes(range(0x20, 0x7F))
 
@@ -104,7 +106,6 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         super().__init__(crawler.settings)
         self.crawler = crawler
         self._node = Node.of(crawler)
-        self._targets: FIFOCache[str, str] = FIFOCache(REMEMBERED)
         self._seed_hops: FIFOCache[str, None] = FIFOCache(REMEMBERED)
         self._led_out: FIFOCache[str, None] = FIFOCache(REMEMBERED)
         self._gates = CookieGates()
@@ -125,15 +126,15 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         asked = [*request.meta.get("redirect_urls", ()), request.url]
         chain = [normaliser.normalise(url) or url for url in asked]
         if asked.count(exact) >= VISITS:
-            raise IgnoreRequest("redirect loop")
+            raise IgnoreRequest(Code.LOOP.value)
         if len(chain) > self.max_redirect_times:
             raise IgnoreRequest(
                 f"more than {self.max_redirect_times} redirects (REDIRECT_MAX_TIMES)"
             )
         fetch = self._node.fetch_of(request)
         source = chain[-1]
-        comes_back = target in chain or self._leads_to(target, source)
-        self._targets[source] = target
+        loops = self._node.frontier.loops
+        comes_back = loops.comes_back(chain, target) or target in request.meta.get(LOOP, ())
         if is_page := bool(fetch and fetch.entry):  # Else a page asked for it, as for a script.
             comes_back |= self._check_scope(request, source, target)
         if self._node.crawl.config.merge_url_variants and bare_url_in(chain, target):
@@ -142,12 +143,18 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         url = exact if comes_back else target
         redirected = internals.redirected(self, request, response, url)
         redirected.dont_filter = comes_back
+        if target in chain:
+            redirected.meta[LOOP] = chain
         if fetch and is_page:
             for page in self._gates.let_through(fetch, response, target):
                 self.crawler.engine.crawl(page)
             self._gates.note_redirect(fetch, response, redirected)
             record = {"url": source, "target": target, "referer": request.meta.get("referer")}
+            if "#" in location:  # It takes the place of the link's own.
+                record["fragment"] = location.partition("#")[2]
             self._node.results.journal.record(Kind.REDIRECT, record)
+            if not comes_back:
+                loops.begin_trace(source, request)
         redirected.meta.pop("retry_times", None)
         return redirected
 
@@ -163,11 +170,3 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         self._node.frontier.follow_moved_seed(target)
         self._seed_hops[target] = None  # It may be queued as a link already.
         return target in self._led_out
-
-    def _leads_to(self, url: str | None, goal: str) -> bool:
-        """Two queued URLs that redirect to each other would each be dropped as already seen."""
-        for _ in range(self.max_redirect_times):
-            url = self._targets.get(url) if url else None
-            if url == goal:
-                return True
-        return False
