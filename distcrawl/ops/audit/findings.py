@@ -135,7 +135,7 @@ class Audit:
                 self._note_linked(target.url)
             for problem, reason, has_fragment in self._problems(target, href, tag, rel):
                 held = href if has_fragment else href.partition("#")[0]
-                self._add(problem, verdicts.as_held(held, references["base"]), page, reason)
+                self._add(problem, verdicts.as_held(held, references["base"], url), page, reason)
 
     def _link(self, url: str) -> None:
         """A link to one URL of a page is a link to the page."""

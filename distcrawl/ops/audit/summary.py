@@ -5,6 +5,7 @@ from itertools import islice
 
 import orjson
 
+from distcrawl.core.notices import plural
 from distcrawl.ops.audit.findings import FINDINGS, Audit, Finding, Problem
 
 PAGES_SHOWN = 10
@@ -66,9 +67,5 @@ def caveats(audit: Audit) -> Iterator[str]:
 
 def totals(audit: Audit) -> str:
     found = ", ".join(f"{audit.counts[each]:,} {each}" for each in FINDINGS if audit.counts[each])
-    findings = f"{_counted(audit.total, 'finding')}: {found}" if found else "No findings"
-    return f"Read {_counted(audit.pages, 'page')} with {_counted(audit.links, 'link')}. {findings}."
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    findings = f"{plural(audit.total, 'finding')}: {found}" if found else "No findings"
+    return f"Read {plural(audit.pages, 'page')} with {plural(audit.links, 'link')}. {findings}."

@@ -11,6 +11,7 @@ from urllib.parse import unquote, urljoin
 from ada_url import join_url
 
 from distcrawl.core.reasons import Code, Reason
+from distcrawl.web.urls import target_of
 
 _NOT_ABOUT_THE_LINK = (401, 407, 408, 425, 429, 451, 503, 511)
 _GONE = (404, 410)
@@ -53,8 +54,10 @@ def is_for_a_script(fragment: str) -> bool:
     return bool(_FOR_A_SCRIPT(fragment))
 
 
-def as_held(href: str, base: str) -> str:
+def as_held(href: str, base: str, target: str) -> str:
     """The link made absolute, and otherwise spelt as the page spells it, for the owner to find."""
+    if href in (target, target_of(target)):
+        return target
     href = href.strip(_CONTROLS)
     try:
         resolved = join_url(base, href)
