@@ -10,7 +10,9 @@ from urllib.parse import urlsplit
 
 from distcrawl.core.notices import duration, plural
 from distcrawl.core.reasons import Code, Reason
+from distcrawl.ops.audit.findings import is_audit
 from distcrawl.ops.report.brokenlinks import BrokenLinks, find_broken_links
+from distcrawl.ops.report.findings import findings_cards
 from distcrawl.ops.report.graphs import is_of_gnutella, read_topology
 from distcrawl.ops.report.markup import (
     MAX_FOLDED,
@@ -89,14 +91,15 @@ def render_report(name: str, folders: Sequence[Path], warn: Callable[[str], None
         for kind in _OUTCOMES:
             for record in selection.of_kind(kind):
                 stats.add(kind, record)
-        broken = find_broken_links(journals, _dead(selection), most=MAX_ROWS, most_pages=MAX_FOLDED)
+        dead = () if (is_audited := is_audit(journals)) else _dead(selection)
+        broken = find_broken_links(journals, dead, most=MAX_ROWS, most_pages=MAX_FOLDED)
         groups = stats.group_sizes.most_common(MAX_ROWS)
         shown = {url for url, _ in groups} | {page for each in broken.links for page in each.pages}
         titles = _titles(selection, shown)
     sections = [
         _statuses(stats),
         _largest_hosts(stats),
-        _broken_links(broken, titles),
+        *(findings_cards(journals, warn) if is_audited else [_broken_links(broken, titles)]),
         _duplicates(stats, groups, titles),
     ]
     return report_page(name, overview, _figures(stats, overview), sections)
