@@ -9,8 +9,8 @@
 export SEEDS JOBDIR PYTHON
 
 RUN := .venv/bin/python -m
-# A redis-server from conda-forge is linked into .venv/bin.
-WITH_REDIS := PATH="$$PWD/.venv/bin:$$PATH"
+# A redis-server or an rclone from conda-forge is linked into .venv/bin.
+WITH_SERVERS := PATH="$$PWD/.venv/bin:$$PATH"
 
 .PHONY: help crawl quick test benchmark redis
 .NOTPARALLEL:
@@ -33,6 +33,7 @@ quick: .venv/installed-test
 
 test: .venv/installed-test redis
 	@sh scripts/install-chromium.sh
+	@$(WITH_SERVERS) sh scripts/install-s3.sh
 	@command -v dot >/dev/null || sh scripts/apt-install.sh graphviz || true
 	@[ "$$(uname)" != Linux ] || PATH="$$PATH:/usr/sbin" command -v ip >/dev/null || \
 		sh scripts/apt-install.sh iproute2 || true
@@ -41,13 +42,13 @@ test: .venv/installed-test redis
 	$(RUN) mypy
 	.venv/bin/lint-imports
 	@$(RUN) compileall -q distcrawl middlewares pipelines
-	$(WITH_REDIS) $(RUN) pytest -n 3 $(ARGS)
+	$(WITH_SERVERS) $(RUN) pytest -n 3 $(ARGS)
 
 benchmark: .venv/installed-benchmark redis
-	@$(WITH_REDIS) $(RUN) benchmarks.compare $(ARGS)
+	@$(WITH_SERVERS) $(RUN) benchmarks.compare $(ARGS)
 
 redis:
-	@$(WITH_REDIS) sh scripts/install-redis.sh
+	@$(WITH_SERVERS) sh scripts/install-redis.sh
 
 .venv/installed: pyproject.toml
 	@sh scripts/install-project.sh

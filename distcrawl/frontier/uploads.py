@@ -61,22 +61,26 @@ class UploadQueue:
         return [page for page in pages if page.ack.outcome in _KEPT_IN_STORE]
 
     def _add(self, page: Finished) -> None:
-        """`then` frees the page's room, and lets a host go on after a redirect. It is called early
-        for as many pages as a batch needs beyond the node's own room, and for a redirect."""
-        batch, is_page = self._config.batch_pages, page.ack.outcome in FETCHED
-        if page.then and len(self) < 2 * (batch - self._config.concurrency * is_page):
-            page.then()
-            page = page._replace(then=None)
         self._last_at = self._now()
         if not self._waiting:
             self._first_at = self._last_at
-        self._waiting.append(page)
+        self._waiting.append(self._let_go_on(page, ahead=len(self)))
+
+    def _let_go_on(self, page: Finished, ahead: int) -> Finished:
+        """`then` frees the page's room, and lets a host go on after a redirect. It is called early
+        for as many pages as a batch needs beyond the node's own room, and for a redirect."""
+        own_room = self._config.concurrency * (page.ack.outcome in FETCHED)
+        if page.then and ahead < 2 * (self._config.batch_pages - own_room):
+            page.then()
+            return page._replace(then=None)
+        return page
 
     def take_uploaded(self, when_done: Callable[[], None]) -> list[Finished]:
         uploaded: list[Finished] = []
         if self._upload and self._upload.done():
             self._upload.result()
             uploaded, self._uploading, self._upload = self._uploading, [], None
+            self._waiting = [self._let_go_on(page, n) for n, page in enumerate(self._waiting)]
             self._uploaded_at = self._now()
         if self._waiting and not self._upload and self._is_due():
             self._uploading, self._waiting = self._waiting, []
