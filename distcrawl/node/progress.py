@@ -167,6 +167,8 @@ class Progress(Display):
         figures = self._figures_of(statuses := session.statuses())
         if node.crawl.control.paused:
             figures["state"] = "paused"
+        elif (uploader := node.results.uploader) and uploader.outage:
+            figures["state"] = f"waiting for {uploader.url}"
         elif session.is_running and node.hooks.seed_request and not session.is_seeded:
             figures["state"] = "queueing the seeds"
         elif backoffs := _backoffs(node):
@@ -212,11 +214,11 @@ def last_lines(node: Node) -> Iterator[str]:
     if stats.skips:
         yield f"Skipped in this run: {_commonest(stats.skips, 6)}."
     yield from next_steps(
-        node.job.folder,
+        node.crawl.config.results_url or node.job.folder,
         node.counts,
         is_finished=node.is_finished,
         command=_command(node),
-        others=" (add the other nodes' folders)" if shared else "",
+        others=" (add the other nodes' folders)" * (shared and not node.crawl.config.results_url),
         unit=unit,
     )
 
@@ -242,7 +244,7 @@ def outcome(counts: Counts | None, seconds: float, *, is_finished: bool, unit: s
 
 
 def next_steps(
-    job: Path,
+    results: Path | str,
     counts: Counts | None,
     *,
     is_finished: bool,
@@ -250,7 +252,7 @@ def next_steps(
     others: str,
     unit: str = "page",
 ) -> Iterator[str]:
-    folder = shlex.quote(str(job))
+    folder = shlex.quote(str(results))
     yield f"Results: distcrawl export {folder} > {unit}s.jsonl{others}"
     if counts and counts.failed:
         yield f"Failures: distcrawl export {folder} --failures"
