@@ -37,6 +37,9 @@ SLOW_LOOK_UP = 0.25  # After this, a host that waits for DNS no longer counts as
 STALLED_AFTER = 2.0  # With next to nothing of a response, from a host that is new or failing.
 HEALTHY_STALLED_AFTER = 10.0
 MOST_STALLED = 8192
+# Of a host's pages that wait for the spider or a pipeline. It grows by one for each that finishes.
+# Pages that pile up here at once could not be lent, and would hold their bucket from a new owner.
+FIRST_BACKLOG = 48
 
 
 class Dispatcher:
@@ -241,6 +244,9 @@ class Dispatcher:
             return False
         if host.unfinished and host.pages + host.unfinished >= (config.max_pages_per_host or inf):
             return False  # Whether its limit is reached depends on how those end.
+        backlog = host.unfinished - host.in_flight - len(self._in_flight.lent)
+        if backlog > FIRST_BACKLOG + host.finished and self._crawl.store.shared:
+            return False
         return host.has_room(config)
 
     def _due(self, host: Host) -> float:

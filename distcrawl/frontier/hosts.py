@@ -65,6 +65,7 @@ class Host:
     scheduled: bool = False  # In the heap, being prepared, or waiting for a permit.
     preparing: asyncio.Task[None] | None = None
     unfinished: int = 0  # Fetches that were offered to Scrapy.
+    finished: int = 0  # Of those, on this node.
     in_flight: int = 0  # Slots that were acquired, and not yet released.
     unsent: int = 0  # Of those: not on the wire yet.
     deferrals: int = 0  # By the download handler, since its last response.

@@ -54,6 +54,7 @@ class FetchTracker:
 
     def finished(self, fetch: Fetch) -> None:
         fetch.host.unfinished -= 1
+        fetch.host.finished += 1
         if fetch.ack:
             self.checkpoint.finish(fetch.host.bucket, fetch.ack)
             self._count(fetch.host, fetch.ack.entry, fetch.ack.outcome)

@@ -23,8 +23,8 @@ from distcrawl.node.spread.load import Load
 from distcrawl.store.values import Ack, Member, Outcome
 
 MOST_HELPERS = 32
-LEAST_WINDOW = 4  # Pages that a helper may have, beside those that it finishes in WINDOW seconds.
-WINDOW = 1.0
+LEAST_WINDOW = 6  # Pages that a helper may have, beside those that it finishes in WINDOW seconds.
+WINDOW = 2.0
 LARGEST_BODY = 8 << 20
 MOST_BYTES = 32 << 20  # Of the responses that are lent, compressed. The store may hold them all.
 REST = 5.0  # For a helper that has given a page back.
