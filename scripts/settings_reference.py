@@ -7,7 +7,13 @@ from pathlib import Path
 
 from scrapy.settings import Settings
 
-from distcrawl.cluster.config import ARGUMENTS, GNUTELLA_ARGUMENTS, SETTINGS, CrawlConfig
+from distcrawl.cluster.config import (
+    ARGUMENTS,
+    AUDIT_ARGUMENTS,
+    GNUTELLA_ARGUMENTS,
+    SETTINGS,
+    CrawlConfig,
+)
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "settings.md"
 
@@ -21,6 +27,7 @@ ARGUMENT_MEANINGS = {
     "allow": "A regular expression that a link's URL must match",
     "deny": "One that it must not match",
     "browse": "Only for `gnutella`: `1` also lists each peer's files",
+    "external": "Only for `audit`: `1` is `--external`",
 }
 
 MEANINGS = {
@@ -69,6 +76,7 @@ MEANINGS = {
     "CONTENT_SELECTOR": "A CSS selector: where the main text is",
     "EXCLUDE_SELECTOR": "A CSS selector: what to leave out of the text",
     "FIELDS": 'More fields, by CSS or XPath, as `{"price": ".price::text"}`',
+    "RECORD_LINKS": "For `export --links`: `anchors`, `all` (images and scripts too) or `none`",
     "WARC_ENABLED": "Keep requests and responses in `JOBDIR/warc`",
     "WARC_FILE_SIZE": "Bytes after which the next WARC file begins",
     "RESULTS_URL": "`s3://bucket/prefix` or `file:///folder`: where all nodes put their results",
@@ -109,7 +117,7 @@ def table(rows: dict[str, tuple[object, str]]) -> str:
 
 def reference() -> str:
     settings, defaults = project_settings(), CrawlConfig().values()
-    names = ["seeds", "crawl", *ARGUMENTS, *GNUTELLA_ARGUMENTS]
+    names = ["seeds", "crawl", *ARGUMENTS, *GNUTELLA_ARGUMENTS, *AUDIT_ARGUMENTS]
     arguments = {name: (defaults.get(name), ARGUMENT_MEANINGS[name]) for name in names}
     of_crawl = {name: (settings[name], MEANINGS[name]) for name in SETTINGS}
     of_node = {n: (settings[n], text) for n, text in MEANINGS.items() if n not in SETTINGS}

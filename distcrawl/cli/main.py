@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from distcrawl import __version__
-from distcrawl.cli import control, launch, results, status
+from distcrawl.cli import audit, control, launch, results, status
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import printable
 
@@ -96,7 +96,7 @@ for command in (
     *(control.block, control.unblock, control.forget, control.delete, control.retry),
     *(control.refetch, control.move, control.recrawl),
     *(results.export, results.report, results.graph, results.compare, results.dedup),
-    results.extract,
+    *(results.extract, audit.audit),
     *(launch.up, launch.node, launch.fleet),
 ):
     main.add_command(command)

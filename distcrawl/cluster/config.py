@@ -24,6 +24,7 @@ from distcrawl.store.results.objects import results_url
 from distcrawl.store.values import MAX_DEPTH
 from distcrawl.web.fields import as_fields, parse_fields
 from distcrawl.web.neardup import ALGORITHMS, DEFAULT_ALGORITHM
+from distcrawl.web.references import LINK_CHOICES
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.scope import SCOPES
 from distcrawl.web.text.reader import TextOptions, is_selector
@@ -117,6 +118,7 @@ ARGUMENTS: dict[str, tuple[str, Parser]] = {
     "deny": ("deny", _optional(_pattern)),
 }
 GNUTELLA_ARGUMENTS: dict[str, tuple[str, Parser]] = {"browse": ("browse", switch)}
+AUDIT_ARGUMENTS: dict[str, tuple[str, Parser]] = {"external": ("external", switch)}
 SETTINGS: dict[str, tuple[str, Parser]] = {
     "DOWNLOAD_DELAY": ("delay", number(float, 0)),
     "CONCURRENT_REQUESTS_PER_DOMAIN": ("concurrency", number(int, 1)),
@@ -150,6 +152,7 @@ SETTINGS: dict[str, tuple[str, Parser]] = {
     "CONTENT_SELECTOR": ("content_selector", _optional(_selector)),
     "EXCLUDE_SELECTOR": ("exclude_selector", _optional(_selector)),
     "FIELDS": ("fields", parse_fields),
+    "RECORD_LINKS": ("record_links", _one_of(LINK_CHOICES)),
     "WARC_ENABLED": ("warc", switch),
     "RESULTS_URL": ("results_url", _optional(results_url)),
     "RENDER_PATTERN": ("render_pattern", _optional(_pattern)),
@@ -161,7 +164,7 @@ HEADERS: dict[str, tuple[str, Parser]] = {
     "Accept": ("accept", _optional(_line)),
     "Accept-Language": ("accept_language", _optional(_line)),
 }
-_NAMES = ARGUMENTS | GNUTELLA_ARGUMENTS | SETTINGS | HEADERS
+_NAMES = ARGUMENTS | GNUTELLA_ARGUMENTS | AUDIT_ARGUMENTS | SETTINGS | HEADERS
 
 
 def checked(name: str, value: Any, parse: Parser) -> Any:
@@ -196,6 +199,7 @@ class CrawlConfig:
     allow: str | None = None
     deny: str | None = None
     browse: bool = False
+    external: bool = False
     delay: float = 1.0
     concurrency: int = 1
     ip_delay: float | None = None
@@ -230,6 +234,7 @@ class CrawlConfig:
     content_selector: str | None = None
     exclude_selector: str | None = None
     fields: dict[str, str | list[str]] = field(default_factory=dict)
+    record_links: str = settings.RECORD_LINKS
     warc: bool = False
     results_url: str | None = None
     render_pattern: str | None = None
@@ -270,6 +275,7 @@ class CrawlConfig:
             self.content_selector or "",
             self.exclude_selector or "",
             fields=as_fields(self.fields),
+            links=self.record_links,
         )
 
     @cached_property

@@ -37,6 +37,7 @@ from distcrawl.spiders.extractors import (
 )
 from distcrawl.spiders.link import Link, LinkSource
 from distcrawl.store.results.journal import Kind
+from distcrawl.store.results.linkgraph import Role, record_links
 from distcrawl.web.actions import acts
 from distcrawl.web.falsepages import (
     forward_of,
@@ -47,6 +48,7 @@ from distcrawl.web.falsepages import (
 )
 from distcrawl.web.links import pages_in_header, refresh_delay
 from distcrawl.web.page import EMPTY_PAGE, Document, Page, PageRefused, is_html, robots_directives
+from distcrawl.web.references import NO_LINKS
 from distcrawl.web.seeds import read_seeds
 from distcrawl.web.urls import Normaliser, origin_of, target_of
 from distcrawl.web.variants import bare_url_in, tokens_in
@@ -257,6 +259,8 @@ class SiteSpider(LinkSpider):
             yield from self._records(response, document, links)
             return
         self._note_page(response, url, page)
+        if "found_again" not in meta or revisit_of(response.request):
+            self._note_links(response, url, page)
         network = self._network_of(response)
         chosen, priorities = self._choose(response, url, page, links)
         assert response.request
@@ -345,7 +349,8 @@ class SiteSpider(LinkSpider):
         self.node.frontier.enqueue(
             self._follow(url, response.meta["depth"], others, fetch.network, priorities)
         )
-        if response.meta["depth"] and not self.node.crawl.admits(target):
+        is_wanted = self.hooks.wants(self.node.crawl, link_request(target, 1, url))
+        if response.meta["depth"] and not is_wanted:
             self.set_aside(fetch, Event.SKIP, "redirects outside scope, allow or deny")
         else:
             self.redirect(fetch, url, target, "it only forwards there (SKIP_INTERSTITIALS)")
@@ -420,9 +425,19 @@ class SiteSpider(LinkSpider):
         for listener in frontier.link_listeners if "found_again" not in meta else ():
             listener(url, page.links)
 
+    def _note_links(self, response: Response, url: str, page: Page) -> None:
+        if self.node.crawl.config.record_links != NO_LINKS:
+            record_links(self.node.results.journal, url, page.references)
+
+    def _note_sitemap(self, url: str, pages: list[str]) -> None:
+        if self.node.crawl.config.record_links != NO_LINKS:
+            targets = list(filter(self.node.crawl.admits, pages))
+            record_links(self.node.results.journal, url, {"targets": targets}, Role.SITEMAP)
+
     def _parse_sitemap(self, response: Response, url: str) -> Iterator[Request]:
         network = self._network_of(response)
         nested, pages = sitemaps.read(self.node.frontier, response, network)
+        self._note_sitemap(url, pages)
         self._report(response, Event.PASS_ON, "")
         response.meta[FETCHED_VERSION] = url, SITEMAP
         yield from nested
