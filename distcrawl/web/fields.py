@@ -67,7 +67,7 @@ def as_fields(table: Mapping[str, str | list[str]]) -> Fields:
     )
 
 
-def read_fields(fields: Fields, tree: LexborHTMLParser, html: str) -> dict[str, Any]:
+def read_fields(fields: Fields, tree: LexborHTMLParser, html: bytes) -> dict[str, Any]:
     """Raises PageRefused past the limit."""
     if not fields:
         return {}
@@ -91,7 +91,7 @@ def text_of(element: LexborNode) -> str:
 
 
 class _Matcher:
-    def __init__(self, tree: LexborHTMLParser, html: str) -> None:
+    def __init__(self, tree: LexborHTMLParser, html: bytes) -> None:
         self._tree = tree
         self._html = html
 
