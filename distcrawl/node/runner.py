@@ -20,6 +20,7 @@ from distcrawl.frontier.fetch import Fetch, Result
 from distcrawl.frontier.frontier import Frontier
 from distcrawl.frontier.guard import Guard
 from distcrawl.node import internals
+from distcrawl.node.destination import Destination
 from distcrawl.node.download.downloader import Downloader
 from distcrawl.node.flush import flush
 from distcrawl.node.log import log_to_file
@@ -45,6 +46,7 @@ class NodeRunner:
         self._node = node
         self._engine = node.crawler.engine
         self._downloader = cast(Downloader, self._engine.downloader)
+        self._destination = Destination(node)
         self._values = {**node.hooks.spec.values, **node.config.chosen}
         self._joined: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._close_reason = "finished"
@@ -107,6 +109,7 @@ class NodeRunner:
         except OSError as error:
             raise job.unwritable(error) from None
         values = {**config.values, **spec.defaults, **self._values}
+        await self._destination.check(store)
         crawl = await enrol(store, job, spec, seeds, values, config.buckets)
         crawl.config_listeners.append(self._downloader.follow)
         self._downloader.follow(crawl.config)
@@ -149,6 +152,7 @@ class NodeRunner:
         await crawl.read_log()
         await apply_new_values(crawl, node.job, self._values, resumed=resumed)
         await retry_on_resume(crawl, node.job, resumed=resumed)
+        await self._destination.open()
         self._joined.set_result(None)
 
     async def may_end(self) -> bool:
