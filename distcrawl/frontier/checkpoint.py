@@ -95,6 +95,8 @@ class Outbox:
         self.messages: list[bytes] = []
         self.writes: list[Callable[[], Awaitable[None]]] = []  # Each is safe to repeat.
         self.notes: dict[tuple[str, str], bytes] = {}  # By host and subject.
+        # The lease ids of pages that count towards max_pages_per_host and are not settled, by host.
+        self.unsettled_pages: dict[str, set[bytes]] = {}
         self.urgent = asyncio.Event()  # The next commit should not wait for its time.
         self.progress = asyncio.Event()
 
@@ -127,6 +129,7 @@ class Checkpoint:
         self._crawl = crawl
         self._token = token
         self._outbox = outbox
+        outbox.unsettled_pages.clear()
         self._results = results
         self.uploads = uploads
         self._quota = quota
@@ -152,6 +155,9 @@ class Checkpoint:
         """Everything that the entry gave must already be in the outbox and the journal. `then`
         is called once the store has its links: after the ack, unless that waits for an upload."""
         self._finished.append(Finished(bucket, ack, then))
+        host = ack.entry.host
+        if ack.outcome in FETCHED and self._crawl.config_for(host).max_pages_per_host:
+            self._outbox.unsettled_pages.setdefault(host, set()).add(ack.entry.lease_id)
 
     async def run(self, sweep: Callable[[], None]) -> None:
         try:
@@ -243,4 +249,10 @@ class Checkpoint:
         await self._quota.refund(acks)
         await self._crawl.store.ack(self._token, groups)
         await self._quota.spend(acks)
+        unsettled = self._outbox.unsettled_pages
+        for _, ack in finished if unsettled else ():
+            if ids := unsettled.get(ack.entry.host):
+                ids.discard(ack.entry.lease_id)
+                if not ids:
+                    del unsettled[ack.entry.host]
         self._on_change(groups.keys())

@@ -35,6 +35,8 @@ async def refetch(crawl: Crawl, lost: str, warn: Callable[[str], None]) -> str:
         await crawl.announce("refetched", node)
     await wake_owners(crawl, hosts)
     if count := hosts.total():
+        if crawl.config.max_pages_per_host:
+            warn("Warning: they count twice towards max_pages_per_host, so raise that to get all.")
         if await running_nodes(crawl):
             advice = "The running nodes will fetch them; if they stop first, resume the crawl."
         else:
