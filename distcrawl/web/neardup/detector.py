@@ -212,7 +212,7 @@ class SignedPage:
 
     def _mismatch_within_site(self, kept: Record, account: Account) -> str | None:
         """Lengths are by the outlines, which do not depend on what was known of the template."""
-        sizes = sum(sizes_of(self._body.account.outline)), sum(sizes_of(account.outline))
+        sizes = sum(self._body.sizes), sum(sizes_of(account.outline))
         mismatch = _mismatch_of_length(*sizes)
         if not self._body.is_restyled(account):
             return mismatch or self._body.differs_within_site(account)

@@ -18,13 +18,12 @@ from distcrawl.web.neardup.outline import (
     FIRST_LINES,
     Change,
     How,
-    Line,
     changes,
-    lines_of,
     outline,
     outlined,
     packed_lines,
     sizes_of,
+    sizes_with_figures,
 )
 from distcrawl.web.neardup.tree import Normalised
 from distcrawl.web.page import Page
@@ -98,8 +97,8 @@ class Body:
         return outlined(self._page.blocks, self._headline_at)
 
     @cached_property
-    def lines(self) -> list[Line]:
-        return lines_of(self.account.outline)
+    def sizes(self) -> list[int]:
+        return sizes_of(self.account.outline)
 
     def share_of(self, kept: Account) -> float:
         """How much of the text that is not template the kept page has too, block for block."""
@@ -110,8 +109,7 @@ class Body:
     @cached_property
     def _own_lines(self) -> list[tuple[int, int]]:
         """Those that are not template, packed, with their sizes."""
-        packed = self.account.outline
-        lines = zip(packed_lines(packed), sizes_of(packed), self._blocks, strict=True)
+        lines = zip(packed_lines(self.account.outline), self.sizes, self._blocks, strict=True)
         return [(line, size) for line, size, block in lines if block.text not in self._template]
 
     @property
@@ -183,7 +181,7 @@ class Body:
                 return f"it has {_quote(block.text)} where the other page has something else"
         own = self._own_size
         if is_revision or is_rendering:
-            is_within = labels <= LABELS + len(self.lines) // 8 and added <= SENTENCE + own / 4
+            is_within = labels <= LABELS + len(self.sizes) // 8 and added <= SENTENCE + own / 4
         else:
             is_within = labels == 0 and added <= SENTENCE + own / 10
         return None if is_within else f"it has more of its own, such as {_quote(found[0][1].text)}"
@@ -192,16 +190,17 @@ class Body:
         """Shops share their terms word for word, and each page describes something else."""
         if not (first.headline and second.headline) or _is_reworded(found):
             return None
-        is_nameless = not _stems(second.headline)
+        if 3 * sum([size for _, _, size in found]) > sum(self.sizes):
+            return None
         own = [
             block
             for change, block, size in found
             if change.how in (How.REPLACED, How.REWORDED)
             and min(size, change.other_size) >= SENTENCE
             and not (self._is_inside(change) or _is_pointer(block) or _is_stamp(block))
-            and (change.how is How.REPLACED or is_nameless or _mentions([block], [second.headline]))
+            and (change.how is How.REPLACED or _may_name(block, second.headline))
         ]
-        if not own or 3 * sum([each[2] for each in found]) > sum(sizes_of(self.account.outline)):
+        if not own:
             return None
         changed = {change.block for change, _, _ in found}
         shared = [block for place, block in enumerate(self._blocks) if place not in changed]
@@ -215,25 +214,26 @@ class Body:
 
     @cached_property
     def _opening(self) -> int:
-        return next((n for n, line in enumerate(self.lines) if line.size >= SENTENCE), 0)
+        return next((n for n, size in enumerate(self.sizes) if size >= SENTENCE), 0)
 
     def _is_about(self, *headlines: str) -> bool:
         """Whether the text is what one of them names, rather than terms that any page may have."""
         return _mentions(self._blocks, headlines, fewest=2) >= 0.5
 
     def _changes(self, kept: Account) -> Iterator[Changed]:
-        for change in changes(lines_of(kept.outline), self.lines):
+        for change in changes(kept.outline, self.account.outline):
             if (block := self._blocks[change.block]).text not in self._template:
-                yield change, block, self.lines[change.block].size
+                yield change, block, self.sizes[change.block]
 
     def _other_figures(self, found: Iterable[Changed], *, is_edited: bool) -> str | None:
         """An editor changes a figure here and there, so then a share of them must differ."""
         weights: Counter[bool] = Counter()  # Of sentences, and of shorter blocks.
-        if is_edited:
-            sizes = Counter([line.size >= SENTENCE for line in self.lines if line.figures])
+        found = [each for each in found if each[0].has_other_figures]
+        if is_edited and found:
+            sizes = Counter([size >= SENTENCE for size in sizes_with_figures(self.account.outline)])
             weights.subtract({is_sentence: count // 3 for is_sentence, count in sizes.items()})
         for change, block, size in found:
-            if change.has_other_figures and (not is_edited or _is_in_place(change, block)):
+            if not is_edited or _is_in_place(change, block):
                 weights[size >= SENTENCE] += _weigh_figures(block, size)
                 if weights[size >= SENTENCE] >= FACT:
                     return f"it gives other figures, as in {_quote(block.text)}"
@@ -270,6 +270,11 @@ def _mentions(blocks: list[Block], names: Iterable[str], fewest: int = 1) -> flo
         if (count := sum([stem in text for stem in stems])) >= fewest:
             best = max(best, count / len(stems))
     return best
+
+
+def _may_name(block: Block, headline: str) -> bool:
+    """Whether the block says what the page is about, where the headline says so or says nothing."""
+    return not _stems(headline) or _mentions([block], [headline]) > 0
 
 
 def _stems(name: str) -> list[bytes]:

@@ -7,11 +7,9 @@ may be a hundredth of the text. The outline says where two pages differ, and in 
 import re
 import string
 import struct
-from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
-from functools import partial
 from math import isqrt
 from operator import attrgetter
 from typing import NamedTuple
@@ -27,7 +25,9 @@ _SPAN = 40  # Blocks, among which a long page's middle starts or ends.
 _END = 12  # Bytes of words.
 _COUNTS = 8  # Figures are counted modulo this.
 _LONGEST_ROW = 80
-_TELLING = 25  # Bytes of words. A shorter block may mean something else in another place.
+# The least packed lines with 4 and with 25 bytes of words. A figure alone is no anchor, and a
+# short block that comes twice may mean something else in each place.
+_ANCHOR, _TELLING = (isqrt(4 * size) << 56 for size in (4, 25))
 _PAIRED_BY = attrgetter("head", "tail", "words"), attrgetter("head"), attrgetter("tail")
 _LINE = struct.Struct("<HHHBB")
 _DIGITS = string.digits.encode()
@@ -48,7 +48,7 @@ class Line(NamedTuple):
     @property
     def size(self) -> int:
         """About how many bytes its words have."""
-        return self.root**2 // 4
+        return self.root * self.root // 4
 
 
 class How(Enum):
@@ -115,51 +115,56 @@ def _middle(blocks: list[Block]) -> slice | None:
     return slice(start, least(range(len(blocks) - 2 * _SPAN, len(blocks) - _SPAN)))
 
 
-def lines_of(packed: bytes) -> list[Line]:
-    return list(map(partial(tuple.__new__, Line), _LINE.iter_unpack(packed)))
+def packed_lines(outline: bytes) -> tuple[int, ...]:
+    """Each line as one number, which is enough to tell equal ones."""
+    return struct.unpack(f"<{len(outline) // _LINE.size}Q", outline)
 
 
-def packed_lines(packed: bytes) -> Iterable[int]:
-    """Quicker, for telling equal lines."""
-    return array("Q", packed)
+def sizes_of(outline: bytes) -> list[int]:
+    return [root * root // 4 for root in outline[_LINE.size - 1 :: _LINE.size]]
 
 
-def sizes_of(packed: bytes) -> list[int]:
-    return [root * root // 4 for root in packed[_LINE.size - 1 :: _LINE.size]]
+def sizes_with_figures(outline: bytes) -> list[int]:
+    return [root * root // 4 for _, _, figures, _, root in _LINE.iter_unpack(outline) if figures]
 
 
-def changes(kept: list[Line], new: list[Line]) -> Iterator[Change]:
+def changes(kept_outline: bytes, new_outline: bytes) -> Iterator[Change]:
     """The new page's blocks that the kept page lacks. What it only leaves out is no change.
 
     Blocks that each page has once are anchors. What follows an anchor in one page is compared with
     what follows it in the other, so the time is linear and moved blocks are no change.
     """
-    anchors = _single(kept) & _single(new)
-    repeated = {line for line in set(kept).intersection(new) if line.size >= _TELLING} - anchors
-    before, after = _gaps(kept, anchors, repeated), _gaps(new, anchors, repeated)
-    last = next(reversed(after))
-    for anchor, gap in after.items():
-        if gap:
-            yield from _changes_in(before[anchor], gap, anchor is last and anchor is not None)
+    kept, new = packed_lines(kept_outline), packed_lines(new_outline)
+    before, after = Counter(kept), Counter(new)
+    shared = before.keys() & after.keys()
+    anchors = {line for line in shared if line >= _ANCHOR and before[line] == after[line] == 1}
+    repeated = {line for line in shared - anchors if line >= _TELLING}
+    theirs, ours = _gaps(kept, anchors, repeated), _gaps(new, anchors, repeated)
+    last = next(filter(anchors.__contains__, reversed(new)), -1)
+    for anchor, gap in ours.items():
+        others = _lines_at(theirs.get(anchor, []), kept_outline)
+        yield from _changes_in(others, _lines_at(gap, new_outline), anchor == last)
 
 
 Gap = dict[int, Line]  # By the block's index.
 
 
-def _single(lines: list[Line]) -> set[Line]:
-    """A figure alone is no anchor, since it means something else in another place."""
-    return {line for line, count in Counter(lines).items() if count == 1 and line.size > 3}
-
-
-def _gaps(lines: list[Line], anchors: set[Line], left_out: set[Line]) -> dict[Line | None, Gap]:
-    gap: Gap = {}
-    gaps: dict[Line | None, Gap] = {None: gap}
+def _gaps(
+    lines: Iterable[int], anchors: set[int], left_out: set[int]
+) -> dict[int | None, list[int]]:
+    """The indexes of the lines that follow each anchor."""
+    anchor = None
+    gaps: dict[int | None, list[int]] = {}
     for index, line in enumerate(lines):
         if line in anchors:
-            gap = gaps[line] = {}
+            anchor = line
         elif line not in left_out:
-            gap[index] = line
+            gaps.setdefault(anchor, []).append(index)
     return gaps
+
+
+def _lines_at(indexes: list[int], outline: bytes) -> Gap:
+    return {n: tuple.__new__(Line, _LINE.unpack_from(outline, n * _LINE.size)) for n in indexes}
 
 
 def _changes_in(kept: Gap, new: Gap, is_at_end: bool) -> Iterator[Change]:

@@ -5,9 +5,8 @@ import math
 import struct
 import sys
 from array import array
-from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from hashlib import md5
 from itertools import chain, starmap
@@ -30,6 +29,7 @@ UNRELATED, FIRST_ENDS = 0.12, 32
 
 _ALL = 0xFFFF  # As a limit.
 _BELOW_LIMIT = 48  # The bits of a hash that do not decide whether it is in a sample.
+_FEWEST_MEMBERS = FEWEST_BITS // BITS_PER_FEATURE
 _ONE = ord("1")
 _LOW_QUARTERS = "=HH4x" if sys.byteorder == "little" else "=4xHH"
 
@@ -92,8 +92,8 @@ def _lsh_keys(hashes: Iterable[int]) -> list[bytes]:
     return [number.to_bytes(8)[-LSH_KEY_BYTES:] for number in hashes]
 
 
-def hashed(features: Iterable[bytes]) -> list[int]:
-    return sorted(set(map(xxh3_64_intdigest, features)))
+def hashed(features: Iterable[bytes]) -> set[int]:
+    return set(map(xxh3_64_intdigest, features))
 
 
 def _jaccard(shared: float, one: int, other: int) -> float:
@@ -106,7 +106,7 @@ class BloomFilter(NamedTuple):
     """A filter of bounded size that estimates its Jaccard similarity to a set. Two bits a member.
 
     Of a large set it takes only the smallest hashes. Every page hashes a feature alike, so another
-    set's hashes up to the same limit are a sample of the same kind. Sets are given in sorted order.
+    set's hashes up to the same limit are a sample of the same kind.
     """
 
     members: int
@@ -114,30 +114,28 @@ class BloomFilter(NamedTuple):
     bits: bytes
 
     @classmethod
-    def of(cls, hashes: list[int], most: int) -> Self:
+    def of(cls, hashes: Collection[int], most: int) -> Self:
         """With about `most` members at most."""
-        limit = _ALL
-        if len(hashes) > most:
-            limit = _ALL * most // len(hashes)
-            hashes = _up_to(limit, hashes)
-        size = max(FEWEST_BITS, BITS_PER_FEATURE * len(hashes))
+        limit = _ALL if len(hashes) <= most else _ALL * most // len(hashes)
+        sample = _up_to(limit, hashes)
+        size = BITS_PER_FEATURE * len(sample) if len(sample) > _FEWEST_MEMBERS else FEWEST_BITS
         digits = bytearray(b"0") * size  # Setting a digit is quicker than setting a bit.
-        for first, second in _positions(hashes):
+        for first, second in _positions(sample):
             digits[first % size] = digits[second % size] = _ONE
-        return tuple.__new__(cls, (len(hashes), limit, int(digits, 2).to_bytes(size // 8)))
+        return tuple.__new__(cls, (len(sample), limit, int(digits, 2).to_bytes(size // 8)))
 
     @classmethod
     def stored(cls, members: int, limit: int, bits: bytes) -> Self:
         """In a record with no outline, the limit is a whole hash."""
         return cls(members, limit if limit <= _ALL else limit >> _BELOW_LIMIT, bits)
 
-    def similarity(self, hashes: list[int]) -> float:
+    def similarity(self, hashes: Collection[int]) -> float:
         sample = _up_to(self.limit, hashes)
         return _jaccard(self._shared(sample), len(sample), self.members)
 
-    def share_of(self, hashes: list[int]) -> float:
-        """About what share of them it holds."""
-        sample = _up_to(self.limit, hashes)
+    def share_of(self, hashes: Collection[int]) -> float:
+        """About what share of them it holds, by a few."""
+        sample = _up_to(self.limit, hashes)[:FIRST_ENDS]
         return max(0, self._shared(sample)) / max(1, len(sample))
 
     def _shared(self, sample: list[int]) -> float:
@@ -148,13 +146,16 @@ class BloomFilter(NamedTuple):
         return len(sample) - (len(sample) - hits) / (1 - by_chance)
 
 
-def _up_to(limit: int, hashes: list[int]) -> list[int]:
-    return hashes[: bisect_left(hashes, limit + 1 << _BELOW_LIMIT)]
+def _up_to(limit: int, hashes: Collection[int]) -> list[int]:
+    if limit == _ALL:
+        return list(hashes)
+    bound = limit + 1 << _BELOW_LIMIT
+    return [one for one in hashes if one < bound]
 
 
-def _positions(hashes: list[int]) -> Iterable[tuple[int, int]]:
+def _positions(sample: list[int]) -> Iterable[tuple[int, int]]:
     """Two from the low half of each hash, since the high half decides who is in a sample."""
-    return struct.iter_unpack(_LOW_QUARTERS, array("Q", hashes))
+    return struct.iter_unpack(_LOW_QUARTERS, array("Q", sample))
 
 
 def feature_strings(texts: Iterable[bytes]) -> list[bytes]:
@@ -180,17 +181,17 @@ class BloomSignature:
         self._layers = {
             "title": hashed(tree.title),
             "headings": hashed(feature_strings(tree.headings)),
-            "paragraphs": hashed([head(each) + tail(each) for each in tree.paragraphs]),
+            "paragraphs": hashed([each[:9] + each[-9:] for each in tree.paragraphs]),
             "clauses": hashed(map(long_tail, clauses)),
             "ends": hashed(chain(map(head, clauses), map(tail, clauses))),
         }
-        self.lsh_keys = _lsh_keys(self._layers["clauses"][:LSH_KEYS])
+        self.lsh_keys = _lsh_keys(sorted(self._layers["clauses"])[:LSH_KEYS])
 
     def sketch(self) -> list[BloomFilter]:
         return [BloomFilter.of(self._layers[name], most) for name, most in _MOST_MEMBERS.items()]
 
     def compare(self, sketch: Any) -> dict[str, float]:
-        share = BloomFilter.stored(*sketch[-1]).share_of(self._layers["ends"][:FIRST_ENDS])
+        share = BloomFilter.stored(*sketch[-1]).share_of(self._layers["ends"])
         if share < UNRELATED:
             return {"ends": share / 2}  # As for two sets of one size.
         filters = zip(self._layers.items(), starmap(BloomFilter.stored, sketch), strict=True)
