@@ -160,18 +160,22 @@ def _unread(job: JobDir, node: NodeProcess) -> Generator[Record | None, None, No
             known, offset = bookmark.read().decode().split()
             if known == crawl_id and 0 < int(offset) <= job.journal.stat().st_size:
                 journal.seek(int(offset))
+        has_news = not journal.tell()
         while True:
             has_ended, line = node.ended.is_set(), journal.readline()
             if not line.endswith(b"\n"):
                 if has_ended:
-                    return
+                    break
                 journal.seek(-len(line), os.SEEK_CUR)
                 yield None
             elif line.startswith(_PAGE) and (record := _record_in(line, job)) is not None:
+                has_news = True
                 try:
                     yield record
                 finally:  # Only now, so that a caller that is killed over it gets it again.
                     mark(journal.tell())
+    if not has_news:
+        logger.warning("%s has no further records. distcrawl.read gives them all.", job.folder)
 
 
 def _record_in(line: bytes, job: JobDir) -> Record | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
 from cachetools import FIFOCache
@@ -87,14 +88,14 @@ class SiteSpider(LinkSpider):
     `seeds` and the other arguments as class attributes. The command line wins over those."""
 
     name = "site"
-    seeds: str | Sequence[str] | None = None
+    seeds: str | Path | Sequence[str] | None = None
     extractors: ClassVar[Sequence[type[Extractor]]] = (HtmlExtractor, FileExtractor)
 
     def __init__(self, seeds: str | None = None, crawl: str | None = None, **arguments: Any):
         super().__init__(**arguments)
         given = seeds or self.seeds or self.start_urls
-        self._seeds = seeds = given if isinstance(given, str) else " ".join(given) or None
-        self.seeds = seeds
+        text = str(given) if isinstance(given, str | Path) else " ".join(given)
+        self.seeds = self._seeds = seeds = text or None
         has_priorities = type(self).link_priority is not SiteSpider.link_priority
         self._asks_hooks = (
             has_priorities or type(self).should_follow is not SiteSpider.should_follow

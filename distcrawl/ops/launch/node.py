@@ -13,8 +13,8 @@ from typing import Any
 
 
 def take_arguments() -> Any:
-    line = b""
-    while b"\n" not in line and (block := os.read(sys.stdin.fileno(), 1 << 20)):
+    line = bytearray()
+    while not line.endswith(b"\n") and (block := os.read(sys.stdin.fileno(), 1 << 20)):
         line += block
     if not line.endswith(b"\n"):  # It was stopped already.
         raise SystemExit
