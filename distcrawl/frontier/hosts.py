@@ -211,6 +211,8 @@ class HostTable:
                 reason = Reason.parse(note.get("reason", ""))
                 host.trouble = Trouble(reason, now, note["strikes"], note.get("waited", 0.0))
             host.pages, host.cookie_gate = note["pages"], note["cookie_gate"]
+            if unsettled := set(note.get("unsettled", ())):  # Those still leased will count again.
+                host.pages -= sum(entry.lease_id in unsettled for entry in host.leases)
         host.loaded = True
 
     def save_robots(self, host: Host) -> None:
@@ -227,6 +229,8 @@ class HostTable:
             "pages": host.pages,
             "cookie_gate": host.cookie_gate,
         }
+        if unsettled := self._outbox.unsettled_pages.get(host.name):
+            note["unsettled"] = list(unsettled)
         if throttle.interval:
             note["interval"] = throttle.interval
         if throttle.latency:
