@@ -8,6 +8,8 @@ from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from tests.servers import wait_until
 
 DISTCRAWL = [sys.executable, "-m", "distcrawl"]
@@ -40,6 +42,17 @@ class Console:
         status, text = self.request("POST", f"/api/{command}", json.dumps(fields))
         assert status == 200, text
         return json.loads(text)
+
+    def metrics(self):
+        """By name, less its prefix; with the node or the state after a space, if it has one."""
+        status, text = self.request("GET", "/metrics")
+        assert status == 200, text
+        values = {}
+        for family in text_string_to_metric_families(text):
+            for name, labels, value, *_ in family.samples:
+                others = (label for key, label in labels.items() if key != "crawl")
+                values[" ".join([name.removeprefix("distcrawl_"), *others])] = value
+        return values
 
     def status_when(self, holds):
         def look():

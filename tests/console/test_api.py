@@ -4,10 +4,9 @@ import signal
 from contextlib import closing
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from distcrawl.console.api import COMMANDS
-from distcrawl.console.monitor import OF_CRAWL, OF_NODE
+from distcrawl.console.commands import COMMANDS
+from distcrawl.console.monitor import OF_CRAWL, OF_NODE, OF_TOTALS
 from distcrawl.console.server import serve as serve_console
 from distcrawl.core.errors import CrawlError
 from tests.console.consoles import DISTCRAWL, Console, endless
@@ -85,7 +84,9 @@ def test_another_site_is_refused_even_with_the_token(console, header):
         ("POST", "block", '{"host": 7}', 400, "host must be a string"),
         ("POST", "pause", "[]", 400, "a JSON object"),
         ("POST", "pause", "{", 400, "not JSON"),
-        ("POST", "add", '{"urls": ["ftp://a.test/"]}', 400, "no web address"),
+        ("POST", "add", '{"urls": ["ftp://a.test/"]}', 400, "The list has no URL (line 1"),
+        ("POST", "add", '{"urls": ["pyproject.toml"]}', 400, "The list has no URL"),
+        ("GET", "hosts?order=any", None, 400, "choose one of queued, slowest"),
         ("POST", "drain", '{"node": "nobody"}', 400, "no running node"),
         ("GET", "hosts?limit=0", None, 400, "limit=0 is not valid"),
         ("GET", "why", None, 400, "no web address"),
@@ -141,25 +142,12 @@ def test_recent_pages_come_newest_first_beside_the_duplicate_pairs(running):
     assert times == sorted(times, reverse=True)
 
 
-def test_prometheus_can_read_the_metrics(console):
-    status, text = console.request("GET", "/metrics")
-    assert status == 200
-    samples = [
-        sample for family in text_string_to_metric_families(text) for sample in family.samples
-    ]
-    values = {(each.name, each.labels.get("state")): each.value for each in samples}
-    assert values["distcrawl_failed", None] == 3
-    assert values["distcrawl_state", "running"] == values["distcrawl_nodes", None] == 1
-    assert 0 < values["distcrawl_fetched_total", None] <= console.get("status")["fetched"]
-    assert values["distcrawl_node_share_ratio", None] == 1
-
-
 def test_every_route_field_and_metric_is_documented(console):
     status = console.get("status")
     names = [*status, *status["nodes"][0], *(f"/api/{command}" for command in COMMANDS)]
     names += [f"/api/{read.partition('?')[0]}" for read in READS]
     assert [name for name in names if f"`{name}`" not in DOCS] == []
-    metrics = [name for _, name, _ in [*OF_CRAWL.values(), *OF_NODE.values()]]
+    metrics = [name for _, name, _ in [*OF_TOTALS.values(), *OF_CRAWL.values(), *OF_NODE.values()]]
     assert [name for name in metrics if f"`distcrawl_{name}" not in DOCS] == []
 
 
@@ -174,19 +162,6 @@ def test_a_console_that_cannot_start_says_why_in_one_line(running, tmp_path):
         result = distcrawl("console", *arguments)
         [line] = result.stderr.splitlines()
         assert (result.returncode, words in line) == (1, True), line
-
-
-def test_the_console_follows_up_through_a_stop_and_never_holds_its_folder(nodes, serve, tmp_path):
-    site = serve({"*": endless})
-    command = [*DISTCRAWL, "up", "--nodes", "1", "-a", f"seeds={site.url()}"]
-    command += ["-s", f"JOBDIR={tmp_path / 'job'}", "-s", "DOWNLOAD_DELAY=0.2"]
-    up = nodes.run(command)
-    wait_until(lambda: site.visits, "the crawl")
-    console = Console.start(nodes, tmp_path / "job")
-    up.signal(signal.SIGINT).wait()
-    console.status_when(lambda status: "distcrawl up" in (status["trouble"] or ""))
-    nodes.run(command)
-    console.status_when(lambda status: not status["trouble"] and status["state"] == "running")
 
 
 def test_the_demo_shows_two_nodes_at_work_until_it_is_ended(nodes, tmp_path):

@@ -19,6 +19,7 @@ const tables = {
   pairs: new Table($("pairs"), { "Duplicate, and its original": "fill", Similarity: "number" }),
 };
 let latest = null; // The last status.
+let unit = "page";
 let offset = 0;
 let isNewList = false; // Of hosts. Its rows need not keep the places of the last one's.
 
@@ -62,10 +63,21 @@ function showStatus(status) {
   else showState(status.state);
   write($("crawl"), status.crawl);
   write($("store"), status.store);
+  if (status.unit !== unit) showUnit(status.unit);
   showAdvice(status);
   showFigures(status);
   showNodes(status);
   if (status.closed) showClosed();
+}
+
+// The page is written for pages. A Gnutella crawl fetches peers.
+function showUnit(other) {
+  const capital = (word) => word[0].toUpperCase() + word.slice(1);
+  for (const label of document.querySelectorAll("dt, th, h2, .key")) {
+    const text = label.firstChild;
+    if (text) text.data = text.data.replace(unit, other).replace(capital(unit), capital(other));
+  }
+  unit = other;
 }
 
 function showAdvice({ advice, died }) {
@@ -88,7 +100,7 @@ function showFigures({ fetched, queued, duplicates, nodes, seconds_left: left, h
   const goal = Math.min(found, status.values.max_pages ?? Infinity);
   const done = goal ? Math.min(fetched / goal, 1) : 0;
   const hosts = nodes.reduce((sum, node) => sum + node.hosts, 0);
-  const noEstimate = { running: "no page just now", paused: "paused", stopped: "no node is running", finished: "finished" };
+  const noEstimate = { running: `no ${unit} just now`, paused: "paused", stopped: "no node is running", finished: "finished" };
   const figures = {
     fetched: [figure(fetched), `${Math.floor(100 * done)}% of ${goal < found ? "max_pages" : "the URLs found"}`],
     queued: [figure(queued), [hosts && `on ${plural(hosts, "host")}`, held && `${count(held)} more held back`].filter(Boolean).join("; ")],
@@ -137,7 +149,7 @@ function showHosts({ hosts, matching, total }) {
     name,
     [
       [element("span", { title: node ? `On ${node}` : "", className: blocked ? "red" : "" }, name), hint(why)],
-      answer ? [answer < 1 ? `${count(Math.ceil(1000 * answer))} ms` : `${tenths(answer)} s`, below(rate ? `${count(rate)} pages/s` : "")] : "",
+      answer ? [answer < 1 ? `${count(Math.ceil(1000 * answer))} ms` : `${tenths(answer)} s`, below(rate ? `${count(rate)} ${unit}s/s` : "")] : "",
       [count(queued), below(held ? `${count(held)} held back` : "")],
       [
         action("Set", name, () => askForValues(latest, name)),
@@ -178,7 +190,7 @@ function showRecent({ pages, duplicates }) {
     [[link(url, shown), link(original, `≈ ${original}`, "dim")], percent(similarity)],
   ]);
   // These lists change wholly within seconds, so they stand still while they are read.
-  if (!tables.pages.isInUse) tables.pages.show(pageRows, "No page was fetched lately.");
+  if (!tables.pages.isInUse) tables.pages.show(pageRows, `No ${unit} was fetched lately.`);
   if (!tables.pairs.isInUse) tables.pairs.show(pairRows, "No duplicate was found lately.");
 }
 
