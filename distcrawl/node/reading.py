@@ -17,6 +17,8 @@ from functools import lru_cache
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+import stringzilla
+
 from distcrawl.web.http import GZIP_MAGIC
 from distcrawl.web.metadata.reader import Metadata
 from distcrawl.web.page import DEFAULT_OPTIONS, Block, Page, PageReader, PageRefused
@@ -48,7 +50,7 @@ def is_large(body: bytes) -> bool:
     """What a PDF or a sitemap in gzip holds may be of any size."""
     if len(body) > LARGE_BYTES or body.startswith(GZIP_MAGIC) or is_pdf(body):
         return True
-    return len(body) > 3 * LARGE_TAGS and body.count(b"<") > LARGE_TAGS
+    return len(body) > 3 * LARGE_TAGS and stringzilla.count(body, b"<") > LARGE_TAGS
 
 
 def already_read(response: object, kind: type[Content]) -> Content | None:

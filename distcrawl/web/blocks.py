@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from stringzilla import contains, find_first_of
+
 
 def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -15,6 +17,8 @@ HEADINGS = names("h1 h2 h3 h4 h5 h6")
 _BREAK_HINTS = re.compile(
     "[\xad\u200b\u2060\ufeff](?<![\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]\u200b)"
 )
+_OTHER_SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f"
+_LONG = 100
 
 
 class Block(NamedTuple):
@@ -41,6 +45,9 @@ def linked_length(blocks: Iterable[Block]) -> int:
 def one_line(text: str) -> str:
     """The text with each run of white space as one space, none at the ends, and no soft hyphens."""
     text = text.strip()
+    if len(text) > _LONG and text.isascii():  # Searched many bytes at a time.
+        is_line = find_first_of(text, _OTHER_SPACES) < 0 and not contains(text, "  ")
+        return text if is_line else " ".join(text.split())
     if "\n" not in text and "  " not in text and text.isprintable():
         return text
     text = " ".join(text.split())

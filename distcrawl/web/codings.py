@@ -1,13 +1,13 @@
 """Undoes a body's Content-Encoding within a size limit, and tells whether the stream was whole."""
 
 import sys
-import zlib
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from io import BytesIO
 from typing import NamedTuple
 
 import brotli
+from zlib_ng import zlib_ng  # Twice as fast as zlib.
 
 from distcrawl.web.http import GZIP_MAGIC, wbits_of
 
@@ -51,7 +51,7 @@ def decode(body: bytes, header: list[bytes], limit: int) -> Decoded:
                     return Decoded(b"", [], Fault.TOO_LARGE)
         except EOFError:
             fault = fault or Fault.CUT
-        except (zlib.error, brotli.error, zstd.ZstdError):
+        except (zlib_ng.error, brotli.error, zstd.ZstdError):
             fault = fault or Fault.DAMAGED
         body = b"".join(pieces)
     return Decoded(body, codings, fault)
@@ -62,7 +62,7 @@ def _has_too_many_members(data: bytes) -> bool:
 
 
 def _inflate(data: bytes) -> Iterator[bytes]:
-    stream, view, at = zlib.decompressobj(wbits_of(data)), memoryview(data), 0
+    stream, view, at = zlib_ng.decompressobj(wbits_of(data)), memoryview(data), 0
     while not stream.eof:
         given = view[at : at + STEP]  # In steps, since zlib copies the input that it leaves.
         yield (piece := stream.decompress(given, STEP))
@@ -70,7 +70,7 @@ def _inflate(data: bytes) -> Iterator[bytes]:
             raise EOFError
         at += len(given) - len(stream.unused_data if stream.eof else stream.unconsumed_tail)
         if stream.eof and data.startswith(GZIP_MAGIC, at):  # Browsers ignore any other rest.
-            stream = zlib.decompressobj(wbits_of(GZIP_MAGIC))
+            stream = zlib_ng.decompressobj(wbits_of(GZIP_MAGIC))
 
 
 def _unbrotli(data: bytes) -> Iterator[bytes]:

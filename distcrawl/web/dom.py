@@ -9,12 +9,18 @@ from distcrawl.web.limits import check_markup
 
 _SHADOW_ROOT = "template[shadowrootmode],template[shadowroot]"
 # React sends a slow part later, hidden, with a call that names it and its placeholder.
-_STREAMED = re.compile(r'\$R([CRS])\("([^"]{1,80})", ?"([^"]{1,80})"')
+_STREAMED = re.compile(rb'\$R([CRS])\("([^"]{1,80})", ?"([^"]{1,80})"')
+_EMPTY = LexborHTMLParser("")
 _MOST_MOVES = 30_000  # Nested parts or slots would move the same nodes again and again.
 
 
-def parse_html(html: str) -> LexborHTMLParser:
-    """Raises PageRefused past a limit."""
+def tag_id(name: str) -> int:
+    """The parser's number for a standard element, which is quicker to read than its name."""
+    return _EMPTY.create_node(name).tag_id
+
+
+def parse_html(html: bytes) -> LexborHTMLParser:
+    """Of UTF-8. Raises PageRefused past a limit."""
     check_markup(html)
     tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
     if tree.body is not None and (templates := tree.tags("template")):
@@ -25,12 +31,17 @@ def parse_html(html: str) -> LexborHTMLParser:
     return tree
 
 
-def _place_streamed_parts(body: LexborNode, html: str) -> None:
+def next_element(node: LexborNode | None) -> LexborNode | None:
+    following = node and node.next
+    return following.next if following and following.is_empty_text_node else following
+
+
+def _place_streamed_parts(body: LexborNode, html: bytes) -> None:
     by_id = {node.id: node for node in body.css('[id*=":"]')}
     moves = 0
     for call in _STREAMED.finditer(html):
-        ids = call.group(3, 2) if call[1] == "S" else call.group(2, 3)
-        place, part = (by_id.pop(name, None) for name in ids)
+        ids = call.group(3, 2) if call[1] == b"S" else call.group(2, 3)
+        place, part = (by_id.pop(name.decode(errors="replace"), None) for name in ids)
         if place is None or part is None or place.tag != "template":
             continue
         children = list(part.iter(include_text=True))
@@ -39,7 +50,7 @@ def _place_streamed_parts(body: LexborNode, html: str) -> None:
         with suppress(SelectolaxError):  # A part that holds its own place.
             for child in children:
                 place.insert_before(child, move=True)
-            if call[1] != "S":
+            if call[1] != b"S":
                 _remove_fallback(place)
 
 

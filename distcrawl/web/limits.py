@@ -8,6 +8,8 @@ can't be interrupted, so that work is estimated from the tags before the page is
 import re
 from collections import Counter, defaultdict
 
+import stringzilla
+
 from distcrawl.web.blocks import names
 
 # Each limit is far above what real pages need.
@@ -19,8 +21,14 @@ MAX_NAMES = 20_000  # Distinct names of elements and attributes.
 MAX_REOPENED = 300_000  # Copies that the parser makes of unclosed formatting elements.
 
 # At their worst, the attributes of so small a page take well under a second.
-_SMALL_PAGE_CHARACTERS = 100_000
-_CHARACTERS_PER_COPY = 64
+_SMALL_PAGE_BYTES = 100_000
+_BYTES_PER_COPY = 64
+# A page has at most one attribute for each of these bytes. Few can do no more than in a small page.
+_IS_SEPARATOR = bytes([code in b" \t\n\f\r/=" for code in range(256)])
+_LONGEST_COUNTED = 2_000_000  # Each stretch may search back to the start.
+_INDENT = b"\1" * 8
+_FEW_IN_PAGE, _FEW_IN_STRETCH = 50_000, 8_000
+_STRETCH, _MOST_TRIES = 6_000, 20
 
 _FORMATTING = names("b big code em font i nobr s small strike strong tt u")
 _NEVER_NESTED = names(
@@ -38,14 +46,15 @@ _CLOSING_ALL_INSIDE = _BLOCKS | _CELLS | names("button math select svg")
 _SCOPES = {"li": ("table", "ul", "ol"), "dd": ("table", "dl"), "dt": ("table", "dl"), "table": ()}
 _SCOPE = ("table", "object")
 
-_INITIALS = "".join({name[0] + name[0].upper() for name in _FORMATTING})  # Rule out most tags.
+_ROOTS = names("body html")
+_INITIALS = "".join({name[0] + name[0].upper() for name in _FORMATTING | _ROOTS})
 _ATTRIBUTES = r"""([^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,4000}+)"""
-# One that closes right after its text is never reopened.
-_FORMATTING_WITH_ATTRIBUTES = re.compile(
-    rf"<(?=[{_INITIALS}])((?i:{'|'.join(_FORMATTING)}))(?=[\s/])"
-    rf"""(?!(?: [\w-]++="[^"<]*+")*+>[^<]*+</\1>){_ATTRIBUTES}""",
-    re.ASCII,
-)
+# Formatting and roots, with their attributes. One that closes right after its text is never
+# reopened. The initials rule out most tags.
+_LASTING_TAGS = re.compile(
+    rf"<(?=[{_INITIALS}][^>])((?i:{'|'.join(_FORMATTING | _ROOTS)}))(?=[\s/])"
+    rf"""(?!(?: [\w-]++="[^"<]*+")*+>[^<]*+</\1>){_ATTRIBUTES}""".encode()
+).findall
 # Most of a large page's tags are these, well nested up to three deep. They change nothing, and
 # are quick to drop.
 _INLINE = r'<(span|a|code|em)(?: (?:class|href|id|rel|style|title)="[^"<]*")*>[^<]*+'
@@ -73,7 +82,7 @@ _SKIP_ORDINARY = re.compile(
     rf"|{_COMMENT})[^<]*+)*+",
     re.DOTALL | re.ASCII,
 ).match
-_ATTRIBUTE = re.compile(r"""([^\s/=]+)(?:\s*=\s*(?:"[^"]*"|'[^']*'|\S*))?""")
+_ATTRIBUTE = re.compile(r"""([^\s/=]+)(?:\s*=\s*(?:"[^"]*"|'[^']*'|\S*))?""", re.ASCII)
 
 
 class PageRefused(Exception):
@@ -83,34 +92,74 @@ class PageRefused(Exception):
 _Tag = tuple[str, str, str, str]  # The groups of _TAG: raw text element, slash, name, attributes.
 
 
-def check_markup(html: str) -> None:
+def check_markup(html: bytes) -> None:
     """Raise PageRefused if parsing this would take time or memory out of all proportion."""
-    tags = html.count("<")
+    tags = stringzilla.count(html, b"<")
     if tags > MAX_TAGS:
         raise PageRefused(f"more than {MAX_TAGS:,} tags")
-    opened = tags - html.count("</") if tags > MAX_DEPTH else tags
-    may_nest_badly = (
-        opened > MAX_DEPTH or tags > MAX_TAGS_TIMES_DEPTH / MAX_DEPTH or _may_reopen(html, tags)
-    )
-    if may_nest_badly:
-        found = _tags_of(_INLINE_LEAF.sub("", html), skips_ordinary=False)
+    # The most is when half of the tags are formatting, and each of the others reopens it all.
+    most_reopened = tags * (tags / 4 + len(html) / _BYTES_PER_COPY)
+    is_small = len(html) <= _SMALL_PAGE_BYTES
+    if is_small and most_reopened <= MAX_REOPENED:
+        return
+    lasting = _LASTING_TAGS(html)
+    opened = tags - html.count(b"</") if tags > MAX_DEPTH else tags
+    if opened > MAX_DEPTH or tags > MAX_TAGS_TIMES_DEPTH / MAX_DEPTH or _may_reopen(lasting, tags):
+        found = _tags_of(_INLINE_LEAF.sub("", html.decode("latin-1")), skips_ordinary=False)
         _check_names(found)
         if tags * _Nesting().deepest(found) > MAX_TAGS_TIMES_DEPTH:
             raise PageRefused(f"tags times depth of nesting is more than {MAX_TAGS_TIMES_DEPTH:,}")
-    elif len(html) > _SMALL_PAGE_CHARACTERS:
-        # Each attribute of an ordinary tag has an equals sign.
-        _check_names(_tags_of(html, skips_ordinary=html.count("=") <= MAX_NAMES))
+    elif not is_small and (_has_crowded_roots(lasting) or _may_be_crowded(html)):
+        is_ordinary = stringzilla.count(html, b"=") <= MAX_NAMES  # Each such attribute has one.
+        _check_names(_tags_of(html.decode("latin-1"), skips_ordinary=is_ordinary))
 
 
-def _may_reopen(html: str, tags: int) -> bool:
+def _may_reopen(lasting: list[tuple[bytes, bytes]], tags: int) -> bool:
     """Whether unclosed formatting with attributes could be reopened too often."""
-    # The most is when half of the tags are formatting, and each of the others reopens it all.
-    if tags * (tags / 4 + len(html) / _CHARACTERS_PER_COPY) <= MAX_REOPENED:
-        return False
-    found = Counter(_FORMATTING_WITH_ATTRIBUTES.findall(html))
     # The parser keeps at most three that are identical.
-    kept = [attributes for (_, attributes), count in found.items() for _ in range(min(count, 3))]
+    kept = [text for (_, text), count in Counter(lasting).items() for _ in range(min(count, 3))]
     return tags * _copies(kept) > MAX_REOPENED
+
+
+def _has_crowded_roots(lasting: list[tuple[bytes, bytes]]) -> bool:
+    merged = [text for name, text in lasting if name.lower() in (b"html", b"body")]
+    return sum(map(len, merged)) > 2 * MAX_ATTRIBUTES
+
+
+def _may_be_crowded(html: bytes) -> bool:
+    """Counts separators, in all and in stretches that no tag can span. Reading the tags takes five
+    times as long."""
+    if len(html) > _LONGEST_COUNTED:
+        return True
+    marks = stringzilla.translate(html, _IS_SEPARATOR)
+    count = stringzilla.bytesum(marks)
+    if count > _FEW_IN_PAGE:
+        count -= (len(_INDENT) - 1) * stringzilla.count(marks, _INDENT)
+    if count > _FEW_IN_PAGE:
+        return True
+    start = 0
+    while start < len(html):
+        end = _next_outside_tags(html, start + _STRETCH)
+        if stringzilla.bytesum(marks[start:end]) > _FEW_IN_STRETCH:
+            return True
+        start = end
+    return False
+
+
+def _next_outside_tags(html: bytes, position: int) -> int:
+    """A `>` ends any open tag, unless the last quote of either kind may have opened a value."""
+    for _ in range(_MOST_TRIES):
+        if (end := html.find(b">", position)) < 0:
+            break
+        double, single = html.rfind(b'"', 0, end), html.rfind(b"'", 0, end)
+        if not (_may_open_value(html, double) or _may_open_value(html, single)):
+            return end
+        position = end + _STRETCH // 4
+    return len(html)
+
+
+def _may_open_value(html: bytes, quote: int) -> bool:
+    return quote > 0 and html[max(quote - 20, 0) : quote].rstrip()[-1:] in b"="
 
 
 def _tags_of(html: str, *, skips_ordinary: bool) -> list[_Tag]:
@@ -130,16 +179,16 @@ def _tags_of(html: str, *, skips_ordinary: bool) -> list[_Tag]:
         position = found.end()
 
 
-def _copies(attributes: list[str]) -> int:
+def _copies(attributes: list[str] | list[bytes]) -> int:
     """What it costs to reopen elements with these attributes, which are copied too."""
-    return len(attributes) + sum(map(len, attributes)) // _CHARACTERS_PER_COPY
+    return len(attributes) + sum(map(len, attributes)) // _BYTES_PER_COPY
 
 
 def _check_names(tags: list[_Tag]) -> None:
     seen = {name for _, _, name, _ in tags}
     attributes = [text for _, _, _, text in tags if text]
     # Each further <html> or <body> adds its attributes to the first.
-    roots = {name for name in seen if name.lower() in ("html", "body")}
+    roots = {name for name in seen if name.lower() in _ROOTS}
     merged = " ".join([text for _, _, name, text in tags if name in roots])
     for text in [merged, *[text for text in attributes if len(text) > 2 * MAX_ATTRIBUTES]]:
         if _ATTRIBUTE.subn("", text, MAX_ATTRIBUTES + 1)[1] > MAX_ATTRIBUTES:

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from ada_url import join_url
 from selectolax.lexbor import LexborHTMLParser, LexborNode
+from stringzilla import contains
 
 from distcrawl.web.actions import acts_if_nofollow
 from distcrawl.web.blocks import names
+from distcrawl.web.dom import tag_id
 from distcrawl.web.limits import PageRefused
+from distcrawl.web.metadata.declared import Declared
 from distcrawl.web.urls import Normaliser
 
 MAX_LINKS = 50_000  # Distinct, fragments aside.
@@ -37,9 +40,14 @@ _SEQUENCE = names("next prev previous first last")
 # A script sends such a link with another method than GET.
 _METHODS = ("data-method", "data-turbo-method")
 _CHANGING = names("post put patch delete")
-_MAY_ACT = "a[rel*=nofollow i],a[data-method],a[data-turbo-method]"
+# Each search of the tree takes far longer than one of the markup for its word.
+_MAY_ACT = {b"nofollow": "a[rel*=nofollow i]", b"-method": "a[data-method],a[data-turbo-method]"}
+_LINKING = "a,area,frame,iframe"
+_ANCHOR = tag_id("a")
 _HEADER_LINK = re.compile(r"<([^<>]*)>([^<]*)")
 _HEADER_PARAMETER = re.compile(r';\s*(\w+)\s*=\s*(?:"([^"]*)"|([^;,\s]*))')
+_LONGEST_CACHED = 1_000
+_acts_if_nofollow = lru_cache(maxsize=4096)(acts_if_nofollow)  # A site repeats most of them.
 
 Hrefs = dict[str, None]
 Held = list[tuple[str, LexborNode]]  # Each link's href, less its fragment, and its element.
@@ -69,9 +77,12 @@ class LinkReader:
         self._caches: dict[tuple[str, str], dict[str, str]] = {}
         self._cached_bytes = 0
 
-    def read(self, tree: LexborHTMLParser, url: str, encoding: str) -> Links:
+    def read(self, tree: LexborHTMLParser, declared: Declared, url: str, encoding: str) -> Links:
         base = _base_of(tree, url)
-        held, refresh, in_head = _hrefs_of(tree)
+        refresh = next(filter(_target_of, declared.refreshes), None)
+        held = _hrefs_of(tree, refresh)
+        in_head = [href for link in declared.links if (href := _page_named_by(link))]
+        in_head = list(dict.fromkeys(in_head))
         hrefs = dict(held)
         if (count := len(hrefs) + len(in_head)) > MAX_LINKS:
             raise PageRefused(f"more than {MAX_LINKS:,} links")
@@ -174,33 +185,27 @@ def _base_of(tree: LexborHTMLParser, url: str) -> str:
     return url
 
 
-def _hrefs_of(tree: LexborHTMLParser) -> tuple[Held, LexborNode | None, Hrefs]:
-    """The links in document order, the meta refresh, and the pages that <link> names."""
-    refresh: LexborNode | None = None
-    in_head: Hrefs = {}
+def _hrefs_of(tree: LexborHTMLParser, refresh: LexborNode | None) -> Held:
+    """The links in document order."""
 
     def of_other(element: LexborNode) -> str | None:
-        nonlocal refresh
-        if (tag := element.tag) == "link":
-            attributes = element.attributes
-            href = attributes.get("href")
-            if href and attributes.get("rel") not in _NO_PAGES and _names_a_page(attributes):
-                in_head[href] = None
-            return None
-        if tag != "meta":
+        if (tag := element.tag) != "meta":
             return element.attrs.get("href" if tag == "area" else "src")
-        if refresh or (element.attributes.get("http-equiv") or "").strip().lower() != "refresh":
-            return None
-        if target := refresh_target(element.attrs.sget("content")):
-            refresh = element
-        return target
+        return _target_of(element) if refresh and element.mem_id == refresh.mem_id else None
 
-    held = [
+    return [
         (href[: href.index("#") + 1] if "#" in href else href, element)
-        for element in tree.css("a,area,frame,iframe,meta,link")
-        if (href := element.attrs.get("href") if element.tag == "a" else of_other(element))
+        for element in tree.css(_LINKING + ",meta" * (refresh is not None))
+        if (href := element.attrs.get("href") if element.tag_id == _ANCHOR else of_other(element))
     ]
-    return held, refresh, in_head
+
+
+def _target_of(refresh: LexborNode) -> str | None:
+    return refresh_target(refresh.attrs.sget("content"))
+
+
+def _page_named_by(link: Mapping[str, str | None]) -> str | None:
+    return link.get("href") if link.get("rel") not in _NO_PAGES and _names_a_page(link) else None
 
 
 def _names_a_page(link: Mapping[str, str | None]) -> bool:
@@ -213,12 +218,11 @@ def _names_a_page(link: Mapping[str, str | None]) -> bool:
 
 def _acting_hrefs(tree: LexborHTMLParser) -> Hrefs:
     acting: Hrefs = {}
-    if b"nofollow" not in (html := tree.raw_html) and b"-method" not in html:
-        return acting  # Searching the tree takes far longer.
-    for link in tree.css(_MAY_ACT):
+    selector = ",".join([css for word, css in _MAY_ACT.items() if contains(tree.raw_html, word)])
+    for link in tree.css(selector) if selector else ():
         attributes = link.attributes
         href = attributes.get("href")
-        if href and (_is_not_get(attributes) or acts_if_nofollow(href)):
+        if href and (_is_not_get(attributes) or _acts_if_nofollow(href[:_LONGEST_CACHED])):
             acting[href] = None
     if acting:  # One URL may show a page to a plain link, and delete it for another.
         for link in tree.css("a[href]:not([rel*=nofollow i])"):

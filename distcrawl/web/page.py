@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import filterfalse
 from typing import Any, NamedTuple
 
+from frostwork.encoding import bom_encoding, detect_encoding
 from selectolax.lexbor import LexborHTMLParser, LexborNode
-from w3lib.encoding import html_to_unicode
+from w3lib.encoding import html_to_unicode, http_content_type_encoding
 from xxhash import xxh3_64_intdigest
 
 from distcrawl.web.blocks import Block, names, one_line
@@ -38,7 +40,8 @@ _HTML_START = re.compile(
     rb"|html|head|script|iframe|h1|div|font|table|a|style|title|b|body|br|p|meta)[\s>])",
     re.IGNORECASE,
 ).match
-_EMPTY_ELEMENT = re.compile(r"<(a|div|iframe|script|span|style|textarea|title)(\s[^<>]*)?/>")
+_charset_of = lru_cache(maxsize=256)(http_content_type_encoding)
+_EMPTY_ELEMENT = re.compile(rb"<(a|div|iframe|script|span|style|textarea|title)(\s[^<>]*)?/>")
 # A colon after one of these gives a value; after any other word, it names a crawler.
 _VALUED_DIRECTIVES = names("max-snippet max-image-preview max-video-preview unavailable_after")
 _DIRECTIVE = re.compile(r"([\w-]+)(\s*:)?")
@@ -116,8 +119,8 @@ class PageReader:
         encoding, html = markup_of(url, body, content_type)
         tree = parse_html(html)
         fields = read_fields(self._options.fields, tree, html)
-        links = self._links.read(tree, url, encoding)
         declared = Declared(tree)
+        links = self._links.read(tree, declared, url, encoding)
         title = _title_of(tree)
         references = read_references(tree, links, self._options.links, title)
         title = title or declared.first("og:title")
@@ -156,12 +159,15 @@ class PageReader:
         return replace(page, site_name=name)
 
 
-def markup_of(url: str, body: bytes, content_type: str) -> tuple[str, str]:
-    """A page's encoding, and its HTML."""
-    encoding, html = html_to_unicode(content_type, body, url=url)
+def markup_of(url: str, body: bytes, content_type: str) -> tuple[str, bytes]:
+    """A page's encoding, and its HTML in UTF-8. The parser replaces bytes that are not valid."""
+    name = "utf-8"
+    if bom_encoding(body) or detect_encoding(body, _charset_of(content_type), url=url) != "UTF-8":
+        name, text = html_to_unicode(content_type, body, url=url)
+        body = text.encode(errors="ignore")
     if "xhtml" in content_type:  # As HTML, <script/> would swallow the page.
-        html = _EMPTY_ELEMENT.sub(r"<\1\2></\1>", html)
-    return encoding, html
+        body = _EMPTY_ELEMENT.sub(rb"<\1\2></\1>", body)
+    return name, body
 
 
 def robots_directives(header_values: Iterable[str]) -> tuple[bool, bool]:

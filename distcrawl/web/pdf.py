@@ -108,5 +108,5 @@ def _metadata(document: Any, text: str) -> Metadata:
 
 def _markdown(url: str, text: str) -> str | None:
     """By way of HTML, so that the PDF's own `*` or `<` is escaped as a page's is."""
-    tree = parse_html("<p>" + escape(text).replace("\n", "<p>"))
+    tree = parse_html(("<p>" + escape(text).replace("\n", "<p>")).encode())
     return read_text(tree, TextOptions(markdown=True, content_selector="body"), url).markdown

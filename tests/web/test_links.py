@@ -1,8 +1,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from selectolax.lexbor import LexborHTMLParser
 
+from distcrawl.web.dom import parse_html
 from distcrawl.web.links import LinkReader
+from distcrawl.web.metadata.declared import Declared
 from distcrawl.web.urls import Normaliser
 
 PIECES = [
@@ -33,8 +34,8 @@ origins = st.sampled_from(["", "", "http://site.test/", "https://Other.test:443/
 def test_shortcuts_and_caches_resolve_links_as_the_parser_does(pages, hrefs):
     normaliser = Normaliser()
     reader = LinkReader(normaliser)
-    tree = LexborHTMLParser("".join(f'<a href="{href}">.</a>' for href in hrefs))
+    tree = parse_html("".join(f'<a href="{href}">.</a>' for href in hrefs).encode())
     for page in pages:
         url = normaliser.normalise(f"http://me@site.test/a/{page}")
         expected = filter(None, [normaliser.normalise(href, url) for href in hrefs])
-        assert reader.read(tree, url, "utf-8").urls == list(dict.fromkeys(expected))
+        assert reader.read(tree, Declared(tree), url, "utf-8").urls == list(dict.fromkeys(expected))

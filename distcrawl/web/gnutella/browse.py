@@ -154,7 +154,7 @@ def _files_in_html(body: bytes, content_type: str) -> list[File]:
     """The files that a servent's page links to. No standard defines the page."""
     _, html = html_to_unicode(content_type, body)
     try:
-        check_markup(html)
+        check_markup(html.encode())
     except PageRefused as refusal:
         raise ProtocolError(str(refusal)) from None
     files: dict[tuple[str, str | None], File] = {}

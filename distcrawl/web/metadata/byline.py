@@ -3,11 +3,12 @@ its author and date. Comments, teasers of other pages, captions and menus are pa
 
 import re
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
+from stringzilla import contains
 
 from distcrawl.web.blocks import Block, names, one_line
 
@@ -73,7 +74,7 @@ class Byline:
     def marked(self, selector: str, words: tuple[bytes, ...]) -> list[Marked]:
         """Within the headline's article, or else anywhere. A page that has none of the words is
         not searched, which takes far longer."""
-        if not any(map(self._tree.raw_html.__contains__, words)):
+        if not any(map(partial(contains, self._tree.raw_html), words)):
             return []
         articles = (one for one in self._around.values() if one.tag == "article")
         scope = next(articles, self._tree.body)

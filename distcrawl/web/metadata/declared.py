@@ -1,4 +1,4 @@
-"""What a page declares about itself, in meta elements and JSON-LD."""
+"""What a page declares about itself, in meta and link elements and JSON-LD."""
 
 import html
 import re
@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 from selectolax.lexbor import LexborHTMLParser, LexborNode
+from stringzilla import contains
 
 from distcrawl.web.blocks import one_line
 
@@ -27,7 +28,11 @@ _CONTROLS = dict.fromkeys(range(32), " ")
 
 class Declared:
     def __init__(self, tree: LexborHTMLParser) -> None:
-        self.meta = _meta_contents(tree)
+        self.meta: dict[str, list[str]] = {}  # Contents, by name or property.
+        self.refreshes: list[LexborNode] = []
+        for element in tree.tags("meta"):
+            self._read_meta(element)
+        self.links = [element.attributes for element in tree.tags("link")]
         self.things = _things_in(tree)
         self._by_id = {_text(one, "@id"): one for one in self.things if "name" in one}
         self._by_id.pop("", None)
@@ -36,6 +41,19 @@ class Declared:
             works = []  # A list of other pages.
         # Those that describe the page itself, the most specific first.
         self._own = (works + [one for one in self.things if "Page" in kinds_of(one)])[:MOST_SOURCES]
+
+    def _read_meta(self, element: LexborNode) -> None:
+        attributes = element.attributes
+        if not (content := attributes.get("content")):
+            return
+        name, other = attributes.get("name"), attributes.get("property")
+        if not other and "itemprop" in attributes and _is_in_head(element):
+            other = attributes["itemprop"]  # In the body it may be a comment's.
+        for key in (name, other) if name != other else (name,):
+            if key:
+                self.meta.setdefault(key.strip().lower(), []).append(content)
+        if (header := attributes.get("http-equiv")) and header.strip().lower() == "refresh":
+            self.refreshes.append(element)
 
     def contents(self, *names: str) -> Iterator[str]:
         """Of the meta elements with these names, in this order."""
@@ -91,29 +109,15 @@ def _text(thing: Thing, name: str) -> str:
     return value if isinstance(value := thing.get(name), str) else ""
 
 
-def _meta_contents(tree: LexborHTMLParser) -> dict[str, list[str]]:
-    contents: dict[str, list[str]] = {}
-    for element in tree.tags("meta"):
-        attributes = element.attributes
-        if content := attributes.get("content"):
-            name, other = attributes.get("name"), attributes.get("property")
-            if not other and "itemprop" in attributes and _is_in_head(element):
-                other = attributes["itemprop"]  # In the body it may be a comment's.
-            for key in (name, other) if name != other else (name,):
-                if key:
-                    contents.setdefault(key.strip().lower(), []).append(content)
-    return contents
-
-
 def _is_in_head(element: LexborNode) -> bool:
     return element.parent is not None and element.parent.tag == "head"
 
 
 def _things_in(tree: LexborHTMLParser) -> list[Thing]:
     things: list[Thing] = []
-    for script in tree.tags("script"):
-        if "ld+json" not in script.attrs.sget("type").lower():
-            continue
+    if not any(contains(tree.raw_html, word) for word in (b"json", b"JSON", b"Json")):
+        return things
+    for script in tree.css('script[type*="ld+json" i]'):
         pending = [_parsed(script.text())]
         while pending and len(things) < _MOST_THINGS:
             thing = pending.pop()

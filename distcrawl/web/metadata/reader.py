@@ -52,13 +52,12 @@ def read_metadata(
         published=find_published(declared, byline, url, day_first),
         language=language,
         description=description or declared.value("description") or None,
-        canonical=resolve(href) if (href := _canonical_href(tree)) else None,
+        canonical=resolve(href) if (href := _canonical_href(declared)) else None,
     )
 
 
-def _canonical_href(tree: LexborHTMLParser) -> str:
-    for link in tree.tags("link"):
-        attributes = link.attrs
-        if "canonical" in attributes.sget("rel").lower().split():
-            return attributes.sget("href").strip()
+def _canonical_href(declared: Declared) -> str:
+    for link in declared.links:
+        if "canonical" in (link.get("rel") or "").lower().split():
+            return (link.get("href") or "").strip()
     return ""

@@ -34,13 +34,6 @@ def label_in(cell: LexborNode) -> str:
     return one_line(found.attrs.sget("alt") or found.attrs.sget("aria-label") or found.text())
 
 
-def numbers_lines(first: Block, second: Block) -> bool:
-    """Whether a table of two blocks is code with its line numbers beside it."""
-    numbers = first.text.split()
-    is_code = first.tag == second.tag == "pre" and len(numbers) == second.text.count("\n") + 1
-    return is_code and all(number == str(at) for at, number in enumerate(numbers, 1))
-
-
 def is_data(rows: list[Row], blocks: list[Block]) -> bool:
     if all(sum([cell.end > cell.start for cell in row]) < 2 for row in rows):
         return False

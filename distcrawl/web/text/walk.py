@@ -4,22 +4,29 @@ This runs for every node of every page, so the usual cases come first and make f
 clearly boilerplate is not entered at all.
 """
 
-import re
 from collections.abc import Collection
 from enum import IntEnum
 
 from selectolax.lexbor import LexborNode
 
-from distcrawl.web.blocks import (
-    HEADINGS,
-    Block,
-    Region,
-    names,
-    one_line,
-    without_break_hints,
+from distcrawl.web.blocks import HEADINGS, Block, Region, names, one_line
+from distcrawl.web.text.formulas import follows_formula, formula_of
+from distcrawl.web.text.kinds import (
+    ALL_KINDS,
+    BLOCK_TAG,
+    CONTAINERS,
+    INLINE_TAG,
+    KINDS,
+    MARKED_KINDS,
+    PREFORMATTED,
+    SPECIAL,
+    STRUCTURE,
+    TAG_NAMES,
+    UNSEEN,
 )
-from distcrawl.web.text.formulas import follows_formula, formula_of, raised
-from distcrawl.web.text.markdown import END, Container, Mark, Source, classes_around, container_of
+from distcrawl.web.text.linenumbers import is_gutter, numbers_lines
+from distcrawl.web.text.markdown import Container, Mark, Source, classes_around, container_of
+from distcrawl.web.text.panels import Panels
 from distcrawl.web.text.roles import (
     BLOCK,
     BOILERPLATE,
@@ -53,35 +60,12 @@ from distcrawl.web.text.roles import (
     flags_of,
     number_in,
 )
-from distcrawl.web.text.tables import Cell, Row, is_data, join_rows, label_in, numbers_lines
+from distcrawl.web.text.tables import Cell, Row, is_data, join_rows, label_in
+from distcrawl.web.text.writer import BlockWriter, make
 
 _DEEPEST = 150  # Past this the walk does not recurse, and keeps only text and line breaks.
 _DEEPEST_SKIPPED = 40  # Each try searches all that is inside, so tries must not nest without end.
 
-_INLINE, _BLOCK, _STRUCTURE, _SPECIAL, _UNSEEN = range(5)
-_PREFORMATTED = names("listing plaintext pre xmp")
-_CONTAINERS = names("blockquote dir li menu ol ul")
-_BLOCKS = (
-    HEADINGS
-    | _CONTAINERS
-    | names(
-        "address article aside body caption center dd details dialog div dl dt fieldset figcaption"
-        " figure footer form header hgroup hr legend main nav option p search section summary tbody"
-        " tfoot thead"
-    )
-)
-_NEVER_SEEN = names(
-    "-comment audio canvas datalist desc iframe link meta noembed noframes rp rt source style"
-    " template title video wbr"
-)
-_KINDS = {
-    **dict.fromkeys(_BLOCKS, _BLOCK),
-    **dict.fromkeys(_PREFORMATTED | names("noscript table td th tr"), _STRUCTURE),
-    **dict.fromkeys(names("br button img input math script"), _SPECIAL),
-    **dict.fromkeys(_NEVER_SEEN | names("select svg textarea"), _UNSEEN),
-}
-_MARKED_KINDS = _KINDS | dict.fromkeys(_CONTAINERS, _STRUCTURE)
-_ALL_KINDS = _MARKED_KINDS | dict.fromkeys(names("button select svg textarea"), _BLOCK)
 _MARKS = {
     **dict.fromkeys(names("code kbd samp tt"), Mark("code")),
     **dict.fromkeys(names("b strong"), Mark("strong")),
@@ -97,12 +81,6 @@ _NO_TEXT = BOILERPLATE | FRAME | WIDGET | MENU | HEADER | COMMENTS
 _UNUSUAL_BLOCK = HIDDEN | OBSCURED | OPENER | TABULAR | GUTTER | _NO_TEXT
 _UNUSUAL_INLINE = (_UNUSUAL_BLOCK ^ MENU) | BLOCK | ROW | SPACED | RAISED | LOWERED | DETAIL
 _PERMALINK_MARKS = names("¶ # § 🔗 \uf0c1")  # The last is an icon font's chain.
-_LINE_NUMBERS = re.compile(r"[\d\s.:|]*").fullmatch
-_IS_COMMAND = re.compile(
-    r"(?i)\b(?:more|less|show|hide|toggle|expand|menu|share|close|open)\b"
-).search
-_LONGEST_COMMAND = 16
-_make = tuple.__new__  # A third of the time that a NamedTuple's own constructor takes.
 
 
 class View(IntEnum):
@@ -115,37 +93,26 @@ class View(IntEnum):
     CONTROLS = 4  # For a page with no other text: what is shown, noscript, and controls.
 
 
-class Walk:
-    """Reads elements into `blocks` and `regions`, and for Markdown, one of `sources` a block."""
+class Walk(BlockWriter):
+    """Reads elements into `blocks`, and into the `regions` that span them."""
 
     def __init__(self, view: View, excluded: Collection[int], *, markdown: bool) -> None:
         """`excluded` has the `mem_id`s of elements."""
-        self.blocks: list[Block] = []
+        super().__init__(markdown=markdown)
         self.regions: list[Region] = []
-        self.sources: list[Source] = []
         self.has_skipped = False  # Whether View.SHOWN would give more.
         self._view = view
         self._excluded = excluded
-        self._markdown = markdown
-        self._kinds = _ALL_KINDS if view is View.CONTROLS else _MARKED_KINDS if markdown else _KINDS
+        self._kinds = ALL_KINDS if view is View.CONTROLS else MARKED_KINDS if markdown else KINDS
         self._skipped = {View.CONTENT: _NO_TEXT, View.POSTS: _NO_TEXT ^ COMMENTS}.get(view, 0)
-        # The block being read.
-        self._parts: list[str] = []
-        self._tag = "body"
-        self._linked = 0
-        self._in_link = self._in_code = self._in_pre = False
         self._holds = 0  # The flags CONTROLS and PICTURE, for the element being read.
-        self._marks: list[Mark] = []
-        self._carried: list[Mark] = []  # Those that were open when the block began.
-        self._container: Container | None = None
         self._rows: list[Row] | None = None
-        # The panels that something opens, by id or mem_id, each with the title that it needs.
-        self._labels: dict[str | int | None, str] = {}
+        self._panels = Panels()
 
     def read(self, root: LexborNode) -> None:
         """Read an element as a block, whatever its attributes say."""
         tag = root.tag or ""
-        if tag != "noscript" and self._kinds.get(tag) == _STRUCTURE:
+        if tag != "noscript" and self._kinds.get(tag) == STRUCTURE:
             self._unusual_block(root, tag, root.attributes, 0, 0)
         else:
             self._block(root, tag, "", 0, 0)
@@ -155,7 +122,7 @@ class Walk:
         if depth > _DEEPEST:
             self._flatten(node)
             return
-        parts, kinds, excluded, labels = self._parts, self._kinds, self._excluded, self._labels
+        parts, kinds, excluded, panels = self._parts, self._kinds, self._excluded, self._panels
         adjoining: str | None = None  # The classes of an inline element just before this node.
         while node is not None:
             if (text := node.text_content) is not None:
@@ -166,13 +133,13 @@ class Walk:
                 adjoining = None
                 node = node.next
                 continue
-            tag = node.tag or ""
-            kind = kinds.get(tag, _INLINE)
-            if kind == _UNSEEN or (excluded and node.mem_id in excluded):
+            tag = TAG_NAMES.get(node.tag_id) or node.tag or ""
+            kind = kinds.get(tag, INLINE_TAG)
+            if kind == UNSEEN or (excluded and node.mem_id in excluded):
                 pass
-            elif kind == _SPECIAL:
+            elif kind == SPECIAL:
                 self._special_inline(node, tag, depth)
-            elif (child := node.first_child) is not None or kind == _STRUCTURE or self._rows:
+            elif (child := node.first_child) is not None or kind == STRUCTURE or self._rows:
                 classes, flags = "", 0
                 if attributes := node.attributes:
                     classes = attributes.get("class") or ""
@@ -182,7 +149,7 @@ class Walk:
                         flags = flags_of(tag, attributes)
                 elif tag in BY_TAG:
                     flags = BY_TAG[tag]
-                if kind == _INLINE and not flags & TABULAR:
+                if kind == INLINE_TAG and not flags & TABULAR:
                     start = len(parts)
                     if flags & _UNUSUAL_INLINE:
                         self._unusual_inline(node, tag, attributes, flags, depth)
@@ -197,15 +164,15 @@ class Walk:
                         self._set_apart(start, tag, are_apart=are_apart)
                     adjoining = classes
                 elif (
-                    kind == _STRUCTURE
+                    kind == STRUCTURE
                     or flags & _UNUSUAL_BLOCK
                     or self._in_pre
-                    or (labels and (attributes.get("id") in labels or node.mem_id in labels))
+                    or (panels and (attributes.get("id") in panels or node.mem_id in panels))
                 ):
                     self._unusual_block(node, tag, attributes, flags, depth)
                 else:
                     self._block(node, tag, classes, flags, depth, child)
-            elif parts and kind == _BLOCK and not self._in_pre:
+            elif parts and kind == BLOCK_TAG and not self._in_pre:
                 self._end_block()
             node = node.next
 
@@ -229,7 +196,7 @@ class Walk:
         children: list[Region] = []
         if (text := child.text_content) is not None and child.next is None and not self._in_pre:
             if text := one_line(text):  # Most blocks are one text node.
-                blocks.append(_make(Block, (own_tag, text, len(text) if self._in_link else 0)))
+                blocks.append(make(Block, (own_tag, text, len(text) if self._in_link else 0)))
                 if self._markdown:
                     self.sources.append(Source([*self._marks, text], self._container))
         else:
@@ -243,21 +210,7 @@ class Walk:
             self._tag, self.regions = outer_tag, siblings
             self._holds |= held
         if (tag not in _LEAVES or flags & ROLES or children) and (end := len(blocks)) > start:
-            siblings.append(_make(Region, (start, end, tag, classes, flags & ROLES, children)))
-
-    def _end_block(self) -> None:
-        parts = self._parts
-        text = "".join(parts)
-        text = without_break_hints(text).rstrip().lstrip("\n") if self._in_pre else one_line(text)
-        if text:
-            linked = self._linked if self._linked < len(text) else len(text)
-            self.blocks.append(_make(Block, (self._tag, text, linked)))
-            if self._markdown:
-                self.sources.append(Source([*self._carried, *parts], self._container))
-        if self._markdown:
-            self._carried = self._marks.copy()
-        parts.clear()
-        self._linked = 0
+            siblings.append(make(Region, (start, end, tag, classes, flags & ROLES, children)))
 
     def _inline(
         self, child: LexborNode | None, tag: str, attributes: Attributes, flags: int, depth: int
@@ -270,7 +223,7 @@ class Walk:
             if href == "#" or href.startswith("javascript:"):
                 self._holds |= CONTROLS
             elif href[:1] == "#" and (self._tag in _TABS or "data-toggle" in attributes):
-                self._labels[href[1:]] = ""
+                self._panels[href[1:]] = ""
             self._in_link = True
         elif tag in _CODE:
             self._in_code = True
@@ -282,46 +235,15 @@ class Walk:
             self._close()
         self._in_link, self._in_code = in_link, in_code
 
-    def _open(self, mark: Mark | None) -> Mark | None:
-        if mark is None or any(other.kind == mark.kind for other in self._marks):
-            return None
-        self._marks.append(mark)
-        # Only text may start `_parts`, so that Markdown changes nothing in the plain text.
-        (self._parts or self._carried).append(mark)
-        return mark
-
-    def _close(self) -> None:
-        self._marks.pop()
-        if self._parts:
-            self._parts.append(END)
-        else:
-            self._carried = self._marks.copy()
-
-    def _around(self, start: int) -> tuple[str, str]:
-        """The last text before `_parts[start]`, and the first from there on."""
-        parts = self._parts
-        before = next(filter(None, reversed(parts[max(start - 40, 0) : start])), "")
-        return before, next(filter(None, parts[start : start + 40]), "")
-
-    def _set_apart(self, start: int, tag: str, *, are_apart: bool) -> None:
-        """Put a space before an element, if it seems that a style sheet sets it apart."""
-        parts = self._parts
-        if self._in_pre or self._in_code or not parts:
-            return
-        if 0 < start < len(parts) and (are_apart or tag == "a" or _are_two(*self._around(start))):
-            parts.insert(start, " ")
-        if are_apart:
-            parts.append(" ")
-
     def _unusual_inline(
         self, node: LexborNode, tag: str, attributes: Attributes, flags: int, depth: int
     ) -> None:
         child = node.first_child
         if flags & OPENER:
-            self._note_opener(attributes)
+            self._panels.note_opener(attributes)
         if flags & (HIDDEN | OBSCURED) and not self._is_opened(node, attributes, flags):
             self._hidden_formula(child)
-        elif flags & GUTTER and (self._in_pre or self._in_code) and _LINE_NUMBERS(node.text()):
+        elif flags & GUTTER and (self._in_pre or self._in_code) and is_gutter(node, in_code=True):
             pass
         elif self._in_pre:
             self._children(child, depth + 1)
@@ -350,25 +272,6 @@ class Walk:
         if (end := len(self.blocks)) > start:
             classes = attributes.get("class") or ""
             siblings.append(Region(start, end, tag, classes, flags & ROLES, children))
-
-    def _enclose(self, start: int, node: LexborNode, flags: int, *, is_link: bool) -> None:
-        """Keep the text from `_parts[start]` on from joining the text around it."""
-        parts = self._parts
-        # A single letter is a drop capital, or one of a word that is animated.
-        is_apart = flags & (SPACED | BLOCK) and len(self._around(start)[1]) > 1
-        opening = closing = " " if is_apart and not self._in_code else ""
-        if flags & (RAISED | LOWERED):
-            before, text = self._around(start)[0][-1:], "".join(parts[start:]).strip()
-            if flags & RAISED:
-                tail = "".join(parts[max(start - 4, 0) : start])[-20:]
-                opening, closing = raised(tail, text, is_link=is_link)
-                closing = closing or " " * (text[-1:].isdigit() and _starts_with_digit(node.next))
-            elif before.isdigit() and text[:1].isdigit():
-                opening = "_"
-        if opening and start:
-            parts.insert(start, opening)
-        if closing:
-            parts.append(closing)
 
     def _special_inline(self, node: LexborNode, tag: str, depth: int) -> None:
         if tag == "img":
@@ -401,13 +304,6 @@ class Walk:
         if node is not None and node.tag == "math":
             self._formula(formula_of(node))
 
-    def _formula(self, text: str) -> None:
-        if (text := one_line(text)) and text not in self._parts[-2:]:  # Once, of two forms.
-            mark = self._open(Mark("math")) if self._markdown and not self._in_pre else None
-            self._parts.append(text)
-            if mark is not None:
-                self._close()
-
     def _button(self, node: LexborNode, depth: int) -> None:
         """A button is a control, unless it is the title of a panel."""
         attributes = node.attributes
@@ -426,27 +322,9 @@ class Walk:
             if text.endswith(("?", "？")):
                 self._add_line(text)
                 text = ""
-            elif len(text) < _LONGEST_COMMAND and _IS_COMMAND(text):
-                text = ""
         else:
             return
-        if target:
-            self._labels[target.removeprefix("#")] = text
-        elif panel := _next_element(node) or _next_element(node.parent):
-            self._labels[panel.mem_id] = text
-
-    def _note_opener(self, attributes: Attributes) -> None:
-        if not attributes.get("aria-haspopup"):
-            self._labels.setdefault(attributes["aria-controls"] or "", "")
-
-    def _add_line(self, text: str) -> None:
-        self._end_block()
-        self._parts.append(text)
-        self._end_block()
-
-    def _end_line(self) -> None:
-        if self._parts and not self._parts[-1].endswith("\n"):
-            self._parts.append("\n")
+        self._panels.note_button(node, target, text)
 
     def _is_opened(self, node: LexborNode, attributes: Attributes, flags: int) -> bool:
         """Whether a hidden element is read: a panel that a reader can open, or as the view asks."""
@@ -456,15 +334,14 @@ class Walk:
             return True
         if flags & PANEL and node.tag in self._kinds:
             return True
-        is_region = attributes.get("role") == "region" and "aria-labelledby" in attributes
-        return is_region or attributes.get("id") in self._labels or node.mem_id in self._labels
+        return self._panels.can_open(node, attributes)
 
     def _unusual_block(
         self, node: LexborNode, tag: str, attributes: Attributes, flags: int, depth: int
     ) -> None:
         if flags & OPENER:
-            self._note_opener(attributes)
-        if flags & TABULAR and self._kinds.get(tag) != _STRUCTURE:
+            self._panels.note_opener(attributes)
+        if flags & TABULAR and self._kinds.get(tag) != STRUCTURE:
             tag = TABLE_TAGS[attributes["role"] or ""]
         is_hidden = flags & HIDDEN or (tag == "noscript" and self._view is not View.CONTROLS)
         if is_hidden or flags & OBSCURED:
@@ -476,7 +353,7 @@ class Walk:
                 return
             else:
                 flags |= FRAME  # It stays if it is most of the page, as behind an open dialog.
-        elif flags & GUTTER and tag != "pre" and _is_gutter(node, in_pre=self._in_pre):
+        elif flags & GUTTER and tag != "pre" and is_gutter(node, in_code=self._in_pre):
             return
         if self._in_pre:  # Highlighters give each line of code a div or a row.
             is_line = tag not in ("td", "th")
@@ -491,19 +368,14 @@ class Walk:
         if flags & self._skipped and depth < _DEEPEST_SKIPPED and self._can_skip(node, tag, flags):
             self.has_skipped = True
             return
-        label = self._labels.get(attributes.get("id")) or self._labels.get(node.mem_id)
-        if (
-            label
-            and not flags & (_NO_TEXT ^ MENU)
-            and (node.css_first("p") or not node.css_first("a"))
-        ):
-            self._labels[attributes.get("id") or node.mem_id] = ""
-            self._add_line(label)
+        is_titled = self._panels and not flags & (_NO_TEXT ^ MENU)
+        if is_titled and (title := self._panels.take_title(node, attributes)):
+            self._add_line(title)
         classes = attributes.get("class") or ""
         start, container = len(self.blocks), self._container
-        if self._markdown and tag in _CONTAINERS:
+        if self._markdown and tag in CONTAINERS:
             self._container = container_of(node, tag, container)
-        if tag in _PREFORMATTED:
+        if tag in PREFORMATTED:
             self._in_pre = True
             self._block(node, "pre", classes, flags & ~ROW, depth)
             self._in_pre = False
@@ -562,7 +434,7 @@ class Walk:
                 self._parts.append(text)
             elif (tag := node.tag or "") not in ("script", "noscript") and self._kinds.get(
                 tag
-            ) != _UNSEEN:
+            ) != UNSEEN:
                 if tag in self._kinds and not self._in_pre:
                     self._end_block()
                 is_hidden = flags_of(tag, node.attributes) & HIDDEN
@@ -577,33 +449,6 @@ def _is_permalink(child: LexborNode | None) -> bool:
     return text is not None and text.strip() in _PERMALINK_MARKS
 
 
-def _next_element(node: LexborNode | None) -> LexborNode | None:
-    following = node and node.next
-    return following.next if following and following.is_empty_text_node else following
-
-
-def _is_gutter(node: LexborNode, *, in_pre: bool) -> bool:
-    """Whether it has only numbers, and stands before code."""
-    code = _next_element(node)
-    if not in_pre and (code is None or code.css_first("pre,code,[class*=code]") is None):
-        return False
-    return _LINE_NUMBERS(node.text()) is not None
-
-
-def _are_two(before: str, after: str) -> bool:
-    """Whether two elements' texts read as two phrases, and not as parts of one word or number."""
-    if len(before) < 2 or len(after) < 2:
-        return False
-    last, first = before[-1], after[0]
-    if first.isdigit():
-        return last.islower() or (last.isdigit() and " " in before + after)
-    return (first.isupper() or first in "$£€") and (last.islower() or last in "0123456789.:!?)%")
-
-
 def _is_last(node: LexborNode) -> bool:
     following = node.next
     return following is None or (following.is_empty_text_node and following.next is None)
-
-
-def _starts_with_digit(node: LexborNode | None) -> bool:
-    return node is not None and (node.text_content or "")[:1].isdigit()
