@@ -57,9 +57,13 @@ class HtmlExtractor(Extractor):
             response, url, response.body, content_type, strip, self.config.text_options
         )
 
+    def with_site_name(self, url: str, page: Page) -> Page:
+        """For a page that was read in another process."""
+        return self._reader.with_site_name(url, page)
+
     def extract(self, url: str, response: Response) -> Document:
         if page := already_read(response, Page):
-            page = self._reader.with_site_name(url, page)
+            page = self.with_site_name(url, page)
         else:
             page = self._reader.read(url, response.body, content_type_of(response.headers))
         header = response.headers.get(b"Refresh")
