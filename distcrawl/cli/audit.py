@@ -80,7 +80,7 @@ def audit(
             folders, found = _read(sources, stack)
             _print(found, is_json=is_json, lists_unchecked=unchecked)
             if report:
-                _write_report(report, folders, " ".join(urls))
+                _write_report(report, folders)
             if doubt := next(_doubts(found, folders, node), None):
                 raise CrawlError(doubt)
     except CrawlError as error:
@@ -109,6 +109,7 @@ def _crawl(arguments: dict[str, str], settings: dict[str, str], stack: ExitStack
     command = AuditCrawl(arguments, settings)
     if command.needs_folder:
         command.use_folder(stack.enter_context(tempfile.TemporaryDirectory(prefix="audit-")))
+        warn("With no JOBDIR, the audit's folder is removed at the end, and it cannot be resumed.")
     return command.run_node()
 
 
@@ -144,19 +145,20 @@ def _print(found: "Audit", *, is_json: bool, lists_unchecked: bool) -> None:
             (warn if is_json else say)(line)
 
 
-def _write_report(path: Path, folders: Sequence[Path], name: str) -> None:
+def _write_report(path: Path, folders: Sequence[Path]) -> None:
     from distcrawl.ops.report.web import render_report
     from distcrawl.store.results.formats import replacing
     from distcrawl.store.results.ownfiles import refuse_to_overwrite
 
     refuse_to_overwrite(path, folders)
     with replacing(path) as file:
-        file.write(render_report(name or "audit", folders, warn).encode())
+        file.write(render_report("audit", folders, warn).encode())
     warn(f"Wrote {click.format_filename(path)}.")
 
 
 def _doubts(found: "Audit", folders: Sequence[Path], node: "Node | None") -> Iterator[str]:
     """Why neither 0 nor 1 would be the truth."""
+    from distcrawl.ops.audit.findings import UNREAD_SEED
     from distcrawl.ops.audit.targets import NOT_REACHED, WENT_AWAY
     from distcrawl.store.results.sources import missing_nodes
 
@@ -172,5 +174,7 @@ def _doubts(found: "Audit", folders: Sequence[Path], node: "Node | None") -> Ite
         )
     if WENT_AWAY in found.cut_short_by:
         yield "The site stopped answering. Audit it again once it is back."
+    if UNREAD_SEED in found.cut_short_by and not found.has_seed:
+        yield "The URL that was given could not be read, but only pages of the site's sitemap."
     if found.is_mostly_unread:
         yield "Most of the site could not be read, for the reasons under Not checked."

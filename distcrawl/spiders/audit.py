@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from scrapy import Request
 from scrapy.http import Response
 from scrapy.settings import BaseSettings
+from xxhash import xxh3_64_hexdigest
 
 from distcrawl.cluster.config import ARGUMENTS, AUDIT_ARGUMENTS
 from distcrawl.cluster.crawl import Crawl
@@ -26,6 +27,7 @@ from distcrawl.web.falsepages import is_bot_check
 from distcrawl.web.page import Document, Page, PageRefused
 from distcrawl.web.references import ALL_LINKS
 from distcrawl.web.urls import host_of
+from distcrawl.web.variants import return_address, stem_of
 
 OUTSIDE = "outside the audit (--external checks such links)"
 DENIED = "it matches deny"
@@ -90,9 +92,9 @@ class AuditSpider(SiteSpider):
             "passed_over": self._queue_targets(response, url, page),
             "is_seed": not response.meta["depth"],
             "canonical": page.metadata.canonical,
-            "digest": f"{page.digest:x}",
+            "digest": _digest_of(url, page),
             # What a visitor sees there comes from a script, or after a login.
-            "is_stand_in": is_shell or ("has_password" in page.signs and _was_sent_on(response)),
+            "is_stand_in": is_shell or ("has_password" in page.signs and _is_gate(response, url)),
         }
         record_links(self.node.results.journal, url, {**page.references, **facts}, Role.PAGE)
 
@@ -149,5 +151,11 @@ def _is_file(tag: str, rel: str) -> bool:
     return tag in _OF_FILES or (tag == "link" and any(n in rel.lower() for n in _FILE_RELATIONS))
 
 
-def _was_sent_on(response: Response) -> bool:
-    return "redirect_urls" in response.meta
+def _is_gate(response: Response, url: str) -> bool:
+    return "redirect_urls" in response.meta or return_address(url) is not None
+
+
+def _digest_of(url: str, page: Page) -> str:
+    """The same for the usual spellings of one page's URL, such as / and /index.html."""
+    place = host_of(url).removeprefix("www."), stem_of(url), url.partition("?")[2]
+    return xxh3_64_hexdigest("\n".join([*place, page.title, page.text]).encode(errors="replace"))

@@ -63,7 +63,7 @@ def read_references(tree: LexborHTMLParser, links: Links, choice: str, title: st
     targets = [target_of[href] for href, _ in held if href != "#"]
     elements = [element for href, element in held if href != "#"]
     references = References(targets=targets, texts=_texts(elements))
-    if rels := {link.mem_id: link.attrs.sget("rel") for link in tree.css("a[rel],area[rel]")}:
+    if rels := {e.mem_id: e.attrs.sget("rel") for e in tree.css("[rel]") if e.tag != "link"}:
         references["rels"] = [rels.get(element.mem_id, "") for element in elements]
     return references
 

@@ -17,9 +17,10 @@ from distcrawl.ops.audit.targets import NOT_REACHED, REMEMBERED, WENT_AWAY, Stat
 from distcrawl.store.results.journal import Kind, scan, scan_all
 from distcrawl.store.results.linkgraph import Role
 from distcrawl.web.urls import EXACT, target_of
-from distcrawl.web.variants import stem_of
 
 CHAIN = 2  # Hops.
+FEW_REFUSALS = 10
+UNREAD_SEED = "a seed was not read"
 LONGEST_SHOWN = 2_000  # Of a malformed link.
 
 _SCHEMA = """
@@ -28,10 +29,10 @@ _SCHEMA = """
     CREATE TABLE linked (url PRIMARY KEY) WITHOUT ROWID;  -- From another page.
     CREATE TABLE held (url PRIMARY KEY) WITHOUT ROWID;  -- Ends of the links that do not work.
     CREATE TABLE titled (title, url, PRIMARY KEY (title, url)) WITHOUT ROWID;
-    CREATE TABLE originals (stem, digest, url, PRIMARY KEY (stem, digest)) WITHOUT ROWID;
+    CREATE TABLE originals (digest PRIMARY KEY, url) WITHOUT ROWID;
 """
 _NO_PAGE = ""
-_BUDGETS = ("max_pages", "max_depth", "blocked", NOT_REACHED, WENT_AWAY)
+_LIMITS = ("max_pages", "max_depth", "host is blocked", NOT_REACHED, WENT_AWAY)
 
 
 class Problem(StrEnum):
@@ -71,6 +72,8 @@ class Audit:
     def __init__(self, journals: Sequence[Path], warn: Callable[[str], None]) -> None:
         self.pages = self.links = self.sitemaps = 0
         self.cut_short_by: set[str] = set()  # Why parts of the site itself were not read.
+        self.has_seed = False  # One was read as a page.
+        self.has_unread_pages = False  # For any reason, robots.txt and traps too.
         self._database = sqlite3.connect("")
         self._run = self._database.execute
         self._database.executescript(_SCHEMA)
@@ -79,9 +82,12 @@ class Audit:
         self._find_titles()
         for url, references in self._targets.read(Role.PAGE):
             self._check_page(url, references)
+        for (url,) in self._run("SELECT url FROM pages WHERE is_seed"):
+            self._link(url)
+            self.has_seed = True
         self._check_sitemaps()
         self._check_seeds()
-        self.is_mostly_unread = self._count_unread() > self.pages
+        self.is_mostly_unread = self._count_refusals() > max(self.pages, FEW_REFUSALS)
         self.knows_orphans = not (self.cut_short_by or self.is_mostly_unread)
         if not self.knows_orphans:  # Any page that was not read may link to them.
             self._run("DELETE FROM findings WHERE problem = ?", (Problem.ORPHAN.value,))
@@ -138,14 +144,12 @@ class Audit:
                 self._add(problem, verdicts.as_held(held, references["base"], url), page, reason)
 
     def _link(self, url: str) -> None:
+        self._run("INSERT OR IGNORE INTO linked VALUES (?)", (self._original_of(url),))
+
+    def _original_of(self, url: str) -> str:
         """A link to one URL of a page is a link to the page."""
-        query = """
-            SELECT originals.url, canonical FROM pages LEFT JOIN originals
-            ON originals.digest = pages.digest AND stem = ? WHERE pages.url = ?
-        """
-        same = self._run(query, (stem_of(url), url)).fetchone() or ()
-        for each in filter(None, {url, *same}):
-            self._run("INSERT OR IGNORE INTO linked VALUES (?)", (each,))
+        query = "SELECT originals.url FROM pages JOIN originals USING (digest) WHERE pages.url = ?"
+        return str((self._run(query, (url,)).fetchone() or [url])[0])
 
     def _problems(
         self, target: Target, href: str = "", tag: str = "", rel: str = ""
@@ -188,19 +192,17 @@ class Audit:
         return Problem.MISSING_ANCHOR, f"{where} has no such id or name"
 
     def _note_unchecked(self, target: Target) -> None:
-        code = Reason.parse(target.reason).code
-        if code in (Code.HELD_BACK, Code.OTHER):
-            budget = next((each for each in _BUDGETS if each in target.reason), None)
-            if budget and (budget == NOT_REACHED or self._targets.is_inside(target.url)):
-                self.cut_short_by.add(budget)
+        if target.reason == NOT_REACHED or self._targets.is_inside(target.url):
+            self.cut_short_by.update(each for each in _LIMITS if each in target.reason)
+            self.has_unread_pages = True
 
-    def _count_unread(self) -> int:
-        """The site's own URLs that gave neither links nor a sure error."""
-        stand_ins: int = self._run("SELECT count(*) FROM pages WHERE is_stand_in").fetchone()[0]
-        follow, is_inside = self._targets.follow, self._targets.is_inside
-        failures = self._targets.failures()
-        return 2 * stand_ins + sum(
-            follow(url).state is State.UNCHECKED and is_inside(url) for url, _ in failures
+    def _count_refusals(self) -> int:
+        """The site's own URLs that gave neither links nor a sure error, and want no login."""
+        targets = (self._targets.follow(url) for url, _ in self._targets.set_aside(Kind.FAILURE))
+        return sum(
+            self._targets.is_inside(target.url) and target.reason != f"{Code.HTTP.value}401"
+            for target in targets
+            if target.state is State.UNCHECKED or target.is_stand_in
         )
 
     def _check_sitemaps(self) -> None:
@@ -208,33 +210,31 @@ class Audit:
             self.sitemaps += 1
             for url in references["targets"]:
                 target = self._targets.follow(url)
-                if self._has("linked", target.url):
+                if self._has("linked", self._original_of(target.url)):
                     continue  # The pages that hold it are named, if anything is wrong with it.
                 for problem, reason, _ in self._problems(target):
                     self._add(problem, url, sitemap, reason)
-                if target.state is State.WORKS and self._is_orphan(target.url):
+                # Visitors come to a home page by themselves.
+                if target.state is State.WORKS and target_of(target.url) != "/":
                     self._add(Problem.ORPHAN, url, _NO_PAGE, f"it is only in {sitemap}")
 
-    def _is_orphan(self, url: str) -> bool:
-        query = """
-            SELECT is_seed, originals.url FROM pages LEFT JOIN originals
-            ON originals.digest = pages.digest AND stem = ? WHERE pages.url = ?
-        """
-        is_seed, original = self._run(query, (stem_of(url), url)).fetchone() or (False, url)
-        return not (is_seed or target_of(url) == "/" or self._has("linked", original))
-
     def _check_seeds(self) -> None:
-        """What failed, though no page holds it."""
-        for url, referer in self._targets.failures():
-            target = self._targets.follow(url)
-            if target.state is State.WORKS or self._has("held", target.url):
-                continue
-            if referer is None:
-                is_broken = target.state is State.BROKEN
-                problem = Problem.BROKEN if is_broken else Problem.UNCHECKED
-                self._add(problem, url, _NO_PAGE, target.reason)
-            elif not self._has("pages", referer):
-                self._add(Problem.UNCHECKED, url, referer, f"a sitemap: {target.reason}")
+        """And the sitemaps. No page need hold them."""
+        for kind in (Kind.FAILURE, Kind.SKIP):
+            for url, referer in self._targets.set_aside(kind):
+                if referer is None:
+                    self._check_seed(url, self._targets.follow(url))
+                elif kind == Kind.FAILURE and not self._has("pages", referer):
+                    target = self._targets.follow(url)
+                    if target.state is not State.WORKS and not self._has("held", target.url):
+                        self._add(Problem.UNCHECKED, url, referer, f"a sitemap: {target.reason}")
+
+    def _check_seed(self, url: str, target: Target) -> None:
+        if target.state is not State.WORKS or target.is_stand_in:
+            self.cut_short_by.add(UNREAD_SEED)
+        if target.state is not State.WORKS and not self._has("held", target.url):
+            problem = Problem.BROKEN if target.state is State.BROKEN else Problem.UNCHECKED
+            self._add(problem, url, _NO_PAGE, target.reason)
 
     def _find_titles(self) -> None:
         """A page counts once: not again as /index.html, nor where it names another as canonical."""
@@ -245,8 +245,8 @@ class Audit:
             if canonical and (canonical := EXACT.normalise(canonical)) and canonical != url:
                 other = self._targets.follow(canonical)
                 is_stand_in = is_stand_in or (other.page is not None and other.url != url)
-            first = "INSERT OR IGNORE INTO originals VALUES (?, ?, ?)"
-            is_first = self._run(first, (stem_of(url), digest, url)).rowcount
+            first = "INSERT OR IGNORE INTO originals VALUES (?, ?)"
+            is_first = self._run(first, (digest, url)).rowcount
             if is_first and title and not is_stand_in:
                 self._run("INSERT INTO titled VALUES (?, ?)", (title, url))
         self._run(

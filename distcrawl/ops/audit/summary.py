@@ -63,6 +63,8 @@ def caveats(audit: Audit) -> Iterator[str]:
         yield "Orphans were not looked for: no sitemap was read. Give its URL too."
     elif not audit.knows_orphans:
         yield "Orphans were not looked for: a page that was not read may link to them."
+    elif audit.counts[Problem.ORPHAN] and audit.has_unread_pages:
+        yield "One of the site's pages that were not checked may link to an orphan."
 
 
 def totals(audit: Audit) -> str:

@@ -16,6 +16,7 @@ from distcrawl.web.urls import host_of, origin_of
 
 NOT_REACHED = "not reached"
 WENT_AWAY = "its server stopped answering"
+BLOCKED = "is blocked"
 MOST_HOPS = 50
 REMEMBERED = 5_000
 
@@ -73,9 +74,11 @@ class Targets:
         for url, links in self._run("SELECT url, links FROM answers WHERE role = ?", (role.value,)):
             yield url, unpacked(orjson.loads(links))
 
-    def failures(self) -> Iterator[tuple[str, str | None]]:
-        """Each with its referer."""
-        for url, record in self._run("SELECT url, record FROM others WHERE kind = 'failure'"):
+    def set_aside(self, kind: Kind) -> Iterator[tuple[str, str | None]]:
+        """The failures or the skips, each with its referer."""
+        for url, record in self._run(
+            "SELECT url, record FROM others WHERE kind = ?", (kind.value,)
+        ):
             yield url, orjson.loads(record).get("referer")
 
     def has_id(self, page: int, name: str) -> bool:
@@ -136,6 +139,10 @@ class Targets:
     def _judge(self, url: str, kind: str, reason: Reason, hops: int) -> Target:
         if reason.code is Code.SOFT_404:
             return Target(State.BROKEN, url, "a soft 404: a made-up URL gives the same page", hops)
+        if reason.detail.endswith(BLOCKED) and not self.is_inside(url):
+            return Target(
+                State.UNCHECKED, url, "its host asked to be left alone, or is blocked", hops
+            )
         if kind == Kind.SKIP:
             return Target(State.UNCHECKED, url, str(reason), hops + (reason.code is Code.LEADS_OUT))
         if reason.root is Code.CONNECT and self._has("inside WHERE name = ?", origin_of(url)):

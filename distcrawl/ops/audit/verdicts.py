@@ -18,7 +18,7 @@ _GONE = (404, 410)
 _NO_SERVER = (Code.DNS, Code.CONNECT, Code.TLS)
 _NO_ANSWER = (Code.TIMEOUT, Code.DROPPED, Code.INCOMPLETE)
 _BAD_REDIRECT = re.compile(r"redirects to |more than \d+ redirects ").match
-_FOR_A_SCRIPT = re.compile(r"[!/?]|.*=").match  # A route, or the state of a widget.
+_FOR_A_SCRIPT = re.compile(r"[!/?]|.*=|[0_.]$").match  # A route, a widget's state, or a dummy.
 _CONTROLS = "".join(map(chr, range(0x21)))
 
 

@@ -1,0 +1,243 @@
+import json
+import re
+import signal
+import sys
+import threading
+
+from tests.nodes import distcrawl, export, flags
+from tests.servers import free_port, wait_until
+from tests.sites import Answer, redirect
+
+IMAGE = Answer(b"\x89PNG\r\n\x1a\n", headers={"Content-Type": "image/png"})
+CHECK = (
+    "<!doctype html><title>Just a moment...</title><p>Checking your browser.</p>"
+    '<script src="/cdn-cgi/challenge-platform/h/b/orchestrate"></script>'
+)
+STORY = " ".join(f"On day {n} the keeper wrote down tide number {n * 7}." for n in range(60))
+
+
+def html(title, *links, body="", head=""):
+    anchors = "".join(f'<a href="{link}">link</a>' for link in links)
+    return f"<!doctype html><title>{title}</title>{head}<h1>{title}</h1>{body}{anchors}"
+
+
+def sitemap(*urls):
+    entries = "".join(f"<url><loc>{url}</loc></url>" for url in urls)
+    return Answer(f"<urlset>{entries}</urlset>", headers={"Content-Type": "application/xml"})
+
+
+def with_sitemap(site, *paths, rules=""):
+    site.routes["/robots.txt"] = f"User-agent: *\n{rules}\nSitemap: {site.url('/map.xml')}"
+    site.routes["/map.xml"] = sitemap(*map(site.url, paths))
+
+
+def audit(*words, status, cwd=None, **values):
+    options = flags(DOWNLOAD_DELAY=0, RETRY_TIMES=0, **values) if "://" in str(words[0]) else []
+    result = distcrawl("audit", *words, *options, cwd=cwd)
+    assert result.returncode == status, result.stdout + result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def findings(result, site):
+    """By problem and URL, with the site's own origin left out."""
+    lines = result.stdout.replace(site.url(""), "").splitlines()
+    found = {(each["problem"], each["url"]): each["pages"] for each in map(json.loads, lines)}
+    assert len(found) == len(lines)
+    return found
+
+
+def test_each_problem_is_found_with_every_page_that_holds_it(serve, tmp_path):
+    site, noindex = serve(), '<meta name="robots" content="noindex,nofollow">'
+    files = (
+        '<img src="/ok.png" srcset="/ok.png 1x, /a,b.png 2x,/big.png 3x"><img src="/faq">'
+        '<script src="/lost.js"></script><link rel="stylesheet" href="lost.css">'
+        '<video poster="/poster.jpg"></video>'
+    )
+    site.routes |= {
+        "/": html(
+            *("Home", "/gone#x", "/story", "/reprint", "/hidden", "/faq#nowhere", "/one", "/two"),
+            *("/ping", "/pong", "/to-error", "http://[bad", "htps://example.org/", "/blog/"),
+            *("/café?utm_source=x", "/denied", "/forward", "/missing-softly", "/reset"),
+            body=files,
+        ),
+        "/story": html("Tides", "/gone", body=f"<p>{STORY}</p>"),
+        "/reprint": html("Tides", "gone", "/two", body=f"<p>{STORY}</p>"),
+        "/hidden": html("Hidden", "/gone", "/behind", "#absent", head=noindex),
+        "/behind": html("Behind", "/one#nowhere"),
+        "/blog/": html("Blog", "post", head='<base href="/old/">'),
+        "/faq": html("Questions"),
+        "/one": redirect("/faq", 301),
+        "/two": redirect("/one"),
+        "/ping": redirect("/pong"),
+        "/pong": redirect("/ping"),
+        "/to-error": redirect("/error"),
+        "/error": Answer(status=500),
+        "/denied": Answer(status=403),
+        "/reset": b"",
+        "/forward": '<meta http-equiv="refresh" content="0; url=/gone">',
+        "/ok.png": IMAGE,
+        "/alone": html("Alone", "/alone", "#"),
+        "*": lambda visit: Answer(
+            html("Page not found", body="<p>Sorry, we could not find that page.</p>"),
+            status=200 if re.fullmatch(r"/(missing-softly|\w{10,})", visit.path) else 404,
+        ),
+    }
+    with_sitemap(site, "/", "/faq", "/alone", "/stale", "/gone")
+    job, report = tmp_path / "job", tmp_path / "report.html"
+    result = audit(site.url(), "--json", "--report", report, status=1, JOBDIR=job)
+    at_home = [
+        *("/a,b.png", "/big.png", "/faq", "/lost.js", "/lost.css", "/poster.jpg", "/ping"),
+        *("/pong", "/to-error", "/café?utm_source=x", "/denied", "/forward", "/missing-softly"),
+        "/reset",
+    ]
+    assert findings(result, site) == {
+        **{("broken", path): ["/"] for path in at_home},
+        ("broken", "/gone"): ["/", "/hidden", "/reprint", "/story"],
+        ("broken", "/old/post"): ["/blog/"],
+        ("broken", "/stale"): ["/map.xml"],
+        ("malformed", "http://[bad"): ["/"],
+        ("malformed", "htps://example.org/"): ["/"],
+        ("missing-anchor", "/faq#nowhere"): ["/"],
+        ("missing-anchor", "/one#nowhere"): ["/behind"],
+        ("missing-anchor", "/hidden#absent"): ["/hidden"],
+        ("redirect-chain", "/two"): ["/", "/reprint"],
+        ("orphan", "/alone"): [],
+        ("duplicate-title", "/reprint"): ["/reprint", "/story"],
+    }
+    assert site.paths().count("/gone") == site.paths().count("/ok.png") == 1
+    asked = len(site.visits)
+    assert audit(job, "--json", status=1).stdout == result.stdout
+    text = audit(job, status=1).stdout
+    assert f"  {site.url('/gone')}  (HTTP 404)\n      on {site.url()}\n" in text
+    assert "25 findings: 17 broken, 2 malformed, 3 missing-anchor, 1 redirect-chain" in text
+    assert len(site.visits) == asked
+    assert "missing-anchor" in report.read_text()
+    image = {"source": site.url(), "target": site.url("/ok.png"), "text": "", "rel": None}
+    assert image | {"tag": "img"} in export(job, "--links")
+
+
+def test_a_sound_site_has_no_finding_and_what_was_not_checked_is_said_apart(serve, tmp_path):
+    site, other = serve(), serve(address="127.0.0.2")
+    anchors = '<p id="café">a</p><a name="old"></a><p id="a b">b</p><p id="50%25">c</p>'
+    fragments = ["", "top", "TOP", "old", "café", "caf%C3%A9", "a%20b", "50%25", ":~:text=a"]
+    home = html(
+        *("Home", *(f"/moved#{each}" for each in [*fragments, "old:~:text=b", "!/route"])),
+        *("mailto:a@b.test", "tel:1", "javascript:void(0)", "data:,x", "", " /guide\n"),
+        *("/index.html", "/print", "/doc.pdf#page=2", "/empty", "/elsewhere#x", "/cookie"),
+        *("/private", "/members", "/checked", "/logout", "/app#part", "/via", other.url("/x")),
+        head='<link rel="preconnect" href="/nothing"><link rel="pingback" href="/xmlrpc.php">',
+        body='<img src=""><img src="data:image/png;base64,AA==" srcset="data:,a 1x, /ok.png 2x">'
+        '<template><a href="/{{ x }}">t</a></template><a href="/7" data-method="delete">d</a>',
+    )
+    site.routes |= {
+        "/start": redirect("/", 301),
+        "/": home,
+        "/index.html": home,
+        "/guide": html("Guide", body=anchors),
+        "/print": html("Guide", head='<link rel="canonical" href="/guide">'),
+        "/moved": redirect("/guide", 301),
+        "/elsewhere": redirect("/guide#old"),
+        "/via": redirect("/reached"),
+        "/reached": html("Reached"),
+        "/cookie": lambda visit: (
+            html("Welcome")
+            if "Cookie" in visit.headers
+            else redirect("/cookie", **{"Set-Cookie": "a=1"})
+        ),
+        "/doc.pdf": Answer(b"%PDF-1.4", headers={"Content-Type": "application/pdf"}),
+        "/empty": Answer(status=204),
+        "/members": Answer(status=401),
+        "/checked": Answer(CHECK, status=403, headers={"Cf-Mitigated": "challenge"}),
+        "/app": '<title>Home</title><div id="root"></div><script src="/ok.js"></script>',
+        "/ok.js": Answer("", headers={"Content-Type": "text/javascript"}),
+        "/ok.png": IMAGE,
+    }
+    with_sitemap(site, "/", "/guide", "/reached", "/doc.pdf", rules="Disallow: /private")
+    result = audit(site.url("/start"), "--json", "--unchecked", status=0, cwd=tmp_path)
+    assert findings(result, site).keys() == {
+        ("unchecked", url)
+        for url in (
+            *("/moved#!/route", "/elsewhere#x", "/private", "/members", "/checked", "/logout"),
+            *("/7", "/app#part", other.url("/x")),
+        )
+    }
+    assert "No findings." in result.stderr
+    assert not other.visits
+    assert not {"/private", "/logout", "/7", "/nothing"} & set(site.paths())
+    assert not list(tmp_path.iterdir())
+
+
+def test_outside_links_are_checked_once_and_nothing_is_crawled_there(serve):
+    site, other, busy = serve(), serve(address="127.0.0.2"), serve(address="127.0.0.3")
+    other.routes |= {
+        "/robots.txt": f"User-agent: *\nDisallow: /no\nSitemap: {other.url('/map.xml')}",
+        "/ok": html("Theirs", "/deeper", body='<img src="/theirs.png">'),
+        "/far": redirect("/near"),
+        "/near": redirect("/ok"),
+        "/shy": Answer(status=403),
+        "/check": CHECK,
+    }
+    busy.routes["*"] = Answer(status=429, headers={"Retry-After": "86400"})
+    dead, waiting = f"http://127.0.0.4:{free_port()}/", [busy.url(f"/{n}") for n in range(3)]
+    links = [other.url(path) for path in ("/ok", "/ok#part", "/gone", "/far", "/no", "/shy")]
+    site.routes |= {
+        "/": html("Home", "/more", "/out", *links, other.url("/check"), dead, *waiting),
+        "/more": html("More", *links[:3], body=f'<img src="{other.url("/lost.png")}">'),
+        "/out": redirect(other.url("/left")),
+    }
+    headers = {"X-Token": "secret"}
+    words = site.url(), "--external", "--json", "--unchecked"
+    found = findings(audit(*words, status=1, DEFAULT_REQUEST_HEADERS=headers), site)
+    unchecked = {url for problem, url in found if problem == "unchecked"}
+    assert unchecked == {*map(other.url, ("/ok#part", "/no", "/shy", "/check")), *waiting}
+    assert {key: pages for key, pages in found.items() if key[0] != "unchecked"} == {
+        ("broken", other.url("/gone")): ["/", "/more"],
+        ("broken", other.url("/lost.png")): ["/more"],
+        ("broken", "/out"): ["/"],
+        ("broken", dead): ["/"],
+        ("redirect-chain", other.url("/far")): ["/"],
+    }
+    assert sorted(other.paths()) == [
+        *("/check", "/far", "/gone", "/left", "/lost.png", "/near", "/ok", "/robots.txt", "/shy")
+    ]
+    assert len(busy.visits) == 2
+    assert all("X-Token" in visit.headers for visit in site.visits)
+    assert not any("X-Token" in visit.headers for visit in other.visits)
+
+
+def test_an_audit_that_is_cut_short_names_no_orphan_until_it_is_resumed(serve, tmp_path):
+    site = serve({"/": html("Home", "/1"), "/1": html("One", "/2", body='<img src="/lost.png">')})
+    site.routes |= {"/2": html("Two", "/far"), "/far": html("Far"), "/alone": html("Alone")}
+    with_sitemap(site, "/far", "/alone")
+    cut = audit(site.url(), "--json", status=1, JOBDIR=tmp_path, max_depth=1)
+    assert findings(cut, site) == {("broken", "/lost.png"): ["/1"]}
+    assert "Only part of the site was read (max_depth)" in cut.stderr
+    whole = audit(site.url(), "--json", status=1, JOBDIR=tmp_path, max_depth="none")
+    assert findings(whole, site) == {("broken", "/lost.png"): ["/1"], ("orphan", "/alone"): []}
+
+
+def test_an_audit_that_was_stopped_says_so_and_resumes(nodes, serve, tmp_path):
+    go_on = threading.Event()
+    site = serve(
+        {"/": html("Home", "/slow"), "/slow": lambda _: go_on.wait(120) and html("S", "/x")}
+    )
+    words = flags(JOBDIR=tmp_path / "job", DOWNLOAD_DELAY=0, STOP_GRACE=0)
+    first = nodes.run([sys.executable, "-m", "distcrawl", "audit", site.url(), *words])
+    wait_until(lambda: "/slow" in site.paths(), "the slow page")
+    assert "The audit was stopped" in first.signal(signal.SIGINT).wait(2).output
+    go_on.set()
+    resumed = audit(site.url(), "--json", status=1, JOBDIR=tmp_path / "job")
+    assert findings(resumed, site) == {("broken", "/x"): ["/slow"]}
+    assert site.paths().count("/") == 1
+
+
+def test_an_audit_that_cannot_be_made_has_status_2(serve, tmp_path):
+    site = serve({"/busy": html("Home", *range(11)), "/": Answer(status=404), "*": CHECK})
+    assert "HTTP 404" in audit(site.url(), status=2).stderr
+    assert "Most of the site could not be read" in audit(site.url("/busy"), status=2).stderr
+    assert "Did you mean max_pages?" in audit(site.url(), status=2, max_page=1).stderr
+    with_sitemap(site, "/fine")
+    site.routes["/fine"] = html("Fine")
+    assert "given could not be read" in audit(site.url(), status=2).stderr
+    assert "holds no journal" in audit(tmp_path, status=2).stderr
