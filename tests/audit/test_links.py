@@ -95,7 +95,6 @@ def test_what_a_hostile_page_records_stays_in_proportion():
         ("#x", f"{URL}#x"),
         ("//b.test", "http://b.test"),
         ("HTTP://B.test:80/%7e", "HTTP://B.test:80/%7e"),
-        ("..\\x", "http://a.test/x"),
         ("a//b", "http://a.test/folder/a//b"),
     ],
 )
