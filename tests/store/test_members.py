@@ -123,6 +123,14 @@ async def test_hints_reach_their_node_once_and_in_order(store):
     assert (await beat(store)).hints == []
 
 
+async def test_an_inbox_can_be_read_between_heartbeats(store):
+    await start(store)
+    assert await store.read_inbox("ann") == []
+    await store.notify({"ann": [b"1", b"2"]})
+    assert await store.read_inbox("ann") == [b"1", b"2"]
+    assert (await beat(store)).hints == []
+
+
 async def test_a_full_inbox_keeps_the_newest_hints(store):
     await start(store)
     letters = [b"%d" % number for number in range(20_000)]

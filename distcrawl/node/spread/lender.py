@@ -15,6 +15,7 @@ from distcrawl.cluster.status import Status
 from distcrawl.frontier.codec import UnstorableRequest
 from distcrawl.frontier.direct import HANDOVER_PATIENCE
 from distcrawl.frontier.fetch import Event, Fetch, State
+from distcrawl.frontier.hosts import Host
 from distcrawl.node.node import Node
 from distcrawl.node.session import Session
 from distcrawl.node.spread import messages
@@ -82,9 +83,9 @@ class Lender:
         """For each response to a queued request. If it is lent, its download has ended."""
         node, host, entry = self._node, fetch.host, fetch.entry
         self._load.downloaded[host.name] += 1
-        if not (host.name in self._load.overloaded and entry and self._may_lend(fetch, response)):
-            return False
-        if (helper := self._choose_helper(fetch)) is None:
+        if not (
+            entry and (helper := self._choose_helper(host)) and self._may_lend(fetch, response)
+        ):
             return False
         try:
             packed = messages.pack_response(node.frontier.codec, entry, fetch.request, response)
@@ -128,9 +129,7 @@ class Lender:
         host, entry = fetch.host, fetch.entry
         assert entry
         return (
-            # With nothing else to fetch, the next page would only wait longer for its link.
-            (host.has_next() or host.in_flight > 1)
-            and not (host.closed or self._session.buckets.dispatcher.stopped)
+            not (host.closed or self._session.buckets.dispatcher.stopped)
             and response.status == 200
             and type(response) in messages.RESPONSE_CLASSES
             and response.request in (None, fetch.request)
@@ -141,10 +140,13 @@ class Lender:
             and "playwright_page" not in fetch.request.meta
         )
 
-    def _choose_helper(self, fetch: Fetch) -> _Helper | None:
+    def _choose_helper(self, host: Host) -> _Helper | None:
         """Helpers come first, since the owner has the downloads to make. One may have as many
         pages as wait here, so that a pipeline with a long wait for each is kept full too."""
-        host, now = fetch.host, self._now()
+        # With nothing else to fetch, the next page would only wait longer for its link.
+        if host.name not in self._load.overloaded or not (host.has_next() or host.in_flight > 1):
+            return None
+        now = self._now()
         here = host.unfinished - host.in_flight - len(self.lent)
         fills = {
             helper: helper.pages / max(helper.window(now), here)

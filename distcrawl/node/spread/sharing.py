@@ -1,6 +1,7 @@
 """A session's lender and borrower, and the timers that they need."""
 
 import asyncio
+import logging
 from math import inf
 
 from scrapy.http import Response
@@ -12,6 +13,8 @@ from distcrawl.node.session import Session
 from distcrawl.node.spread.borrower import Borrower
 from distcrawl.node.spread.lender import Lender
 from distcrawl.node.spread.load import READING, Load
+
+logger = logging.getLogger(__name__)
 
 POLL = 0.01  # Of the inbox, while pages are lent or borrowed. Otherwise the heartbeat reads it.
 POLL_FOR = 2.0  # After the last of them.
@@ -65,6 +68,7 @@ class PageSharing:
         if not membership.is_only_member or load.overloaded or load.is_full:
             load.read()
         if load.overloaded and not had_overload:
+            logger.info("Too much for one node: %s. Others may help.", ", ".join(load.overloaded))
             await membership.read_members()  # For the latest word on who can help.
         if self._lender.lent:
             await self._session.inbox.poll()  # A helper that has left may have had a last word.
