@@ -24,7 +24,7 @@ from distcrawl.spiders.gates import Gates, gate_in
 from distcrawl.spiders.originals import Original, Originals
 from distcrawl.spiders.probes import Prober
 from distcrawl.spiders.site import IS_VARIANT, SiteSpider
-from distcrawl.spiders.soft404 import Soft404s
+from distcrawl.spiders.soft404 import Soft404s, Suspicion
 from distcrawl.store.duplicates import page_key
 from distcrawl.store.results.journal import Kind
 from distcrawl.store.values import Duplicate
@@ -97,7 +97,7 @@ class RealPagePipeline:
             self._forget_sites(crawl.control.recrawls)
         is_seed = not meta["depth"]
         suspicion = config.skip_false_pages and self._soft_404s.suspect(url, page, is_seed=is_seed)
-        if suspicion and await self._soft_404s.confirm(url, page, suspicion):
+        if suspicion and await self._is_soft_404(fetch, document, suspicion):
             self._spider.set_aside(fetch, Event.SKIP, SOFT_404)
             if earlier := self._soft_404s.take_earlier(suspicion):
                 await self._withdraw(earlier)
@@ -116,6 +116,12 @@ class RealPagePipeline:
             return
         self._originals.note_kept(url, page)
 
+    async def _is_soft_404(self, fetch: Fetch, document: Document, suspicion: Suspicion) -> bool:
+        was_redirected = "redirect_urls" in fetch.request.meta
+        return await self._soft_404s.confirm(
+            document.url, document.page, suspicion, was_redirected=was_redirected
+        )
+
     def without_sessions(self, url: str, links: list[str]) -> list[str]:
         return self._originals.without_sessions(url, links)
 
@@ -132,7 +138,7 @@ class RealPagePipeline:
         crawl, url, page = self._node.crawl, document.url, document.page
         is_judged = crawl.config.skip_false_pages and fetch.request.meta["depth"]
         suspicion = is_judged and self._soft_404s.suspect_copy(url, page, original)
-        if not (suspicion and await self._soft_404s.confirm(url, page, suspicion)):
+        if not (suspicion and await self._is_soft_404(fetch, document, suspicion)):
             return False
         self._spider.set_aside(fetch, Event.SKIP, SOFT_404)
         if suspicion.earlier and await crawl.store.seen_depth(*self._place(original)):  # No seed.

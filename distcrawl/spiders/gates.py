@@ -14,7 +14,7 @@ from distcrawl.web.blocks import HEADINGS
 from distcrawl.web.falsepages import without_echo, without_stamps
 from distcrawl.web.page import Page
 from distcrawl.web.urls import host_of, origin_of
-from distcrawl.web.variants import return_address, tokens_in
+from distcrawl.web.variants import ends_in_token, return_address, tokens_in
 
 REMEMBERED_GATES = 10_000
 
@@ -28,7 +28,7 @@ def gate_in(url: str, page: Page, *, was_redirected: bool) -> str | None:
     bare, is_to_return = return_address(url) or (None, False)
     if bare and is_to_return and has_password:
         return bare
-    if not (has_password or ((bare or tokens_in(url)) and was_redirected)):
+    if not (has_password or (was_redirected and (bare or tokens_in(url) or ends_in_token(url)))):
         return None
     if not page.text or ("has_media" in signs and len(page.text) < TELLING_TEXT):
         return None  # It may be there for its picture.

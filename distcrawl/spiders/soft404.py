@@ -22,7 +22,7 @@ from distcrawl.web.falsepages import (
 from distcrawl.web.page import Page
 from distcrawl.web.phrases import MISSING, says
 from distcrawl.web.urls import origin_of, target_of
-from distcrawl.web.variants import stem_of
+from distcrawl.web.variants import ends_in_token, stem_of
 
 REMEMBERED_PAGES = 20_000
 FEWEST_BYTES = 40  # With less text than this, real pages are alike too.
@@ -74,9 +74,13 @@ class Soft404s:
             return None
         return Suspicion(False, None if _is_above(original, url) else original, 0)
 
-    async def confirm(self, url: str, page: Page, suspicion: Suspicion) -> bool:
+    async def confirm(
+        self, url: str, page: Page, suspicion: Suspicion, *, was_redirected: bool
+    ) -> bool:
         """Whether a made-up URL gives the same page. Raises FetchDeferred."""
-        for made_up in self._made_up(url, page, suspicion.is_worded):
+        # A site that leads to /consent/TOKEN gives that page for any token. Only the top can tell.
+        is_route = not suspicion.is_worded and (was_redirected or ends_in_token(url))
+        for made_up in self._made_up(url, page, suspicion.is_worded, is_route):
             answer = await self._prober.ask(made_up)
             if not suspicion.is_worded and (answer.url != made_up or answer.status != 200):
                 continue  # A site may send all that it lacks to a real page.
@@ -91,7 +95,7 @@ class Soft404s:
             return suspicion.earlier
         return None
 
-    def _made_up(self, url: str, page: Page, is_worded: bool) -> Iterator[str]:
+    def _made_up(self, url: str, page: Page, is_worded: bool, is_route: bool) -> Iterator[str]:
         """Many sites ignore what follows an id, as in /item/7/name. So no id is kept."""
         origin, admits = origin_of(url), self._node.crawl.admits
         path, _, query = target_of(url).partition("?")
@@ -105,7 +109,7 @@ class Soft404s:
                 break
             places.append(f"{places[-1]}{folder}/")
         admitted = [place + name for place in places if admits(place + name)]
-        yield from admitted[1:2] or admitted
+        yield from admitted[:1] if is_route else (admitted[1:2] or admitted)
         if is_worded:
             yield from admitted[:1] + admitted[2:][-1:] if len(admitted) > 1 else ()
             if (

@@ -1,7 +1,8 @@
 """Links that do something, such as add to a cart or log out, and are no page.
 
 A manual has pages called /api/delete and /help/logout. So a verb counts only where a site puts its
-commands: in a query, below a cart or an account, or in a link that is marked nofollow.
+commands: in a query, below a cart or an account, or in a link that is marked nofollow. A
+command that changes something also names what it changes.
 """
 
 import re
@@ -9,9 +10,11 @@ import re
 from distcrawl.web.urls import target_of
 
 _LOG_OUT = (
-    r"(?:log|sign)[-_]?(?:out|off)|abmelden|ausloggen|d(?:e|%C3%A9)connexion|cerrar[-_]?sesion"
-    r"|uitloggen|wyloguj|odhlasit|logga[-_]?ut|cikis(?:-yap)?|vyhod|kirjaudu-ulos"
+    r"log[-_]?(?:out|off)|sign[-_]?out|abmelden|ausloggen|d(?:e|%C3%A9)connexion|cerrar[-_]?sesion"
+    r"|uitloggen|wyloguj|logga[-_]?ut|cikis-yap|kirjaudu-ulos"
 )
+# These also mean an approval, a cancellation or a way out.
+_MAY_LOG_OUT = rf"{_LOG_OUT}|sign[-_]?off|odhlasit|cikis|vyhod"
 _LISTS = (
     r"(?:shopping[-_]?)?(?:cart|basket|bag)|wish[-_]?list|compare|favou?rites?|watchlist|warenkorb"
     r"|merkzettel|panier|carrito|cesta|carrello|carrinho|winkelwagen|koszyka?|kosik|korzina|sepete?"
@@ -25,13 +28,14 @@ _CHANGE_LIST = (
     rf"|(?:{_LISTS})[-_.]?(?:{_CHANGE})"
 )
 _VERBS = (
-    rf"{_LOG_OUT}|{_CHANGE_LIST}|{_CHANGE}|(?:add|remove|delete)[-_]?(?:item|product)|destroy"
+    rf"{_CHANGE_LIST}|{_CHANGE}|(?:add|remove|delete)[-_]?(?:item|product)|destroy"
     r"|(?:up|down)?vote|(?:un)?(?:like|follow)|unsubscribe|unwatch|mark[-_]?read"
 )
 _END = r"(?:\.\w{2,4})?(?:[/?;]|$)"
-_ACCOUNT = (
-    r"[a-z]{2}(?:-[a-z]{2})?|(?:my-?)?accounts?|users?|members?|customer|auth|sessions?|konto"
-)
+_ACCOUNT = r"(?:my-?)?accounts?|users?|members?|customer|auth|sessions?|konto|ucet|hesap|uye"
+_TOP = rf"[a-z]{{2}}(?:-[a-z]{{2}})?|index\.php|{_ACCOUNT}"
+_COMMAND = r"[?&](?:action|act|aktion|accion|do|op|cmd|task)=(?:\w+\.)?"
+_SCRIPT = r"\.(?!html?|pdf|md)\w{2,4}"
 
 
 def _search(*patterns: str) -> re.Pattern[str]:
@@ -39,24 +43,29 @@ def _search(*patterns: str) -> re.Pattern[str]:
 
 
 _IN_PATH = _search(
-    rf"(?:/(?:{_ACCOUNT}|index\.php))*/(?:{_LOG_OUT})(?:\.(?!html?)\w{{2,4}})?/?(?:[?;]|$)",
-    rf"(?:/(?:{_ACCOUNT}|index\.php|shop|store|checkout))*"
-    rf"/(?:(?:{_LISTS})/(?:index/)?(?:{_CHANGE})|{_CHANGE_LIST})(?!\.html?$){_END}",
+    rf"(?:/(?:{_TOP}))*/(?:{_LOG_OUT})(?:{_SCRIPT})?/?(?:[?;]|$)",
+    rf"(?:/(?:{_TOP}))*/(?:(?:{_ACCOUNT})/(?:{_MAY_LOG_OUT})|(?:{_MAY_LOG_OUT}){_SCRIPT})/?(?:[?;]|$)",
+    rf"(?:/(?:{_TOP}|shop|store|checkout))*"
+    rf"/(?:(?:{_LISTS})/(?:index/)?(?:{_CHANGE})|{_CHANGE_LIST})(?:\.\w{{2,4}})?[/?;].",
 ).match
 _IN_QUERY = _search(
     rf"[?&](?:{_CHANGE_LIST}|remove_item|_wpnonce|sesskey|(?:{_LOG_OUT})(?==(?:1|true|yes)|&|$))"
     r"(?:[=&]|$)",
-    rf"[?&](?:action|act|aktion|accion|do|op|cmd|task)=(?:\w+\.)?(?:{_VERBS})(?:&|$)",
+    rf"{_COMMAND}(?:{_MAY_LOG_OUT}|{_CHANGE_LIST})(?:&|$)",
     rf"[?&]mode=(?:{_LOG_OUT})(?:&|$)",
     rf"[?&]route=\w+/(?:{_LOG_OUT}|(?:{_LISTS})/(?:{_CHANGE}))(?:&|$)",
 ).search
+_VERB_IN_QUERY = _search(rf"{_COMMAND}(?:{_VERBS})(?:&|$)").search
+_OBJECT = _search(
+    rf"[/=]\d+(?:[/?&]|$)|[?&](?:\w*id|sku|item|product|title|user)=|/(?:{_LISTS})\b"
+).search
 _ANYWHERE = _search(
-    rf"/(?:{_LOG_OUT}|{_CHANGE_LIST}){_END}",
+    rf"/(?:{_MAY_LOG_OUT}|{_CHANGE_LIST}){_END}",
     rf"/(?:{_VERBS})(?:\.\w{{2,4}})?/?(?:\?|\d+(?:[/?]|$))",
     rf"/(?:\d+|{_LISTS})/(?:{_VERBS}){_END}",
-    rf"[?&](?:{_VERBS}|_?csrf\w*|nonce)(?:[=&]|$)",
+    rf"[?&](?:{_MAY_LOG_OUT}|{_VERBS}|_?csrf\w*|nonce)(?:[=&]|$)",
     rf"/(?:{_LISTS})/(?:update|change|clear|empty){_END}|/flag/|[?&]buy[-_]?now=",
-    rf"=(?:{_LOG_OUT}|{_CHANGE_LIST})(?:&|$)",
+    rf"(?:=(?:{_LOG_OUT}|{_CHANGE_LIST})|{_COMMAND}(?:{_VERBS}))(?:&|$)",
 ).search
 _LONGEST = 1_000
 
@@ -64,7 +73,9 @@ _LONGEST = 1_000
 def acts(url: str) -> bool:
     """By a normalised URL alone."""
     target = target_of(url)[:_LONGEST]
-    return bool(_IN_PATH(target) or ("?" in target and _IN_QUERY(target)))
+    if _IN_PATH(target):
+        return True
+    return "?" in target and bool(_IN_QUERY(target) or (_VERB_IN_QUERY(target) and _OBJECT(target)))
 
 
 def acts_if_nofollow(href: str) -> bool:

@@ -75,17 +75,22 @@ RENDERING = r"""
     | stampa | afdruk | printversie | utskrift | druku | tisk | yazdır | печат | друку | طباعة
     | cetak | bản in | พิมพ์ | 打印 | 列印 | 印刷 | 手机版 | 인쇄
 """
-# A word of a headline that names no subject.
+# Words of a headline that name no subject.
 GENERIC = r"""
-    ^(?:produ[ckt] | prodott | items?$ | arti[ck] | artícul | d[eé]tail | detal | dettagl
-    | descri | beschr | overview | übersicht | info | offer | angebot | order | shop | store | товар
-    | описан | ürün | 商品 | 产品 | 產品 | 製品 | 详情 | 詳細 | 상품 | 제품 | สินค้า
-    | (?:your|this|that|with|from|about|what|more|have|will)$)
+    \b(?:produ[ckt] | prodott | arti[ck] | artícul | d[eé]tail | detal | dettagl | descri
+    | beschr | overview | übersicht | info | offer | angebot | order | shop | store | товар
+    | описан | ürün)\w*
+    | \b(?:items? | your | this | that | with | from | about | what | more | have | will)\b
+    | 商品 | 产品 | 產品 | 製品 | 详情 | 詳細 | 상품 | 제품 | สินค้า
 """
 
 
 def says(phrases: str, text: str) -> bool:
     return bool(_compiled(phrases).search(text.lower()))
+
+
+def without(phrases: str, text: str) -> str:
+    return _compiled(phrases).sub(" ", text.lower())
 
 
 @cache

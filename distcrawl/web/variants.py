@@ -50,6 +50,12 @@ def tokens_in(url: str) -> list[Token]:
     return sorted(found, key=lambda token: not token.is_named_session)[:_MOST_TOKENS]
 
 
+def ends_in_token(url: str) -> bool:
+    """As a document's URL may, so the token cannot be left out to test it."""
+    last = target_of(url).partition("?")[0].rstrip("/").rpartition("/")[2]
+    return _is_token(Token("/", last[:_LONGEST_URL], url))
+
+
 def _is_token(token: Token) -> bool:
     value = token.value
     if len(value) < _SHORTEST_NAMED or "%2F" in value or "/" in value or "+" in value:

@@ -109,6 +109,14 @@ case(
     aside={"/p?id=2": "soft 404"},
 )
 _ANSWER = html("Why is my file not found?", "<p>Check the spelling of its name, and try again.</p>")
+_NO_POST = html("Ai", "<p>Hemen ez dago ezer. Saiatu beste helbide batekin, mesedez.</p>")
+case(
+    "missing-in-one-folder",
+    ["/blog/bat", "/blog/bi"],
+    {"*": lambda v: _NO_POST if "/blog/" in v.path else Answer(status=404)},
+    [],
+    aside=dict.fromkeys(["/blog/bat", "/blog/bi"], "soft 404"),
+)
 case(
     "ignored-slug",
     ["/q/7/why"],
@@ -235,6 +243,23 @@ def _one_of_each_gate(pages, asked):
 
 _GATED = [f"/{folder}/{n}" for folder in ("club", "news") for n in range(4)]
 case("gates", _GATED, {"*": _gate}, None, check=_one_of_each_gate)
+
+
+def _consent(visit):
+    """Its page takes any token, and its form has a new one each time."""
+    if visit.path.startswith("/news/"):
+        return redirect(f"/evaste/{secrets.token_hex(12)}0a")
+    if not visit.path.startswith("/evaste/"):
+        return Answer(status=404)
+    form = f"<form><input type=hidden value={secrets.token_hex()}><button>OK</button></form>"
+    return html("Ennen kuin jatkat", f"<p>Käytämme evästeitä tällä sivustolla.</p>{form}")
+
+
+def _one_consent_page(pages, asked):
+    assert sorted(path[:8] for path in pages) == ["/", "/evaste/"]
+
+
+case("gate-with-token", _GATED[4:], {"*": _consent}, None, check=_one_consent_page)
 _BOX = "<form><input type=password></form>"
 _BESIDE_A_LOGIN = {
     **{f"/hotels?destination={town}": html(f"Hotels in {town}", _BOX) for town in ("rome", "oslo")},

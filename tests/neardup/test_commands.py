@@ -171,7 +171,7 @@ def test_the_default_reaches_its_scores_on_the_labelled_pages():
     flags = [clusters[url] == clusters[original] for url, original in found.items() if original]
     duplicates = len(clusters) - len(set(clusters.values()))
     assert sum(flags) / len(flags) >= 0.995
-    assert 2 * sum(flags) / (len(flags) + duplicates) >= 0.975
+    assert 2 * sum(flags) / (len(flags) + duplicates) >= 0.98
 
 
 def test_dedup_reads_an_export_and_several_files_as_one_stream(tmp_path):

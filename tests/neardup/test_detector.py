@@ -118,5 +118,5 @@ def test_a_record_of_another_algorithm_matches_nothing():
 
 
 def test_a_record_stays_small_however_long_the_page(detector, text):
-    assert len(sign(detector, "http://a.test/", text(1, 20)).record) < 600
+    assert len(sign(detector, "http://a.test/", text(1, 20)).record) < 500
     assert len(sign(detector, "http://a.test/", text(1, 1000)).record) < 3000

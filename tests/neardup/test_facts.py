@@ -121,10 +121,56 @@ async def test_a_revision_under_another_name_and_a_page_with_a_new_section_are_k
         [page(f"<p>Size {n}, price {2 * n} EUR{SHARED}") for n in (40, 44)],
         [page(f"{SHARED}<table><tr><td>Low<td>{n} C</table>") for n in (5, -5)],
         [page(SHARED.replace("<p>", f"<p>It is {n} safe. ", 2)) for n in ("", "not")],
+        [page(f"<p>Seats left: {n}{SHARED}") for n in (41, 42)],
+        [page(f"<p>Abfahrt {time} Uhr{SHARED}") for time in ("10:15", "11:15")],
+        [page(f"{SHARED}<p>Winning time 2:14:0{n}") for n in (7, 9)],
+        [page(f"<p>Date: {day} 2027, 10:00{SHARED}") for day in ("3 May", "9 June")],
+        [page(SHARED, name) for name in ("Rain jacket", "Rain jacket (kids)")],
     ],
 )
 async def test_one_small_fact_keeps_a_page_of_the_same_site(pair):
     assert await originals(*pair) == [None, None]
+
+
+@pytest.mark.parametrize("stamp", ["{} Aufrufe", "阅读：{}", "2027-05-03 10:15:{}"])
+async def test_a_counter_or_the_time_of_the_visit_does_not(stamp):
+    assert await originals(*(page(f"<p>{stamp.format(n)}{SHARED}") for n in (41, 42))) == [None, 0]
+
+
+@pytest.mark.parametrize("headline", ["Product details", "Artikel", "商品详情"])
+@pytest.mark.parametrize("kind", list(WORDS)[:3])
+async def test_products_of_several_shops_with_the_same_terms_are_kept(kind, headline):
+    terms = "<p>Read these details before you order any product, Artikel or 商品, from us.</p>"
+    pages = [page(WORDS[kind](n).replace(SHARED, SHARED[:-4] + terms), headline) for n in (1, 2, 2)]
+    assert await originals(*pages, hosts="abc") == [None, None, 1]
+
+
+def in_menus(markup):
+    menu = "".join(f'<li><a href="/{day}">{day}</a>' for day in DAYS)
+    return markup.replace("<main>", f"<nav>{menu}</nav><main>") + "<footer>The Gazette</footer>"
+
+
+async def test_other_labels_keep_a_page_only_in_the_same_layout():
+    first, second = (
+        page(f"<p>{label}{paragraphs(STORY)}<p>{label} again", RETITLED, f"{RETITLED} - {label}")
+        for label in ("Leeds", "Reader view")
+    )
+    assert await originals(in_menus(first), second) == [None, 0]
+    assert await originals(in_menus(first), in_menus(second)) == [None, None]
+
+
+async def test_a_copy_in_another_layout_is_kept_if_it_has_other_figures():
+    first, second = (page(paragraphs(STORY) + table(n), RETITLED) for n in (1, 2))
+    assert await originals(in_menus(first), second) == [None, None]
+
+
+async def test_teasers_of_other_pages_do_not_hide_a_reprint():
+    teasers = "".join(
+        f'<h3><a href="/{n}">{text[-40:]}</a></h3><p>{text[:300]}</p>'
+        for n, text in enumerate(article("others", 8))
+    )
+    story = paragraphs(STORY[:4])
+    assert await originals(page(story), page(story + teasers), hosts="ab") == [None, 0]
 
 
 @pytest.mark.parametrize("first", [0xE01, 0x1780, 0x4E00], ids=["Thai", "Khmer", "Chinese"])

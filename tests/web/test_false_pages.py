@@ -75,7 +75,12 @@ def test_a_token_is_neither_a_number_nor_a_word(path, bare):
 
 def test_a_verb_acts_only_where_a_site_puts_its_commands():
     acting = ["/cart.php?action=add&id=1", "/wp-login.php?_wpnonce=1", "/en-gb/account/sign_out/"]
+    acting += ["/account/sign-off", "/cikis.php", "/add-to-cart/blue-mug", "/cart?op=add"]
+    acting += ["/post/7?do=like", "/w/index.php?title=Tides&action=delete", "/?cmd=signoff"]
     pages = [
+        *("/sign-off", "/hr/signoff/", "/cikis", "/vyhod", "/logout.pdf"),
+        *("/add-to-cart/", "/remove-favorites", "/in-basket", "/cart/add", "/de/in-den-warenkorb"),
+        *("/dos?cmd=del", "/maths?op=add&lang=fr", "/guide?task=remove"),
         "/logout.html",
         "/sql-delete.html",
         "/search?q=logout",

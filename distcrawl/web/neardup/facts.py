@@ -27,7 +27,7 @@ from distcrawl.web.neardup.outline import (
 )
 from distcrawl.web.neardup.tree import Normalised
 from distcrawl.web.page import Page
-from distcrawl.web.phrases import GENERIC, RENDERING, STAMP, says
+from distcrawl.web.phrases import GENERIC, RENDERING, STAMP, says, without
 
 SENTENCE = 40  # Bytes of words. A shorter block is a label, a byline or a counter.
 FOOTNOTE = 300  # A notice under a print copy is no longer.
@@ -35,6 +35,7 @@ LABELS = 2  # That may differ between copies, on top of a share of the page's bl
 FACT = 2  # The weight of other figures that keeps a page.
 MOST_WORDS = 12  # Of a headline, that are looked for in the text.
 LONGEST_NAME = 120  # Characters.
+MENU = 3  # Links.
 STEM = 6  # Bytes of a word, by which it is found in another form.
 
 _INSTANT = re.compile(r"20\d\d.{1,16}\d:\d\d:\d\d|\d:\d\d:\d\d.{1,16}20\d\d").search
@@ -64,7 +65,7 @@ class Account(NamedTuple):
     outline: bytes  # Of the other blocks.
     beside: int  # The hash of the longest paragraph outside the main content, or 0.
     is_mostly_template: bool
-    layout: tuple[int, int, int]  # See `_layout_of`.
+    layout: tuple[int, int]  # See `_layout_of`.
 
 
 class Body:
@@ -247,20 +248,14 @@ def _place_of_headline(blocks: list[Block]) -> int | None:
     return 0 if blocks and blocks[0].tag in HEADINGS else None
 
 
-def _layout_of(page: Page) -> tuple[int, int, int]:
-    """How many blocks lie around the main content, and hashes of the first and the last."""
-    every, main = page.all_blocks, page.blocks
-    if len(every) <= len(main) or not main:
-        return 0, 0, 0
-    first, last = (
-        crc32(every[end].text.encode()) & 0x7F if every[end] != main[end] else 0 for end in (0, -1)
-    )
-    return len(every) - len(main), first, last
+def _layout_of(page: Page) -> tuple[int, int]:
+    """How many links it has, and a hash of the first few, which are those of its menu."""
+    return len(page.links), crc32(" ".join(page.links[:MENU]).encode()) & 0xFFFF
 
 
 def _layouts_differ(one: Sequence[int], other: Sequence[int]) -> bool:
     fewer, more = sorted((one[0], other[0]))
-    return more > 2 * fewer + LABELS or (one[1] != other[1] and one[2] != other[2])
+    return one[1] != other[1] and more > 1.5 * fewer
 
 
 def _mentions(blocks: list[Block], names: Iterable[str], fewest: int = 1) -> float:
@@ -278,8 +273,8 @@ def _may_name(block: Block, headline: str) -> bool:
 
 
 def _stems(name: str) -> list[bytes]:
-    words = [word for word in Normalised([name]).first_terms() if len(word) > 3][:MOST_WORDS]
-    return [word[:STEM] for word in words if not says(GENERIC, word.decode())]
+    words = Normalised([without(GENERIC, name)]).first_terms()
+    return [word[:STEM] for word in words if len(word) > 3][:MOST_WORDS]
 
 
 def _is_reworded(found: Iterable[Changed]) -> bool:
