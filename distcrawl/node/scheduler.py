@@ -103,6 +103,11 @@ class Scheduler(scrapy_redis.scheduler.Scheduler):  # type: ignore[misc]
         except CrawlError as error:
             hide_aftermath(error, node.crawler)
             raise
+        if node.crawl.store.shared and node.config.shares_pages:
+            from distcrawl.node.spread.sharing import PageSharing  # A single node never needs it.
+
+            assert node.sessions
+            node.sessions.share_pages(partial(PageSharing, node))
         self._was_started = node.session.is_seeded and not node.hooks.seed_request
         if isinstance(spider, RedisMixin):
             self._feeder = StartUrlFeeder(node, spider)
