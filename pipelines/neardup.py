@@ -171,7 +171,7 @@ class NearDuplicatePipeline:
             lent = self._node.in_flight.lent
             while any(f.document and f.document.url == verdict.original for f in lent):
                 await asyncio.sleep(GATHER)  # Its record, on another node, must come first.
-            await self._ask(Query(verdict.original, None))
+            await self._ask(Query(verdict.original, None, successor=query.entry))
             await self._ask(query := Query(url, query.signed, query.entry))
             check.replaces = None if query.verdict else verdict
             self._node.crawler.signals.connect(self.item_kept, signals.item_scraped)

@@ -24,6 +24,7 @@ class Query:
     entry: Entry | None = None  # How to fetch it again, if it is dropped as a duplicate.
     verdict: Verdict | None = None  # Set by `deduplicate` if it is a duplicate.
     cleared: list[bytes] = field(default_factory=list)  # Keys of pages that it differs from.
+    successor: Entry | None = None  # A duplicate that takes its place, and needs no new fetch.
 
 
 def page_key(url: str) -> bytes:
@@ -66,7 +67,13 @@ async def deduplicate(store: IndexStore, queries: Sequence[Query]) -> list[Entry
     for query in queries:
         if query.signed:
             query.signed.teach_template(query.verdict)
-    return await store.withdraw([page_key(query.url) for query in stale]) if stale else []
+    orphans = await store.withdraw([page_key(query.url) for query in stale]) if stale else []
+    at_hand = {
+        _as_duplicate(query.successor, page_key(query.url)).entry.fingerprint
+        for query in stale
+        if query.successor
+    }
+    return [entry for entry in orphans if entry.fingerprint not in at_hand]
 
 
 def _offer(query: Query, signed: SignedPage) -> Offer:
