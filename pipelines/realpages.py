@@ -22,6 +22,7 @@ from distcrawl.node.origin import current_origin
 from distcrawl.node.reading import is_large
 from distcrawl.spiders.gates import Gates, gate_in
 from distcrawl.spiders.originals import Original, Originals
+from distcrawl.spiders.outcomes import redirect, set_aside
 from distcrawl.spiders.probes import Prober
 from distcrawl.spiders.site import IS_VARIANT, SiteSpider
 from distcrawl.spiders.soft404 import Soft404s, Suspicion
@@ -98,7 +99,7 @@ class RealPagePipeline:
         is_seed = not meta["depth"]
         suspicion = config.skip_false_pages and self._soft_404s.suspect(url, page, is_seed=is_seed)
         if suspicion and await self._is_soft_404(fetch, document, suspicion):
-            self._spider.set_aside(fetch, Event.SKIP, SOFT_404)
+            set_aside(self._node, fetch, Event.SKIP, SOFT_404)
             if earlier := self._soft_404s.take_earlier(suspicion):
                 await self._withdraw(earlier)
             return
@@ -112,7 +113,7 @@ class RealPagePipeline:
         )
         if gate and (kept := await self._gates.kept_as(gate, url)) != url:
             reason = f"a gate that is kept already, as {kept} (SKIP_INTERSTITIALS)"
-            self._spider.set_aside(fetch, Event.SKIP, reason)
+            set_aside(self._node, fetch, Event.SKIP, reason)
             return
         self._originals.note_kept(url, page)
 
@@ -140,7 +141,7 @@ class RealPagePipeline:
         suspicion = is_judged and self._soft_404s.suspect_copy(url, page, original)
         if not (suspicion and await self._is_soft_404(fetch, document, suspicion)):
             return False
-        self._spider.set_aside(fetch, Event.SKIP, SOFT_404)
+        set_aside(self._node, fetch, Event.SKIP, SOFT_404)
         if suspicion.earlier and await crawl.store.seen_depth(*self._place(original)):  # No seed.
             await self._withdraw(original)
         return True
@@ -152,7 +153,7 @@ class RealPagePipeline:
             is_spent = self._without_page.pop(hash(original.url), False)
             is_spent |= original.url in fetch.request.meta.get("redirect_urls", ())
             is_spent = is_spent or await self._has_failed(original.url)
-            self._spider.redirect(fetch, url, original.url, reason, though_seen=is_spent)
+            redirect(self._node, fetch, url, original.url, reason, though_seen=is_spent)
             return
         if entry := fetch.entry:  # So that it is fetched again if the original goes.
             key = page_key(original.url)

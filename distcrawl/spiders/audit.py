@@ -57,9 +57,11 @@ class AuditSpider(SiteSpider):
         settings.set("DOWNLOADER_MIDDLEWARES", table, "cmdline")
 
     def parse(self, response: Response) -> Iterator[Request | dict[str, Any]]:
-        meta, url = response.meta, self._url_of(response)
+        meta, url = response.meta, self._reader.url_of(response)
         is_inside = not meta["depth"] or "sitemap" in meta or self.node.crawl.admits(url)
-        is_read = is_inside and (sitemaps.is_sitemap(response) or self._extractor_of(response))
+        is_read = is_inside and (
+            sitemaps.is_sitemap(response) or self._reader.extractor_of(response)
+        )
         if is_read and response.status < 300:
             yield from super().parse(response)
         elif self._is_bot_check(response):

@@ -1,19 +1,16 @@
 """The spider for web sites: one record a page, and every link within the scope."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
-from cachetools import FIFOCache
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import StopDownload
 from scrapy.http import Headers, Response
 
-from distcrawl.cluster.config import CrawlConfig, parse_values
 from distcrawl.cluster.enrolment import CrawlSpec
-from distcrawl.core.notices import notices
 from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.codec import link_request
 from distcrawl.frontier.fetch import Event, Fetch
@@ -29,6 +26,7 @@ from distcrawl.frontier.recrawl import (
 from distcrawl.node.reading import Workers
 from distcrawl.spiders import sitemaps
 from distcrawl.spiders.base import LinkSpider
+from distcrawl.spiders.documents import DocumentReader, directives_of
 from distcrawl.spiders.extractors import (
     Extractor,
     FileExtractor,
@@ -37,6 +35,8 @@ from distcrawl.spiders.extractors import (
     media_type_of,
 )
 from distcrawl.spiders.link import Link, LinkSource
+from distcrawl.spiders.outcomes import redirect, set_aside
+from distcrawl.spiders.seeds import seed_urls
 from distcrawl.store.results.journal import Kind
 from distcrawl.store.results.linkgraph import Role, record_links
 from distcrawl.web.actions import acts
@@ -45,21 +45,18 @@ from distcrawl.web.falsepages import (
     is_bot_check,
     is_shell,
     script_links,
-    true_type,
 )
-from distcrawl.web.links import pages_in_header, refresh_delay
-from distcrawl.web.page import EMPTY_PAGE, Document, Page, PageRefused, is_html, robots_directives
+from distcrawl.web.links import refresh_delay
+from distcrawl.web.page import Document, Page, PageRefused
 from distcrawl.web.references import NO_LINKS
-from distcrawl.web.seeds import read_seeds
-from distcrawl.web.urls import Normaliser, origin_of, target_of
-from distcrawl.web.variants import bare_url_in, tokens_in
+from distcrawl.web.urls import Normaliser
+from distcrawl.web.variants import tokens_in
 
 IS_VARIANT = "distcrawl_variant"  # In meta, once a pipeline has found the page at another URL.
 
 _MOST_LINKS_IF_MOVED = 3  # A seed with a meta refresh and no more links than this has moved.
 _NO_CONTENT = (202, 204, 205)  # With these, an answer that shows nothing is no page.
 _REMEMBERED_ACTIONS = 20_000
-_BORROWED_SITES = 100
 _BOT_CHECK = "a bot check came in place of the page (SKIP_FALSE_PAGES)"
 _SHELL = "a shell that scripts fill: set RENDER_PATTERN, and `retry` it (SKIP_FALSE_PAGES)"
 _ACTS = "a link that acts, such as add-to-cart or log-out (SKIP_ACTION_LINKS)"
@@ -95,17 +92,16 @@ class SiteSpider(LinkSpider):
         super().__init__(**arguments)
         given = seeds or self.seeds or self.start_urls
         text = str(given) if isinstance(given, str | Path) else " ".join(given)
-        self.seeds = self._seeds = seeds = text or None
+        self.seeds = text or None
+        read = (lambda config: seed_urls(text, self.settings, config)) if text else None
         has_priorities = type(self).link_priority is not SiteSpider.link_priority
         self._asks_hooks = (
             has_priorities or type(self).should_follow is not SiteSpider.should_follow
         )
-        self._extractors: list[Extractor] = []
         self._actions = SeenCache(_REMEMBERED_ACTIONS)  # Those that are listed already.
-        self._site_names = FIFOCache[str, str](_BORROWED_SITES)  # As their owners know them.
         self.judge: Judge | None = None  # The pipeline for real pages enters itself here.
         self.hooks = self._hooks_for(
-            CrawlSpec(crawl or self.name, self._values, self._read_seeds if seeds else None, seeds),
+            CrawlSpec(crawl or self.name, self._values, read, self.seeds),
             wants=sitemaps.is_wanted,
             reads_ahead=not has_priorities,
             sitemaps=lambda *found: sitemaps.named_in_robots(self.node.frontier, *found),
@@ -129,12 +125,16 @@ class SiteSpider(LinkSpider):
         """A host's URLs are fetched highest first. A URL keeps the priority of its first link."""
         return 0
 
+    @cached_property
+    def _reader(self) -> DocumentReader:
+        return DocumentReader(self.node, self.extractors)
+
     @property
     def normaliser(self) -> Normaliser:
         return self.node.crawl.config.normaliser
 
     def parse(self, response: Response) -> Iterator[Request | dict[str, Any]]:
-        url = self._url_of(response)
+        url = self._reader.url_of(response)
         try:
             if sitemaps.is_sitemap(response):
                 yield from self._parse_sitemap(response, url)
@@ -144,8 +144,8 @@ class SiteSpider(LinkSpider):
                 self._report_no_content(response)
             elif document := self.document_of(response):
                 yield from self._parse_document(response, document)
-            elif self._true_type(response):
-                reason = f"{self._true_type(response)}, labelled as HTML (SKIP_FALSE_PAGES)"
+            elif media_type := self._reader.true_type_of(response):
+                reason = f"{media_type}, labelled as HTML (SKIP_FALSE_PAGES)"
                 self._set_aside(response, Event.SKIP, reason)
             else:
                 self._report(response, Event.SKIP, "not HTML, and not in FILE_TYPES")
@@ -154,27 +154,11 @@ class SiteSpider(LinkSpider):
 
     async def read_large(self, response: Response, workers: Workers) -> None:
         """The reading middleware calls this first, and `parse` then finds the work done."""
-        if "depth" in response.meta and sitemaps.is_sitemap(response):
-            strip = self.node.crawl.config.strip_parameters
-            await workers.read(response, self._url_of(response), response.body, None, strip)
-        elif extractor := self._extractor_of(response):
-            await extractor.read_large(self._url_of(response), response, workers)
+        await self._reader.read_large(response, workers)
 
     def document_of(self, response: Response) -> Document | None:
         """None if no extractor takes it. Raises PageRefused."""
-        if (extractor := self._extractor_of(response)) is None:
-            return None
-        document = extractor.extract(self._url_of(response), response)
-        if self._site_names and document.is_markup and not document.page.site_name:
-            name = self._site_names.get(origin_of(document.url))
-            document = document._replace(page=replace(document.page, site_name=name))
-        if _directives(response)[0]:
-            document = document._replace(page=replace(document.page, noindex=True))
-        if document.is_markup and b"Link" in response.headers:
-            return document._replace(
-                page=self._with_link_header(response, document.url, document.page)
-            )
-        return document
+        return self._reader.read(response)
 
     def record(self, response: Response, url: str, page: Page) -> dict[str, Any]:
         return {
@@ -196,55 +180,15 @@ class SiteSpider(LinkSpider):
 
     def knowledge_of(self, url: str) -> Any:
         """What another node needs, to read a page of the URL's site as this one would."""
-        extractor = self._extractor_for(Headers({b"Content-Type": b"text/html"}), None)
-        name = None
-        if isinstance(extractor, HtmlExtractor):
-            name = extractor.with_site_name(url, EMPTY_PAGE).site_name
+        name = self._reader.site_name_of(url)
         return [name, self.judge.sessions_of(url) if self.judge else []]
 
     def adopt(self, url: str, knowledge: Any) -> None:
         name, sessions = knowledge
         if name:
-            self._site_names[origin_of(url)] = name
+            self._reader.borrow_site_name(url, name)
         if self.judge:
             self.judge.add_sessions(url, sessions)
-
-    def _url_of(self, response: Response) -> str:
-        if not (chain := response.meta.get("redirect_urls")):
-            return response.url
-        url = self.normaliser.normalise(response.url) or response.url
-        return (self.node.crawl.config.merge_url_variants and bare_url_in(chain, url)) or url
-
-    def _true_type(self, response: Response) -> str | None:
-        if self.node.crawl.config.skip_false_pages and (found := true_type(response.body)):
-            return found if is_html(content_type_of(response.headers), b"") else None
-        return None
-
-    def _extractor_of(self, response: Response) -> Extractor | None:
-        """A file that is labelled as HTML gets its own type, if FILE_TYPES wants that."""
-        if found := self._true_type(response):
-            if self._extractor_for(Headers({b"Content-Type": found}), None) is None:
-                return None
-            response.headers[b"Content-Type"] = found
-        return self._extractor_for(response.headers, response.body[:1024])
-
-    def _with_link_header(self, response: Response, url: str, page: Page) -> Page:
-        value = b",".join(response.headers.getlist(b"Link")).decode(errors="replace")
-        for reference, is_canonical in pages_in_header(value):
-            if (target := self.normaliser.normalise(reference, url)) and not is_canonical:
-                page.signs.setdefault("head_links", []).append(target)
-            elif target and not page.metadata.canonical:
-                page = replace(page, metadata=page.metadata._replace(canonical=target))
-        return page
-
-    def _extractor_for(self, headers: Headers, start: bytes | None) -> Extractor | None:
-        config, content_type = self.node.crawl.config, content_type_of(headers)
-        if not self._extractors or self._extractors[0].config is not config:
-            self._extractors = [kind(config) for kind in self.extractors]
-        for extractor in self._extractors:
-            if extractor.accepts(content_type, start):
-                return extractor
-        return None
 
     def _parse_document(
         self, response: Response, document: Document
@@ -312,7 +256,7 @@ class SiteSpider(LinkSpider):
                 return
             version = version_of(response, record, links, self.node.crawl.config)
             meta[FETCHED_VERSION] = url, version
-            held = [] if revisit and (page.nofollow or _directives(response)[1]) else page.links
+            held = [] if revisit and (page.nofollow or directives_of(response)[1]) else page.links
             if not revisit or needs_record(response, revisit, version, record, held):
                 if fetch := self.node.fetch_of(response.request):
                     fetch.document = document
@@ -352,9 +296,9 @@ class SiteSpider(LinkSpider):
         )
         is_wanted = self.hooks.wants(self.node.crawl, link_request(target, 1, url))
         if response.meta["depth"] and not is_wanted:
-            self.set_aside(fetch, Event.SKIP, "redirects outside scope, allow or deny")
+            set_aside(self.node, fetch, Event.SKIP, "redirects outside scope, allow or deny")
         else:
-            self.redirect(fetch, url, target, "it only forwards there (SKIP_INTERSTITIALS)")
+            redirect(self.node, fetch, url, target, "it only forwards there (SKIP_INTERSTITIALS)")
         return True
 
     def _is_shell(self, response: Response, page: Page) -> bool:
@@ -362,7 +306,7 @@ class SiteSpider(LinkSpider):
         return self.node.crawl.config.skip_false_pages and not is_rendered and is_shell(page)
 
     def _links_of(self, response: Response, url: str, page: Page) -> list[str]:
-        if page.nofollow or _directives(response)[1]:
+        if page.nofollow or directives_of(response)[1]:
             return []
         config, signs, links = self.node.crawl.config, page.signs, page.links
         if config.follow_head_links and "head_links" in signs:
@@ -390,32 +334,9 @@ class SiteSpider(LinkSpider):
     def _list_action(self, url: str, referer: str) -> None:
         self.node.frontier.stats.skip(self.node.frontier.set_aside(Kind.SKIP, url, _ACTS, referer))
 
-    def set_aside(self, fetch: Fetch, event: Event, reason: str) -> None:
-        """In a recrawl, the page is then gone."""
-        fetch.report(event, Reason(Code.OTHER, reason))
-        if revisit := revisit_of(fetch.request):
-            self.node.frontier.recrawl.gone(fetch.request, revisit, reason)
-
-    def redirect(
-        self, fetch: Fetch, url: str, target: str, reason: str, *, though_seen: bool = False
-    ) -> None:
-        """Queues `target` in the place of a page, as a redirect does."""
-        meta, limit = fetch.request.meta, self.node.crawl.config.max_redirects
-        chain = [*meta.get("redirect_urls", ()), url]
-        if len(chain) > limit:
-            self.set_aside(fetch, Event.FAIL, f"more than {limit} redirects (REDIRECT_MAX_TIMES)")
-            return
-        depth, priority = meta["depth"], max(fetch.request.priority, 0) + 1
-        request = link_request(target, depth, meta["referer"], priority, network=fetch.network)
-        request.meta["redirect_urls"], request.dont_filter = chain, though_seen
-        self.node.frontier.enqueue([request])
-        self.set_aside(fetch, Event.PASS_ON, f"redirects to {target}")
-        record = {"url": url, "target": target, "referer": meta["referer"], "reason": reason}
-        self.node.results.journal.record(Kind.REDIRECT, record)
-
     def _set_aside(self, response: Response, event: Event, reason: str) -> None:
         if fetch := self.node.fetch_of(response.request):
-            self.set_aside(fetch, event, reason)
+            set_aside(self.node, fetch, event, reason)
 
     def _note_page(self, response: Response, url: str, page: Page) -> None:
         frontier, meta = self.node.frontier, response.meta
@@ -445,21 +366,6 @@ class SiteSpider(LinkSpider):
         pages, priorities = self._choose(response, url, None, pages)
         yield from self._follow(url, 0, pages, network, priorities)
 
-    def _read_seeds(self, config: CrawlConfig | None) -> Iterator[str]:
-        assert self._seeds
-        warn: Callable[[str], None] = (lambda _: None) if config else notices.warning
-        if config is None:
-            values = parse_values({"STRIP_PARAMETERS": self.settings["STRIP_PARAMETERS"]})
-            config = CrawlConfig().with_values(values)
-        warned = False
-        for url in read_seeds(self._seeds, config.normaliser, warn):
-            if "@" in url and url != (bare := origin_of(url) + target_of(url)):
-                url = bare  # Or the password would be in every record.
-                if not warned:
-                    warn(f"The login in the seed {url} is not used. Set HTTPAUTH_*.")
-                    warned = True
-            yield url
-
     def _report(
         self, response: Response, event: Event, detail: str, code: Code = Code.OTHER
     ) -> None:
@@ -473,7 +379,7 @@ class SiteSpider(LinkSpider):
 
     def _drop_unwanted(self, headers: Headers, request: Request) -> None:
         if "depth" in request.meta and not (
-            self._extractor_for(headers, None)
+            self._reader.extractor_for(headers, None)
             or sitemaps.may_be_sitemap(request, content_type_of(headers))
         ):
             raise StopDownload(fail=False)
@@ -482,10 +388,3 @@ class SiteSpider(LinkSpider):
 def _is_empty(response: Response) -> bool:
     is_unread = "download_stopped" in response.flags and response.status == 202
     return not response.body and (not is_unread or response.headers.get("Content-Length") == b"0")
-
-
-def _directives(response: Response) -> tuple[bool, bool]:
-    if b"X-Robots-Tag" not in response.headers:
-        return False, False
-    tags = response.headers.getlist(b"X-Robots-Tag")
-    return robots_directives(tag.decode("latin-1") for tag in tags)
