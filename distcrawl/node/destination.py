@@ -1,6 +1,7 @@
 """Where a node's results go: to its folder, which lists the crawl's nodes, and to RESULTS_URL."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,10 +10,12 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
 from distcrawl.node.node import Node
 from distcrawl.store.base import Store
-from distcrawl.store.results.layout import Manifest, open_objects, read_manifest, write_manifest
+from distcrawl.store.results import layout
+from distcrawl.store.results.layout import Manifest, open_objects, read_manifest
 from distcrawl.store.results.objects import FolderObjects, Objects, ObjectsUnavailable
 from distcrawl.store.results.upload import Uploader, in_daemon_thread
 
+PAUSES = (0.2, 0.8)
 TIME_TO_UPLOAD = 5.0  # At a stop, for what follows the last commit. No page depends on that.
 
 
@@ -30,7 +33,7 @@ class Destination:
         if url := self._node.config.values["RESULTS_URL"]:
             _, manifest = await self._reach(url)
             record = await store.describe()  # Second, since another node may be creating both.
-            _refuse_other_crawl(url, manifest, record.id if record else None)
+            layout.refuse_other_crawl(url, manifest, record.id if record else None)
 
     async def open(self) -> None:
         """After the crawl has taken this node's values, and before the first commit."""
@@ -47,6 +50,10 @@ class Destination:
         objects = self._objects
         if isinstance(objects, FolderObjects):
             await in_daemon_thread(objects.create)
+        for pause in PAUSES:  # Another node may be writing the manifest.
+            with suppress(layout.DamagedManifest):
+                return objects, await in_daemon_thread(partial(read_manifest, objects))
+            await asyncio.sleep(pause)
         return objects, await in_daemon_thread(partial(read_manifest, objects))
 
     async def _upload_to(self, url: str | None) -> None:
@@ -59,18 +66,16 @@ class Destination:
         node, crawl, control = self._node, self._node.crawl, self._node.crawl.control
         is_in_use = url in control.nodes.values()  # A node says so after it wrote the manifest.
         objects, manifest = await self._reach(url)
-        _refuse_other_crawl(url, manifest, crawl.record.id)
+        layout.refuse_other_crawl(url, manifest, crawl.record.id)
         if manifest is None and is_in_use:
-            raise CrawlError(
-                f"{url} lacks the results that this crawl has put there: it was emptied, or is "
-                "another place on this machine. Check the mount or AWS_ENDPOINT_URL, or resume "
-                "all nodes with a new RESULTS_URL, which gets all that their folders hold."
-            )
-        others = control.nodes.keys() - node.job.state.names
-        manifest = manifest or Manifest(crawl.name, crawl.record.id, sorted(others))
-        # By every node, which so learns at once whether it may write.
-        await in_daemon_thread(partial(write_manifest, objects, manifest))
-        return Uploader(objects, node.job, node.results)
+            raise layout.results_gone(url)
+        if manifest is None:  # Never again, since some servers lose an object whose PUT is cut.
+            others = control.nodes.keys() - node.job.state.names
+            manifest = Manifest(crawl.name, crawl.record.id, sorted(others))
+            await in_daemon_thread(partial(layout.write_manifest, objects, manifest))
+        # So every node learns at once whether it may write.
+        await in_daemon_thread(partial(layout.write_node, objects, node.job.node, crawl.record.id))
+        return Uploader(objects, crawl.record.id, node.job, node.results)
 
     def _follow(self, config: CrawlConfig) -> None:
         node, job, control = self._node, self._node.job, self._node.crawl.control
@@ -111,11 +116,3 @@ class Destination:
                     f"{uploader.url} does not have the last lines of {node.job.folder}. "
                     "Run the same command to send them."
                 )
-
-
-def _refuse_other_crawl(url: str, manifest: Manifest | None, crawl_id: str | None) -> None:
-    if manifest and manifest.crawl_id != crawl_id:
-        raise CrawlError(
-            f"{url} holds the results of another crawl. Resume that one from its JOBDIR or its "
-            f"Redis, or give this one a place of its own, such as RESULTS_URL={url}/2"
-        )

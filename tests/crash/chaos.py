@@ -21,10 +21,12 @@ from pathlib import Path
 import psutil
 
 from tests.crash.cable import Cable
+from tests.crash.s3_faults import S3_FAULTS, S3Faults
 from tests.crash.shard_faults import SHARD_FAULTS, ShardFaults
 from tests.crash.steps import STEPS
 from tests.crash.web_faults import TIMEOUT, WEB_FAULTS, TroubledWeb, WebFaults
 from tests.nodes import Nodes, export
+from tests.s3 import S3Server
 from tests.servers import RedisCluster, RedisServer, SentinelGroup, wait_until
 
 DELAY = 0.05
@@ -39,6 +41,7 @@ REDIS_FAULTS = ["cut_cable", "kill_redis", "lose_tail", "fill_redis", "freeze_re
 FAULTS = {
     "embedded": NODE_FAULTS,
     "redis": NODE_FAULTS + 2 * REDIS_FAULTS,
+    "s3": ["kill", "terminate", "freeze", "after sync", "cut_cable", "lose_tail", *(2 * S3_FAULTS)],
     "sentinel": ["kill", "freeze", "after add", "after sync"] + 4 * ["fail_over"],
     "cluster": ["kill", "freeze", "after add", "after sync", *(2 * SHARD_FAULTS)],
 }
@@ -53,14 +56,18 @@ class Report:
     least_gap: float = float("inf")
 
 
-class Round(ShardFaults, WebFaults):
+class Round(S3Faults, ShardFaults, WebFaults):
     """One crawl, from its start to its end."""
 
     def __init__(self, stack, folder, mode, pages, rng):
         self.rng = rng
         self.web = stack.enter_context(TroubledWeb(hosts=HOSTS, pages=pages, latency=0.01))
         self.urls = [None]
-        if mode == "redis":
+        self.settings = {}
+        if mode == "s3":
+            self.s3 = stack.enter_context(S3Server(folder / "s3"))
+            self.settings = {"RESULTS_URL": self.s3.url, "RESULTS_BATCH_SECONDS": 1}
+        if mode in ("redis", "s3"):
             no_rewrite = ("--auto-aof-rewrite-percentage", 0)
             self.redis = stack.enter_context(RedisServer(folder / "redis", *no_rewrite))
             self.cables = [stack.enter_context(closing(Cable(self.redis.port))) for _ in range(3)]
@@ -87,6 +94,7 @@ class Round(ShardFaults, WebFaults):
             DOWNLOAD_TIMEOUT=TIMEOUT,
             CLUSTER_LEASE=LEASE,
             EXTENSIONS={"tests.crash.steps.DieAtStep": 0},
+            **self.settings,
         )
 
     def strike(self, fault):
@@ -202,12 +210,14 @@ class Round(ShardFaults, WebFaults):
             time.sleep(0.5)
         everything = sorted(self.web.urls)
         jobs = [member.wait().job for member in self.members]
+        jobs = [url] if (url := self.settings.get("RESULTS_URL")) else jobs
         pages = export(*jobs)
         assert sorted(page["url"] for page in pages) == everything, export(*jobs, "--failures")
         assert all(page["title"] for page in pages)  # A spoilt response has none.
         assert all("Finished" in member.output for member in self.members)
         lines = [line for feed in self.feeds if feed.exists() for line in feed.open()]
-        assert sorted({json.loads(line)["url"] for line in lines}) == everything
+        if not url:  # Else a feed may have been lost with its disk.
+            assert sorted({json.loads(line)["url"] for line in lines}) == everything
         for feed in filter(Path.exists, self.feeds):
             urls = [json.loads(line)["url"] for line in feed.open()]
             assert len(urls) == len(set(urls))
@@ -241,7 +251,7 @@ def main():
     parser.add_argument("--mode", choices=FAULTS, action="append", help="default: all in turn")
     options = parser.parse_args()
     rng, report = random.Random(options.seed), Report()
-    modes = options.mode or ["redis", "embedded", "redis", "sentinel", "cluster"]
+    modes = options.mode or ["redis", "embedded", "s3", "redis", "sentinel", "cluster"]
     rounds = 0
     while report.faults.total() < options.faults:
         mode = modes[rounds % len(modes)]

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import orjson
 
 from distcrawl.core.errors import CrawlError
-from distcrawl.store.results.objects import FolderObjects, Objects, results_url
+from distcrawl.store.results.objects import FolderObjects, Objects, ObjectsUnavailable, results_url
 
 FORMAT = 1
 MANIFEST = "distcrawl.json"
+NODES = "nodes/"
 RECORDS = "records/"
 WARC = "warc/"
 JOURNAL = "journal.jsonl"
@@ -38,6 +39,10 @@ class Manifest(NamedTuple):
     earlier_nodes: list[str]  # They ran before the crawl had this URL.
 
 
+class DamagedManifest(ObjectsUnavailable):
+    """Or half written: some servers show an object while they store it."""
+
+
 def read_manifest(objects: Objects) -> Manifest | None:
     # Listed first: some servers answer a GET alike for a missing bucket and a missing object.
     if MANIFEST not in objects.names(MANIFEST) or (content := objects.get(MANIFEST)) is None:
@@ -51,7 +56,7 @@ def read_manifest(objects: Objects) -> Manifest | None:
             )
         return Manifest(*(fields[name] for name in Manifest._fields))
     except (ValueError, TypeError, KeyError):
-        raise CrawlError(
+        raise DamagedManifest(
             f"{objects.url}/{MANIFEST} is damaged, or is not distcrawl's. "
             "Restore it, or choose another prefix."
         ) from None
@@ -59,6 +64,26 @@ def read_manifest(objects: Objects) -> Manifest | None:
 
 def write_manifest(objects: Objects, manifest: Manifest) -> None:
     objects.put(MANIFEST, BytesIO(_line({"format": FORMAT, **manifest._asdict()})))
+
+
+def refuse_other_crawl(url: str, manifest: Manifest | None, crawl_id: str | None) -> None:
+    if manifest and manifest.crawl_id != crawl_id:
+        raise CrawlError(
+            f"{url} holds the results of another crawl. Resume that one from its JOBDIR or its "
+            f"Redis, or give this one a place of its own, such as RESULTS_URL={url}/2"
+        )
+
+
+def results_gone(url: str) -> ObjectsUnavailable:
+    return ObjectsUnavailable(
+        f"{url} lacks the results that this crawl has put there: it was emptied, or is "
+        "another place on this machine. Check the mount or AWS_ENDPOINT_URL, or resume "
+        "all nodes with a new RESULTS_URL, which gets all that their folders hold."
+    )
+
+
+def write_node(objects: Objects, node: str, crawl_id: str) -> None:
+    objects.put(f"{NODES}{node}.json", BytesIO(_line({"node": node, "crawl_id": crawl_id})))
 
 
 def records_name(node: str, serial: int, digest: str) -> str:

@@ -2,8 +2,9 @@
 
 import logging
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 from urllib.parse import urlsplit
 
@@ -24,6 +25,8 @@ _CONFIG = Config(
 _LOGIN = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 _NO_LOGIN = (exceptions.NoCredentialsError, exceptions.PartialCredentialsError)
 _NO_ANSWER = (exceptions.ConnectionError, exceptions.HTTPClientError)
+_CUT_SHORT = (exceptions.ResponseStreamingError, exceptions.IncompleteReadError)
+_PAUSES = (0.2, 1.0)
 _WRONG_REGION = ("PermanentRedirect", "AuthorizationHeaderMalformed")
 
 
@@ -45,11 +48,18 @@ class S3Objects:
 
     def get(self, name: str) -> bytes | None:
         with self._errors():
-            try:
-                found = self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)
-            except self._client.exceptions.NoSuchKey:
-                return None
-            return bytes(found["Body"].read())
+            for pause in _PAUSES:  # botocore repeats a request, but not a body that is cut short.
+                with suppress(*_CUT_SHORT):
+                    return self._get(name)
+                time.sleep(pause)
+            return self._get(name)
+
+    def _get(self, name: str) -> bytes | None:
+        try:
+            found = self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)
+        except self._client.exceptions.NoSuchKey:
+            return None
+        return bytes(found["Body"].read())
 
     def names(self, prefix: str) -> list[str]:
         with self._errors():

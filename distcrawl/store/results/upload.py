@@ -48,10 +48,11 @@ class Sizes(NamedTuple):
 
 
 class Uploader:
-    def __init__(self, objects: Objects, job: JobDir, results: Results) -> None:
+    def __init__(self, objects: Objects, crawl_id: str, job: JobDir, results: Results) -> None:
         self.url = objects.url
         self.outage: str | None = None  # Why uploads fail, while they do.
         self._objects = objects
+        self._crawl_id = crawl_id
         self._job = job
         self._node = job.node
         self._results = results
@@ -68,7 +69,7 @@ class Uploader:
                 break
             except ObjectsUnavailable as error:
                 if str(error) != self.outage:
-                    notices.warning(f"{error} Waiting for it; nothing is lost.")
+                    notices.warning(f"{error} Waiting for it; no page is settled meanwhile.")
                 self.outage = str(error)
             await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
@@ -81,12 +82,19 @@ class Uploader:
 
     def _upload(self) -> None:
         with self._working:
+            self._check_place()
             try:
                 if self._unfinished:  # The same objects, in case a server kept a part of one.
                     self._upload_up_to(self._unfinished)
                 self._upload_up_to(self._sizes())
             except OSError as error:
                 raise cannot_write(self._job.folder, error) from None
+
+    def _check_place(self) -> None:
+        """A lost mount leaves an empty folder, and two crawls may have taken one prefix at once."""
+        if (manifest := layout.read_manifest(self._objects)) is None:
+            raise layout.results_gone(self.url)
+        layout.refuse_other_crawl(self.url, manifest, self._crawl_id)
 
     def _sizes(self) -> Sizes:
         sizes = {layout.JOURNAL: self._results.journal.file.synced_size()}
