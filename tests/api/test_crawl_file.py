@@ -11,7 +11,7 @@ from scripts.settings_reference import project_settings
 TEXT = r"""
 seeds = ["http://a.test/茶 叶", "http://b.test/"]
 max_pages = 500
-deny = ['\?sort=', '/print/']
+deny = ['\?sort=', '(?i)/print/']
 
 [settings]
 JOBDIR = "job"
@@ -36,7 +36,7 @@ def test_it_stands_for_options_however_windows_saves_it(path, encoding):
         {
             "seeds": "http://a.test/茶%20叶 http://b.test/",
             "max_pages": "500",
-            "deny": r"(?:\?sort=)|(?:/print/)",
+            "deny": r"(?:\?sort=)|(?i:/print/)",
         },
         {
             "JOBDIR": str(path.parent / "job"),
@@ -57,11 +57,24 @@ def test_paths_count_from_its_folder_and_an_own_spider_may_have_any_names(path):
     )
 
 
+def test_no_path_counts_from_the_current_folder(path, monkeypatch):
+    (elsewhere := path.parent / "elsewhere").mkdir()
+    (elsewhere / "seeds.txt").touch()
+    monkeypatch.chdir(elsewhere)
+    path.write_text('[settings.FEEDS]\n"pages.csv" = {}\n"stdout:" = {}')
+    feeds = json.loads(CrawlFile.read(str(path), project_settings()).settings["FEEDS"])
+    assert list(feeds) == [str(path.parent / "pages.csv"), "stdout:"]
+    path.write_text('seeds = "seeds.txt"')
+    with pytest.raises(CrawlError, match="count from the crawl file's folder"):
+        CrawlFile.read(str(path), project_settings())
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("max_page = 5", "no key max_page. Did you mean max_pages?"),
         ("[setings]\nJOBDIR = 'job'", "Did you mean settings?"),
+        ("delay = 0", "Did you mean DOWNLOAD_DELAY among the [settings]?"),
         ("JOBDIR = 'job'", "JOBDIR is a setting"),
         ("[settings]\nmax_pages = 5", "Put it above [settings]"),
         ("[settings]\nDOWNLOAD_DELY = 0", "Did you mean DOWNLOAD_DELAY?"),
@@ -78,10 +91,14 @@ def test_paths_count_from_its_folder_and_an_own_spider_may_have_any_names(path):
         ("[settings]\nJOBDIR = 5", "JOBDIR is not valid"),
         ("[settings.FIELDS]\nprice = '.a::txt'", "for price, is no CSS selector"),
         ("\nseeds = http://a.test/", "line 2"),
+        ("\nseeds = “http://a.test/”", "has a left double quotation mark there"),
+        ("max_pages =\xa05", "has a no-break space there"),
+        ("seeds = 'crawl.toml'", "is no list of seeds"),
+        ("[settings]\nFEEDS = ['pages.csv']", "FEEDS is not valid"),
     ],
 )
 def test_a_mistake_is_named_with_its_remedy(path, text, message):
-    path.write_text(text)
+    path.write_text(text, "utf-8")
     with pytest.raises(CrawlError) as error:
         CrawlFile.read(str(path), project_settings())
     assert str(error.value).startswith(f"{path}: ")
