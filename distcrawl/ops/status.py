@@ -20,6 +20,7 @@ from distcrawl.store.base import StoreUnavailable
 from distcrawl.store.values import Counts, Member
 
 NAMED = 5
+CLEARLY_SLOWER = 1.5  # Among like hosts, the slowest is another each second, and is not named.
 
 _AMOUNT = re.compile(r"(?<=after )[\d,]+(?= bytes)")
 
@@ -33,9 +34,8 @@ async def crawl_status(crawl: Crawl) -> dict[str, Any]:
     await crawl.read_log()
     were_present = set(crawl.control.present.items())
     membership = await store.list_members()
-    await (
-        crawl.read_log()
-    )  # A node joins before it says so, and says that it leaves before it does.
+    # A node joins before it says so, and says that it leaves before it does.
+    await crawl.read_log()
     control, live = crawl.control, {member.node for member in membership.members}
     shares = Counter(owners_in(membership, crawl.record.buckets))
     statuses = {m: Status.unpack(membership.statuses.get(m.node, b"")) for m in membership.members}
@@ -132,8 +132,10 @@ def advice(status: Mapping[str, Any], folders: Sequence[Path | str] = ()) -> Ite
     if status["state"] == "finished":
         if status["queued"]:
             yield "It has reached max_pages. To go on, raise that, and run the crawl's command."
-        places = shlex.join(map(str, folders)) or "FOLDER..."
-        where = ", ".join(map(str, folders)) or "each node's JOBDIR, or at the RESULTS_URL"
+        url = status["values"].get("RESULTS_URL")
+        sources = [url] if url else list(map(str, folders))
+        places = shlex.join(sources) or "FOLDER..."
+        where = ", ".join(sources) or "each node's JOBDIR"
         yield f"The results are in {where}: `distcrawl export {places} > {status['unit']}s.jsonl`"
 
 
@@ -148,8 +150,8 @@ def _time_left(
         (max(urls - spare, 0) * pace, host) for host, urls, pace in (s.slowest for s in statuses)
     ]
     seconds, host = max(bounds, default=(0.0, ""))
-    if rate and left / rate >= seconds:
-        return round(left / rate), None
+    if rate and seconds <= CLEARLY_SLOWER * left / rate:
+        return round(max(left / rate, seconds)), None
     return (round(seconds), host) if seconds else (None, None)
 
 

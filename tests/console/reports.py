@@ -1,5 +1,6 @@
 """Writing journals, and reading reports."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -17,7 +18,8 @@ def journal_in(folder):
 
 
 def report(*folders):
-    return LexborHTMLParser(render_report("test", folders, pytest.fail))
+    with ThreadPoolExecutor() as pool:  # It runs an event loop, and so may this thread.
+        return LexborHTMLParser(pool.submit(render_report, "test", folders, pytest.fail).result())
 
 
 def words(node):

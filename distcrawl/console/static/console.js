@@ -37,7 +37,7 @@ function duration(seconds) {
   return `${count(whole / DAY)} days`;
 }
 
-function showState(state, problem = "", detail = "") {
+function showState(state, problem = "", detail = "", isReached = state !== "unknown") {
   const isStale = state === "unknown";
   write($("state"), state);
   $("state").className = `state ${state === "stopped" && latest.died.length ? "red" : COLOURS[state]}`;
@@ -46,8 +46,9 @@ function showState(state, problem = "", detail = "") {
   write($("trouble").lastChild, detail);
   document.body.classList.toggle("stale", isStale);
   document.title = `${latest?.crawl ?? "distcrawl"}: ${isStale ? problem : `${state}, ${count(latest.fetched)} fetched`}`;
-  for (const button of document.querySelectorAll("nav button")) button.disabled = isStale || latest.closed;
-  if (!isStale && !latest.closed) {
+  const takesOrders = isReached && !latest.closed;
+  for (const button of document.querySelectorAll("nav button")) button.disabled = !takesOrders;
+  if (takesOrders) {
     $("pause").disabled = !latest.nodes.length && !latest.paused;
     $("stop").disabled = !latest.nodes.length;
     write($("pause"), !latest.paused ? "Pause" : latest.nodes.length ? "Resume" : "Lift the pause");
@@ -58,7 +59,7 @@ function showStatus(status) {
   latest = status;
   const asOf = `These figures are from ${moment(status.time)}.`;
   if (status.trouble) showState("unknown", "The store is away.", `${status.trouble} ${asOf}`);
-  else if (!status.closed && status.age > STALE_SECONDS) showState("unknown", "The store is slow to answer.", asOf);
+  else if (!status.closed && status.age > STALE_SECONDS) showState("unknown", "The store is slow to answer.", asOf, true);
   else if (status.degraded) showState(status.state, "The store has lost its replica.", "The crawl goes on without one.");
   else showState(status.state);
   write($("crawl"), status.crawl);

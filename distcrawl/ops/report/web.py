@@ -183,7 +183,8 @@ def _broken_links(broken: BrokenLinks, titles: dict[str, str]) -> Markup:
     for each in broken.links:
         pages = [tag("div", "on ", link(page, titles.get(page))) for page in each.pages]
         holders = folded(pages, each.page_count, "`distcrawl export JOBDIR --links` has all.")
-        end = tag("div", "redirects to ", link(each.end)) if each.end != each.url else ""
+        has_end = each.end != each.url and Reason.parse(each.reason).code is not Code.LOOP
+        end = tag("div", "redirects to ", link(each.end)) if has_end else ""
         seed = "" if pages else tag("div", "a seed, or a request that named no page", css="dim")
         rows.append([tag("div", link(each.url), end, holders, seed), each.reason])
     notes = ["Links that lead out of the crawl are not checked. `distcrawl audit --external` does."]
