@@ -8,7 +8,8 @@ import asyncio
 import inspect
 import itertools
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextvars import ContextVar
 from http.cookiejar import Cookie
 from pathlib import Path
 from types import MethodType, NoneType, SimpleNamespace
@@ -71,12 +72,24 @@ def wake_engine(crawler: Crawler) -> None:
 
 
 def before_closing_spider(engine: ExecutionEngine, callback: Callable[[], None]) -> None:
-    """Scrapy waits for every download before it tells the scheduler of a stop."""
-    close = engine.close_spider_async
+    """Scrapy waits for every download before it tells the scheduler of a stop.
 
-    def announce(**options: Any) -> Awaitable[None]:
+    A second call, as from a signal, waits here for the whole close. In Scrapy it waits only for the
+    downloads, and the process then ends in the middle of the last commit.
+    """
+    close, turn = engine.close_spider_async, asyncio.Lock()
+    is_within = ContextVar("is_within", default=False)  # A component may stop as it is closed.
+
+    async def announce(**options: Any) -> None:
         callback()
-        return close(**options)
+        if is_within.get():
+            await close(**options)
+            return
+        had_to_wait = turn.locked()
+        async with turn:
+            if not had_to_wait:
+                is_within.set(True)
+                await close(**options)
 
     engine.close_spider_async = announce  # type: ignore[method-assign,assignment]
 

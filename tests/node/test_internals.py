@@ -147,6 +147,27 @@ async def test_a_stop_is_announced_while_a_download_is_still_under_way(running):
     await stop
 
 
+async def test_a_stop_during_the_close_waits_for_all_of_it(running):
+    begun, may_close = asyncio.Event(), asyncio.Event()
+
+    class Slow:
+        async def close_spider(self):
+            await engine.close_spider_async()  # This one must not wait for itself.
+            begun.set()
+            await may_close.wait()
+
+    crawler = await running(ITEM_PIPELINES={Slow: 1})
+    engine = crawler.engine
+    internals.before_closing_spider(engine, lambda: None)
+    closing = asyncio.create_task(engine.close_spider_async())
+    await begun.wait()
+    stop = asyncio.create_task(crawler.stop_async())
+    assert not (await asyncio.wait([stop], timeout=0.2))[0]
+    may_close.set()
+    await stop
+    assert closing.done()
+
+
 async def test_an_engine_is_closing_from_the_first_step_of_closing_its_spider(running):
     engine = (await running()).engine
     closing = asyncio.create_task(engine.close_spider_async())
