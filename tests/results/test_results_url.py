@@ -15,7 +15,7 @@ from distcrawl.store.results.objects import results_url
 from tests.nodes import distcrawl, environment, export, exported_urls
 from tests.s3 import KEY, SECRET, S3Server, lines_in, objects_in
 from tests.servers import free_port, wait_until
-from tests.sites import page, redirect
+from tests.sites import Answer, page, redirect
 
 
 @pytest.fixture
@@ -96,6 +96,35 @@ def test_the_commands_read_a_url_as_they_read_the_folder(nodes, serve, s3, tmp_p
     damaged = min(s3.root.glob("records/*/*"))
     damaged.write_bytes(gzip.compress(b"[1]\n"))
     assert f"{damaged.name} is damaged" in distcrawl("export", s3.root).stderr
+
+
+@pytest.mark.parametrize("is_gone", [False, True])
+def test_a_copy_is_kept_if_its_original_was_lost_with_a_node_and_is_gone(
+    nodes, serve, redis_server, tmp_path, is_gone
+):
+    root, is_lost, is_dropped = tmp_path / "all", threading.Event(), threading.Event()
+    article = page(text=" ".join(f"Sentence {n} of the article, in full." for n in range(40)))
+
+    def original(visit):
+        is_late = is_lost.is_set() and is_dropped.wait(60)
+        return Answer(status=404) if is_late and is_gone else article
+
+    site = serve({"/original": original, "/copy": lambda visit: is_lost.wait(60) and article})
+    urls = [site.url("/original"), site.url("/copy", "localhost")]
+    values = {"seeds": urls, "REDIS_URL": redis_server.url, "RESULTS_URL": root.as_uri()}
+    lost = nodes.start("lost", RESULTS_BATCH_SECONDS=1000, CLUSTER_LEASE=4, **values)
+    journal = lost.job / "journal.jsonl"
+    wait_until(lambda: journal.exists() and '"page"' in journal.read_text(), "the original")
+    lost.kill()
+    shutil.rmtree(lost.job)
+    assert not lines_in(root)
+    is_lost.set()
+
+    other = nodes.start("other", RESULTS_BATCH_PAGES=1, **values)
+    wait_until(lambda: any(line["kind"] == "duplicate" for line in lines_in(root)), "the copy")
+    is_dropped.set()
+    other.wait()
+    assert exported_urls(root.as_uri()) == [urls[is_gone]]
 
 
 def test_a_stop_during_an_outage_leaves_the_pages_queued(nodes, serve, tmp_path):
