@@ -94,6 +94,12 @@ def _words(value: Any) -> list[str]:
     return [word for word in (str(each).strip() for each in words) if word not in ("", "none")]
 
 
+def _media_types(value: Any) -> list[str]:
+    if not all("/" in word or word == "*" for word in _words(value)):
+        raise ValueError("give content types, as in application/pdf,image/*")
+    return _words(value)
+
+
 def _line(value: Any) -> str:
     if not (text := value.decode() if isinstance(value, bytes) else str(value)).isprintable():
         raise ValueError("give one line of text")
@@ -147,7 +153,7 @@ SETTINGS: dict[str, tuple[str, Parser]] = {
     "REDIRECT_MAX_TIMES": ("max_redirects", number(int, 0)),
     "DNS_OVERRIDES": ("dns_overrides", _addresses),
     "STRIP_PARAMETERS": ("strip_parameters", _words),
-    "FILE_TYPES": ("file_types", _words),
+    "FILE_TYPES": ("file_types", _media_types),
     "TEXT_FORMAT": ("text_format", _one_of(("plain", "markdown"))),
     "CONTENT_SELECTOR": ("content_selector", _optional(_selector)),
     "EXCLUDE_SELECTOR": ("exclude_selector", _optional(_selector)),

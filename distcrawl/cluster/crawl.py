@@ -25,6 +25,7 @@ class Crawl:
         definition = orjson.loads(record.definition)
         self.seed_digest: str = definition["seeds"]
         self.protocol: str = definition.get("protocol", WEB)
+        self.hooks: str = definition.get("hooks", "")  # The spider class that has them, if any.
         self.unit = "page" if self.protocol == WEB else "peer"  # What a record is of.
         self._definition = definition["policy"], definition.get("arguments")
         self.control = ControlState(*self._definition)
@@ -43,9 +44,13 @@ class Crawl:
 
     @staticmethod
     def define(
-        seed_digest: str, config: CrawlConfig, protocol: str = WEB, arguments: str = ""
+        seed_digest: str,
+        config: CrawlConfig,
+        protocol: str = WEB,
+        arguments: str = "",
+        hooks: str = "",
     ) -> bytes:
-        fixed = {"seeds": seed_digest, "protocol": protocol, "arguments": arguments}
+        fixed = {"seeds": seed_digest, "protocol": protocol, "arguments": arguments, "hooks": hooks}
         return orjson.dumps(fixed | {"policy": config.values()})
 
     @property

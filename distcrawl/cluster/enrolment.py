@@ -34,6 +34,7 @@ class CrawlSpec:
     arguments: str = ""  # The spider's other arguments, as one text. It may hold secrets.
     protocol: str = WEB
     defaults: Values = field(default_factory=dict)  # For a new crawl, where the user gave none.
+    hooks: str = ""  # The name of a site spider's class, if it has hooks of its own.
 
 
 async def enrol(
@@ -57,7 +58,8 @@ async def enrol(
     own = CrawlConfig().with_values(values)
     if record is None and seeds:
         id_ = secrets.token_hex(8)
-        definition = Crawl.define(seeds.digest, own, spec.protocol, _digest(spec.arguments, id_))
+        digest = _digest(spec.arguments, id_)
+        definition = Crawl.define(seeds.digest, own, spec.protocol, digest, spec.hooks)
         draft = CrawlRecord(id_, buckets, len(seeds.chunks), definition)
         record = await store.create(draft, seeds.chunks)
     deadline = time.monotonic() + FOUNDER_WAIT * store.shared
@@ -71,6 +73,12 @@ async def enrol(
         raise CrawlError(
             f"The crawl {name} in {store.location} is a {crawl.protocol} crawl. "
             "Run the spider that started it, or choose another name with -a crawl=NAME."
+        )
+    if crawl.hooks and not spec.hooks:
+        raise CrawlError(
+            f"The crawl {name} in {store.location} was started by the spider {crawl.hooks}, whose "
+            "hooks this one lacks. Run that spider, or start another crawl with -a crawl=NAME "
+            "and its own JOBDIR."
         )
     await crawl.follow_scope(job.folder / SCOPE_COPY)
     if seeds and not await _has_seeds(crawl, spec, seeds):

@@ -205,5 +205,5 @@ def crawl_arguments(place: Place, job: JobDir | None, name: str | None) -> list[
         return ["crawl", "site", *named]
     if not job.journal.exists() or (isinstance(place, Path) and is_supervised(existing_job(place))):
         return []
-    spider = remembered_spider(job, to_run=True) or "site"
+    spider = remembered_spider(job) or "site"
     return ["crawl", spider, *named, "-s", f"JOBDIR={job.folder}"]

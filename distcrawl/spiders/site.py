@@ -54,6 +54,7 @@ from distcrawl.web.variants import tokens_in
 
 IS_VARIANT = "distcrawl_variant"  # In meta, once a pipeline has found the page at another URL.
 
+_HOOKS = ("process_record", "should_follow", "link_priority")
 _MOST_LINKS_IF_MOVED = 3  # A seed with a meta refresh and no more links than this has moved.
 _NO_CONTENT = (202, 204, 205)  # With these, an answer that shows nothing is no page.
 _REMEMBERED_ACTIONS = 20_000
@@ -94,16 +95,21 @@ class SiteSpider(LinkSpider):
         text = str(given) if isinstance(given, str | Path) else " ".join(given)
         self.seeds = text or None
         read = (lambda config: seed_urls(text, self.settings, config)) if text else None
-        has_priorities = type(self).link_priority is not SiteSpider.link_priority
-        self._asks_hooks = (
-            has_priorities or type(self).should_follow is not SiteSpider.should_follow
-        )
+        kind = type(self)
+        own = {name for name in _HOOKS if getattr(kind, name) is not getattr(SiteSpider, name)}
+        self._asks_hooks = bool(own - {"process_record"})
         self._actions = SeenCache(_REMEMBERED_ACTIONS)  # Those that are listed already.
         self.judge: Judge | None = None  # The pipeline for real pages enters itself here.
         self.hooks = self._hooks_for(
-            CrawlSpec(crawl or self.name, self._values, read, self.seeds),
+            CrawlSpec(
+                crawl or self.name,
+                self._values,
+                read,
+                self.seeds,
+                hooks=kind.__name__ if own else "",
+            ),
             wants=sitemaps.is_wanted,
-            reads_ahead=not has_priorities,
+            reads_ahead="link_priority" not in own,
             sitemaps=lambda *found: sitemaps.named_in_robots(self.node.frontier, *found),
         )
 

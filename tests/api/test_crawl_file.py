@@ -88,6 +88,7 @@ def test_no_path_counts_from_the_current_folder(path, monkeypatch):
         ("[settings]\nTEXT_FORMAT = 'markdwon'", "did you mean markdown?"),
         ("[settings]\nCOOKIES_ENABLED = 'perhaps'", "give True or False"),
         ("[settings]\nUSER_AGENT = ['a', 'b']", "USER_AGENT is not valid"),
+        ("[settings]\nFILE_TYPES = ['pdf']", "give content types"),
         ("[settings]\nJOBDIR = 5", "JOBDIR is not valid"),
         ("[settings.FIELDS]\nprice = '.a::txt'", "for price, is no CSS selector"),
         ("\nseeds = http://a.test/", "line 2"),

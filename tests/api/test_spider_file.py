@@ -56,10 +56,11 @@ def test_hooks_and_fields_hold_in_a_recrawl(serve, tmp_path):
         {"url": site.url("/gone"), "price": "1", "by": "Mine", "change": "gone"},
         {"url": site.url("/new"), "price": "1", "by": "Mine", "change": "new"},
     ]
-    assert "whose hooks `site` lacks" in distcrawl("crawl", "site", "-s", f"JOBDIR={job}").stderr
+    plain = distcrawl("crawl", "site", "-s", f"JOBDIR={job}")
+    assert "started by the spider Mine, whose hooks this one lacks" in plain.stderr
     copy = JobDir(shutil.copytree(job, tmp_path / "copy"))
     copy.read_state()
-    assert remembered_spider(copy, to_run=True) is None
+    assert remembered_spider(copy) is None
 
 
 def test_the_topic_crawler_takes_a_pages_best_links_first(serve, nodes):

@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-from pathlib import Path
 from typing import Any, ClassVar
 
 from scrapy import Spider, signals
@@ -19,14 +18,8 @@ from distcrawl.node.progress import last_lines, verdict, without_secrets
 from distcrawl.node.reactor import GcTuner
 from distcrawl.node.scrapyd import configure_for_scrapyd, is_hosted
 from distcrawl.node.settingscheck import check_settings, warn_of_misspelt_settings
-from distcrawl.ops import DEFAULT_CRAWL
 from distcrawl.ops.launch.crawlfile import CrawlFile, is_crawl_file
-from distcrawl.ops.launch.spiderfile import (
-    is_spider_file,
-    load_spider,
-    remember_spider,
-    require_no_spider_file,
-)
+from distcrawl.ops.launch.spiderfile import is_spider_file, load_spider, remember_spider
 
 
 class Command(crawl.Command):
@@ -66,14 +59,11 @@ class Command(crawl.Command):
         assert self.crawler_process
         try:
             crawler = self._create_crawler(self._spider(args[0]))
-            if is_spider_file(args[0]):
-                crawler.signals.connect(
-                    lambda: remember_spider(Node.of(crawler).job, args[0]),
-                    signals.spider_opened,
-                    weak=False,
-                )
-            elif args[0] == DEFAULT_CRAWL and (folder := crawler.settings["JOBDIR"]):
-                require_no_spider_file(Path(folder))
+            crawler.signals.connect(
+                lambda: remember_spider(Node.of(crawler).job, args[0]),
+                signals.spider_opened,
+                weak=False,
+            )
             self._crawl(crawler, opts.spargs)
             node = Node.of(crawler)
             if error := verdict(node):

@@ -61,23 +61,18 @@ def load_spider(word: str) -> type[Spider]:
 
 
 def remember_spider(job: JobDir, word: str) -> None:
-    """So that the folder's crawl is not resumed or recrawled without the file's hooks."""
+    """Note the file, if the spider is in one, for `recrawl --run`."""
     note = {"file": str(Path(word).absolute()), "node": job.node}
     with suppress(OSError):  # The node tells of a folder that cannot be written.
-        write_whole(job.folder / _NOTE, json.dumps(note).encode())
+        if is_spider_file(word):
+            write_whole(job.folder / _NOTE, json.dumps(note).encode())
+        else:
+            (job.folder / _NOTE).unlink(missing_ok=True)
 
 
-def remembered_spider(job: JobDir, *, to_run: bool = False) -> str | None:
+def remembered_spider(job: JobDir) -> str | None:
     """A copy of a folder, which may come from anyone, names no file to run."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         note = json.loads((job.folder / _NOTE).read_bytes())
-        return str(note["file"]) if not to_run or note["node"] == job.node else None
+        return str(note["file"]) if note["node"] == job.node else None
     return None
-
-
-def require_no_spider_file(folder: Path) -> None:
-    if file := remembered_spider(JobDir(folder)):
-        raise CrawlError(
-            f"{folder} was crawled by the spider in {file}, whose hooks `site` lacks. Run that "
-            f"file, or choose another JOBDIR. To go on without it, delete {folder / _NOTE}."
-        )
