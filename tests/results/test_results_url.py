@@ -6,13 +6,14 @@ import shutil
 import signal
 import threading
 
+import duckdb
 import pytest
 from warcio.archiveiterator import ArchiveIterator
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.store.results.layout import open_objects, read_manifest
 from distcrawl.store.results.objects import results_url
-from tests.nodes import distcrawl, environment, export, exported_urls
+from tests.nodes import ROOT, distcrawl, environment, export, exported_urls
 from tests.s3 import KEY, SECRET, S3Server, lines_in, objects_in
 from tests.servers import free_port, wait_until
 from tests.sites import Answer, page, redirect
@@ -32,6 +33,12 @@ def output_of(*arguments):
 
 def status(redis_server):
     return json.loads(output_of("status", "--redis", redis_server.url, "--json"))
+
+
+def by_the_documented_query(root):
+    query = (ROOT / "docs" / "results.md").read_text().split("```sql")[1].split("```")[0]
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        return sorted(database.sql(query.replace("s3://bucket/prefix", str(root))).fetchall())
 
 
 def test_a_lost_disk_and_an_outage_of_s3_lose_no_page(nodes, serve_web, redis_server, s3):
@@ -58,6 +65,8 @@ def test_a_lost_disk_and_an_outage_of_s3_lose_no_page(nodes, serve_web, redis_se
     assert f"distcrawl export {s3.url}" in other.wait().output
     assert exported_urls(s3.url) == sorted(web.urls)
     assert web.stats()["refetched"] > 0
+    stored = [path.read_bytes() for path in objects_in(nodes.folder / "redis")]
+    assert stored and not any(word.encode() in text for word in (KEY, SECRET) for text in stored)
     assert len(list(s3.root.glob("records/*/*"))) < len(web.urls) / 2
     archived = set()
     for path in s3.root.glob("warc/*/*.warc.gz"):
@@ -86,9 +95,12 @@ def test_the_commands_read_a_url_as_they_read_the_folder(nodes, serve, s3, tmp_p
     assert "outside the scope" in output_of("why", "other.test", s3.url, "--job", node.job)
 
     site.routes["/a"] = page(title="A", text="Other words.")
+    del site.routes["/b"]
     output_of("recrawl", s3.url, "--job", node.job, "--run", "-s", "LOG_LEVEL=DEBUG")
-    assert "1 changed, 2 unchanged" in output_of("recrawl", s3.url, "--report")
+    assert "1 changed, 1 unchanged, 1 gone" in output_of("recrawl", s3.url, "--report")
     assert sum(line["kind"] == "page" for line in lines_in(s3.root)) == 4  # None was sent twice.
+    rows = sorted((page["url"], page["title"], page["text"]) for page in export(s3.url))
+    assert len(rows) == 2 and by_the_documented_query(s3.root) == rows
 
     stored = [path.read_bytes() for path in objects_in(node.job)] + [node.output.encode()]
     assert not any(word.encode() in text for word in (KEY, SECRET) for text in stored)
