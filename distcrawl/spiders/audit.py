@@ -26,15 +26,16 @@ from distcrawl.web.blocks import names
 from distcrawl.web.falsepages import is_bot_check
 from distcrawl.web.page import Document, Page, PageRefused
 from distcrawl.web.references import ALL_LINKS
-from distcrawl.web.urls import host_of
-from distcrawl.web.variants import return_address, stem_of
+from distcrawl.web.urls import host_of, origin_of
+from distcrawl.web.variants import return_address, stem_of, tokens_in
 
 OUTSIDE = "outside the audit (--external checks such links)"
 DENIED = "it matches deny"
 TOO_DEEP = "deeper than max_depth"
 ACTS = "a link that acts, such as add-to-cart or log-out (SKIP_ACTION_LINKS)"
 
-_OF_FILES = names("img source script video audio track embed object input")
+_GUESSED = "distcrawl_guessed"  # In meta: no page and no robots.txt need name this URL.
+_OF_FILES = names("img source script video audio track embed object input image use")
 _FILE_RELATIONS = ("stylesheet", "icon", "manifest", "preload")
 
 
@@ -62,7 +63,10 @@ class AuditSpider(SiteSpider):
         is_read = is_inside and (
             sitemaps.is_sitemap(response) or self._reader.extractor_of(response)
         )
-        if is_read and response.status < 300:
+        if meta.get(_GUESSED) == url and not sitemaps.is_sitemap(response):
+            detail = f"{response.status}{' with no sitemap' * (response.status < 300)}"
+            self._report(response, Event.SKIP, detail, Code.HTTP)
+        elif is_read and response.status < 300:
             yield from super().parse(response)
         elif self._is_bot_check(response):
             self._report(response, Event.FAIL, "a bot check came in its place")
@@ -99,6 +103,15 @@ class AuditSpider(SiteSpider):
             "is_stand_in": is_shell or ("has_password" in page.signs and _is_gate(response, url)),
         }
         record_links(self.node.results.journal, url, {**page.references, **facts}, Role.PAGE)
+        if facts["is_seed"] and self.node.crawl.config.sitemaps:
+            self._guess_sitemap(url, self._network_of(response))
+
+    def _guess_sitemap(self, seed: str, network: str) -> None:
+        """Site generators write this file, and often no robots.txt. To lack it is no failure."""
+        url = f"{origin_of(seed)}/sitemap.xml"
+        for request in sitemaps.requests_for(self.node.frontier, [url], seed, network, nesting=1):
+            request.meta.update({_GUESSED: url, "handle_httpstatus_all": True})
+            self.node.frontier.enqueue([request])
 
     def _queue_targets(self, response: Response, url: str, page: Page) -> dict[str, str]:
         """Gives those that are not queued, each with the reason."""
@@ -158,6 +171,8 @@ def _is_gate(response: Response, url: str) -> bool:
 
 
 def _digest_of(url: str, page: Page) -> str:
-    """The same for the usual spellings of one page's URL, such as / and /index.html."""
+    """The same for the usual spellings of one page's URL, such as / and /index.html, and in
+    any session."""
+    url = next((token.bare for token in tokens_in(url) if token.is_named_session), url)
     place = host_of(url).removeprefix("www."), stem_of(url), url.partition("?")[2]
     return xxh3_64_hexdigest("\n".join([*place, page.title, page.text]).encode(errors="replace"))

@@ -53,7 +53,7 @@ def named_in_robots(
     if not ((config := frontier.crawl.config).sitemaps and frontier.crawl.in_scope(robots_url)):
         return []
     urls = (config.normaliser.normalise(reference, robots_url) for reference in references)
-    return list(_requests(frontier, filter(None, urls), robots_url, network, nesting=1))
+    return list(requests_for(frontier, filter(None, urls), robots_url, network, nesting=1))
 
 
 def read(
@@ -66,10 +66,11 @@ def read(
     nesting = response.meta.get("sitemap", 1)
     if sitemap.sitemaps and nesting >= MOST_NESTING:
         raise PageRefused(f"sitemap indexes nested more than {MOST_NESTING} deep")
-    return _requests(frontier, sitemap.sitemaps, response.url, network, nesting + 1), sitemap.pages
+    nested = requests_for(frontier, sitemap.sitemaps, response.url, network, nesting + 1)
+    return nested, sitemap.pages
 
 
-def _requests(
+def requests_for(
     frontier: Frontier, urls: Iterable[str], referer: str, network: str, nesting: int
 ) -> Iterator[Request]:
     """A sitemap has depth 1, as do its pages, however deep it is nested."""

@@ -21,7 +21,8 @@ _MOST_LONG_TEXT = 4_000_000  # Nested links would each give the whole page's tex
 _NODES_FOR_ALT = 8
 
 _SOURCES = {  # The attributes that name something, by element.
-    **dict.fromkeys(("a", "area", "link"), ("href",)),
+    **dict.fromkeys(("area", "link"), ("href",)),
+    **dict.fromkeys(("a", "image", "use"), ("href", "xlink:href")),  # As in SVG.
     **dict.fromkeys(("frame", "iframe", "script", "audio", "track", "embed", "input"), ("src",)),
     **dict.fromkeys(("img", "source"), ("src", "srcset")),
     "video": ("src", "poster"),
@@ -35,7 +36,10 @@ _FETCHED = names(
 # By the HTML standard, a URL runs to white space, so it may hold commas.
 _CANDIDATE = re.compile(r"([^\s,]\S*+)(?:(?<=,)|(?:[^,(]|\([^)]*+\)?)*+)", re.ASCII)
 _MISTYPED = re.compile(
-    r"\s*(?:(?!https?:)h{0,2}t{1,3}p{1,2}s{0,2}://|https?://https?:?//)", re.IGNORECASE
+    r"\s*(?:(?!https?:)h{0,2}t{1,3}p{1,2}s{0,2}://|https?://https?:?//"
+    # A browser takes a drive, or a host before its port, for a scheme.
+    r"|[a-z]:[\\/]|(?:localhost|[a-z][a-z\d-]*+(?:\.[a-z\d-]++)++):\d++(?:[/?#]|$))",
+    re.IGNORECASE,
 ).match
 
 
@@ -135,4 +139,6 @@ def _named_by(element: LexborNode) -> Iterator[tuple[str, str, LexborNode]]:
         hrefs = (
             [url.rstrip(",") for url in _CANDIDATE.findall(value)] if name == "srcset" else [value]
         )
+        if tag == "use" and value.startswith("#"):  # A shape of this page, whatever its base.
+            continue
         yield from ((href, rel[:LONGEST_TEXT], element) for href in hrefs if href.strip())

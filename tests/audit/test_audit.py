@@ -52,18 +52,19 @@ def test_each_problem_is_found_with_every_page_that_holds_it(serve, tmp_path):
     files = (
         '<img src="/ok.png" srcset="/ok.png 1x, /a,b.png 2x,/big.png 3x"><img src="/faq">'
         '<script src="/lost.js"></script><link rel="stylesheet" href="lost.css">'
-        '<video poster="/poster.jpg"></video>'
+        '<video poster="/poster.jpg"></video><svg><use xlink:href="/icons.svg#x"/></svg>'
     )
     site.routes |= {
         "/": html(
             *("Home", "/gone#x", "/story", "/reprint", "/hidden", "/faq#nowhere", "/one", "/two"),
             *("/ping", "/pong", "/to-error", "http://[bad", "htps://example.org/", "/blog/"),
             *("/café?utm_source=x", "/denied", "/forward", "/missing-softly", "/reset"),
+            *("C:\\site\\a.html", "localhost:3000/a"),
             body=files,
         ),
         "/story": html("Tides", "/gone", body=f"<p>{STORY}</p>"),
         "/reprint": html("Tides", "gone", "/two", body=f"<p>{STORY}</p>"),
-        "/hidden": html("Hidden", "/gone", "/behind", "#absent", head=noindex),
+        "/hidden": html("Hidden", "/gone", "/sitemap.xml", "/behind", "#absent", head=noindex),
         "/behind": html("Behind", "/one#nowhere"),
         "/blog/": html("Blog", "post", head='<base href="/old/">'),
         "/faq": html("Questions"),
@@ -89,11 +90,14 @@ def test_each_problem_is_found_with_every_page_that_holds_it(serve, tmp_path):
     at_home = [
         *("/a,b.png", "/big.png", "/faq", "/lost.js", "/lost.css", "/poster.jpg", "/ping"),
         *("/pong", "/to-error", "/café?utm_source=x", "/denied", "/forward", "/missing-softly"),
-        "/reset",
+        *("/reset", "/icons.svg"),
     ]
     assert findings(result, site) == {
         **{("broken", path): ["/"] for path in at_home},
         ("broken", "/gone"): ["/", "/hidden", "/reprint", "/story"],
+        ("broken", "/sitemap.xml"): ["/hidden"],
+        ("malformed", "C:\\site\\a.html"): ["/"],
+        ("malformed", "localhost:3000/a"): ["/"],
         ("broken", "/old/post"): ["/blog/"],
         ("broken", "/stale"): ["/map.xml"],
         ("malformed", "http://[bad"): ["/"],
@@ -110,7 +114,7 @@ def test_each_problem_is_found_with_every_page_that_holds_it(serve, tmp_path):
     assert audit(job, "--json", status=1).stdout == result.stdout
     text = audit(job, status=1).stdout
     assert f"  {site.url('/gone')}  (HTTP 404)\n      on {site.url()}\n" in text
-    assert "25 findings: 17 broken, 2 malformed, 3 missing-anchor, 1 redirect-chain" in text
+    assert "29 findings: 19 broken, 4 malformed, 3 missing-anchor, 1 redirect-chain" in text
     assert len(site.visits) == asked
     assert "missing-anchor" in report.read_text()
     image = {"source": site.url(), "target": site.url("/ok.png"), "text": "", "rel": None}
@@ -126,6 +130,7 @@ def test_a_sound_site_has_no_finding_and_what_was_not_checked_is_said_apart(serv
         *("mailto:a@b.test", "tel:1", "javascript:void(0)", "data:,x", "", " /guide\n"),
         *("/index.html", "/print", "/doc.pdf#page=2", "/empty", "/elsewhere#x", "/cookie"),
         *("/private", "/members", "/checked", "/logout", "/app#part", "/via", other.url("/x")),
+        *("/write", "/forward", "/reached?sid=9f3a7c21d4e85b60"),
         head='<link rel="preconnect" href="/nothing"><link rel="pingback" href="/xmlrpc.php">',
         body='<img src=""><img src="data:image/png;base64,AA==" srcset="data:,a 1x, /ok.png 2x">'
         '<template><a href="/{{ x }}">t</a></template><a href="/7" data-method="delete">d</a>',
@@ -140,6 +145,9 @@ def test_a_sound_site_has_no_finding_and_what_was_not_checked_is_said_apart(serv
         "/elsewhere": redirect("/guide#old"),
         "/via": redirect("/reached"),
         "/reached": html("Reached"),
+        "/reached?sid=9f3a7c21d4e85b60": html("Reached"),
+        "/write": redirect("mailto:a@b.test"),
+        "/forward": '<meta http-equiv="refresh" content="0; url=/guide"><a href="/unseen">a</a>',
         "/cookie": lambda visit: (
             html("Welcome")
             if "Cookie" in visit.headers
@@ -159,7 +167,7 @@ def test_a_sound_site_has_no_finding_and_what_was_not_checked_is_said_apart(serv
         ("unchecked", url)
         for url in (
             *("/moved#!/route", "/elsewhere#x", "/private", "/members", "/checked", "/logout"),
-            *("/7", "/app#part", other.url("/x")),
+            *("/7", "/app#part", "/write", other.url("/x")),
         )
     }
     assert "No findings." in result.stderr
@@ -209,7 +217,7 @@ def test_outside_links_are_checked_once_and_nothing_is_crawled_there(serve):
 def test_an_audit_that_is_cut_short_names_no_orphan_until_it_is_resumed(serve, tmp_path):
     site = serve({"/": html("Home", "/1"), "/1": html("One", "/2", body='<img src="/lost.png">')})
     site.routes |= {"/2": html("Two", "/far"), "/far": html("Far"), "/alone": html("Alone")}
-    with_sitemap(site, "/far", "/alone")
+    site.routes["/sitemap.xml"] = sitemap(site.url("/far"), site.url("/alone"))  # No robots.txt.
     cut = audit(site.url(), "--json", status=1, JOBDIR=tmp_path, max_depth=1)
     assert findings(cut, site) == {("broken", "/lost.png"): ["/1"]}
     assert "Only part of the site was read (max_depth)" in cut.stderr
@@ -230,6 +238,7 @@ def test_an_audit_that_was_stopped_says_so_and_resumes(nodes, serve, tmp_path):
     resumed = audit(site.url(), "--json", status=1, JOBDIR=tmp_path / "job")
     assert findings(resumed, site) == {("broken", "/x"): ["/slow"]}
     assert site.paths().count("/") == 1
+    assert [each["url"] for each in export(tmp_path / "job", "--failures")] == [site.url("/x")]
 
 
 def test_an_audit_that_cannot_be_made_has_status_2(serve, tmp_path):

@@ -207,7 +207,7 @@ class Audit:
 
     def _check_sitemaps(self) -> None:
         for sitemap, references in self._targets.read(Role.SITEMAP):
-            self.sitemaps += 1
+            self.sitemaps += bool(references["targets"])
             for url in references["targets"]:
                 target = self._targets.follow(url)
                 if self._has("linked", self._original_of(target.url)):
@@ -224,7 +224,7 @@ class Audit:
             for url, referer in self._targets.set_aside(kind):
                 if referer is None:
                     self._check_seed(url, self._targets.follow(url))
-                elif kind == Kind.FAILURE and not self._has("pages", referer):
+                elif kind == Kind.FAILURE and self._targets.names_sitemaps(referer):
                     target = self._targets.follow(url)
                     if target.state is not State.WORKS and not self._has("held", target.url):
                         self._add(Problem.UNCHECKED, url, referer, f"a sitemap: {target.reason}")
@@ -263,4 +263,4 @@ class Audit:
 def _file_needed(tag: str, rel: str) -> str | None:
     if tag == "link":
         return "a style sheet" if "stylesheet" in rel.lower() else None
-    return {"img": "an image", "script": "a script"}.get(tag)
+    return {"img": "an image", "image": "an image", "script": "a script"}.get(tag)

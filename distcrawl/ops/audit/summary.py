@@ -60,7 +60,7 @@ def caveats(audit: Audit) -> Iterator[str]:
     if audit.cut_short_by:
         yield f"Only part of the site was read ({', '.join(sorted(audit.cut_short_by))})."
     if not audit.sitemaps:
-        yield "Orphans were not looked for: no sitemap was read. Give its URL too."
+        yield "Orphans were not looked for: no sitemap was found that lists this site's URLs."
     elif not audit.knows_orphans:
         yield "Orphans were not looked for: a page that was not read may link to them."
     elif audit.counts[Problem.ORPHAN] and audit.has_unread_pages:

@@ -12,7 +12,7 @@ from distcrawl.core.reasons import Code, Reason
 from distcrawl.ops.audit.verdicts import is_broken
 from distcrawl.store.results.journal import Kind, Line
 from distcrawl.store.results.linkgraph import Role, ends_page, unpacked
-from distcrawl.web.urls import host_of, origin_of
+from distcrawl.web.urls import host_of, origin_of, target_of
 
 NOT_REACHED = "not reached"
 WENT_AWAY = "its server stopped answering"
@@ -87,6 +87,10 @@ class Targets:
     def is_inside(self, url: str) -> bool:
         return self._has("inside WHERE name = ?", host_of(url))
 
+    def names_sitemaps(self, url: str) -> bool:
+        is_index = self._has("answers WHERE url = ? AND role = ?", url, Role.SITEMAP.value)
+        return is_index or target_of(url) == "/robots.txt"
+
     def _has(self, rows: str, *values: object) -> bool:
         return self._run(f"SELECT 1 FROM {rows}", values).fetchone() is not None
 
@@ -96,14 +100,15 @@ class Targets:
             if "role" in record:
                 self._run(_ANSWER, (url, time, record["role"], orjson.dumps(record["links"])))
             return
-        code = Reason.parse(record.get("reason", "")).code
-        if kind == Kind.PAGE or (kind == Kind.SKIP and code is Code.HTTP):  # A file, or a 204.
+        code, detail = Reason.parse(record.get("reason", ""))
+        is_status = kind == Kind.SKIP and code is Code.HTTP  # A 204, or a guessed sitemap's answer.
+        if kind == Kind.PAGE or (is_status and detail.startswith("2")):
             self._run(_ANSWER, (url, time, Role.CHECKED.value, None))
         elif kind in (Kind.FAILURE, Kind.SKIP) or ends_page(line):
             if ends_page(line):
                 self._run(_ANSWER, (url, time, None, None))
             # One page may mark a link as an action, while another has it fetched.
-            rank = kind != Kind.SKIP or code in (Code.SOFT_404, Code.LEADS_OUT)
+            rank = kind != Kind.SKIP or code in (Code.SOFT_404, Code.LEADS_OUT, Code.HTTP)
             self._run(_OTHER, (url, rank, time, kind, orjson.dumps(record)))
 
     def _add_page(self, database: sqlite3.Connection, url: str, page: dict[str, Any]) -> None:
@@ -143,7 +148,7 @@ class Targets:
             return Target(
                 State.UNCHECKED, url, "its host asked to be left alone, or is blocked", hops
             )
-        if kind == Kind.SKIP:
+        if kind == Kind.SKIP and reason.code is not Code.HTTP:
             return Target(State.UNCHECKED, url, str(reason), hops + (reason.code is Code.LEADS_OUT))
         if reason.root is Code.CONNECT and self._has("inside WHERE name = ?", origin_of(url)):
             return Target(State.UNCHECKED, url, WENT_AWAY, hops)

@@ -17,7 +17,10 @@ _NOT_ABOUT_THE_LINK = (401, 407, 408, 425, 429, 451, 503, 511)
 _GONE = (404, 410)
 _NO_SERVER = (Code.DNS, Code.CONNECT, Code.TLS)
 _NO_ANSWER = (Code.TIMEOUT, Code.DROPPED, Code.INCOMPLETE)
-_BAD_REDIRECT = re.compile(r"redirects to |more than \d+ redirects ").match
+# A browser hands a redirect to another scheme, such as mailto:, to some program.
+_BAD_REDIRECT = re.compile(
+    r"redirects to (?!.(?!https?:)[a-z][a-z\d+.-]*:)|more than \d+ redirects ", re.IGNORECASE
+).match
 _FOR_A_SCRIPT = re.compile(r"[!/?]|.*=|[0_.]$").match  # A route, a widget's state, or a dummy.
 _CONTROLS = "".join(map(chr, range(0x21)))
 
