@@ -172,6 +172,8 @@ def _doubts(found: "Audit", folders: Sequence[Path], node: "Node | None") -> Ite
             "Other nodes hold part of the results. Name all their folders, as in "
             "`distcrawl audit job1 job2`, or give each node a RESULTS_URL."
         )
+    if NOT_REACHED in found.cut_short_by and not node:
+        yield "This audit is not finished. The command that started it resumes it."
     if WENT_AWAY in found.cut_short_by:
         yield "The site stopped answering. Audit it again once it is back."
     if UNREAD_SEED in found.cut_short_by and not found.has_seed:

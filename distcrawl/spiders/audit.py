@@ -97,6 +97,7 @@ class AuditSpider(SiteSpider):
         facts = {
             "passed_over": self._queue_targets(response, url, page),
             "is_seed": not response.meta["depth"],
+            "max_pages": self.node.crawl.config.max_pages,
             "canonical": page.metadata.canonical,
             "digest": _digest_of(url, page),
             # What a visitor sees there comes from a script, or after a login.

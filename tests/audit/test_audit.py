@@ -218,7 +218,9 @@ def test_an_audit_that_is_cut_short_names_no_orphan_until_it_is_resumed(serve, t
     site = serve({"/": html("Home", "/1"), "/1": html("One", "/2", body='<img src="/lost.png">')})
     site.routes |= {"/2": html("Two", "/far"), "/far": html("Far"), "/alone": html("Alone")}
     site.routes["/sitemap.xml"] = sitemap(site.url("/far"), site.url("/alone"))  # No robots.txt.
-    cut = audit(site.url(), "--json", status=1, JOBDIR=tmp_path, max_depth=1)
+    first = audit(site.url(), status=0, JOBDIR=tmp_path, max_depth=1, max_pages=1)
+    assert "Only part of the site was read (max_pages)" in first.stdout
+    cut = audit(site.url(), "--json", status=1, JOBDIR=tmp_path, max_pages="none")
     assert findings(cut, site) == {("broken", "/lost.png"): ["/1"]}
     assert "Only part of the site was read (max_depth)" in cut.stderr
     whole = audit(site.url(), "--json", status=1, JOBDIR=tmp_path, max_depth="none")
@@ -234,6 +236,7 @@ def test_an_audit_that_was_stopped_says_so_and_resumes(nodes, serve, tmp_path):
     first = nodes.run([sys.executable, "-m", "distcrawl", "audit", site.url(), *words])
     wait_until(lambda: "/slow" in site.paths(), "the slow page")
     assert "The audit was stopped" in first.signal(signal.SIGINT).wait(2).output
+    assert "not finished" in audit(tmp_path / "job", status=2).stderr
     go_on.set()
     resumed = audit(site.url(), "--json", status=1, JOBDIR=tmp_path / "job")
     assert findings(resumed, site) == {("broken", "/x"): ["/slow"]}

@@ -15,6 +15,7 @@ from distcrawl.store.results.linkgraph import Role, ends_page, unpacked
 from distcrawl.web.urls import host_of, origin_of, target_of
 
 NOT_REACHED = "not reached"
+OVER_LIMIT = "over max_pages"
 WENT_AWAY = "its server stopped answering"
 BLOCKED = "is blocked"
 MOST_HOPS = 50
@@ -66,8 +67,11 @@ class Targets:
         for line in lines:
             if line.key and line.key.startswith("http"):
                 self._take(line)
+        self._why_no_record = NOT_REACHED
         for url, references in self.read(Role.PAGE):
             self._add_page(database, url, references)
+            if references.get("max_pages") is not None:
+                self._why_no_record = OVER_LIMIT
         self.follow = lru_cache(REMEMBERED)(self._follow)
 
     def read(self, role: Role) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -130,7 +134,7 @@ class Targets:
             row = self._run("SELECT kind, record FROM others WHERE url = ?", (url,)).fetchone()
             if row is None:
                 row = self._run("SELECT reason FROM passed_over WHERE url = ?", (url,)).fetchone()
-                return Target(State.UNCHECKED, url, row[0] if row else NOT_REACHED, hops)
+                return Target(State.UNCHECKED, url, row[0] if row else self._why_no_record, hops)
             kind, record = row[0], orjson.loads(row[1])
             if kind != Kind.REDIRECT:
                 return self._judge(url, kind, Reason.parse(record["reason"]), hops)
