@@ -63,7 +63,9 @@ class AuditSpider(SiteSpider):
         is_read = is_inside and (
             sitemaps.is_sitemap(response) or self._reader.extractor_of(response)
         )
-        if meta.get(_GUESSED) == url and not sitemaps.is_sitemap(response):
+        # A guess may redirect to a real page, which is fetched only once.
+        is_guess = _GUESSED in meta and (meta[_GUESSED] == url or response.status >= 300)
+        if is_guess and not (response.status < 300 and sitemaps.is_sitemap(response)):
             detail = f"{response.status}{' with no sitemap' * (response.status < 300)}"
             self._report(response, Event.SKIP, detail, Code.HTTP)
         elif is_read and response.status < 300:
@@ -110,7 +112,8 @@ class AuditSpider(SiteSpider):
     def _guess_sitemap(self, seed: str, network: str) -> None:
         """Site generators write this file, and often no robots.txt. To lack it is no failure."""
         url = f"{origin_of(seed)}/sitemap.xml"
-        for request in sitemaps.requests_for(self.node.frontier, [url], seed, network, nesting=1):
+        # As one that an index names, it may not redirect to another site.
+        for request in sitemaps.requests_for(self.node.frontier, [url], seed, network, nesting=2):
             request.meta.update({_GUESSED: url, "handle_httpstatus_all": True})
             self.node.frontier.enqueue([request])
 

@@ -130,7 +130,7 @@ def test_a_sound_site_has_no_finding_and_what_was_not_checked_is_said_apart(serv
         *("mailto:a@b.test", "tel:1", "javascript:void(0)", "data:,x", "", " /guide\n"),
         *("/index.html", "/print", "/doc.pdf#page=2", "/empty", "/elsewhere#x", "/cookie"),
         *("/private", "/members", "/checked", "/logout", "/app#part", "/via", other.url("/x")),
-        *("/write", "/forward", "/reached?sid=9f3a7c21d4e85b60"),
+        *("/a/a/a/a/a/a/a/a", "/write", "/forward", "/reached?sid=9f3a7c21d4e85b60"),
         head='<link rel="preconnect" href="/nothing"><link rel="pingback" href="/xmlrpc.php">',
         body='<img src=""><img src="data:image/png;base64,AA==" srcset="data:,a 1x, /ok.png 2x">'
         '<template><a href="/{{ x }}">t</a></template><a href="/7" data-method="delete">d</a>',
@@ -167,10 +167,11 @@ def test_a_sound_site_has_no_finding_and_what_was_not_checked_is_said_apart(serv
         ("unchecked", url)
         for url in (
             *("/moved#!/route", "/elsewhere#x", "/private", "/members", "/checked", "/logout"),
-            *("/7", "/app#part", "/write", other.url("/x")),
+            *("/a/a/a/a/a/a/a/a", "/7", "/app#part", "/write", other.url("/x")),
         )
     }
     assert "No findings." in result.stderr
+    assert "A likely trap was cut." in result.stderr
     assert not other.visits
     assert not {"/private", "/logout", "/7", "/nothing"} & set(site.paths())
     assert not list(tmp_path.iterdir())
@@ -193,6 +194,7 @@ def test_outside_links_are_checked_once_and_nothing_is_crawled_there(serve):
         "/": html("Home", "/more", "/out", *links, other.url("/check"), dead, *waiting),
         "/more": html("More", *links[:3], body=f'<img src="{other.url("/lost.png")}">'),
         "/out": redirect(other.url("/left")),
+        "/sitemap.xml": redirect(other.url("/map.xml")),
     }
     headers = {"X-Token": "secret"}
     words = site.url(), "--external", "--json", "--unchecked"

@@ -74,6 +74,7 @@ class Audit:
         self.cut_short_by: set[str] = set()  # Why parts of the site itself were not read.
         self.has_seed = False  # One was read as a page.
         self.has_unread_pages = False  # For any reason, robots.txt and traps too.
+        self.has_cut_trap = False
         self._database = sqlite3.connect("")
         self._run = self._database.execute
         self._database.executescript(_SCHEMA)
@@ -195,6 +196,7 @@ class Audit:
         if target.reason == NOT_REACHED or self._targets.is_inside(target.url):
             self.cut_short_by.update(each for each in _LIMITS if each in target.reason)
             self.has_unread_pages = True
+            self.has_cut_trap |= "(TRAP_" in target.reason
 
     def _count_refusals(self) -> int:
         """The site's own URLs that gave neither links nor a sure error, and want no login."""

@@ -59,6 +59,8 @@ def unchecked_in_brief(audit: Audit) -> Iterator[str]:
 def caveats(audit: Audit) -> Iterator[str]:
     if audit.cut_short_by:
         yield f"Only part of the site was read ({', '.join(sorted(audit.cut_short_by))})."
+    if audit.has_cut_trap:
+        yield "A likely trap was cut. If those pages are real, set the TRAP_ setting named to 0."
     if not audit.sitemaps:
         yield "Orphans were not looked for: no sitemap was found that lists this site's URLs."
     elif not audit.knows_orphans:
