@@ -140,6 +140,8 @@ class Downloader(downloader.Downloader):
     async def _pass_through(self, fetch: Fetch) -> Answer:
         in_download.set(fetch)
         current_origin.set(None)
+        if fetch.loan and fetch.entry:
+            await self._node.poison_pages.mark(fetch, fetch.entry.fingerprint, is_suspect=False)
         answer = (fetch.loan and fetch.loan.response) or await self._ask_middlewares(fetch)
         if isinstance(answer, Request):
             return answer

@@ -5,7 +5,6 @@ store and its records are kept. The helper sends no request for the page, and se
 """
 
 import asyncio
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -144,7 +143,6 @@ class Borrower:
         self._load = load
         self._in_hand: dict[Fetch, _Borrowed] = {}
         self._committing: dict[bytes, list[_Borrowed]] = {}  # By lease.
-        self._by_host: Counter[str] = Counter()
         session.buckets.checkpoint.hand_back = self._hand_back
         session.inbox.readers |= {
             messages.LEND: self._lent,
@@ -161,6 +159,10 @@ class Borrower:
                 page.recall()
             elif not page.is_recalled:
                 tickets.setdefault(page.owner.node, []).append(ticket)
+        # Only while it waits for a page is its owner sure to give slots of that page's host.
+        self._session.buckets.slots.lenders = {
+            page.host: page.owner.node for page in self._in_hand.values() if not page.is_recalled
+        }
         name = self._session.membership.member.node
         for owner, held in tickets.items():
             self._session.inbox.send_to(owner, messages.HOLDING, "", name, held)
@@ -179,9 +181,6 @@ class Borrower:
         page.response = page.fetch = fetch.loan = None
         if page.origin:
             page.origin = Origin(b"", has_kept_item=page.origin.has_kept_item)  # Frees the page.
-        self._by_host[host.name] -= 1
-        if not self._by_host[host.name]:
-            del self._by_host[host.name], self._session.buckets.slots.lenders[host.name]
         if (outcome := OUTCOMES.get(fetch.state)) is None:
             del self.borrowed[page.ticket]
             page.tell(messages.RETURNED)
@@ -200,13 +199,18 @@ class Borrower:
             page.tell(messages.FINISHED)
 
     def _hand_back(self, acks: Sequence[Ack]) -> None:
+        """In one message for each owner, since an upload ends more pages than an inbox holds."""
+        ends: dict[str, list[list[Any]]] = {}
         for entry, outcome, reason, *_ in acks:
             page = (pages := self._committing[entry.lease_id]).pop(0)
             if not pages:
                 del self._committing[entry.lease_id]
             del self.borrowed[page.ticket]
             is_kept = bool(page.origin and page.origin.has_kept_item)
-            page.tell(messages.SAFE, outcome, reason, entry.payload, is_kept)
+            end = [page.ticket, outcome, reason, entry.payload, is_kept]
+            ends.setdefault(page.owner.node, []).append(end)
+        for owner, each in ends.items():
+            self._session.inbox.send_to(owner, messages.SAFE, "", each)
 
     def _lent(
         self,
@@ -238,7 +242,6 @@ class Borrower:
         fetch = Fetch(request, host, _NoSlot(host), entry, self, State.SENT, has_capacity=False)
         fetch.network, fetch.loan, page.fetch = network, page, fetch
         self.borrowed[ticket] = self._in_hand[fetch] = page
-        self._by_host[name] += 1
         session.buckets.slots.lenders[name] = page.owner.node
         self._load.borrowed += 1
         node.crawler.stats.inc_value("cluster/pages_borrowed")

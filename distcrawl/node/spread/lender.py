@@ -8,6 +8,7 @@ import secrets
 from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from scrapy.http import Response
 
@@ -94,6 +95,7 @@ class Lender:
         node.in_flight.lend(fetch, response)
         node.poison_pages.clear(fetch)
         node.crawler.stats.inc_value("cluster/pages_lent")
+        self._load.lent += 1
         self._bytes += len(packed)
         self._send(_Lent(fetch, Judging(node, self._session, fetch), packed, helper, self._now()))
         return True
@@ -182,10 +184,12 @@ class Lender:
             self._release(lent)
             self._session.buckets.tracker.release_capacity(lent.fetch)
 
-    def _safe(
-        self, host: str, ticket: str, outcome: int, reason: str, payload: bytes, is_kept: bool
-    ) -> None:
-        self._finished(host, ticket)
+    def _safe(self, host: str, ends: list[list[Any]]) -> None:
+        for end in ends:
+            self._finished(host, end[0])
+            self._ended(*end)
+
+    def _ended(self, ticket: str, outcome: int, reason: str, payload: bytes, is_kept: bool) -> None:
         if lent := self.lent.get(ticket):
             assert lent.fetch.entry
             lent.is_safe = True

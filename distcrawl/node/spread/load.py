@@ -6,17 +6,19 @@ moves of buckets, which keep each host on one node.
 """
 
 import asyncio
+import operator
 import time
 from collections import Counter
+from pathlib import Path
 
 from distcrawl.frontier.frontier import Frontier
 from distcrawl.frontier.hosts import Host, HostTable
 
 READING = 0.25  # Seconds between two.
 READINGS_IN_A_ROW = 2
-SPREAD_FOR = (
-    30.0  # Lending ends the overload, so only a try without it shows if it is still needed.
-)
+# Lending ends the overload, so only a try without it shows if it is still needed.
+SPREAD_FOR = 30.0
+FIRST_PAGES = 3  # They pay for imports and for loading models, and say nothing of the others.
 FADING = 0.9  # Of the counts of pages, at each reading.
 LEAST_PAGES = 1.5
 LEAST_SHARE = 0.4
@@ -24,6 +26,7 @@ BUSY = 0.7  # Of the reactor's time.
 LEAST_COST = 0.008  # Seconds a page. Below that, lending costs the owner much of what it saves.
 LONG_WAIT = 0.5
 TICK = 0.005
+SCHEDULER_STATS = Path("/proc/thread-self/schedstat")
 
 
 class Load:
@@ -31,6 +34,7 @@ class Load:
         self.overloaded: dict[str, float] = {}  # Hosts whose pages are lent, and until when.
         self.downloaded: Counter[str] = Counter()  # Pages by host, since the last reading.
         self.borrowed = 0  # Likewise.
+        self.lent = 0  # In all.
         self.is_full = False  # With the node's own pages.
         self._frontier = frontier
         self._hosts = hosts
@@ -46,10 +50,10 @@ class Load:
         """For every READING."""
         now, blocked = self._now(), self._blocked
         before, self._last, self._blocked = self._last, self._meters(), 0.0
-        elapsed, computed, pages = (new - old for new, old in zip(self._last, before, strict=True))
-        busy = max(computed, blocked)
-        self.is_full = busy > BUSY * elapsed and self._own > self._others
-        is_slow = self.is_full and busy > LEAST_COST * pages
+        elapsed, computed, starved, pages = map(operator.sub, self._last, before)
+        busy = max(computed, blocked - starved)
+        self.is_full = busy > BUSY * (elapsed - starved) and self._own > self._others
+        is_slow = self.is_full and busy > LEAST_COST * pages and before[-1] >= FIRST_PAGES
         large = self._large_hosts()
         self._signs = {
             host.name: self._signs.get(host.name, 0) + 1
@@ -69,8 +73,9 @@ class Load:
         if self._timer:
             self._timer.cancel()
 
-    def _meters(self) -> tuple[float, float, float]:
-        return self._now(), time.thread_time(), self._frontier.stats.outcomes.total()
+    def _meters(self) -> tuple[float, float, float, float]:
+        pages = self._frontier.stats.outcomes.total() + self.lent
+        return self._now(), time.thread_time(), _time_starved(), pages
 
     def _tick(self, due: float) -> None:
         """A callback that blocks uses no processor time, but makes timers late."""
@@ -99,3 +104,12 @@ class Load:
             and (fetch.answered_at or now) < now - LONG_WAIT
             for fetch in frontier.in_flight.by_request.values()
         )
+
+
+def _time_starved() -> float:
+    """Seconds for which this thread has waited for a processor, if the system tells. That makes
+    timers late too, but is no cost of a page."""
+    try:
+        return int(SCHEDULER_STATS.read_bytes().split()[1]) / 1e9
+    except (OSError, IndexError, ValueError):
+        return 0.0
