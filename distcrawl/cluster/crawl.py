@@ -11,7 +11,7 @@ from distcrawl.cluster.config import WEB, CrawlConfig
 from distcrawl.cluster.control import EVERY_NODE, ControlState, message
 from distcrawl.cluster.seeds import SeedScope, stored_seeds
 from distcrawl.store.base import CrawlGone, Store
-from distcrawl.store.values import Counts, CrawlRecord, bucket_of
+from distcrawl.store.values import Counts, CrawlRecord, Entry, bucket_of, refetch_fingerprint
 from distcrawl.web.urls import host_of
 
 
@@ -63,6 +63,13 @@ class Crawl:
 
     def config_for(self, host: str) -> CrawlConfig:
         return self._host_configs.get(host, self.config)
+
+    def counts_for_host(self, entry: Entry) -> bool:
+        """Towards max_pages_per_host. A page that is fetched again has counted before."""
+        return not entry.again and not any(
+            entry.fingerprint == refetch_fingerprint(node, entry.host, entry.payload)
+            for node in self.control.refetched_nodes
+        )
 
     def tells_to_stop(self, node: str) -> bool:
         """Only a stop that was sent after this process first read the log."""

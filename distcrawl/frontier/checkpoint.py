@@ -155,8 +155,9 @@ class Checkpoint:
         """Everything that the entry gave must already be in the outbox and the journal. `then`
         is called once the store has its links: after the ack, unless that waits for an upload."""
         self._finished.append(Finished(bucket, ack, then))
-        host = ack.entry.host
-        if ack.outcome in FETCHED and self._crawl.config_for(host).max_pages_per_host:
+        crawl, host = self._crawl, ack.entry.host
+        has_limit = crawl.config_for(host).max_pages_per_host
+        if has_limit and ack.outcome in FETCHED and crawl.counts_for_host(ack.entry):
             self._outbox.unsettled_pages.setdefault(host, set()).add(ack.entry.lease_id)
 
     async def run(self, sweep: Callable[[], None]) -> None:

@@ -221,7 +221,7 @@ class HostTable:
 
     def save_state(self, host: Host) -> None:
         throttle, trouble = host.throttle, host.trouble
-        note = {
+        note: dict[str, object] = {
             "crawl_delay": throttle.crawl_delay,
             "strikes": trouble.failures if trouble else 0,
             "rest_until": self._clock.store_time()

@@ -107,7 +107,7 @@ class RequestFilter:
         if crawl.is_full and not entry.again:
             return _held_back("over max_pages")
         limit = config.max_pages_per_host
-        if limit and host.pages >= limit and not entry.again:
+        if limit and host.pages >= limit and crawl.counts_for_host(entry):
             return _held_back("the host is over max_pages_per_host")
         if (deaths := crawl.control.deaths.get(entry.fingerprint, 0)) >= DEATHS_TO_SET_ASIDE:
             frontier.outbox.messages.append(message("set aside", entry.fingerprint.hex()))

@@ -94,7 +94,7 @@ class FetchTracker:
 
     def _count(self, host: Host, entry: Entry, outcome: Outcome) -> None:
         frontier = self.frontier
-        if outcome in FETCHED and not entry.again:
+        if outcome in FETCHED and frontier.crawl.counts_for_host(entry):
             host.pages += 1
             has_limit = frontier.crawl.config_for(host.name).max_pages_per_host
             if has_limit or not host.pages % PAGES_SAVED or host.throttle.latency > SLOW_ANSWER:

@@ -31,12 +31,10 @@ async def refetch(crawl: Crawl, lost: str, warn: Callable[[str], None]) -> str:
     hosts, has_quota = Counter[str](), crawl.config.max_pages is not None
     logged = [node for node in nodes if await store.has_logged(node, buckets)]
     for node in logged:
+        await crawl.announce("refetched", node)  # First, for `Crawl.counts_for_host`.
         hosts += await store.queue_again(node, buckets, has_quota=has_quota)
-        await crawl.announce("refetched", node)
     await wake_owners(crawl, hosts)
     if count := hosts.total():
-        if crawl.config.max_pages_per_host:
-            warn("Warning: they count twice towards max_pages_per_host, so raise that to get all.")
         if await running_nodes(crawl):
             advice = "The running nodes will fetch them; if they stop first, resume the crawl."
         else:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple, TypeVar
 
-from xxhash import xxh64_intdigest
+from xxhash import xxh3_64_digest, xxh64_intdigest
 
 MAX_DEPTH = 0xFFFF
 MAX_PAYLOAD = 0xFFFFFF
@@ -185,6 +185,11 @@ Item = TypeVar("Item")
 
 def note_name(host: str, subject: str) -> str:
     return f"{subject} {host}"
+
+
+def refetch_fingerprint(node: str, host: str, payload: bytes) -> bytes:
+    """For a page of a node whose folder is lost. It is queued once more, and only once."""
+    return xxh3_64_digest(f"{node} {host} ".encode() + payload)
 
 
 def by_bucket(pairs: Iterable[tuple[int, Item]]) -> dict[int, list[Item]]:

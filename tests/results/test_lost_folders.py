@@ -9,6 +9,7 @@ from tests.nodes import distcrawl, export, exported_urls
 def test_a_missing_folder_is_named_until_its_pages_are_refetched(nodes, serve_web, redis_server):
     web, store = serve_web(hosts=24, pages=3), ("--redis", redis_server.url)
     values = {"REDIS_URL": redis_server.url, "seeds": web.seeds, "POLITENESS_IP_DELAY": 0}
+    values |= {"max_pages_per_host": 3}  # A page that is refetched has counted before.
     # A long delay holds the crawl back until both nodes have joined.
     kept, lost = [nodes.start(job, DOWNLOAD_DELAY=1000, **values) for job in ("kept", "lost")]
     redis_server.wait_until_shared(2)

@@ -17,7 +17,16 @@ from xxhash import xxh3_64_digest
 from distcrawl.store.redis import RedisStore
 from distcrawl.store.redis.keys import bucket_slot, key_groups
 from distcrawl.store.redis.scripts import batches, guarded, script
-from distcrawl.store.values import FETCHED, Ack, Entry, Member, Outcome, bucket_of, by_bucket
+from distcrawl.store.values import (
+    FETCHED,
+    Ack,
+    Entry,
+    Member,
+    Outcome,
+    bucket_of,
+    by_bucket,
+    refetch_fingerprint,
+)
 
 SETTING = "CLUSTER_RECEIPTS"
 PARTITIONS = 64
@@ -85,7 +94,7 @@ class FetchLogStore(RedisStore):
             for entry in entries:
                 rows = msgpack.unpackb(zlib.decompress(entry.payload, RAW))
                 for host, depth, payload, outcome in rows:
-                    fingerprint = xxh3_64_digest(f"{node} {host} ".encode() + payload)
+                    fingerprint = refetch_fingerprint(node, host, payload)
                     pages[Entry(host, fingerprint, depth, 0, payload)] = outcome
             hosts.update(entry.host for entry in await self._requeue(pages, buckets, has_quota))
         return hosts
