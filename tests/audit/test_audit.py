@@ -4,6 +4,9 @@ import signal
 import sys
 import threading
 
+from playwright.sync_api import expect, sync_playwright
+
+from tests.browser import QUIET_FLAGS, chromium_path
 from tests.nodes import distcrawl, export, flags
 from tests.servers import free_port, wait_until
 from tests.sites import Answer, redirect
@@ -85,8 +88,8 @@ def test_each_problem_is_found_with_every_page_that_holds_it(serve, tmp_path):
         ),
     }
     with_sitemap(site, "/", "/faq", "/alone", "/stale", "/gone")
-    job, report = tmp_path / "job", tmp_path / "report.html"
-    result = audit(site.url(), "--json", "--report", report, status=1, JOBDIR=job)
+    job = tmp_path / "job"
+    result = audit(site.url(), "--json", status=1, JOBDIR=job)
     at_home = [
         *("/a,b.png", "/big.png", "/faq", "/lost.js", "/lost.css", "/poster.jpg", "/ping"),
         *("/pong", "/to-error", "/café?utm_source=x", "/denied", "/forward", "/missing-softly"),
@@ -116,7 +119,6 @@ def test_each_problem_is_found_with_every_page_that_holds_it(serve, tmp_path):
     assert f"  {site.url('/gone')}  (HTTP 404)\n      on {site.url()}\n" in text
     assert "29 findings: 19 broken, 4 malformed, 3 missing-anchor, 1 redirect-chain" in text
     assert len(site.visits) == asked
-    assert "missing-anchor" in report.read_text()
     image = {"source": site.url(), "target": site.url("/ok.png"), "text": "", "rel": None}
     assert image | {"tag": "img"} in export(job, "--links")
 
@@ -244,6 +246,25 @@ def test_an_audit_that_was_stopped_says_so_and_resumes(nodes, serve, tmp_path):
     assert findings(resumed, site) == {("broken", "/x"): ["/slow"]}
     assert site.paths().count("/") == 1
     assert [each["url"] for each in export(tmp_path / "job", "--failures")] == [site.url("/x")]
+
+
+def test_the_report_filters_findings_by_problem_link_page_and_reason(serve, tmp_path):
+    path, markup, report = chromium_path(), "http://[<b>bold</b>", tmp_path / "report.html"
+    site = serve({"/": html("Home", "/inner", "/gone", markup)})
+    site.routes["/inner"] = html("Inner", "/gone", "/#absent")
+    audit(site.url(), "--report", report, status=1)
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=path, args=QUIET_FLAGS).new_page()
+        tab.goto(report.as_uri())
+        card = tab.locator("section", has=tab.get_by_role("heading", name="Findings"))
+        for words, problems in {
+            "missing-anchor": ["missing-anchor"],
+            markup: ["malformed"],
+            "/inner": ["broken", "missing-anchor"],
+            "HTTP 404": ["broken"],
+        }.items():
+            card.get_by_role("searchbox").fill(words)
+            expect(card.locator("td:first-child:visible")).to_have_text(problems, timeout=40_000)
 
 
 def test_an_audit_that_cannot_be_made_has_status_2(serve, tmp_path):

@@ -118,6 +118,7 @@ def test_a_finding_spells_its_link_as_the_page_does(href, held):
         ("refused: 10.0.0.1 is a private address", False, False),
         ("more than 20 redirects (REDIRECT_MAX_TIMES)", True, True),
         ("redirects to 'http://[', which is no web address", True, True),
+        ("redirects to 'mailto:a@b.test', which is no web address", False, False),
         ("more than 50,000 links", False, False),
     ],
 )

@@ -48,9 +48,12 @@ def fragment_of(href: str) -> str:
 
 def has_anchor(fragment: str, has_id: Callable[[str], bool]) -> bool:
     """As the HTML standard finds it; and as GitHub's Markdown does, by a script."""
-    encoded = join_url("http://a/", f"#{fragment}").partition("#")[2]
     decoded = unquote(fragment)
-    return any(map(has_id, dict.fromkeys((decoded, encoded, f"user-content-{decoded}"))))
+    return (
+        has_id(decoded)
+        or has_id(join_url("http://a/", f"#{fragment}").partition("#")[2])
+        or has_id(f"user-content-{decoded}")
+    )
 
 
 def is_for_a_script(fragment: str) -> bool:
