@@ -257,6 +257,7 @@ class Prefetcher:
                     await judged.wait()
 
     async def _refill(self, host: Host) -> None:
+        await self._outcomes.wait_for_room()
         # Cleared first: news of more work may come while the store is being asked.
         outranked, host.outranked, host.more = host.outranked, False, False
         taken = await self._takes.ask((host, outranked))

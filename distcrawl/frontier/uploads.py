@@ -2,7 +2,8 @@
 
 Invariant: a page leaves only after an upload that began after its records were synced. A waiting
 page keeps its room in the node's capacity, so an outage stops the node at 2 x CONCURRENT_REQUESTS
-pages, or at 2 x RESULTS_BATCH_PAGES if that is more.
+pages, or at 2 x RESULTS_BATCH_PAGES if that is more. URLs that end without a request take no such
+room, so `wait_for_room` bounds those.
 """
 
 import asyncio
@@ -15,6 +16,7 @@ from distcrawl.store.values import FETCHED, Ack, Outcome
 
 HURRIED_GAP = 0.5  # Seconds between uploads that something waits for.
 QUIET = 1.0  # With no page for so long, the node that lent some may be waiting for them.
+SPARE_ROOM = 5000  # For URLs that end without a request.
 _KEPT_IN_STORE = (Outcome.REQUEUED, Outcome.PARKED)
 
 
@@ -43,6 +45,7 @@ class UploadQueue:
         self._waiting: list[Finished] = []
         self._uploading: list[Finished] = []
         self._upload: asyncio.Task[None] | None = None
+        self._has_shrunk = asyncio.Event()
         self._first_at = self._last_at = self._uploaded_at = 0.0
 
     def __len__(self) -> int:
@@ -50,6 +53,12 @@ class UploadQueue:
 
     def buckets(self) -> set[int]:
         return {page.bucket for page in (*self._waiting, *self._uploading)}
+
+    async def wait_for_room(self) -> None:
+        """Before more URLs are leased."""
+        while len(self) >= 2 * self._config.batch_pages + SPARE_ROOM:
+            self._has_shrunk.clear()
+            await self._has_shrunk.wait()
 
     def hold(self, pages: list[Finished]) -> list[Finished]:
         """Takes pages whose records are synced, and gives back those that need not wait."""
@@ -82,6 +91,7 @@ class UploadQueue:
             uploaded, self._uploading, self._upload = self._uploading, [], None
             self._waiting = [self._let_go_on(page, n) for n, page in enumerate(self._waiting)]
             self._uploaded_at = self._now()
+            self._has_shrunk.set()
         if self._waiting and not self._upload and self._is_due():
             self._uploading, self._waiting = self._waiting, []
             self._upload = asyncio.create_task(self._results.upload())

@@ -11,6 +11,7 @@ import pytest
 from warcio.archiveiterator import ArchiveIterator
 
 from distcrawl.core.errors import CrawlError
+from distcrawl.frontier.uploads import SPARE_ROOM
 from distcrawl.store.results.layout import open_objects, read_manifest
 from distcrawl.store.results.objects import results_url
 from tests.nodes import ROOT, distcrawl, environment, export, exported_urls
@@ -156,6 +157,28 @@ def test_a_stop_during_an_outage_leaves_the_pages_queued(nodes, serve, tmp_path)
     nodes.crawl()
     assert exported_urls(root.as_uri()) == [site.url()]
     assert site.paths().count("/") == 2
+
+
+def test_an_outage_also_stops_the_urls_that_need_no_request(nodes, serve, tmp_path):
+    is_away, root, seeds = threading.Event(), tmp_path / "all", tmp_path / "seeds.txt"
+    site = serve({"/robots.txt": lambda visit: is_away.wait(60) and "User-agent: *\nDisallow: /"})
+    urls = [site.url(f"/{n}") for n in range(SPARE_ROOM + 2000)]
+    seeds.write_text("\n".join(urls))
+    node = nodes.start(seeds=seeds, RESULTS_URL=root.as_uri(), PROGRESS_INTERVAL=0.5)
+    wait_until(lambda: site.visits, "robots.txt to be asked for")
+    root.rename(tmp_path / "unmounted")
+    is_away.set()
+
+    def skipped():
+        return (node.job / "journal.jsonl").read_bytes().count(b'["skip"')
+
+    wait_until(lambda: skipped() >= SPARE_ROOM, "the room to fill")
+    lines = node.output.count("state waiting")
+    wait_until(lambda: node.output.count("state waiting") > lines + 1, "two lines of progress")
+    assert skipped() < len(urls)
+    (tmp_path / "unmounted").rename(root)
+    node.wait(code=1)  # No seed gave a page.
+    assert len(export(root.as_uri(), "--skipped")) == len(urls)
 
 
 def test_a_new_url_gets_what_the_folder_holds_and_serves_one_crawl(nodes, serve, tmp_path):
