@@ -11,6 +11,7 @@ import platform
 import sys
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -20,7 +21,12 @@ from benchmarks.peers.task import CONCURRENCY, CONCURRENCY_PER_HOST, SEEDS
 from benchmarks.table import markdown
 
 OURS = ("distcrawl", "distcrawl-redis")
-GROUNDS = {"http": grounds.test_web, "tls": grounds.test_web_over_tls, "real": grounds.real_site}
+GROUNDS = {
+    "markup": grounds.markup_web,
+    "http": grounds.test_web,
+    "tls": grounds.test_web_over_tls,
+    "real": grounds.real_site,
+}
 
 
 @dataclass(frozen=True)
@@ -94,15 +100,25 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default=",".join(CONTESTANTS), help="default: %(default)s")
     parser.add_argument(
-        "--on", choices=GROUNDS, default="http", help="the test web, or a real site"
+        "--on",
+        choices=GROUNDS,
+        default="markup",
+        help="large pages like real sites' (default), plain pages by http or tls, or a real site",
+    )
+    parser.add_argument(
+        "--markup", type=Path, metavar="FILE", help="JSON Lines with `html`: a page for each host"
     )
     parser.add_argument("--hosts", type=int, default=40)
-    parser.add_argument("--pages", type=int, default=100, help="pages per host")
+    parser.add_argument("--pages", type=int, help="pages per host; default: 50, or 100 plain ones")
     parser.add_argument("--rounds", type=int, default=1, help="report the median of this many")
     parser.add_argument("--chart", type=Path, help="also draw the result in this SVG file")
     options = parser.parse_args()
     if unknown := set(options.only.split(",")) - set(CONTESTANTS):
         parser.error(f"no contestant {min(unknown)!r}; choose from {', '.join(CONTESTANTS)}")
+    if options.markup and options.on != "markup":
+        parser.error(f"--markup does not go with --on {options.on}")
+    if options.pages is None:
+        options.pages = 50 if options.on == "markup" else 100
     if min(options.hosts, options.pages, options.rounds) < 1:
         parser.error("--hosts, --pages and --rounds must be at least 1")
     return options
@@ -113,7 +129,10 @@ def main() -> None:
     results: dict[str, list[Round]] = {name: [] for name in options.only.split(",")}
     for package in ("distcrawl", "middlewares", "pipelines"):  # As pip did for the peers.
         compileall.compile_dir(meter.ROOT / package, quiet=1)
-    with GROUNDS[options.on](options.hosts, options.pages) as (name_of_web, web):
+    ground = GROUNDS[options.on]
+    if options.markup:
+        ground = partial(grounds.markup_web, file=options.markup)
+    with ground(options.hosts, options.pages) as (name_of_web, web):
         # Contestants take turns, so that a slow spell of the machine falls on all alike.
         for number in range(1, options.rounds + 1):
             for name, rounds in results.items():

@@ -11,7 +11,7 @@ from unittest import mock
 
 import trustme
 
-from benchmarks import meter
+from benchmarks import markup, meter, templates
 from distcrawl.cli.demo.testweb import LOOPBACK, WebProcess, address_of
 
 REAL_SITE = "python3.11-doc"
@@ -64,6 +64,15 @@ class RealSite:
             "refetched": fetches.total() - len(fetches),
             "forbidden_fetched": 0,  # It has no robots.txt.
         }
+
+
+@contextlib.contextmanager
+def markup_web(hosts: int, pages: int, file: Path | None = None) -> Iterator[tuple[str, Ground]]:
+    markups = markup.read_markups(file, hosts) if file else templates.made_up(hosts)
+    size = sum(len(each.encode(errors="replace")) for each in markups) / len(markups)
+    source = f"the markup of {file.name}" if file else "made-up markup"
+    with markup.serving(markups, hosts, pages) as web:
+        yield f"{hosts} hosts of {pages} pages, in {source}, of {size / 1000:.0f} kB a page", web
 
 
 @contextlib.contextmanager

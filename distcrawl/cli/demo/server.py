@@ -141,19 +141,21 @@ class Connection(asyncio.Protocol):
         loop.call_later(self.state.latency, self.answer, record, arrival, page)
 
     def answer(self, record: Record, arrival: Arrival, page: int | None) -> None:
-        web, status, content_type = self.state.web, HTTPStatus.OK, "text/plain"
+        web, status, content_type, coding = self.state.web, HTTPStatus.OK, "text/plain", ""
         if page is not None:
-            content_type, text = "text/html; charset=utf-8", web.html(arrival.host, page)
+            content_type, coding = "text/html; charset=utf-8", web.content_encoding
+            body = web.body(arrival.host, page)
         elif arrival.path == "/robots.txt":
-            text = web.robots()
+            body = web.robots().encode()
         else:
-            status, text = HTTPStatus.NOT_FOUND, "no such page\n"
+            status, body = HTTPStatus.NOT_FOUND, b"no such page\n"
         record.leave(arrival)
-        self.send(status, content_type, text.encode())
+        self.send(status, content_type, body, coding)
 
-    def send(self, status: HTTPStatus, content_type: str, body: bytes) -> None:
+    def send(self, status: HTTPStatus, content_type: str, body: bytes, coding: str = "") -> None:
+        coding = coding and f"Content-Encoding: {coding}\r\n"
         head = (
-            f"HTTP/1.1 {status.value} {status.phrase}\r\n"
+            f"HTTP/1.1 {status.value} {status.phrase}\r\n{coding}"
             f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\n\r\n"
         )
         if not self.transport.is_closing():
@@ -166,10 +168,11 @@ async def start(
     listeners: list[socket.socket],
     control: socket.socket,
     tls: ssl.SSLContext | None = None,
-) -> None:
+) -> State:
     """Begin to serve each host on its listener, for as long as the running loop lasts."""
     loop, state = asyncio.get_running_loop(), State(web, latency)
     await loop.create_server(partial(Connection, state, None), sock=control)
     for host, listener in enumerate(listeners):
         accept = partial(Connection, state, host)
         await loop.create_server(accept, sock=listener, backlog=BACKLOG, ssl=tls)
+    return state

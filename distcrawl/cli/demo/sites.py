@@ -20,6 +20,7 @@ class Web(ABC):
     origins: list[str]  # By host number, such as "http://127.1.0.1:8900".
     pages: int  # On each host.
     crawl_delay: float = 0.0
+    content_encoding: str = ""  # Of what `body` gives.
 
     @property
     def hosts(self) -> int:
@@ -31,6 +32,9 @@ class Web(ABC):
     def robots(self) -> str:
         delay = f"Crawl-delay: {self.crawl_delay:g}\n" if self.crawl_delay else ""
         return f"User-agent: *\nDisallow: /private/\n{delay}"
+
+    def body(self, host: int, page: int) -> bytes:
+        return self.html(host, page).encode()
 
     @abstractmethod
     def path(self, host: int, page: int) -> str: ...
