@@ -114,7 +114,7 @@ class AuditSpider(SiteSpider):
         url = f"{origin_of(seed)}/sitemap.xml"
         # As one that an index names, it may not redirect to another site.
         for request in sitemaps.requests_for(self.node.frontier, [url], seed, network, nesting=2):
-            request.meta.update({_GUESSED: url, "handle_httpstatus_all": True})
+            request.meta.update({_GUESSED: url, "handle_httpstatus_all": True, "dont_retry": True})
             self.node.frontier.enqueue([request])
 
     def _queue_targets(self, response: Response, url: str, page: Page) -> dict[str, str]:
