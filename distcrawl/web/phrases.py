@@ -75,6 +75,11 @@ RENDERING = r"""
     | stampa | afdruk | printversie | utskrift | druku | tisk | yazdır | печат | друку | طباعة
     | cetak | bản in | พิมพ์ | 打印 | 列印 | 印刷 | 手机版 | 인쇄
 """
+# The words around those.
+VERSION = r"""
+    \b(?:versi[oóã]\w* | view | friendly | page | this | for | pour | para | per | wersja | verze
+    | версия | версія | для)\b | نسخة
+"""
 # Words of a headline that name no subject.
 GENERIC = r"""
     \b(?:produ[ckt] | prodott | arti[ck] | artícul | d[eé]tail | detal | dettagl | descri

@@ -1,6 +1,7 @@
 """Streams of pages through the index: which state something of their own, and which are copies."""
 
 import random
+import re
 import shutil
 from pathlib import Path
 
@@ -91,6 +92,9 @@ COPIES = {
     ),
     "AMP": page(BYLINE.replace("41", "42") + paragraphs(STORY), title="AMP: The salt road"),
     "no headline": page(paragraphs(STORY), None, "Printer-friendly version"),
+    "a headline that says so": page(paragraphs(STORY), "Print version of The salt road"),
+    "a headline that says only so": page(paragraphs(STORY), "Druckansicht"),
+    "a permalink": page(BYLINE + paragraphs(STORY), "The salt road¶"),
     "another headline": page(paragraphs(STORY), RETITLED),
     "merged": page(paragraphs([" ".join(STORY[:5]), *STORY[5:]]), RETITLED),
     "revised": page(BYLINE + paragraphs([*(f"{one} Or so." for one in STORY[:4]), *STORY[4:]])),
@@ -125,6 +129,8 @@ async def test_a_revision_under_another_name_and_a_page_with_a_new_section_are_k
         [page(f"<p>Abfahrt {time} Uhr{SHARED}") for time in ("10:15", "11:15")],
         [page(f"{SHARED}<p>Winning time 2:14:0{n}") for n in (7, 9)],
         [page(f"<p>Date: {day} 2027, 10:00{SHARED}") for day in ("3 May", "9 June")],
+        [page(f"<h2>{name}</h2>{SHARED}", "Our branches") for name in ("Bristol", "Leeds")],
+        [page(SHARED, name) for name in ("Laser printer", "Office chair")],
         [page(SHARED, name) for name in ("Rain jacket", "Rain jacket (kids)")],
     ],
 )
@@ -143,6 +149,45 @@ async def test_products_of_several_shops_with_the_same_terms_are_kept(kind, head
     terms = "<p>Read these details before you order any product, Artikel or 商品, from us.</p>"
     pages = [page(WORDS[kind](n).replace(SHARED, SHARED[:-4] + terms), headline) for n in (1, 2, 2)]
     assert await originals(*pages, hosts="abc") == [None, None, 1]
+
+
+CYRILLIC = str.maketrans("abcdefghijklmnopqrstuvwxyz", "абцдефгхийклмнопярстувшжыз")
+OF_SHOPS = {
+    "a description inside": lambda n: (
+        paragraphs([article("intro")[0], article(n)[0][:150]]) + SHARED
+    ),
+    "a list of features": lambda n: "".join(f"<li>{one[:20]}" for one in article(n, 4)) + SHARED,
+    "a price with no sign": lambda n: f"<p>Pris {n}49 kr</p>{SHARED}",
+}
+
+
+@pytest.mark.parametrize("kind", OF_SHOPS)
+@pytest.mark.parametrize("script", [{}, CYRILLIC], ids=["Latin", "Cyrillic"])
+async def test_little_of_its_own_keeps_a_product_of_another_shop(kind, script):
+    def written(text):
+        return re.sub(r"(?<![</\w])\w+", lambda word: word[0].translate(script), text)
+
+    names = "Walnut chest", "Copper whisk"
+    pages = [page(written(OF_SHOPS[kind](n)), written(name)) for n, name in enumerate(names, 1)]
+    assert await originals(*pages, pages[1], hosts="abc") == [None, None, 1]
+
+
+@pytest.mark.parametrize("hosts", ["aa", "ab"])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        [page(f"<p>Seats left: {n}{SHARED}") for n in (41, 42)],
+        [page(SHARED, f"Lot {n}") for n in (1, 2)],
+        [page(f"{SHARED}<pre>1 {n}\n2 {3 * n}</pre>") for n in (41, 42)],
+        [page(SHARED + table(1).replace("<td>9", f"<td>{n}")) for n in (41, 42)],
+        [
+            page(f"{SHARED}<table>{''.join(f'<tr><td>{day}<td>{who}' for day in DAYS)}</table>")
+            for who in ("Ann", "Bob")
+        ],
+    ],
+)
+async def test_where_the_rest_is_word_for_word_one_fact_keeps_a_page_on_any_site(pair, hosts):
+    assert await originals(*pair, hosts=hosts) == [None, None]
 
 
 def in_menus(markup):
@@ -180,6 +225,15 @@ async def test_text_with_no_spaces_or_punctuation_is_matched_however_it_is_broke
     lines = [text[start : start + 170] for start in range(100, len(text), 170)]
     pages = page(paragraphs([text])), page(paragraphs(lines), "Reprint"), page(paragraphs([other]))
     assert await originals(*pages, hosts="abc") == [None, 0, None]
+
+
+async def test_a_few_paragraphs_with_no_punctuation_are_no_short_page():
+    rng = random.Random(1)
+    texts = ["".join(chr(0x4E00 + rng.randrange(900)) for _ in range(90)) for _ in range(3)]
+    assert await originals(page(paragraphs(texts)), page(paragraphs(texts), title="AMP")) == [
+        None,
+        0,
+    ]
 
 
 async def test_a_short_page_or_a_listing_is_dropped_only_for_an_identical_one():

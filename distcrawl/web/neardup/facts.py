@@ -25,9 +25,9 @@ from distcrawl.web.neardup.outline import (
     sizes_of,
     sizes_with_figures,
 )
-from distcrawl.web.neardup.tree import Normalised
+from distcrawl.web.neardup.tree import Normalised, lacks_spaces
 from distcrawl.web.page import Page
-from distcrawl.web.phrases import GENERIC, RENDERING, STAMP, says, without
+from distcrawl.web.phrases import GENERIC, RENDERING, STAMP, VERSION, says, without
 
 SENTENCE = 40  # Bytes of words. A shorter block is a label, a byline or a counter.
 FOOTNOTE = 300  # A notice under a print copy is no longer.
@@ -35,16 +35,20 @@ LABELS = 2  # That may differ between copies, on top of a share of the page's bl
 FACT = 2  # The weight of other figures that keeps a page.
 MOST_WORDS = 12  # Of a headline, that are looked for in the text.
 LONGEST_NAME = 120  # Characters.
+DATA = ("tr", "pre")  # Tags.
 MENU = 3  # Links.
-STEM = 6  # Bytes of a word, by which it is found in another form.
+STEM = 6  # Letters of a word, by which it is found in another form.
+MENTIONED = 0.2  # Of a headline's words. Any text has fewer by chance.
 
 _INSTANT = re.compile(r"20\d\d.{1,16}\d:\d\d:\d\d|\d:\d\d:\d\d.{1,16}20\d\d").search
 _FIGURE = re.compile(r"\d").search
+_FIGURES = re.compile(r"\d+").findall
 _TWO_FIGURES = re.compile(r"\d\D{2,40}\d").search
 _DATE = re.compile(r"\d:\d\d|(?<!\d)20\d\d(?!\d)").search
 _UNIT = "[$¢-¥฿₠-⃀﷼￥°℃℉%元円]"
 _AMOUNT = re.compile(rf"{_UNIT} ?\d|\d ?{_UNIT}|(?<![\d.])\d+[.,]\d\d?(?![\d.])").search
 _PARTS = re.compile(r"\s[-–—·•»/]+\s|[|｜:：_()（）\[\]【】]").split
+_PERMALINK = " ¶§🔗"
 _SECTION_NUMBER = re.compile(r"^(?:\w{1,3}\.)+\s+")
 _WORDS = re.compile(r"[^\W\d_]+").findall
 
@@ -125,21 +129,28 @@ class Body:
         """Siblings come from one template. In another, a site's text is as a reprint would be."""
         if not _layouts_differ(kept.layout, self.account.layout):
             return False
-        first, second = _names(kept), _names(self.account)
+        first, second = _names_of(kept, self.account)
         return not _are_siblings(first, second) and self._is_about(first.headline, second.headline)
 
     def differs_as_reprint(self, kept: Account, *, is_same_site: bool) -> str | None:
         """The two have nothing in common but the text, and another site may have edited it."""
-        first, second = _names(kept), _names(self.account)
+        first, second = _names_of(kept, self.account)
         found = list(self._changes(kept))
-        is_edited = not _are_siblings(first, second)
-        in_place = [each for each in found if not is_edited or _is_in_place(*each[:2])]
-        figures = self._other_figures(in_place, is_edited=is_edited and not is_same_site)
+        if first.headline != second.headline and _is_renumbered(first.headline, second.headline):
+            return f"it is called {_quote(second.headline)}, like a sibling"
+        are_siblings = _are_siblings(first, second)
+        in_place = [each for each in found if are_siblings or _is_in_place(*each[:2])]
+        is_edited = _is_edited(found) or _is_edition(first, second)
+        rows = [each[1] for each in found if _is_other_row(*each)]
+        if len(rows) > LABELS and not (is_edited or is_same_site):
+            return f"its table has other rows, such as {_quote(rows[0].text)}"
+        is_edited = is_edited and not (are_siblings or is_same_site)
+        figures = self._other_figures(in_place, is_edited=is_edited)
         return figures or self._own_description(found, first, second)
 
     def differs_within_site(self, kept: Account) -> str | None:
         """A site rewords a page only to revise it, and then keeps its name."""
-        first, second = _names(kept), _names(self.account)
+        first, second = _names_of(kept, self.account)
         is_restyled = _layouts_differ(kept.layout, self.account.layout)
         if _are_siblings(first, second) or (not is_restyled and _is_variant(first, second)):
             return f"it is called {_quote(second.headline or second.title)}, like a sibling"
@@ -150,7 +161,7 @@ class Body:
         besides = {kept.beside, self.account.beside}
         if not (is_revision or is_rendering) and len(besides - {0}) > 1:
             return "it has another name, and other text beside its main content"
-        is_edition = is_revision and is_rendering and _WORDS(first.title) == _WORDS(second.title)
+        is_edition = _is_edition(first, second)
         found = list(self._changes(kept))
         if figures := self._other_figures(found, is_edited=is_edition):
             return figures
@@ -164,7 +175,9 @@ class Body:
             )
             if change.how is How.ADDED:
                 added += 0 if _is_pointer(block) else size
-            elif _is_pointer(block) or (links_rotate and _is_relinked(change, block, size)):
+            elif self._points(change, block) or (
+                links_rotate and _is_relinked(change, block, size)
+            ):
                 labels += 1
             elif is_notice and change.is_at_end and (is_rendering or (is_revision and is_alone)):
                 added += size
@@ -189,25 +202,39 @@ class Body:
 
     def _own_description(self, found: list[Changed], first: Names, second: Names) -> str | None:
         """Shops share their terms word for word, and each page describes something else."""
-        if not (first.headline and second.headline) or _is_reworded(found):
+        # An editor keeps how a block starts or ends, so such a block counts double.
+        edits = sum([size * (1 + (each.how is How.REWORDED)) for each, _, size in found])
+        if _is_reworded(found) or 3 * edits > 2 * sum(self.sizes):
             return None
-        if 3 * sum([size for _, _, size in found]) > sum(self.sizes):
-            return None
+        names = _name_of(first), _name_of(second)
+        is_namesake = names[0] in second.title or names[1] in first.title
+        has_headlines = first.headline and second.headline
         own = [
             block
             for change, block, size in found
-            if change.how in (How.REPLACED, How.REWORDED)
-            and min(size, change.other_size) >= SENTENCE
-            and not (self._is_inside(change) or _is_pointer(block) or _is_stamp(block))
-            and (change.how is How.REPLACED or _may_name(block, second.headline))
+            if change.how is not How.ADDED
+            and (min(size, change.other_size) >= SENTENCE or not is_namesake)
+            and (has_headlines or self._is_swapped(change, size))
+            and not (_is_pointer(block) or _is_stamp(block) or _is_date(block, size))
+            and (is_namesake or not block.text.casefold().startswith(names[0]))
+            and block.text.casefold() not in first.title
+            and (change.how is not How.REWORDED or _may_name(block, names[1]))
         ]
         if not own:
             return None
         changed = {change.block for change, _, _ in found}
         shared = [block for place, block in enumerate(self._blocks) if place not in changed]
-        if _mentions(shared, [first.headline, second.headline]):
+        if _mentions(shared, names) >= MENTIONED:
             return None
         return f"it has {_quote(own[0].text)}, and the rest is not about its headline"
+
+    def _is_swapped(self, change: Change, size: int) -> bool:
+        """The first or the last block, in the place of one of about its size."""
+        return not self._is_inside(change) and 3 * abs(size - change.other_size) < change.other_size
+
+    def _points(self, change: Change, block: Block) -> bool:
+        """A plain heading above the text names the page instead."""
+        return _is_pointer(block) and (block.link_length > 0 or change.block > self._opening)
 
     def _is_inside(self, change: Change) -> bool:
         """What sets siblings apart comes first or last. An editor works anywhere."""
@@ -235,7 +262,7 @@ class Body:
             weights.subtract({is_sentence: count // 3 for is_sentence, count in sizes.items()})
         for change, block, size in found:
             if not is_edited or _is_in_place(change, block):
-                weights[size >= SENTENCE] += _weigh_figures(block, size)
+                weights[size >= SENTENCE] += _weigh_figures(change, block, size)
                 if weights[size >= SENTENCE] >= FACT:
                     return f"it gives other figures, as in {_quote(block.text)}"
         return None
@@ -273,17 +300,39 @@ def _may_name(block: Block, headline: str) -> bool:
 
 
 def _stems(name: str) -> list[bytes]:
-    words = Normalised([without(GENERIC, name)]).first_terms()
-    return [word[:STEM] for word in words if len(word) > 3][:MOST_WORDS]
+    """Where a script has no spaces, any few letters stand for a word."""
+    stems = []
+    for term in Normalised([without(GENERIC, name)]).first_terms():
+        word = term.decode()
+        if lacks_spaces(term):
+            stems += [word[start : start + 3] for start in range(0, len(word) - 2, 3)]
+        elif len(word) > 3 or (len(word) > 1 and len(term) > 2 * len(word)):
+            stems.append(word[:STEM])
+    return [stem.encode() for stem in stems[:MOST_WORDS]]
 
 
 def _is_reworded(found: Iterable[Changed]) -> bool:
     return sum([each.how is How.REWORDED and size >= SENTENCE for each, _, size in found]) > 2
 
 
+def _is_edited(found: Iterable[Changed]) -> bool:
+    """Whether more than its tables and figures have changed, besides a byline or so."""
+    hows = [
+        change.how
+        for change, block, _ in found
+        if block.tag not in DATA and change.how not in (How.RENUMBERED, How.RELABELLED)
+    ]
+    return How.REWORDED in hows or len(hows) > 2 * LABELS
+
+
+def _is_other_row(change: Change, block: Block, size: int) -> bool:
+    """Not one that the other page has broken into several blocks."""
+    return block.tag == "tr" and change.how is not How.ADDED and size <= 2 * change.other_size
+
+
 def _is_in_place(change: Change, block: Block) -> bool:
     """Whether the other page has a block of the same form there."""
-    is_row = change.how is How.RELABELLED and block.tag in ("tr", "li")
+    is_row = change.how is How.RELABELLED and block.tag in (*DATA, "li")
     return is_row or change.how is How.RENUMBERED
 
 
@@ -307,12 +356,14 @@ def _is_stamp(block: Block) -> bool:
 
 def _is_frame(change: Change, block: Block, *, is_restyled: bool) -> bool:
     """Such as "Back to the article", where the other rendering has its byline or its buttons."""
-    if change.how is not How.REPLACED or _FIGURE(block.text):
+    if change.how is not How.REPLACED or change.has_other_figures:
+        return False
+    if _FIGURE(block.text) and not _DATE(block.text):
         return False
     return is_restyled or says(RENDERING, block.text)
 
 
-def _weigh_figures(block: Block, size: int) -> int:
+def _weigh_figures(change: Change, block: Block, size: int) -> int:
     """Two sites give one text their own dates, and may each add one number."""
     if _is_pointer(block):
         return 0
@@ -320,9 +371,15 @@ def _weigh_figures(block: Block, size: int) -> int:
         return 2 * FACT
     if block.tag != "tr" and _is_stamp(block):
         return 0
-    if size < 2 * SENTENCE and _DATE(block.text):
+    if _is_date(block, size):
         return int(block.tag == "tr")
-    return FACT if size >= SENTENCE or block.tag == "tr" or _TWO_FIGURES(block.text) else 1
+    is_labelled = change.how is How.RENUMBERED and size > 3
+    is_fact = size >= SENTENCE or block.tag in DATA or is_labelled or _TWO_FIGURES(block.text)
+    return FACT if is_fact else 1
+
+
+def _is_date(block: Block, size: int) -> bool:
+    return size < 2 * SENTENCE and bool(_DATE(block.text))
 
 
 def _names(account: Account) -> Names:
@@ -330,8 +387,24 @@ def _names(account: Account) -> Names:
     return Names(_plain(title), _plain(title[:headline] if isinstance(headline, int) else headline))
 
 
+def _names_of(kept: Account, new: Account) -> tuple[Names, Names]:
+    first, second = _names(kept), _names(new)
+    return _without_rendering(first, second), _without_rendering(second, first)
+
+
+def _without_rendering(names: Names, other: Names) -> Names:
+    """Such as "Print version", alone or added to the other page's headline."""
+    rest = names.headline.replace(other.headline, " ")
+    if names.headline == other.headline or not says(RENDERING, rest):
+        return names
+    words = _WORDS(without(VERSION, rest))
+    if not all(says(RENDERING, word) or len(word) < 3 for word in words) or _FIGURE(rest):
+        return names
+    return names._replace(headline=other.headline if other.headline in names.headline else "")
+
+
 def _plain(name: str) -> str:
-    return _SECTION_NUMBER.sub("", name).casefold()
+    return _SECTION_NUMBER.sub("", name).rstrip(_PERMALINK).casefold()
 
 
 def _is_revision(one: Names, other: Names) -> bool:
@@ -351,6 +424,24 @@ def _is_rendering(one: Names, other: Names) -> bool:
         return parts <= others or others <= parts
     # With no headline on either side, only the titles can show that the two belong together.
     return bool(one.headline or other.headline) or not _are_strangers(one.title, other.title)
+
+
+def _is_edition(one: Names, other: Names) -> bool:
+    """As in two versions of a manual."""
+    is_both = _is_revision(one, other) and _is_rendering(one, other)
+    return is_both and _WORDS(one.title) == _WORDS(other.title)
+
+
+def _is_renumbered(name: str, other: str) -> bool:
+    figures, others = _FIGURES(name), _FIGURES(other)
+    return figures != others and len(figures) == len(others) and _WORDS(name) == _WORDS(other)
+
+
+def _name_of(names: Names) -> str:
+    """A first heading that the title does not have may be the site's, or a section's."""
+    if names.headline and names.headline in names.title:
+        return names.headline
+    return f"{max(_parts(names.title), key=len, default='')} {names.headline}".strip()
 
 
 def _are_strangers(title: str, other: str) -> bool:

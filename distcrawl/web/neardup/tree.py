@@ -80,12 +80,17 @@ def clause_lines(texts: Iterable[str]) -> bytes:
     return Normalised(texts).marked.translate(_TO_LINES, _MARKS)
 
 
-def _lacks_stops(lines: bytes, pieces: int) -> bool:
+def _lacks_stops(lines: bytes, pieces: int, clauses: set[bytes]) -> bool:
     """By its script, or else by the length of its clauses."""
-    may_be_such = b"\xe0" in lines or b"\xe1" in lines
-    if may_be_such and 6 * sum(map(lines.count, _SCRIPTS_WITHOUT_STOPS)) > len(lines):
+    if len(clauses) < FEWEST_CLAUSES and sum(map(len, clauses)) > 2 * SHORTEST_TEXT:
         return True
-    return len(lines) > LONGEST_CLAUSE * (1 + pieces)
+    return len(lines) > LONGEST_CLAUSE * (1 + pieces) or lacks_spaces(lines)
+
+
+def lacks_spaces(text: bytes) -> bool:
+    """Whether it is mostly in a script that has neither stops nor spaces between words."""
+    may_be_such = b"\xe0" in text or b"\xe1" in text
+    return may_be_such and 6 * sum(map(text.count, _SCRIPTS_WITHOUT_STOPS)) > len(text)
 
 
 def terms(clause: bytes) -> list[bytes]:
@@ -186,11 +191,13 @@ class TextTree:
             self.paragraphs += Normalised(filterfalse(found.__contains__, prose)).bare.split(b"\0")
         self.text = b"\n".join(self.paragraphs)
         pieces = self.text.split(b"\n")
+        clauses = {one for one in pieces if len(one) >= SHORTEST_CLAUSE}
         # With no punctuation, its clauses end at certain letters.
-        self.is_cut = may_cut and _lacks_stops(self.text, len(pieces))
+        self.is_cut = may_cut and _lacks_stops(self.text, len(pieces), clauses)
         if self.is_cut:
             pieces = _CUT.sub(b"\n", self.text).split(b"\n")
-        self.clauses = {one for one in pieces if len(one) >= SHORTEST_CLAUSE}
+            clauses = {one for one in pieces if len(one) >= SHORTEST_CLAUSE}
+        self.clauses = clauses
         self.size = sum(map(len, self.clauses)) + len(self.clauses)
         self.is_short = self.size < SHORTEST_TEXT or len(self.clauses) < FEWEST_CLAUSES
 
