@@ -27,7 +27,8 @@ class TopicSpider(SiteSpider):
 
     def link_priority(self, link: Link) -> int:
         own = relevance(f"{link.text} {link.url}", self.topic)
-        return round(20 * own + 10 * relevance(link.page_text, self.topic))
+        # Rounded down, or a passing mention would put all the links of an index first.
+        return int(20 * own + 10 * relevance(link.page_text, self.topic))
 
     def process_record(self, record: Record, response: Response) -> Record:
         return record | {"relevance": round(relevance(record["text"], self.topic), 2)}

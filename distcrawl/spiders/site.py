@@ -1,5 +1,6 @@
 """The spider for web sites: one record a page, and every link within the scope."""
 
+import inspect
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from scrapy.exceptions import StopDownload
 from scrapy.http import Headers, Response
 
 from distcrawl.cluster.enrolment import CrawlSpec
+from distcrawl.core.errors import CrawlError
 from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.codec import link_request
 from distcrawl.frontier.fetch import Event, Fetch
@@ -54,7 +56,7 @@ from distcrawl.web.variants import tokens_in
 
 IS_VARIANT = "distcrawl_variant"  # In meta, once a pipeline has found the page at another URL.
 
-_HOOKS = ("process_record", "should_follow", "link_priority")
+HOOKS = ("process_record", "should_follow", "link_priority")
 _MOST_LINKS_IF_MOVED = 3  # A seed with a meta refresh and no more links than this has moved.
 _NO_CONTENT = (202, 204, 205)  # With these, an answer that shows nothing is no page.
 _REMEMBERED_ACTIONS = 20_000
@@ -96,7 +98,9 @@ class SiteSpider(LinkSpider):
         self.seeds = text or None
         read = (lambda config: seed_urls(text, self.settings, config)) if text else None
         kind = type(self)
-        own = {name for name in _HOOKS if getattr(kind, name) is not getattr(SiteSpider, name)}
+        own = {name for name in HOOKS if getattr(kind, name) is not getattr(SiteSpider, name)}
+        if coroutines := [name for name in own if inspect.iscoroutinefunction(getattr(kind, name))]:
+            raise CrawlError(f"{coroutines[0]} of {kind.__name__} cannot be async. Use plain def.")
         self._asks_hooks = bool(own - {"process_record"})
         self._actions = SeenCache(_REMEMBERED_ACTIONS)  # Those that are listed already.
         self.judge: Judge | None = None  # The pipeline for real pages enters itself here.
@@ -240,10 +244,15 @@ class SiteSpider(LinkSpider):
         source = LinkSource(url, response, page, self.normaliser)
         depth = response.meta["depth"] + 1 if page else 1
         asked = (Link(link, depth, source) for link in links if self.node.crawl.admits(link))
-        priorities = {
-            link.url: round(self.link_priority(link)) for link in asked if self.should_follow(link)
-        }
+        priorities = {link.url: self._priority(link) for link in asked if self.should_follow(link)}
         return list(priorities), priorities
+
+    def _priority(self, link: Link) -> int:
+        priority = self.link_priority(link)
+        try:
+            return round(priority)
+        except (TypeError, ValueError, OverflowError):
+            raise TypeError(f"link_priority must return a number, not {priority!r}") from None
 
     def _records(
         self, response: Response, document: Document, links: list[str]

@@ -93,3 +93,19 @@ def test_a_file_without_one_spider_is_refused(tmp_path, monkeypatch, source, mes
     with pytest.raises(CrawlError, match=message):
         load_spider(str(path))
     assert sys.modules["site"].__file__ != str(path)
+
+
+def test_a_hook_that_would_do_nothing_is_named(tmp_path):
+    (tmp_path / "my.py").write_text(
+        "import distcrawl\n"
+        "class Mine(distcrawl.SiteSpider):\n"
+        "    max_page, topic, custom_settings = 5, 'tea', {'DOWNLOAD_DELY': 0}\n"
+        "    def proces_record(self, record, response): ...\n"
+        "    async def should_follow(self, link): ...\n"
+    )
+    assert distcrawl("crawl", "my.py", cwd=tmp_path).stderr.splitlines() == [
+        "Warning: distcrawl has no setting DOWNLOAD_DELY. Did you mean DOWNLOAD_DELAY?",
+        "Warning: distcrawl does not use Mine.max_page. Did you mean max_pages?",
+        "Warning: distcrawl does not use Mine.proces_record. Did you mean process_record?",
+        "Error: should_follow of Mine cannot be async. Use plain def.",
+    ]

@@ -8,10 +8,12 @@ from scrapy import Spider, signals
 from scrapy.commands import crawl
 from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
+from scrapy.settings import BaseSettings
 from scrapy.utils.defer import deferred_from_coro
 from twisted.python.failure import Failure
 
 from distcrawl.core.errors import CrawlError
+from distcrawl.core.notices import notices
 from distcrawl.node.log import OUR_COMMAND, terminal
 from distcrawl.node.node import Node
 from distcrawl.node.progress import last_lines, verdict, without_secrets
@@ -19,7 +21,12 @@ from distcrawl.node.reactor import GcTuner
 from distcrawl.node.scrapyd import configure_for_scrapyd, is_hosted
 from distcrawl.node.settingscheck import check_settings, warn_of_misspelt_settings
 from distcrawl.ops.launch.crawlfile import CrawlFile, is_crawl_file
-from distcrawl.ops.launch.spiderfile import is_spider_file, load_spider, remember_spider
+from distcrawl.ops.launch.spiderfile import (
+    is_spider_file,
+    load_spider,
+    misspelt_names,
+    remember_spider,
+)
 
 
 class Command(crawl.Command):
@@ -54,6 +61,11 @@ class Command(crawl.Command):
         if not (is_hosted(opts.spargs) and self.settings["LOG_FILE"]):  # There, stderr is the log.
             terminal.show_notices(self.settings)
         warn_of_misspelt_settings(self.settings, known)
+        if is_spider_file(args[0]):
+            spider = load_spider(args[0])
+            warn_of_misspelt_settings(BaseSettings(spider.custom_settings), known)
+            for warning in misspelt_names(spider):
+                notices.warning(warning)
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.crawler_process

@@ -1,9 +1,11 @@
 """A spider in one Python file, with no project."""
 
+import difflib
 import inspect
 import json
 import sys
 import traceback
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
@@ -58,6 +60,18 @@ def load_spider(word: str) -> type[Spider]:
     spider = spiders.pop()
     spider.name = getattr(spider, "name", None) or path.stem
     return spider
+
+
+def misspelt_names(spider: type[Spider]) -> Iterator[str]:
+    """Warnings. Python takes any name in a class, so a misspelt hook would never be called."""
+    from distcrawl.spiders.site import HOOKS, SiteSpider  # Only a node needs all that it loads.
+
+    if issubclass(spider, SiteSpider):
+        known = [*HOOKS, *spider.crawl_arguments, "seeds", "start_urls", "custom_settings"]
+        for name in sorted(set(dir(spider)).difference(dir(SiteSpider), known)):
+            for close in difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.9):
+                if not name.startswith("_"):
+                    yield f"distcrawl does not use {spider.__name__}.{name}. Did you mean {close}?"
 
 
 def remember_spider(job: JobDir, word: str) -> None:
