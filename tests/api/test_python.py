@@ -3,12 +3,15 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
+import psutil
 import pytest
 
 import distcrawl
 from distcrawl.core.jobdir import JobDir
 from tests.nodes import environment
+from tests.servers import wait_until
 from tests.sites import page
 
 SETTINGS = {"DOWNLOAD_DELAY": 0, "NEARDUP_ENABLED": False, "STOP_GRACE": 0}
@@ -49,6 +52,31 @@ async def test_loops_that_leave_and_resume_get_each_record_once(serve, cleanup, 
     assert sorted(names) == [f"Page {n}" for n in range(6)]
     assert sorted([record["name"] async for record in distcrawl.read(tmp_path)]) == sorted(names)
     assert handlers == (signal.getsignal(signal.SIGINT), logging.root.handlers)
+
+
+def test_a_killed_caller_takes_its_node_along_and_gets_its_last_record_again(
+    serve, nodes, cleanup, tmp_path
+):
+    released = threading.Event()
+    cleanup.callback(released.set)
+    site = serve(
+        {"/": page("/held"), "/held": lambda visit: released.wait() and page(title="Held")}
+    )
+    call = f"distcrawl.crawl({site.url()!r}, {str(tmp_path / 'job')!r}, settings={SETTINGS})"
+    code = f"import distcrawl, signal\nfor _ in {call}: print('Got', flush=True); signal.pause()"
+    caller = nodes.run([sys.executable, "-c", code]).wait_for("Got")
+    (node,) = psutil.Process(caller.process.pid).children()
+    caller.kill()
+    wait_until(lambda: has_ended(node), "the node's end")
+    released.set()
+    records = distcrawl.crawl(job=tmp_path / "job", settings=SETTINGS)
+    assert [record["url"] for record in records] == [site.url(), site.url("/held")]
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
 
 
 def test_errors_are_exceptions(serve, tmp_path):
