@@ -208,7 +208,9 @@ class NearDuplicatePipeline:
         if self._batch is None:
             self._batch = asyncio.create_task(self._ask_for_batch())
         await asyncio.shield(self._batch)
-        await self._throttle.wait()  # Or the whole batch would reach the later pipelines at once.
+        origin = current_origin.get()
+        if not (origin and origin.fetch and origin.fetch.was_lent):  # Its item is on another node.
+            await self._throttle.wait()  # Or the whole batch would reach later pipelines at once.
 
     async def _ask_for_batch(self) -> None:
         await asyncio.sleep(GATHER)

@@ -54,6 +54,11 @@ class _Borrowed:
     is_recalled: bool = False
     verdicts: dict[str, asyncio.Future[messages.Verdict | None]] = field(default_factory=dict)
 
+    @property
+    def is_work(self) -> bool:
+        """For this node, and not waiting for its owner's verdict or for a commit."""
+        return self.fetch is not None and all(each.done() for each in self.verdicts.values())
+
     def tell(self, kind: str, *content: Any) -> None:
         self.session.inbox.send_to(self.owner.node, kind, self.host, self.ticket, *content)
 
@@ -153,12 +158,12 @@ class Borrower:
     def report(self) -> None:
         """Tells each owner which of its pages are here, and gives up those of a dead one."""
         live = {member.token for member in self._session.membership.members.members}
-        tickets: dict[str, list[str]] = {}
+        tickets: dict[str, dict[str, bool]] = {}
         for ticket, page in self.borrowed.items():
             if page.owner.token not in live:
                 page.recall()
             elif not page.is_recalled:
-                tickets.setdefault(page.owner.node, []).append(ticket)
+                tickets.setdefault(page.owner.node, {})[ticket] = page.is_work
         # Only while it waits for a page is its owner sure to give slots of that page's host.
         self._session.buckets.slots.lenders = {
             page.host: page.owner.node for page in self._in_hand.values() if not page.is_recalled

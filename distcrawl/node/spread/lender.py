@@ -8,6 +8,7 @@ import secrets
 from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
+from math import inf
 from typing import Any
 
 from scrapy.http import Response
@@ -26,7 +27,8 @@ from distcrawl.store.values import Ack, Member, Outcome
 
 MOST_HELPERS = 32
 LEAST_WINDOW = 6  # Pages that a helper may have, beside those that it finishes in WINDOW seconds.
-WINDOW = 2.0
+WINDOW = 1.5
+MOST_WAITING = 64
 LARGEST_BODY = 8 << 20
 MOST_BYTES = 32 << 20  # Of the responses that are lent, compressed. The store may hold them all.
 REST = 5.0  # For a helper that has given a page back.
@@ -36,8 +38,13 @@ REST = 5.0  # For a helper that has given a page back.
 class _Helper:
     member: Member
     pages: int = 0  # Lent, and not finished.
+    waiting: int = 0  # Of those, at its last word: for a verdict or a commit. They give it no work.
     finished_at: deque[float] = field(default_factory=deque)
     rests_until: float = 0.0
+
+    @property
+    def work(self) -> int:
+        return max(self.pages - min(self.waiting, MOST_WAITING), 0)
 
     def window(self, now: float) -> int:
         while self.finished_at and self.finished_at[0] < now - WINDOW:
@@ -144,16 +151,17 @@ class Lender:
 
     def _choose_helper(self, host: Host) -> _Helper | None:
         """Helpers come first, since the owner has the downloads to make. One may have as many
-        pages as wait here, so that a pipeline with a long wait for each is kept full too."""
-        # With nothing else to fetch, the next page would only wait longer for its link.
-        if host.name not in self._load.overloaded or not (host.has_next() or host.in_flight > 1):
+        pages as wait here, so that a pipeline with a long wait for each is kept full too. None
+        gets more than the owner has left, so that all end together."""
+        if host.name not in self._load.overloaded:
             return None
         now = self._now()
         here = host.unfinished - host.in_flight - len(self.lent)
+        left = inf if host.more else here + len(host.leases) + host.in_flight - 1
         fills = {
-            helper: helper.pages / max(helper.window(now), here)
+            helper: helper.work / min(max(helper.window(now), here), left)
             for helper in self._helpers.values()
-            if helper.rests_until < now
+            if helper.rests_until < now and left > 0
         }
         helper = min(fills, key=fills.__getitem__, default=None)
         return helper if helper and fills[helper] < 1 else None
@@ -212,10 +220,12 @@ class Lender:
         if ticket in self.lent:
             self._take_back(ticket)
 
-    def _held(self, host: str, helper: str, tickets: list[str]) -> None:
-        for ticket in tickets:
+    def _held(self, host: str, helper: str, tickets: dict[str, bool]) -> None:
+        waiting = 0
+        for ticket, is_work in tickets.items():
             if lent := self.lent.get(ticket):
                 lent.heard_at = self._now()
+                lent.helper.waiting = waiting = waiting + (bool(lent.response) and not is_work)
             else:
                 self._inbox.send_to(helper, messages.RECALL, host, ticket)
 

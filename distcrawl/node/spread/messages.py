@@ -36,7 +36,7 @@ JUDGE = "judge"  # Asks one of the owner's pipelines whether the page's items go
 FINISHED = "finished"  # Its links are in the store, and its records await their upload.
 SAFE = "safe"  # Pages whose records are kept for good, so the owner may settle them.
 RETURNED = "returned"  # The helper has given it up.
-HOLDING = "holding"  # The pages that the helper still has.
+HOLDING = "holding"  # The pages that the helper still has, and which of them give it work.
 
 RESPONSE_CLASSES = (HtmlResponse, TextResponse, XmlResponse, JsonResponse, Response)
 
