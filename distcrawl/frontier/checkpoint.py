@@ -137,6 +137,8 @@ class Checkpoint:
         self._on_change = on_change
         self._finished: list[Finished] = []
         self._committing = asyncio.Lock()
+        self._unsettled = 0  # Finished, and at any step of a commit.
+        self._has_settled = asyncio.Event()
 
     @property
     def backlog(self) -> int:
@@ -155,10 +157,17 @@ class Checkpoint:
         """Everything that the entry gave must already be in the outbox and the journal. `then`
         is called once the store has its links: after the ack, unless that waits for an upload."""
         self._finished.append(Finished(bucket, ack, then))
+        self._unsettled += 1
         crawl, host = self._crawl, ack.entry.host
         has_limit = crawl.config_for(host).max_pages_per_host
         if has_limit and ack.outcome in FETCHED and crawl.counts_for_host(ack.entry):
             self._outbox.unsettled_pages.setdefault(host, set()).add(ack.entry.lease_id)
+
+    async def wait_for_room(self) -> None:
+        """Before more URLs are leased."""
+        while self._unsettled >= self.uploads.limit:
+            self._has_settled.clear()
+            await self._has_settled.wait()
 
     async def run(self, sweep: Callable[[], None]) -> None:
         try:
@@ -182,6 +191,8 @@ class Checkpoint:
             safe = self.uploads.hold(finished) + self.uploads.take_uploaded(self._outbox.urgent.set)
             if safe:
                 await self._ack([(bucket, ack) for bucket, ack, _ in safe])
+                self._unsettled -= len(safe)
+                self._has_settled.set()
             for _, _, then in safe:
                 if then:
                     then()

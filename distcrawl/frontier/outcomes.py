@@ -20,7 +20,7 @@ class OutcomeRecorder:
     def __init__(self, frontier: Frontier, checkpoint: Checkpoint) -> None:
         self._frontier = frontier
         self._checkpoint = checkpoint
-        self.wait_for_room = checkpoint.uploads.wait_for_room
+        self.wait_for_room = checkpoint.wait_for_room
 
     def record(
         self,

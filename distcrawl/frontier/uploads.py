@@ -3,7 +3,7 @@
 Invariant: a page leaves only after an upload that began after its records were synced. A waiting
 page keeps its room in the node's capacity, so an outage stops the node at 2 x CONCURRENT_REQUESTS
 pages, or at 2 x RESULTS_BATCH_PAGES if that is more. URLs that end without a request take no such
-room, so `wait_for_room` bounds those.
+room, so `Checkpoint.wait_for_room` bounds those.
 """
 
 import asyncio
@@ -45,7 +45,7 @@ class UploadQueue:
         self._waiting: list[Finished] = []
         self._uploading: list[Finished] = []
         self._upload: asyncio.Task[None] | None = None
-        self._has_shrunk = asyncio.Event()
+        self.limit = 2 * max(config.batch_pages, config.concurrency) + SPARE_ROOM
         self._first_at = self._last_at = self._uploaded_at = 0.0
 
     def __len__(self) -> int:
@@ -53,12 +53,6 @@ class UploadQueue:
 
     def buckets(self) -> set[int]:
         return {page.bucket for page in (*self._waiting, *self._uploading)}
-
-    async def wait_for_room(self) -> None:
-        """Before more URLs are leased."""
-        while len(self) >= 2 * self._config.batch_pages + SPARE_ROOM:
-            self._has_shrunk.clear()
-            await self._has_shrunk.wait()
 
     def hold(self, pages: list[Finished]) -> list[Finished]:
         """Takes pages whose records are synced, and gives back those that need not wait."""
@@ -91,7 +85,6 @@ class UploadQueue:
             uploaded, self._uploading, self._upload = self._uploading, [], None
             self._waiting = [self._let_go_on(page, n) for n, page in enumerate(self._waiting)]
             self._uploaded_at = self._now()
-            self._has_shrunk.set()
         if self._waiting and not self._upload and self._is_due():
             self._uploading, self._waiting = self._waiting, []
             self._upload = asyncio.create_task(self._results.upload())
