@@ -141,10 +141,14 @@ class Frontier:
         referer: str | None = None,
         *,
         ends_lease: bool = False,
+        link: str | None = None,
     ) -> str:
-        """Lists a URL as a failure or a skip. Gives the reason as it was written."""
+        """Lists a URL as a failure or a skip. Gives the reason as it was written.
+
+        `link` is what the referer holds, if redirects that have no record led from that."""
         if kind is Kind.SKIP and not ends_lease:
             self.recount.skipped_unqueued(url)
         text = str(reason)[:LONGEST_REASON].encode(errors="replace").decode()
-        self.results.journal.record(kind, {"url": url, "reason": text, "referer": referer})
+        record = {"url": url, "reason": text, "referer": referer}
+        self.results.journal.record(kind, record | {"link": link} if link else record)
         return text

@@ -15,6 +15,8 @@ from distcrawl.store.values import Ack, Entry, Outcome
 
 logger = logging.getLogger(__name__)
 
+_FIRST_LINK = "distcrawl_first_link"  # In meta.
+
 
 class OutcomeRecorder:
     def __init__(self, frontier: Frontier, checkpoint: Checkpoint) -> None:
@@ -47,9 +49,11 @@ class OutcomeRecorder:
         if outcome in (Outcome.FAILED, Outcome.SKIPPED, Outcome.PARKED):
             if request:
                 frontier.hooks.dead_end(request)
-            url, referer = (request.url, _referer_of(request)) if request else (host.name, None)
+            url, link, referer = (
+                (request.url, *_link_to(request)) if request else (host.name, None, None)
+            )
             kind = Kind.FAILURE if outcome == Outcome.FAILED else Kind.SKIP
-            text = frontier.set_aside(kind, url, reason, referer, ends_lease=True)
+            text = frontier.set_aside(kind, url, reason, referer, ends_lease=True, link=link)
             stats.first_problem = stats.first_problem or f"{url}: {text}"
             if outcome == Outcome.FAILED:
                 logger.info("Failed %s: %s", url, text)
@@ -60,6 +64,19 @@ class OutcomeRecorder:
         if not is_complete:
             outcome, text = Outcome.FAILED, str(Reason(Code.UNSTORED))
         self._checkpoint.finish(host.bucket, Ack(entry, outcome, text), then)
+
+
+def note_redirect(request: Request, redirected: Request) -> None:
+    """Scrapy's own redirects overwrite the Referer header, and leave no record."""
+    link, referer = _link_to(request)
+    redirected.meta[_FIRST_LINK] = [redirected.url, link or request.url, referer]
+
+
+def _link_to(request: Request) -> tuple[str | None, str | None]:
+    """Where such redirects began, if any led here, and the page that has the link."""
+    url, link, referer = request.meta.get(_FIRST_LINK, (None, None, None))
+    # A spider may copy a response's meta to its further requests.
+    return (link, referer) if url == request.url else (None, _referer_of(request))
 
 
 def _referer_of(request: Request) -> str | None:

@@ -33,6 +33,7 @@ from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.direct import in_download
 from distcrawl.frontier.fetch import WAKE_UP, Fetch, FetchDeferred, Result, State
 from distcrawl.frontier.guard import Refused
+from distcrawl.frontier.outcomes import note_redirect
 from distcrawl.frontier.prefetch import VERDICT, Verdict
 from distcrawl.node import internals
 from distcrawl.node.download.handler import HttpHandler
@@ -166,6 +167,8 @@ class Downloader(downloader.Downloader):
             fetch.network = PUBLIC  # A cache has answered, and knows no address.
         if isinstance(answer, Request) and (is_cleared or "redirect_urls" in answer.meta):
             answer.meta[NETWORK] = network if answer.url == request.url else fetch.network
+            if fetch.entry and answer.url != request.url and not self._node.hooks.is_keyed_by_url:
+                note_redirect(request, answer)
         return answer
 
     async def _send(self, fetch: Fetch, request: Request) -> Response:

@@ -121,6 +121,8 @@ def _read_answers(database: sqlite3.Connection, journals: Sequence[Path]) -> boo
             target = record["target"] if kind == Kind.REDIRECT else None
             referer = str(record.get("referer") or "")
             run(_ANSWER, (url, time, target, referer))
+            if kind == Kind.FAILURE and (link := record.get("link", url)) != url:
+                run(_ANSWER, (link, time, target := url, referer))  # Another spider's redirects.
             if target:
                 run("INSERT OR IGNORE INTO led VALUES (?, ?)", (target, referer))
             was_recrawled |= kind == Kind.VISIT and "round" in record
