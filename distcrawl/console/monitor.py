@@ -158,6 +158,10 @@ class StatusMonitor:
             by_store = status["totals"]["fetched"] - self.status["totals"]["fetched"]
             done += sum(max(new, 0) for new in by_nodes) if status["nodes"] else max(by_store, 0)
             seconds += status["time"] - self.status["time"]
+        elif self.recent and not self.status and status["state"] == "running":
+            recorded = self.recent[-1]  # The nodes have run on since.
+            done += max(status["fetched"] - recorded.fetched, 0)
+            seconds += status["time"] - recorded.time
         return Sample(status["time"], status["fetched"], status["queued"], done, seconds)
 
     def _is_worth_plotting(self, status: dict[str, Any]) -> bool:

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from distcrawl.cli import results as cli
+from distcrawl.console.monitor import StatusMonitor
 from distcrawl.core.errors import CrawlError
 from distcrawl.node.sidefiles import HISTORY, HOST_LINKS, append
 from distcrawl.ops.report.graphs import host_links, render_graph
@@ -16,7 +17,8 @@ from distcrawl.store.results.journal import Kind
 from distcrawl.web.display import readable
 from tests.console.reports import journal_in, report, rows
 from tests.nodes import distcrawl
-from tests.sites import page
+from tests.sites import page, redirect
+from tests.spread.plugins import SETTINGS
 
 A = "http://a.test"
 
@@ -45,8 +47,8 @@ def test_with_no_link_graph_a_broken_link_is_the_start_of_its_redirects(tmp_path
     hops = [("old", "new"), ("new", "newer"), ("ping", "pong"), ("pong", "ping")]
     with journal_in(tmp_path) as journal:
         for url, target in hops:
-            redirect = {"url": f"{A}/{url}", "target": f"{A}/{target}", "referer": f"{A}/"}
-            journal.record(Kind.REDIRECT, redirect)
+            hop = {"url": f"{A}/{url}", "target": f"{A}/{target}", "referer": f"{A}/"}
+            journal.record(Kind.REDIRECT, hop)
         for url, reason in (("newer", "HTTP 404"), ("ping", "redirect loop")):
             journal.record(
                 Kind.FAILURE, {"url": f"{A}/{url}", "reason": reason, "referer": f"{A}/"}
@@ -54,6 +56,17 @@ def test_with_no_link_graph_a_broken_link_is_the_start_of_its_redirects(tmp_path
     assert rows(report(tmp_path), "Broken links") == [
         [f"{A}/old redirects to {A}/newer on {A}/", "HTTP 404"],
         [f"{A}/ping on {A}/", "redirect loop"],
+    ]
+
+
+def test_a_dead_link_of_a_users_spider_is_named_with_its_page(nodes, serve):
+    routes = {"/": page("/dead", "/old"), "/old": redirect("/new"), "/new": redirect("/newer")}
+    site = serve(routes)
+    node = nodes.crawl(spider="slow", seeds=site.url(), **SETTINGS)
+    home = site.url()
+    assert rows(report(node.job), "Broken links") == [
+        [f"{home}dead on {home} A page", "HTTP 404"],
+        [f"{home}old redirects to {home}newer on {home} A page", "HTTP 404"],
     ]
 
 
@@ -107,6 +120,13 @@ def test_time_and_rate_leave_out_stops_and_pauses_and_count_a_recrawl(tmp_path):
     chart = columns(samples)
     rates = dict(zip(chart["time"], chart["pages_per_second"], strict=True))
     assert [rates[time] for time in (5, 11.01, 80, 83, 83.01, 90, 93)] == [10, 0, 0, 20, 0, 0, 30]
+
+
+def test_the_consoles_rate_goes_on_from_the_recorded_history():
+    monitor = StatusMonitor(None, [Sample(0, 0, 9, 0, 0), Sample(2, 4, 9, 4, 2)])
+    status = {"state": "running", "time": 3, "fetched": 6, "queued": 9, "died": []}
+    monitor._show(status | {"nodes": [{"node": "a", "fetched": 6}]}, "job")
+    assert columns(monitor.history.samples)["pages_per_second"] == [0, 2, 2]
 
 
 def test_an_earlier_releases_histories_merge_without_late_news(tmp_path):
