@@ -3,7 +3,7 @@
 Invariant: when a slot is given out, its host is due and has room, and it holds its address's lock.
 A queued request also has a permit of the page quota, and fewer than 2 x CONCURRENT_REQUESTS pages
 are fetched but not yet settled. A direct download needs neither, since the page that waits for it
-holds both. A request that has stalled no longer counts.
+holds both. A request that has stalled no longer counts, and nor does a page that is lent.
 
 Only active hosts are held in full. There are as many as it takes to keep the node busy. After a
 quantum of pages, an active host gives its place to an inactive one.

@@ -28,6 +28,7 @@ from tests.crash.web_faults import TIMEOUT, WEB_FAULTS, TroubledWeb, WebFaults
 from tests.nodes import Nodes, export
 from tests.s3 import S3Server
 from tests.servers import RedisCluster, RedisServer, SentinelGroup, wait_until
+from tests.spread.plugins import KINDS
 
 DELAY = 0.05
 LEASE = 2
@@ -42,6 +43,7 @@ FAULTS = {
     "embedded": NODE_FAULTS,
     "redis": NODE_FAULTS + 2 * REDIS_FAULTS,
     "s3": ["kill", "terminate", "freeze", "after sync", "cut_cable", "lose_tail", *(2 * S3_FAULTS)],
+    "one-site": NODE_FAULTS + 2 * ["kill", "freeze", "terminate"] + REDIS_FAULTS,
     "sentinel": ["kill", "freeze", "after add", "after sync"] + 4 * ["fail_over"],
     "cluster": ["kill", "freeze", "after add", "after sync", *(2 * SHARD_FAULTS)],
 }
@@ -61,13 +63,16 @@ class Round(S3Faults, ShardFaults, WebFaults):
 
     def __init__(self, stack, folder, mode, pages, rng):
         self.rng = rng
-        self.web = stack.enter_context(TroubledWeb(hosts=HOSTS, pages=pages, latency=0.01))
+        self.hosts = 1 if mode == "one-site" else HOSTS
+        self.web = stack.enter_context(TroubledWeb(hosts=self.hosts, pages=pages, latency=0.01))
         self.urls = [None]
         self.settings = {}
         if mode == "s3":
             self.s3 = stack.enter_context(S3Server(folder / "s3"))
             self.settings = {"RESULTS_URL": self.s3.url, "RESULTS_BATCH_SECONDS": 1}
-        if mode in ("redis", "s3"):
+        if mode == "one-site":
+            self.settings = KINDS["database"] | {"PAGE_COST": 3 * DELAY}
+        if mode in ("redis", "s3", "one-site"):
             no_rewrite = ("--auto-aof-rewrite-percentage", 0)
             self.redis = stack.enter_context(RedisServer(folder / "redis", *no_rewrite))
             self.cables = [stack.enter_context(closing(Cable(self.redis.port))) for _ in range(3)]
@@ -116,7 +121,7 @@ class Round(S3Faults, ShardFaults, WebFaults):
         wait_until(lambda: self.is_ending() or len(self.web.arrivals()) > before + HOSTS, "work")
 
     def is_ending(self):
-        return self.web.stats()["missing"] < 15 * HOSTS
+        return self.web.stats()["missing"] < 15 * self.hosts
 
     def pause(self):
         time.sleep(self.rng.uniform(0.1, 1.5 * LEASE))
@@ -224,6 +229,9 @@ class Round(S3Faults, ShardFaults, WebFaults):
         stats = self.web.stats()
         assert stats["forbidden_fetched"] == 0
         assert stats["gap_min"] >= DELAY, stats
+        if self.hosts == 1:
+            assert stats["most_in_flight_per_host"] == 1
+            assert any("Too much for one" in (job / "crawl.log").read_text() for job in jobs)
         report.troubles_met += self.web.met
         report.pages += stats["pages"]
         report.refetched += stats["refetched"]
@@ -251,7 +259,7 @@ def main():
     parser.add_argument("--mode", choices=FAULTS, action="append", help="default: all in turn")
     options = parser.parse_args()
     rng, report = random.Random(options.seed), Report()
-    modes = options.mode or ["redis", "embedded", "s3", "redis", "sentinel", "cluster"]
+    modes = options.mode or ["redis", "embedded", "s3", "one-site", "redis", "sentinel", "cluster"]
     rounds = 0
     while report.faults.total() < options.faults:
         mode = modes[rounds % len(modes)]

@@ -48,7 +48,8 @@ class WebFaults:
         self.web.trouble("hang", self._some_hosts(3), self.rng.uniform(0.5, 2 * TIMEOUT))
 
     def _some_hosts(self, count):
-        return self.rng.sample(range(len(self.web.seeds)), count)
+        hosts = range(len(self.web.seeds))
+        return self.rng.sample(hosts, min(count, len(hosts)))
 
 
 class TroubledWeb:

@@ -100,6 +100,7 @@ class Lender:
         except (UnstorableRequest, TypeError):  # A middleware has left its own objects in them.
             return False
         node.in_flight.lend(fetch, response)
+        self._session.buckets.tracker.release_capacity(fetch)  # Its helper's window counts it now.
         node.poison_pages.clear(fetch)
         node.crawler.stats.inc_value("cluster/pages_lent")
         self._load.lent += 1
@@ -190,7 +191,6 @@ class Lender:
         if (lent := self.lent.get(ticket)) and lent.response:
             lent.helper.finished_at.append(self._now())
             self._release(lent)
-            self._session.buckets.tracker.release_capacity(lent.fetch)
 
     def _safe(self, host: str, ends: list[list[Any]]) -> None:
         for end in ends:

@@ -94,14 +94,15 @@ class Load:
         return [active[name] for name, count in pages.items() if count >= least and name in active]
 
     def _has_waiting_pages(self, host: Host) -> bool:
-        """For a browser, a worker or a pipeline. While its delay runs, they may wait for that."""
+        """For a browser, a worker or a pipeline. While its delay runs, they may wait for that.
+        A page in a browser holds up its host's queue, so any wait of that kind is too long."""
         frontier, now = self._frontier, self._now()
         if host.throttle.due(frontier.crawl.config_for(host.name).delay) > now:
             return False
         return any(
             fetch.host is host
             and not fetch.was_lent
-            and (fetch.answered_at or now) < now - LONG_WAIT
+            and (fetch.answered_at or now) < now - LONG_WAIT * (not fetch.direct_downloads)
             for fetch in frontier.in_flight.by_request.values()
         )
 
