@@ -16,7 +16,7 @@ FIRST, MOST = 4, 16
 GAP, LATE, LONGEST_GAP = 0.001, 0.005, 3  # The last counts timers.
 
 NEVER = 2**30
-MOST_YOUNG = 10_000  # Net, so a steady flow of short-lived objects needs the timer as well.
+MOST_YOUNG = 50_000  # Net, so a steady flow of short-lived objects needs the timer as well.
 INTERVAL = 2.0
 # The signs: so many more than after the last full collection.
 RESPONSE_GROWTH = 1_000  # A response with a selector is a cycle, of few objects and many bytes.

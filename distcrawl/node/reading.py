@@ -20,6 +20,7 @@ from weakref import WeakKeyDictionary
 import stringzilla
 
 from distcrawl.web.http import GZIP_MAGIC
+from distcrawl.web.limits import separators_in
 from distcrawl.web.metadata.reader import Metadata
 from distcrawl.web.page import DEFAULT_OPTIONS, Block, Page, PageReader, PageRefused
 from distcrawl.web.pdf import PDF, is_pdf, read_pdf
@@ -28,8 +29,10 @@ from distcrawl.web.text.reader import TextOptions
 from distcrawl.web.urls import Normaliser
 
 # Up to these sizes, a real page takes about a tenth of a second.
-LARGE_BYTES = 512 * 1024
+LARGE_BYTES = 2 * 1024 * 1024
 LARGE_TAGS = 20_000
+LARGE_WORDS = 150_000  # Attributes count too.
+_ALWAYS_FEW_WORDS = 512 * 1024  # Bytes.
 
 WORKERS = 2  # So that one slow page does not hold up all large ones.
 MOST_MEMORY = 2 << 30
@@ -49,6 +52,8 @@ _results: WeakKeyDictionary[object, Page | Sitemap | str] = WeakKeyDictionary() 
 def is_large(body: bytes) -> bool:
     """What a PDF or a sitemap in gzip holds may be of any size."""
     if len(body) > LARGE_BYTES or body.startswith(GZIP_MAGIC) or is_pdf(body):
+        return True
+    if len(body) > _ALWAYS_FEW_WORDS and separators_in(body) > LARGE_WORDS:
         return True
     return len(body) > 3 * LARGE_TAGS and stringzilla.count(body, b"<") > LARGE_TAGS
 

@@ -14,6 +14,7 @@ from distcrawl.spiders.extractors import Extractor, media_type_of
 from distcrawl.spiders.site import SiteSpider
 from distcrawl.web.falsepages import true_type
 from distcrawl.web.page import EMPTY_PAGE, Page, PageRefused, is_html
+from distcrawl.web.pdf import PDF, is_pdf, is_unlabelled
 
 SETTINGS = (
     *("TEXT_FORMAT", "CONTENT_SELECTOR", "EXCLUDE_SELECTOR", "FIELDS"),
@@ -36,11 +37,11 @@ class Extraction:
         await self._workers.close()
 
     def accepts(self, content_type: str, start: bytes) -> bool:
-        return self._extractor_for(content_type, start) is not None
+        return self._extractor_for(self._type_of(content_type, start), start) is not None
 
     async def record_of(self, document: Document) -> dict[str, Any]:
         """For a document that `accepts` took. Its `url` stays as given, to join records by."""
-        content_type = document.content_type
+        content_type = self._type_of(document.content_type, document.body[:1024])
         if is_html(content_type, b""):
             content_type = true_type(document.body) or content_type
         try:
@@ -67,6 +68,10 @@ class Extraction:
             await extractor.read_large(url, response, self._workers)
         extracted = extractor.extract(url, response)
         return extracted.page, extracted.fields
+
+    def _type_of(self, content_type: str, start: bytes) -> str:
+        may_be_pdf = is_unlabelled(content_type) and not self._extractor_for(content_type, start)
+        return PDF if may_be_pdf and is_pdf(start) else content_type
 
     def _extractor_for(self, content_type: str, start: bytes) -> Extractor | None:
         return next((one for one in self._extractors if one.accepts(content_type, start)), None)

@@ -14,6 +14,7 @@ from distcrawl.spiders.extractors import Extractor, HtmlExtractor, content_type_
 from distcrawl.web.falsepages import true_type
 from distcrawl.web.links import pages_in_header
 from distcrawl.web.page import EMPTY_PAGE, Document, Page, is_html, robots_directives
+from distcrawl.web.pdf import PDF, is_pdf, is_unlabelled, may_name_pdf
 from distcrawl.web.urls import origin_of
 from distcrawl.web.variants import bare_url_in
 
@@ -68,12 +69,30 @@ class DocumentReader:
         return None
 
     def extractor_of(self, response: Response) -> Extractor | None:
-        """A file that is labelled as HTML gets its own type, if FILE_TYPES wants that."""
+        """A file that is labelled as HTML, or a PDF that is labelled as any bytes, gets its own
+        type, if FILE_TYPES wants that."""
         if found := self.true_type_of(response):
             if self.extractor_for(Headers({b"Content-Type": found}), None) is None:
                 return None
             response.headers[b"Content-Type"] = found
-        return self.extractor_for(response.headers, response.body[:1024])
+        extractor = self.extractor_for(response.headers, response.body[:1024])
+        if extractor or not is_pdf(response.body):
+            return extractor
+        if extractor := self._extractor_if_pdf(response.headers):
+            response.headers[b"Content-Type"] = PDF
+        return extractor
+
+    def may_want(self, url: str, headers: Headers) -> bool:
+        """Whether a body is worth downloading."""
+        if self.extractor_for(headers, None):
+            return True
+        disposition = (headers.get(b"Content-Disposition") or b"").decode("latin-1")
+        return self._extractor_if_pdf(headers) is not None and may_name_pdf(url, disposition)
+
+    def _extractor_if_pdf(self, headers: Headers) -> Extractor | None:
+        if is_unlabelled(content_type_of(headers)):
+            return self.extractor_for(Headers({b"Content-Type": PDF}), None)
+        return None
 
     def extractor_for(self, headers: Headers, start: bytes | None) -> Extractor | None:
         config, content_type = self._config, content_type_of(headers)

@@ -394,7 +394,7 @@ class SiteSpider(LinkSpider):
 
     def _drop_unwanted(self, headers: Headers, request: Request) -> None:
         if "depth" in request.meta and not (
-            self._reader.extractor_for(headers, None)
+            self._reader.may_want(request.url, headers)
             or sitemaps.may_be_sitemap(request, content_type_of(headers))
         ):
             raise StopDownload(fail=False)

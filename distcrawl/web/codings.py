@@ -17,6 +17,7 @@ else:
     from backports import zstd
 
 STEP = 256 * 1024
+LONGEST_PIECE = 2 * 1024 * 1024  # Inflated. Nearly every page is one, and needs no joining.
 MOST_LAYERS = 3
 MOST_MEMBERS = 2048  # Of gzip or zstd. Each costs time, even if it is empty.
 _MEMBER_STARTS = (b"\x1f\x8b\x08", b"\xb5\x2f\xfd", b"\x2a\x4d\x18")
@@ -65,7 +66,7 @@ def _inflate(data: bytes) -> Iterator[bytes]:
     stream, view, at = zlib_ng.decompressobj(wbits_of(data)), memoryview(data), 0
     while not stream.eof:
         given = view[at : at + STEP]  # In steps, since zlib copies the input that it leaves.
-        yield (piece := stream.decompress(given, STEP))
+        yield (piece := stream.decompress(given, LONGEST_PIECE))
         if not (given or piece or stream.eof):
             raise EOFError
         at += len(given) - len(stream.unused_data if stream.eof else stream.unconsumed_tail)

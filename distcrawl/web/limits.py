@@ -28,7 +28,7 @@ _IS_SEPARATOR = bytes([code in b" \t\n\f\r/=" for code in range(256)])
 _LONGEST_COUNTED = 2_000_000  # Each stretch may search back to the start.
 _INDENT = b"\1" * 8
 _FEW_IN_PAGE, _FEW_IN_STRETCH = 50_000, 8_000
-_STRETCH, _MOST_TRIES = 6_000, 20
+_STRETCH, _STEP, _MOST_TRIES = 16_000, 1_500, 20
 
 _FORMATTING = names("b big code em font i nobr s small strike strong tt u")
 _NEVER_NESTED = names(
@@ -92,6 +92,12 @@ class PageRefused(Exception):
 _Tag = tuple[str, str, str, str]  # The groups of _TAG: raw text element, slash, name, attributes.
 
 
+def separators_in(html: bytes) -> int:
+    """It has no more attributes or words than this. Scripts and styles have few for their size."""
+    count: int = stringzilla.bytesum(stringzilla.translate(html, _IS_SEPARATOR))
+    return count
+
+
 def check_markup(html: bytes) -> None:
     """Raise PageRefused if parsing this would take time or memory out of all proportion."""
     tags = stringzilla.count(html, b"<")
@@ -103,7 +109,7 @@ def check_markup(html: bytes) -> None:
     if is_small and most_reopened <= MAX_REOPENED:
         return
     lasting = _LASTING_TAGS(html)
-    opened = tags - html.count(b"</") if tags > MAX_DEPTH else tags
+    opened = tags - stringzilla.count(html, b"</") if tags > MAX_DEPTH else tags
     if opened > MAX_DEPTH or tags > MAX_TAGS_TIMES_DEPTH / MAX_DEPTH or _may_reopen(lasting, tags):
         found = _tags_of(_INLINE_LEAF.sub("", html.decode("latin-1")), skips_ordinary=False)
         _check_names(found)
@@ -132,18 +138,22 @@ def _may_be_crowded(html: bytes) -> bool:
     if len(html) > _LONGEST_COUNTED:
         return True
     marks = stringzilla.translate(html, _IS_SEPARATOR)
-    count = stringzilla.bytesum(marks)
-    if count > _FEW_IN_PAGE:
-        count -= (len(_INDENT) - 1) * stringzilla.count(marks, _INDENT)
-    if count > _FEW_IN_PAGE:
+    if _has_more_than(_FEW_IN_PAGE, marks):
         return True
     start = 0
     while start < len(html):
         end = _next_outside_tags(html, start + _STRETCH)
-        if stringzilla.bytesum(marks[start:end]) > _FEW_IN_STRETCH:
+        if _has_more_than(_FEW_IN_STRETCH, marks[start:end]):
             return True
         start = end
     return False
+
+
+def _has_more_than(most: int, marks: bytes) -> bool:
+    """An indent counts as one separator."""
+    if (count := stringzilla.bytesum(marks)) > most:
+        count -= (len(_INDENT) - 1) * stringzilla.count(marks, _INDENT)
+    return bool(count > most)
 
 
 def _next_outside_tags(html: bytes, position: int) -> int:
@@ -154,7 +164,7 @@ def _next_outside_tags(html: bytes, position: int) -> int:
         double, single = html.rfind(b'"', 0, end), html.rfind(b"'", 0, end)
         if not (_may_open_value(html, double) or _may_open_value(html, single)):
             return end
-        position = end + _STRETCH // 4
+        position = end + _STEP
     return len(html)
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from html import escape
 from typing import Any
 
-from distcrawl.web.blocks import one_line
+from distcrawl.web.blocks import names, one_line
 from distcrawl.web.dom import parse_html
 from distcrawl.web.metadata.author import joined, stated_names
 from distcrawl.web.metadata.dates import read_date
@@ -20,6 +20,12 @@ from distcrawl.web.text.reader import TextOptions, read_text
 PDF = "application/pdf"
 MAX_CHARACTERS = 16_000_000
 
+_UNLABELLED = re.compile(
+    r"(?:\w+/(?:(?:x-)?(?:octet-?stream|(?:force-)?download|unknown)|x-pdf))?", re.IGNORECASE
+).fullmatch
+_FILE_NAME = re.compile(r'filename\*?\s*=\s*"?([^";]*)', re.IGNORECASE).search
+_EXTENSION = re.compile(r"\.(\d?[a-z][a-z\d]{0,4})$", re.IGNORECASE).search
+_MAY_SEND_PDF = names("pdf action ashx asp aspx axd cfm cgi do htm html jsp php pl")
 _ENCRYPTED = (4, 5)  # PDFium's errors for a password, and for an unknown scheme.
 _FULL_LINE = 0.8  # Of the length of a page's long lines.
 _SHORTEST_FULL_LINE = 30  # Bytes.
@@ -33,6 +39,17 @@ _NO_TITLE = re.compile(
     r"|.*\.(?:docx?|dvi|indd|odt|pdf|pptx?|qxd|rtf|tex|xlsx?)$",
     re.IGNORECASE,
 ).match
+
+
+def is_unlabelled(content_type: str) -> bool:
+    return _UNLABELLED(content_type.partition(";")[0].strip()) is not None
+
+
+def may_name_pdf(url: str, disposition: str) -> bool:
+    """By the file's name in Content-Disposition, or else by the URL. A script may send anything."""
+    name = found[1] if (found := _FILE_NAME(disposition)) else url.partition("?")[0]
+    extension = _EXTENSION(name.strip())
+    return extension is None or extension[1].lower() in _MAY_SEND_PDF
 
 
 def is_pdf(body: bytes) -> bool:

@@ -11,7 +11,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from distcrawl.web.blocks import Block, names, one_line
 from distcrawl.web.links import Links
-from distcrawl.web.scripts import always_reloads, forwards_in
+from distcrawl.web.scripts import LONGEST_SCRIPT, always_reloads, forwards_in
 
 SHORT = 800  # Bytes of text outside links. In bytes, all scripts say about as much.
 
@@ -21,6 +21,7 @@ _SPINNER_NODES, _SPINNER_TEXT = 30, 30
 _NOT_SHOWN = names("-comment script style template noscript noframes svg title")
 _FRAME = names("nav header footer aside dialog")
 _MEDIA = names("img picture video audio canvas embed object iframe")
+_PLAIN = names("a div li p span ul")  # The usual ones, which tell nothing but by an id.
 _NOT_TYPED = names("hidden submit button image checkbox radio reset")
 _SCRIPT_TYPE = re.compile(r"$|module|.*(?:java|ecma)script", re.IGNORECASE).match
 _MOUNT = re.compile(
@@ -28,11 +29,10 @@ _MOUNT = re.compile(
 ).fullmatch
 _CHECK = re.compile(
     r"challenge(?!-platform/scripts/)|captcha|turnstile|cf[-_]chl|cf-browser-verif|incapsula"
-    r"|datadome|ddos|anubis|awswaf|perimeterx|kpsdk|sucuri_cloudproxy|bot[-_]?(?:check|protect)",
-    re.IGNORECASE,
-).search
+    r"|datadome|ddos|anubis|awswaf|perimeterx|kpsdk|sucuri_cloudproxy|bot[-_]?(?:check|protect)"
+).search  # In lower case, since ignoring case is several times slower.
 _SETS_COOKIE = re.compile(r"document\.cookie\s*=[^=]").search
-_MISSING = re.compile(r"(?<![a-z0-9])(?:error|page)[-_]?404|not[-_]?found", re.IGNORECASE).search
+_MISSING = re.compile(r"(?<![a-z0-9])(?:error|page)[-_]?404|not[-_]?found").search
 
 
 class Signs(TypedDict, total=False):
@@ -100,7 +100,7 @@ def _is_from_noscript(tree: LexborHTMLParser, blocks: list[Block]) -> bool:
 
 def _read_body(body: LexborNode, signs: Signs) -> None:
     shown: list[str] = []
-    labels: list[str] = []
+    labels: set[str | None] = set()
     stack, length = [body], 0
     for _ in range(_MOST_NODES):
         if not stack or length > _MOST_TEXT:
@@ -118,24 +118,25 @@ def _read_body(body: LexborNode, signs: Signs) -> None:
             signs["has_media"] = True
         elif tag not in _NOT_SHOWN:
             if attributes := node.attributes:
-                labels += [attributes.get(name) or "" for name in ("id", "class", "action")]
-            _read_element(node, tag, attributes, signs)
+                labels.update(map(attributes.get, ("id", "class", "action")))
+            if tag not in _PLAIN or "id" in attributes:
+                _read_element(node, tag, attributes, signs)
             if (child := node.first_child) is not None:
                 stack.append(child)
     else:
         return  # So much markup is a page, and no rule applies without `shown`.
     signs["shown"] = one_line(" ".join(shown))[: 2 * SHORT]
-    label = " ".join(labels)
+    label = " ".join(filter(None, labels)).lower()
     if _CHECK(label):
         signs["has_check"] = True
-    if _MISSING(label):
+    if ("404" in label or "found" in label) and _MISSING(label):
         signs["is_marked_missing"] = True
 
 
 def _read_element(
     node: LexborNode, tag: str, attributes: dict[str, str | None], signs: Signs
 ) -> None:
-    if tag == "iframe" and _CHECK(attributes.get("src") or ""):
+    if tag == "iframe" and _CHECK((attributes.get("src") or "").lower()):
         signs["has_check"] = True
     elif tag in _MEDIA:
         signs["has_media"] = True
@@ -145,7 +146,7 @@ def _read_element(
         kind = (attributes.get("type") or "").lower()
         if kind == "password":
             signs["has_password"] = True
-        if kind not in _NOT_TYPED and not _CHECK(attributes.get("name") or ""):
+        if kind not in _NOT_TYPED and not _CHECK((attributes.get("name") or "").lower()):
             signs["has_fields"] = True
             if tag == "textarea" or kind == "email":
                 signs["asks_to_write"] = True
@@ -171,9 +172,11 @@ def _read_scripts(tree: LexborHTMLParser, links: Links, signs: Signs) -> None:
         attributes = script.attributes
         if _SCRIPT_TYPE(attributes.get("type") or ""):
             signs["has_script"] = True
-            sources.append(script.text())
+            if len(source := script.text_lexbor()) <= LONGEST_SCRIPT:
+                sources.append(source)
             # With `render=`, reCAPTCHA only watches an ordinary page.
-            if _CHECK(address := attributes.get("src") or "") and "render=" not in address:
+            address = attributes.get("src") or ""
+            if _CHECK(address.lower()) and "render=" not in address:
                 if "has_check" in signs or not signs.get("shown"):
                     signs["has_check_script"] = True
                 signs["has_check"] = True

@@ -41,6 +41,10 @@ def test_a_crawl_reads_pdfs_and_follows_the_text_settings_and_extract_agrees(nod
     }
     story = "<title>{0}</title><p>Outside.<div id=story><h2>{0}</h2><p>Kept.<p class=x>Cut.</div>"
     routes = {path: Answer(body, headers={"Content-Type": PDF}) for path, body in files.items()}
+    unlabelled = {"Content-Type": "application/octet-stream"}
+    routes["/get.php?id=1"] = routes["/bytes.pdf"] = Answer(REPORT, headers=unlabelled)
+    routes["/setup.zip"] = Answer(REPORT, headers=unlabelled)
+    routes["/blob"] = Answer(b"\0" * 99, headers=unlabelled)
     routes["/small"] = story.format("Small")
     routes["/large"] = story.format("Large") + f"<!--{' ' * reading.LARGE_BYTES}-->"
     site = serve(routes | {"/": page(*routes)})
@@ -68,6 +72,9 @@ def test_a_crawl_reads_pdfs_and_follows_the_text_settings_and_extract_agrees(nod
             "size": len(REPORT),
         }.items()
     )
+    for name in ("get.php?id=1", "bytes.pdf"):
+        assert records[name]["text"] == records["report.pdf"]["text"]
+        assert records[name]["content_type"] == PDF
     reasons = {
         "locked.pdf": "the PDF is encrypted",
         "cut.pdf": "the PDF is broken or cut short",
@@ -79,7 +86,8 @@ def test_a_crawl_reads_pdfs_and_follows_the_text_settings_and_extract_agrees(nod
     skipped = {
         one["url"].removeprefix(site.url()): one["reason"] for one in export(job, "--skipped")
     }
-    assert skipped == reasons
+    unwanted = dict.fromkeys(("setup.zip", "blob"), "not HTML, and not in FILE_TYPES")
+    assert skipped == reasons | unwanted
 
     options = [f"-s{name}={value}" for name, value in values.items()]
     extracted = {one["url"]: one for one in extract(*job.glob("warc/*.gz"), *options)}

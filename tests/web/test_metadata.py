@@ -2,6 +2,7 @@ import pytest
 
 from distcrawl.web.metadata import site_name
 from distcrawl.web.metadata.dates import read_date
+from distcrawl.web.metadata.language import HAS_CLD2
 from distcrawl.web.page import PageReader
 from distcrawl.web.urls import Normaliser
 
@@ -139,12 +140,18 @@ def test_the_headline_is_the_heading_that_a_reader_sees(html, has_one):
         ("渡轮每天早上九点离开港口，天黑之前返回。", "zh"),
         ("フェリーは毎朝九時に港を出て、日暮れまでに戻ります。", "ja"),
         (f"Паром отходит в девять утра и возвращается вечером.<pre>{SENTENCE * 9}</pre>", "ru"),
+        ("המעבורת יוצאת מהנמל בתשע בבוקר וחוזרת לפני רדת החשכה.", "he"),
+        ("渡輪每天早上九點離開港口，天黑之前返回，乘客應該準時到達。", "zh"),
         (SENTENCE, "en"),
         ("12 345 6.7", None),
         ("", None),
     ],
 )
-def test_the_language_is_that_of_the_text_whatever_the_theme_says(text, language):
+@pytest.mark.parametrize("has_cld2", sorted({HAS_CLD2, False}))
+def test_the_language_is_that_of_the_text_whatever_the_theme_says(
+    text, language, has_cld2, monkeypatch
+):
+    monkeypatch.setattr("distcrawl.web.metadata.language.HAS_CLD2", has_cld2)
     assert read(f"<html lang=en><p>{text}").metadata.language == language
 
 

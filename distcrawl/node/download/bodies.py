@@ -63,7 +63,8 @@ class Bodies:
                     self._kept = live = _live_bytes()
                     break
                 await asyncio.sleep(0.02)
-                gc.collect(1)
+                if _live_bytes() >= live:  # Else pages are leaving by themselves.
+                    gc.collect(1)
             self._admitted, self._kept = 0, min(self._kept, live)
 
     def admit(self, size: int) -> None:

@@ -50,6 +50,7 @@ logger = logging.getLogger(__name__)
 MOST_IDLE_CONNECTIONS = 2048
 MOST_CONNECTS = 3  # A server may close a connection while it waits for its address's lock.
 PROGRESS = 8192  # Bytes. A host that sends less at a time counts as stalled.
+USUAL_RATIO = 10  # Few pages are compressed further, and only those may be decoded twice.
 WAIT_FOR_REDIRECT_BODY = 0.25  # If it comes, the connection can be kept.
 
 _ip_address = lru_cache(maxsize=4096)(ipaddress.ip_address)
@@ -194,8 +195,10 @@ class HttpHandler(BaseDownloadHandler):
             whole = _RANGE.match(headers.get(b"Content-Range") or b"")
             problem = "only a range was sent" if whole and len(body) < int(whole[1]) else None
         if self._compression and (codings := dict.get(headers, b"Content-Encoding")):
+            if LARGE >= len(body) > LARGE // USUAL_RATIO:
+                await self._bodies.wait_for_room()
             decoded = decode(body, codings, max_size)
-            if len(decoded.body) > LARGE >= len(body) and self._bodies.may_be_full:
+            if len(decoded.body) > LARGE >= len(body) * USUAL_RATIO and self._bodies.may_be_full:
                 del decoded  # It waits in its small form.
                 await self._bodies.wait_for_room()
                 decoded = decode(body, codings, max_size)

@@ -60,6 +60,8 @@ def find_headline(
             if score > best_score and not _is_logo(element):
                 text = in_text[key].text if key in in_text else one_line(text)
                 best, best_score = Headline(_less_kicker(text, pieces, keys), element), score
+                if score >= 1 + _IN_TEXT * (tag == "h1"):  # No other can do better.
+                    break
         if best_score > _IN_TEXT + _LEAST_AGREEMENT / 2:
             break
     if best_score > _LEAST_AGREEMENT:
