@@ -91,7 +91,7 @@ def before_closing_spider(engine: ExecutionEngine, callback: Callable[[], None])
                 is_within.set(True)
                 await close(**options)
 
-    engine.close_spider_async = announce  # type: ignore[method-assign,assignment]
+    engine.close_spider_async = announce  # type: ignore[method-assign]
 
 
 def handle_output_in_order(scraper: Scraper) -> None:
