@@ -22,13 +22,14 @@ REMEMBERED_GATES = 10_000
 def gate_in(url: str, page: Page, *, was_redirected: bool) -> str | None:
     """If the page may be a gate: what all URLs of that gate have in common."""
     signs = page.signs
-    if "shown" not in signs:
+    if "shown" not in signs and not was_redirected:
         return None
     has_password = "has_password" in signs
     bare, is_to_return = return_address(url) or (None, False)
     if bare and is_to_return and has_password:
         return bare
-    if not (has_password or (was_redirected and (bare or tokens_in(url) or ends_in_token(url)))):
+    may_ask = "shown" in signs and ("has_form" in signs or tokens_in(url) or ends_in_token(url))
+    if not (has_password or (was_redirected and (bare or may_ask))):
         return None
     if not page.text or ("has_media" in signs and len(page.text) < TELLING_TEXT):
         return None  # It may be there for its picture.

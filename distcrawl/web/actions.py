@@ -7,6 +7,7 @@ command that changes something also names what it changes.
 
 import re
 
+from distcrawl.web.phrases import COMMAND, says
 from distcrawl.web.urls import target_of
 
 _LOG_OUT = (
@@ -14,7 +15,7 @@ _LOG_OUT = (
     r"|uitloggen|wyloguj|logga[-_]?ut|cikis-yap|kirjaudu-ulos"
 )
 # These also mean an approval, a cancellation or a way out.
-_MAY_LOG_OUT = rf"{_LOG_OUT}|sign[-_]?off|odhlasit|cikis|vyhod"
+_MAY_LOG_OUT = rf"{_LOG_OUT}|sign[-_]?off|odhlasit|cikis|vyhod|sair|esci|salir"
 _LISTS = (
     r"(?:shopping[-_]?)?(?:cart|basket|bag)|wish[-_]?list|compare|favou?rites?|watchlist|warenkorb"
     r"|merkzettel|panier|carrito|cesta|carrello|carrinho|winkelwagen|koszyka?|kosik|korzina|sepete?"
@@ -62,7 +63,7 @@ _OBJECT = _search(
 _ANYWHERE = _search(
     rf"/(?:{_MAY_LOG_OUT}|{_CHANGE_LIST}){_END}",
     rf"/(?:{_VERBS})(?:\.\w{{2,4}})?/?(?:\?|\d+(?:[/?]|$))",
-    rf"/(?:\d+|{_LISTS})/(?:{_VERBS}){_END}",
+    rf"/(?:\d+|{_LISTS})/(?:{_VERBS}){_END}|/comments?/\d+/report{_END}",
     rf"[?&](?:{_MAY_LOG_OUT}|{_VERBS}|_?csrf\w*|nonce)(?:[=&]|$)",
     rf"/(?:{_LISTS})/(?:update|change|clear|empty){_END}|/flag/|[?&]buy[-_]?now=",
     rf"(?:=(?:{_LOG_OUT}|{_CHANGE_LIST})|{_COMMAND}(?:{_VERBS}))(?:&|$)",
@@ -78,5 +79,5 @@ def acts(url: str) -> bool:
     return "?" in target and bool(_IN_QUERY(target) or (_VERB_IN_QUERY(target) and _OBJECT(target)))
 
 
-def acts_if_nofollow(href: str) -> bool:
-    return bool(_ANYWHERE("/" + href[:_LONGEST]))
+def acts_if_nofollow(href: str, label: str) -> bool:
+    return bool(_ANYWHERE("/" + href[:_LONGEST])) or says(COMMAND, label.strip())

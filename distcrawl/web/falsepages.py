@@ -20,11 +20,12 @@ _PLACEHOLDER = 60  # "Loading..."
 _CAPTION_WORDS = 2  # With more, an image is no spinner.
 _NOTICE = 300  # "This page has moved to ..."
 _LONGEST_APOLOGY = 5_000  # With its suggestions.
+_SHORT_WAIT = 5  # Seconds. Enough to read a notice, and no more.
 _LONGEST_WAIT = 15  # Seconds. After more, a page is there to be read.
 _MOST_CHECK_LINKS = 3  # A bot check has none of the site's menus.
 
 _MAGIC = {
-    rb"\s{0,20}%PDF-\d": "application/pdf",
+    rb"(?:\xef\xbb\xbf)?\s{0,20}%PDF-\d": "application/pdf",
     rb"PK\x03\x04": "application/zip",
     rb"\x1f\x8b\x08": "application/gzip",
     rb"\x89PNG\r\n": "image/png",
@@ -89,13 +90,10 @@ def is_bot_check(page: Page, status: int, header: Callable[[str], str]) -> bool:
     if strong + is_bare + (status != 200) > 2:
         return True
     waits = is_worded and "refresh_delay" in signs
-    return is_brief and (reloads or waits or _is_stage(page))
-
-
-def _is_stage(page: Page) -> bool:
-    """A check's markup with its script, on a page that leads nowhere and shows nothing else."""
-    signs = page.signs
-    return "has_check_script" in signs and not page.links and "has_media" not in signs
+    # With no text, its only link is its frame.
+    is_dead_end = len(page.links) <= (not page.text) and "has_media" not in signs
+    is_stage = is_dead_end and (is_worded or "has_check_script" in signs)
+    return is_brief and (reloads or waits or is_stage)
 
 
 def is_shell(page: Page) -> bool:
@@ -130,7 +128,8 @@ def forward_of(url: str, page: Page, header_delay: float | None) -> str | None:
         shown = signs["shown"]
         # A slide of a slide show also goes on by itself, and links to the next.
         is_notice = says(FORWARDING, f"{page.title} {shown}") or (
-            "has_media" not in signs and (not shown or "links_to_refresh" in signs)
+            "has_media" not in signs
+            and (not shown or delay <= _SHORT_WAIT or "links_to_refresh" in signs)
         )
         target = page.refresh if delay <= 1 or is_notice else None
     return None if target == url else target

@@ -241,11 +241,11 @@ def _names_a_page(link: Mapping[str, str | None]) -> bool:
 def _acting_hrefs(tree: LexborHTMLParser, held: Held) -> list[str]:
     acting = {
         href: None
-        for link in held.attributes
+        for element, link in zip(held.elements, held.attributes, strict=True)
         if "rel" in link
         and _is_nofollow(link)
         and (href := link.get("href"))
-        and _acts_if_nofollow(href[:_LONGEST_CACHED])
+        and _acts_if_nofollow(href[:_LONGEST_CACHED], element.text()[:_LONGEST_CACHED])
     }
     if contains(tree.raw_html, b"-method"):
         acting |= {link.get("href") or "": None for link in filter(_is_not_get, held.attributes)}

@@ -23,7 +23,7 @@ MISSING = r"""
     | لم يتم العثور | یافت نشد | پیدا نشد | नहीं मिल | পাওয়া যায়নি
     | tidak (?:dapat )?(?:ditemukan|dijumpai|ditemui) | không (?:tìm thấy|tồn tại) | ไม่พบ
     | haupatikani | haukupatikana | 見つかり | 存在しません | 不存在 | 找不到 | 未找到
-    | 찾을 수 없 | 존재하지 않
+    | 찾을 수 없 | 존재하지 않 | \b(?:(?:wh)?o[ou]+ps | hoppla | hoppsan)\b
 """
 BOT_CHECK = r"""
     check(?:ing)? (?:your|the) (?:browser|connection)
@@ -42,18 +42,32 @@ BOT_CHECK = r"""
     | проверка (?:вашего )?браузера | ви людина | لست روبوت | أنك إنسان | bukan robot
     | không phải (?:là )?(?:người máy|robot) | 人間であること | ロボットでは | ブラウザを確認
     | 人机验证 | 安全验证 | 是真人 | 不是机器人 | 检查您的浏览器 | 安全驗證 | 로봇이 아
-    | 사람인지
+    | 사람인지 | 访问验证 | 滑动验证 | 完成验证
 """
 WAITING = r"""
     javascript | \.\.\.$ | …$ | loading | please wait | lädt | geladen | chargement | cargando
     | carregando | caricamento | ładowanie | yükleniyor | загрузка | 読み込み | 加载 | 載入
-    | 로딩
+    | 로딩 | laddar | ladataan | indlæser | laster inn | načít | betölt | se încarcă | φόρτωση
+    | завантаження | טוען | التحميل | memuat | đang tải | กำลังโหลด
 """
 FORWARDING = r"""
     redirect | moved | forward | weiter(?:ge)?leit | umgezogen | verschoben | redirig | déplacé
     | déménagé | redirecion | reindirizz | doorgestuurd | verhuisd | przekierow | přesměrov
     | yönlendir | omdiriger | перенаправ | переадрес | переехал | 移動 | 移転 | 転送
     | リダイレクト | 跳转 | 重定向 | 이동
+"""
+# All that a link says, if it logs out or fills a cart.
+COMMAND = r"""
+    ^(?:(?:log|sign) ?(?:out|off) | add to (?:cart|basket|bag|wish ?list|favou?rites) | abmelden
+    | ausloggen | in den (?:warenkorb|einkaufswagen) | (?:se )?déconne(?:xion|cter)
+    | ajouter au panier | cerrar sesión | (?:añadir|agregar) (?:al carrito|a la cesta) | sair
+    | adicionar ao carrinho | esci | aggiungi al carrello | uitloggen | in winkelwagen
+    | logga ut | logg? u[dt] | lägg i varukorg(?:en)? | kirjaudu ulos | lisää ostoskoriin
+    | wyloguj(?: się)? | (?:dodaj )?do koszyka | odhlásit se | do košíku | çıkış yap
+    | sepete ekle | выйти | выход | вийти | (?:добавить )?в корзину | تسجيل الخروج
+    | أضف إلى السلة | đăng xuất | thêm vào giỏ(?: hàng)? | ออกจากระบบ | ログアウト
+    | カートに(?:入れる|追加) | 退出登录 | 登出 | 加入购物车 | 加入購物車 | 로그아웃
+    | 장바구니 담기)$
 """
 # Beside a figure that changes while the page stays what it is.
 STAMP = r"""

@@ -10,11 +10,12 @@ _TOKEN = re.compile(
     r"|//[^\n]*|/\*.*?(?:\*/|\Z)|<!--|-->",
     re.DOTALL,
 )
+_CODE_AS_TEXT = re.compile(r"""setTimeout\(\s*(["'])((?:(?!\1)[^\\\n]){1,500})\1""")
 # Strings are replaced by their numbers in quotes, so that the patterns below see only code.
 _CONSTANT = re.compile(r'\b(?:var|let|const)\s+(\w+)\s*=\s*"(\d+)"\s*(?=[;\n])')
 _FORWARD = re.compile(
     r"(?<![\w.$])(?:(?:window|document|self|top|parent)\.){0,2}location"
-    r'(?:(?:\.href)?\s*=|\.(?:replace|assign)\s*\()\s*(?:"(\d+)"|(\w+))'
+    r'(?:(?:\.href|\.pathname)?\s*=|\.(?:replace|assign)\s*\()\s*(?:"(\d+)"|(\w+))'
     r"(?:\s*\+\s*[\w.]*\.(?:hash|search))*+[ \t]*(?=[;,)}\r\n]|\Z)"
 )
 # The start of a function that runs by itself, at once or soon.
@@ -63,6 +64,7 @@ def _code_of(source: str) -> tuple[str, list[str]]:
         strings.append(_ESCAPE.sub(_unescaped, text))
         return f'"{len(strings) - 1}"'
 
+    source = _CODE_AS_TEXT.sub(r"setTimeout(function () { \2 }", source)
     code = _TOKEN.sub(number, source).strip()
     return _RUNS_ITSELF.sub(lambda start: ";" + _RUNS * start[0].endswith("{"), code), strings
 

@@ -54,7 +54,7 @@ class Signs(TypedDict, total=False):
     asks_to_write: bool  # A text area, or an email address.
     links_to_refresh: bool
     has_check: bool  # Markup that is named after a bot check.
-    has_check_script: bool  # Also a script that is named so, or that alone on an empty page.
+    has_check_script: bool  # Also a script or a frame named so, or that alone on an empty page.
     sets_cookie_and_reloads: bool
     is_marked_missing: bool  # As by class="error404".
     forward: str  # Where a script always leads.
@@ -137,7 +137,7 @@ def _read_element(
     node: LexborNode, tag: str, attributes: dict[str, str | None], signs: Signs
 ) -> None:
     if tag == "iframe" and _CHECK((attributes.get("src") or "").lower()):
-        signs["has_check"] = True
+        signs["has_check"] = signs["has_check_script"] = True
     elif tag in _MEDIA:
         signs["has_media"] = True
     elif tag == "form":
@@ -170,6 +170,8 @@ def _read_scripts(tree: LexborHTMLParser, links: Links, signs: Signs) -> None:
     sources = [tree.body.attributes.get("onload") or ""] if tree.body else []
     for script in tree.tags("script")[:_MOST_SCRIPTS]:
         attributes = script.attributes
+        if _CHECK((attributes.get("id") or "").lower()) and "src" not in attributes:  # Its puzzle.
+            signs["has_check"] = True
         if _SCRIPT_TYPE(attributes.get("type") or ""):
             signs["has_script"] = True
             if len(source := script.text_lexbor()) <= LONGEST_SCRIPT:

@@ -143,6 +143,9 @@ _CHECKS = {
         '<meta http-equiv="refresh" content="0; url=/passed"><p>Checking your browser</p>',
         headers={"Cache-Control": "no-store"},
     ),
+    "/slider": '<title>访问验证</title><p>请拖动滑块</p><script src="/a.js"></script>',
+    "/frame": '<iframe src="/_Incapsula_Resource?n=1"></iframe>',
+    "/work": '<p>You are not a bot?<img src=a.png><script id="challenge">f()</script>',
     "/stage": '<div id="captcha-box">Arhoswch</div><script src="/v/captcha.js"></script>',
 }
 _NO_CHECKS = {
@@ -210,15 +213,17 @@ _STUBS = {
     "/s/4": "<body onload=\"top.location='/t/4'\">",
     "/s/5": '<script>const to = "\\/t\\/5"; setTimeout(() => { location.href = to }, 900)</script>',
 }
+_STUBS["/s/6"] = "<p>稍候<script>setTimeout(\"location.href='/t/6'\", 3000)</script>"
+_STUBS["/s/7"] = '<meta http-equiv=refresh content="3;url=/t/7"><p>Sivu on siirretty.'
 _NO_STUBS = {
     "/slide": "<meta http-equiv=refresh content='8;url=/t/1'><img src=1.jpg><a href=/t/1>Next</a>",
     "/old": html("Map", "<p>Rooms 1 to 9.</p><script>if (old) location = '/never'</script>"),
     "/button": html("Go", "<p>Press it.</p><script>function go() { location = '/never' }</script>"),
 }
-_TARGETS = {f"/t/{n}": article(f"target {n}") for n in (1, 2, 4, 5)}
+_TARGETS = {f"/t/{n}": article(f"target {n}") for n in (1, 2, 4, 5, 6, 7)}
 case(
     "stubs",
-    ["/s/1", "/s/2", "/s/3", "/s/5", "/away", *_NO_STUBS],
+    ["/s/1", "/s/2", "/s/3", "/s/5", "/s/6", "/s/7", "/away", *_NO_STUBS],
     _STUBS | _NO_STUBS | _TARGETS | {"/away": "<script>location='http://away.test/'</script>"},
     [*_NO_STUBS, *_TARGETS],
     aside={"/away": "outside scope"},
@@ -260,6 +265,26 @@ def _one_consent_page(pages, asked):
 
 
 case("gate-with-token", _GATED[4:], {"*": _consent}, None, check=_one_consent_page)
+
+
+def _age_or_terms(visit):
+    """One has the address in its path. The other is long, and quotes it."""
+    if visit.path.startswith("/club/"):
+        return redirect("/eta" + visit.path)
+    if visit.path.startswith("/news/"):
+        return redirect("/avis?" + urlencode({"continue": visit.path}))
+    if visit.path.startswith("/eta/"):
+        return html("Età", f'<p>Hai 18 anni?</p><form action="{visit.path}"></form>')
+    if visit.path.startswith("/avis?"):
+        return html("Avis", f"<p>Avant {query(visit)['continue']} :</p>{prose('avis', 5)}")
+    return Answer(status=404)
+
+
+def _one_of_both(pages, asked):
+    assert sorted(path[:5] for path in pages) == ["/", "/avis", "/eta/"]
+
+
+case("gates-of-other-forms", _GATED, {"*": _age_or_terms}, None, check=_one_of_both)
 _BOX = "<form><input type=password></form>"
 _BESIDE_A_LOGIN = {
     **{f"/hotels?destination={town}": html(f"Hotels in {town}", _BOX) for town in ("rome", "oslo")},
@@ -421,13 +446,14 @@ case(
         "/marked": html(
             "Marked",
             links("/post/1/upvote", "/terms", more="rel=nofollow")
-            + links("/post/1", "/ymuno", more='data-method="delete"'),
+            + links("/post/1", "/ymuno", more='data-method="delete"')
+            + '<a rel=nofollow href="/k/3"> В корзину </a>',
         ),
         "*": lambda v: article(f"actions {v.path}"),
     },
     [*_SPEAKS, "/marked", "/terms"],
-    aside=dict.fromkeys([*_ACTS, "/post/1/upvote", "/ymuno"], "acts"),
-    unasked="abmelden|add/7|=logout|wishlist|upvote|ymuno",
+    aside=dict.fromkeys([*_ACTS, "/post/1/upvote", "/ymuno", "/k/3"], "acts"),
+    unasked="abmelden|add/7|=logout|wishlist|upvote|ymuno|k/3",
 )
 
 
