@@ -19,7 +19,7 @@ READINGS_IN_A_ROW = 2
 # Lending ends the overload, so only a try without it shows if it is still needed.
 SPREAD_FOR = 30.0
 FIRST_PAGES = 3  # They pay for imports and for loading models, and say nothing of the others.
-FADING = 0.9  # Of the counts of pages, at each reading.
+FADING = 0.9  # Of the counts of pages, at each reading that finds new ones.
 LEAST_PAGES = 1.5
 LEAST_SHARE = 0.4
 BUSY = 0.7  # Of the reactor's time.
@@ -83,10 +83,11 @@ class Load:
         self._timer = asyncio.get_running_loop().call_later(TICK, self._tick, now + TICK)
 
     def _large_hosts(self) -> list[Host]:
-        self._own = self._own * FADING + self.downloaded.total()
-        self._others = self._others * FADING + self.borrowed
+        fading = FADING if self.downloaded or self.borrowed else 1
+        self._own = self._own * fading + self.downloaded.total()
+        self._others = self._others * fading + self.borrowed
         names = self._pages.keys() | dict(self.downloaded.most_common(3)).keys()
-        pages = {name: self._pages.get(name, 0) * FADING + self.downloaded[name] for name in names}
+        pages = {name: self._pages.get(name, 0) * fading + self.downloaded[name] for name in names}
         self._pages = {name: count for name, count in pages.items() if count > self._own / 20}
         self.downloaded, self.borrowed = Counter(), 0
         least = max(LEAST_PAGES, LEAST_SHARE * (self._own + self._others))
