@@ -117,9 +117,12 @@ async def follow_status(crawl: Crawl, warn: Callable[[str], None]) -> AsyncItera
 
 def advice(status: Mapping[str, Any], folders: Sequence[Path | str] = ()) -> Iterator[str]:
     """What an operator should know of this status, and what can be done. `folders` hold results."""
+    url = status["values"].get("RESULTS_URL")
     if died := status["died"]:
         names = ", ".join(died[:NAMED]) + f" and {len(died) - NAMED:,} more" * (len(died) > NAMED)
-        yield f"Died or cut off: {names}. Keep the folder of each: it holds results."
+        yield f"Died or cut off: {names}." + " Keep the folder of each: it holds results." * (
+            not url
+        )
     if count := status["held_back"]:
         blocked = "unblock their hosts, or " * bool(status["blocked"])
         yield (
@@ -132,7 +135,6 @@ def advice(status: Mapping[str, Any], folders: Sequence[Path | str] = ()) -> Ite
     if status["state"] == "finished":
         if status["queued"]:
             yield "It has reached max_pages. To go on, raise that, and run the crawl's command."
-        url = status["values"].get("RESULTS_URL")
         sources = [url] if url else list(map(str, folders))
         places = shlex.join(sources) or "FOLDER..."
         where = ", ".join(sources) or "each node's JOBDIR"

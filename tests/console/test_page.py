@@ -329,6 +329,7 @@ def test_each_control_does_what_it_says_and_another_site_can_use_none(nodes, ser
 
     press(tab, "Pause")
     expect(state).to_have_text("paused")
+    assert report(node.job).css_first("#state").text() == "paused"
     press(tab, "Stop")
     confirm(tab, "Stop")
     node.wait()
@@ -510,6 +511,7 @@ def test_a_report_of_several_days_past_its_caps_is_read_on_a_phone(tab, tmp_path
     broken.locator(".filter").fill("HOST-123.")
     expect(broken.locator("tbody tr:visible")).to_have_count(1)
 
+    expect(tab.locator(".figures")).to_contain_text("copies of 1 pageFailed")
     groups = tab.locator(".card", has_text="Groups of duplicates")
     groups.locator("summary").tap()
     expect(groups.locator("a:visible")).to_have_count(1 + MAX_FOLDED)
