@@ -3,6 +3,7 @@
 import asyncio
 import time
 from pathlib import Path
+from urllib.parse import urljoin
 
 from scrapy import Request, Spider
 
@@ -86,19 +87,22 @@ class FailOnItem41:
 
 
 class Held:
-    """A pipeline. An item waits while its node's folder has the file `hold`."""
+    """A pipeline. An item waits while its node's folder has the file `hold`, and then needs a
+    download from its host."""
 
     @classmethod
     def from_crawler(cls, crawler):
-        return cls(Path(crawler.settings["JOBDIR"]))
+        return cls(crawler)
 
-    def __init__(self, job):
-        self._job = job
+    def __init__(self, crawler):
+        self._crawler = crawler
+        self._job = Path(crawler.settings["JOBDIR"])
 
     async def process_item(self, item):
         while (self._job / "hold").exists():
             (self._job / "holding").touch()
             await asyncio.sleep(0.02)
+        await self._crawler.engine.download_async(Request(urljoin(item["url"], "/file")))
         return item
 
 

@@ -122,7 +122,7 @@ def test_a_lent_page_outlives_either_node(nodes, serve, redis_server, tmp_path, 
         return page(*links, title=visit.path, text=prose(visit.path))
 
     linked = {"/0"}
-    site = serve({"*": chain})
+    site = serve({"/file": "A file.", "*": chain})
     values = {"ITEM_PIPELINES": {"tests.spread.plugins.Held": 100}, "SITEMAPS_ENABLED": False}
     values |= {"seeds": site.url("/0"), "REDIS_URL": redis_server.url, "CLUSTER_LEASE": 3}
     owner, helper = start_pair(nodes, site, **values)
