@@ -52,7 +52,7 @@ def decode(body: bytes, header: list[bytes], limit: int) -> Decoded:
                     return Decoded(b"", [], Fault.TOO_LARGE)
         except EOFError:
             fault = fault or Fault.CUT
-        except (zlib_ng.error, brotli.error, zstd.ZstdError):
+        except (zlib_ng.error, brotli.error, zstd.ZstdError):  # type: ignore[misc,unused-ignore]
             fault = fault or Fault.DAMAGED
         body = b"".join(pieces)
     return Decoded(body, codings, fault)
