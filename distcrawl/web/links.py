@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
-from itertools import compress
 from typing import NamedTuple
 
 from ada_url import join_url
@@ -15,7 +14,6 @@ from distcrawl.web.blocks import names
 from distcrawl.web.dom import tag_id
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.metadata.declared import Declared
-from distcrawl.web.text.roles import Attributes
 from distcrawl.web.urls import Normaliser
 
 MAX_LINKS = 50_000  # Distinct, fragments aside.
@@ -42,6 +40,7 @@ _SEQUENCE = names("next prev previous first last")
 # A script sends such a link with another method than GET.
 _METHODS = ("data-method", "data-turbo-method")
 _CHANGING = names("post put patch delete")
+_WITH_METHOD = "a[data-method],a[data-turbo-method]"
 _LINKING = "a,area,frame,iframe"
 _ANCHOR = tag_id("a")
 _HEADER_LINK = re.compile(r"<([^<>]*)>([^<]*)")
@@ -49,25 +48,9 @@ _HEADER_PARAMETER = re.compile(r';\s*(\w+)\s*=\s*(?:"([^"]*)"|([^;,\s]*))')
 _LONGEST_CACHED = 1_000
 _acts_if_nofollow = lru_cache(maxsize=4096)(acts_if_nofollow)  # A site repeats most of them.
 
-
-class Held(NamedTuple):
-    """A page's links in document order, as columns."""
-
-    hrefs: list[str]  # A fragment is cut to its mark.
-    elements: list[LexborNode]
-    attributes: list[Attributes]
-
-    def distinct(self) -> "Held":
-        rows = dict(zip(self.hrefs, range(len(self.hrefs)), strict=True))
-        return self.only(list(rows.values()))
-
-    def only(self, rows: list[int]) -> "Held":
-        hrefs, elements, attributes = self
-        return Held(
-            [hrefs[row] for row in rows],
-            [elements[row] for row in rows],
-            [attributes[row] for row in rows],
-        )
+Hrefs = dict[str, None]
+Held = list[tuple[str, LexborNode]]  # Each link's href, less its fragment, and its element.
+Related = tuple[LexborNode, str]  # A link that has a `rel`, with that.
 
 
 class Links(NamedTuple):
@@ -83,7 +66,8 @@ class Links(NamedTuple):
     resolve_all: Callable[[Iterable[str]], list[str]]  # Gives URLs, BAD and OTHER_SCHEME.
     base: str
     held: Held
-    targets: list[str]  # For each of `held`, as `resolve_all` gives them.
+    related: list[Related]
+    targets: dict[str, str]  # By href, as `resolve_all` gives them.
 
 
 class LinkReader:
@@ -97,19 +81,19 @@ class LinkReader:
     def read(self, tree: LexborHTMLParser, declared: Declared, url: str, encoding: str) -> Links:
         base = _base_of(tree, url)
         refresh = next(filter(_target_of, declared.refreshes), None)
-        held = _links_in(tree, refresh)
-        acting = _acting_hrefs(tree, held)
+        held = _hrefs_of(tree, refresh)
+        related = _related_in(tree)
         in_head = [href for link in declared.links if (href := _page_named_by(link))]
         in_head = list(dict.fromkeys(in_head))
-        most = min(MAX_LINKS, MAX_LINK_CHARACTERS // max(len(base), 1)) - len(in_head)
-        if len(held.hrefs) > most and len((held := held.distinct()).hrefs) > most:
-            if len(held.hrefs) + len(in_head) > MAX_LINKS:
-                raise PageRefused(f"more than {MAX_LINKS:,} links")
+        hrefs = dict(held)
+        if (count := len(hrefs) + len(in_head)) > MAX_LINKS:
+            raise PageRefused(f"more than {MAX_LINKS:,} links")
+        if count * len(base) > MAX_LINK_CHARACTERS:
             raise PageRefused(f"links of more than {MAX_LINK_CHARACTERS:,} characters in all")
         resolve_all = partial(self._resolve_all, base=base, encoding=encoding)
-        targets = resolve_all(held.hrefs)
-        urls = dict.fromkeys(targets)
-        bad = resolve_all(set(held.hrefs)).count(BAD) if BAD in urls else 0
+        resolved = resolve_all(hrefs)
+        urls = dict.fromkeys(resolved)
+        bad = resolved.count(BAD) if BAD in urls else 0
         urls.pop(BAD, None)
         urls.pop(OTHER_SCHEME, None)
         resolve = partial(self._normaliser.normalise, base=base, encoding=encoding)
@@ -121,8 +105,9 @@ class LinkReader:
                 delay = refresh_delay(content)
         named, actions = (
             [url for url in resolve_all(some) if "/" in url] if some else []
-            for some in (in_head, acting)
+            for some in (in_head, _acting_hrefs(tree, held, related))
         )
+        targets = dict(zip(hrefs, resolved, strict=True))
         return Links(
             list(urls),
             target,
@@ -134,6 +119,7 @@ class LinkReader:
             resolve_all,
             base,
             held,
+            related,
             targets,
         )
 
@@ -148,12 +134,9 @@ class LinkReader:
         anywhere = self._cache("", encoding)
         in_site = self._cache(folder[1], encoding)  # With no final slash, unlike a folder.
         in_folder = self._cache(folder[0], encoding)
-        in_page: dict[str, str] = {}
 
         def resolve_new(href: str) -> str:
             """Most new links need the URL parser only for their folder, which is known."""
-            if href in in_page:
-                return in_page[href]
             plain = _PLAIN(href)
             if href[0] == "/":
                 cache = in_site
@@ -162,7 +145,7 @@ class LinkReader:
             elif plain or not _SAME_DOCUMENT(href):
                 cache = in_folder
             else:
-                return in_page.setdefault(href, resolve(href))
+                return resolve(href)
             if plain:
                 prefix = plain[1] or "./"
                 url = cache.get(prefix) or keep(cache, prefix, resolve(prefix))
@@ -205,21 +188,23 @@ def _base_of(tree: LexborHTMLParser, url: str) -> str:
     return url
 
 
-def _links_in(tree: LexborHTMLParser, refresh: LexborNode | None) -> Held:
+def _hrefs_of(tree: LexborHTMLParser, refresh: LexborNode | None) -> Held:
+    """The links in document order."""
+
     def of_other(element: LexborNode) -> str | None:
         if (tag := element.tag) != "meta":
             return element.attrs.get("href" if tag == "area" else "src")
         return _target_of(element) if refresh and element.mem_id == refresh.mem_id else None
 
-    elements = tree.css(_LINKING + ",meta" * (refresh is not None))
-    attributes = [element.attributes for element in elements]
-    hrefs = [
-        (own.get("href") if element.tag_id == _ANCHOR else of_other(element)) or ""
-        for element, own in zip(elements, attributes, strict=True)
+    return [
+        (href[: href.index("#") + 1] if "#" in href else href, element)
+        for element in tree.css(_LINKING + ",meta" * (refresh is not None))
+        if (href := element.attrs.get("href") if element.tag_id == _ANCHOR else of_other(element))
     ]
-    hrefs = [href[: href.index("#") + 1] if "#" in href else href for href in hrefs]
-    held = Held(hrefs, elements, attributes)
-    return held if all(hrefs) else held.only(list(compress(range(len(hrefs)), hrefs)))
+
+
+def _related_in(tree: LexborHTMLParser) -> list[Related]:
+    return [(link, link.attrs.sget("rel")) for link in tree.css("[rel]:not(link)")]
 
 
 def _target_of(refresh: LexborNode) -> str | None:
@@ -238,26 +223,25 @@ def _names_a_page(link: Mapping[str, str | None]) -> bool:
     return "stylesheet" not in relations and "html" in (link.get("type") or "html").lower()
 
 
-def _acting_hrefs(tree: LexborHTMLParser, held: Held) -> list[str]:
-    acting = {
+def _acting_hrefs(tree: LexborHTMLParser, held: Held, related: list[Related]) -> Hrefs:
+    nofollow = [link for link, rel in related if "nofollow" in rel.lower()]
+    acting: Hrefs = {
         href: None
-        for element, link in zip(held.elements, held.attributes, strict=True)
-        if "rel" in link
-        and _is_nofollow(link)
-        and (href := link.get("href"))
-        and _acts_if_nofollow(href[:_LONGEST_CACHED], element.text()[:_LONGEST_CACHED])
+        for link in nofollow
+        if (href := link.attrs.get("href"))
+        and _acts_if_nofollow(href[:_LONGEST_CACHED], link.text_lexbor()[:_LONGEST_CACHED])
     }
-    if contains(tree.raw_html, b"-method"):
-        acting |= {link.get("href") or "": None for link in filter(_is_not_get, held.attributes)}
-    for link in held.attributes if acting else ():
-        # One URL may show a page to a plain link, and delete it for another.
-        if (href := link.get("href")) in acting and not (_is_nofollow(link) or _is_not_get(link)):
-            del acting[href or ""]
-    return list(filter(None, acting))
-
-
-def _is_nofollow(link: Attributes) -> bool:
-    return "nofollow" in (link.get("rel") or "").lower()
+    # A search of the tree takes far longer than one of the markup.
+    for link in tree.css(_WITH_METHOD) if contains(tree.raw_html, b"-method") else ():
+        if (href := link.attrs.get("href")) and _is_not_get(link.attributes):
+            acting[href] = None
+    # One URL may show a page to a plain link, and delete it for another.
+    marked = {link.mem_id for link in nofollow} if acting else ()
+    for _, link in held if acting else ():
+        href = link.attrs.sget("href")
+        if href in acting and link.mem_id not in marked and not _is_not_get(link.attributes):
+            del acting[href]
+    return acting
 
 
 def _is_not_get(link: Mapping[str, str | None]) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from cachetools import LRUCache
 
@@ -77,14 +78,19 @@ class SiteNames:
 
 def name_in_title(title: str, host: str) -> str | None:
     """The end of the title that spells the host's name."""
-    labels = host.removeprefix("www.").replace("-", "").split(".")
-    spellings = {*labels[:-1], "".join(labels)}
+    spellings = _spellings_of(host)
     if any(map(letters(title[:_LONGEST_TITLE]).__contains__, spellings)):
         parts = title_parts(title)
         for part in parts[-1:] + parts[:1]:
             if (name := letters(part)) in spellings or name.removeprefix("the") in spellings:
                 return part
     return None
+
+
+@lru_cache(maxsize=1024)
+def _spellings_of(host: str) -> set[str]:
+    labels = host.removeprefix("www.").replace("-", "").split(".")
+    return {*labels[:-1], "".join(labels)}
 
 
 def title_parts(title: str) -> list[str]:
