@@ -9,7 +9,8 @@ import pytest
 from distcrawl.cluster.hashing import BUCKETS, assign
 from distcrawl.core.jobdir import JobDir
 from distcrawl.store.values import bucket_of
-from tests.nodes import environment, export, exported_urls
+from tests.addon.items import items
+from tests.nodes import distcrawl, environment, export, exported_urls
 from tests.servers import wait_until
 from tests.sites import Answer, gaps, page, redirect
 
@@ -21,13 +22,23 @@ def start(nodes, redis_server):
     return partial(nodes.start, REDIS_URL=redis_server.url, PROGRESS_INTERVAL=0.2)
 
 
+@pytest.fixture
+def hurry(redis_server):
+    """Ends the delay that has kept a crawl going, however long the test's steps took."""
+
+    def end_delay():
+        assert distcrawl("set", "--redis", redis_server.url, "DOWNLOAD_DELAY=0").returncode == 0
+
+    return end_delay
+
+
 def finish(*members):
     """All their folders, once each has exited 0."""
     return [member.wait().job for member in members]
 
 
 def hosts_of(node):
-    return {record["url"].split("/")[2] for record in export(node.job)}
+    return {record["url"].split("/")[2] for record in items(node)}
 
 
 def gated(serve, routes, **options):
@@ -55,9 +66,11 @@ def test_three_nodes_are_as_polite_as_one_client(start, serve_web):
     assert all(len(hosts_of(member)) >= 5 for member in members)
 
 
-def test_nothing_is_lost_or_rushed_through_a_join_a_freeze_a_kill_and_a_stop(start, serve_web):
-    web = serve_web(hosts=30, pages=70, crawl_delay=0.3)
-    start = partial(start, CLUSTER_LEASE=3)
+def test_nothing_is_lost_or_rushed_through_a_join_a_freeze_a_kill_and_a_stop(
+    start, serve_web, hurry
+):
+    web = serve_web(hosts=30, pages=70)
+    start = partial(start, CLUSTER_LEASE=3, DOWNLOAD_DELAY=1, POLITENESS_IP_DELAY=0)
     frozen, killed = [start(name, seeds=web.seeds) for name in ("frozen", "killed")]
     frozen.wait_for("nodes 2")
     stopped = start("stopped").wait_for("nodes 3")
@@ -74,24 +87,33 @@ def test_nothing_is_lost_or_rushed_through_a_join_a_freeze_a_kill_and_a_stop(sta
     killed.kill()
     every_host_is_crawled_again()
     stopped.signal(signal.SIGTERM).wait_for("To resume")
+    every_host_is_crawled_again()
+    assert web.stats()["gap_min"] >= 1
+    hurry()
     assert exported_urls(*finish(frozen, stopped), killed.job) == sorted(web.urls)
-    assert web.stats()["gap_min"] >= 0.3
     assert web.stats()["most_in_flight_per_host"] == 1
 
 
-def test_a_node_that_is_asked_to_stop_hands_over_without_its_lease_running_out(start, serve_web):
+def test_a_node_that_is_asked_to_stop_hands_over_without_its_lease_running_out(
+    start, serve_web, hurry
+):
     web = serve_web(hosts=10, pages=40, latency=0.1)
-    leaver, stayer = [start(n, seeds=web.seeds, CLUSTER_LEASE=1000) for n in ("leaver", "stayer")]
-    leaver.wait_for("nodes 2").signal(signal.SIGTERM)
+    start = partial(start, seeds=web.seeds, CLUSTER_LEASE=1000, DOWNLOAD_DELAY=1)
+    leaver, stayer = start("leaver"), start("stayer")
+    leaver.wait_for("nodes 2")
+    hurry()
+    leaver.signal(signal.SIGTERM)
     assert exported_urls(*finish(leaver, stayer)) == sorted(web.urls)
     assert web.stats()["refetched"] == 0
 
 
-def test_max_pages_is_exact_for_the_cluster_even_through_a_kill(start, serve_web):
+def test_max_pages_is_exact_for_the_cluster_even_through_a_kill(start, serve_web, hurry):
     web = serve_web(hosts=12, pages=60, latency=0.1)
-    start = partial(start, seeds=web.seeds, max_pages=333, CLUSTER_LEASE=2)
+    start = partial(start, seeds=web.seeds, max_pages=333, CLUSTER_LEASE=2, DOWNLOAD_DELAY=1)
     members = [start(f"node{n}") for n in range(3)]
-    members[0].wait_for("nodes 3").kill()
+    members[0].wait_for("nodes 3")
+    hurry()
+    members[0].kill()
     assert len(export(members[0].job, *finish(*members[1:]))) == web.stats()["fetched"] == 333
 
 
