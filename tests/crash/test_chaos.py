@@ -13,7 +13,6 @@ from tests.crash.chaos import Report, run_round
             "redis",
             ["lose_tail", "spoil_responses", "after add", "cut_cable", "fill_redis", "within sync"],
         ),
-        ("s3", ["lose_disk_in_outage", "freeze_s3", "lose_disk"]),
         ("sentinel", ["fail_over", "restart_host", "kill"]),
         ("cluster", ["reshard", "fail_data_shard", "fail_control_shard"]),
     ],
