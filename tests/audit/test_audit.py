@@ -198,7 +198,7 @@ def test_outside_links_are_checked_once_and_nothing_is_crawled_there(serve):
         "/out": redirect(other.url("/left")),
         "/sitemap.xml": redirect(other.url("/map.xml")),
     }
-    headers = {"X-Token": "secret"}
+    headers = {"User-Key": "secret", "Accept-Language": "de"}
     words = site.url(), "--external", "--json", "--unchecked"
     found = findings(audit(*words, status=1, DEFAULT_REQUEST_HEADERS=headers), site)
     unchecked = {url for problem, url in found if problem == "unchecked"}
@@ -214,8 +214,29 @@ def test_outside_links_are_checked_once_and_nothing_is_crawled_there(serve):
         *("/check", "/far", "/gone", "/left", "/lost.png", "/near", "/ok", "/robots.txt", "/shy")
     ]
     assert len(busy.visits) == 2
-    assert all("X-Token" in visit.headers for visit in site.visits)
+    assert all("User-Key" in visit.headers for visit in site.visits)
+    assert not any("User-Key" in visit.headers for visit in other.visits)
+    assert all(visit.headers["Accept-Language"] == "de" for visit in other.visits)
+
+
+def test_a_host_beyond_allow_gets_none_of_the_users_headers(serve):
+    site, other = serve(), serve({"/": html("Theirs")}, address="127.0.0.2")
+    site.routes |= {"/": html("Home", "/docs", other.url()), "/docs": html("Docs")}
+    values = {"scope": "any", "allow": "/docs", "DEFAULT_REQUEST_HEADERS": {"X-Token": "secret"}}
+    audit(site.url(), "--external", status=0, FIELDS={"reason": "h2"}, **values)
+    assert {"/", "/docs"} <= {visit.path for visit in site.visits if "X-Token" in visit.headers}
+    assert "/" in other.paths()
     assert not any("X-Token" in visit.headers for visit in other.visits)
+
+
+def test_outside_hosts_that_ask_for_long_waits_do_not_hold_up_the_audit(serve):
+    slow = serve({"/robots.txt": "User-agent: *\nCrawl-delay: 3600"}, address="127.0.0.2")
+    limited = serve({"*": Answer(status=403, headers={"Retry-After": 3600})}, address="127.0.0.3")
+    links = [host.url(f"/{n}") for host in (slow, limited) for n in range(3)]
+    site = serve({"/": html("Home", *links)})
+    result = audit(site.url(), "--external", "--json", "--unchecked", status=0)
+    assert findings(result, site) == {("unchecked", link): ["/"] for link in links}
+    assert (len(slow.visits), len(limited.visits)) == (1, 2)
 
 
 def test_an_audit_that_is_cut_short_names_no_orphan_until_it_is_resumed(serve, tmp_path):

@@ -104,9 +104,9 @@ class Targets:
             if "role" in record:
                 self._run(_ANSWER, (url, time, record["role"], orjson.dumps(record["links"])))
             return
-        code, detail = Reason.parse(record.get("reason", ""))
-        is_status = kind == Kind.SKIP and code is Code.HTTP  # A 204, or a guessed sitemap's answer.
-        if kind == Kind.PAGE or (is_status and detail.startswith("2")):
+        code, detail = Reason.parse(record.get("reason", "") if kind == Kind.SKIP else "")
+        # A skip with such a status is a 204, or a guessed sitemap's answer.
+        if kind == Kind.PAGE or (code is Code.HTTP and detail.startswith("2")):
             self._run(_ANSWER, (url, time, Role.CHECKED.value, None))
         elif kind in (Kind.FAILURE, Kind.SKIP) or ends_page(line):
             if ends_page(line):
