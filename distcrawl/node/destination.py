@@ -27,6 +27,7 @@ class Destination:
         self._url: str | None = None
         self._objects: Objects | None = None
         self._switching: asyncio.Task[None] | None = None
+        self._catching_up: asyncio.Task[None] | None = None
 
     async def check(self, store: Store) -> None:
         """So that no crawl is created with a wrong URL, or changed to one."""
@@ -34,6 +35,15 @@ class Destination:
             _, manifest = await self._reach(url)
             record = await store.describe()  # Second, since another node may be creating both.
             layout.refuse_other_crawl(url, manifest, record.id if record else None)
+
+    async def check_unused(self) -> None:
+        """Before a flush, whose new crawl could not go where the old one's results are."""
+        if (url := self._node.config.values["RESULTS_URL"]) and (await self._reach(url))[1]:
+            raise CrawlError(
+                f"{url} holds this crawl's results, so nothing was flushed. Give the new crawl a "
+                f"place of its own, such as RESULTS_URL={url}/2, or resume without "
+                "SCHEDULER_FLUSH_ON_START."
+            )
 
     async def open(self) -> None:
         """After the crawl has taken this node's values, and before the first commit."""
@@ -58,13 +68,28 @@ class Destination:
 
     async def _upload_to(self, url: str | None) -> None:
         node, crawl, name = self._node, self._node.crawl, self._node.frontier.node
+        if self._catching_up:
+            self._catching_up.cancel()
         node.results.uploader = await self._uploader(url) if url else None
-        if (name, url) not in crawl.control.nodes.items():
-            await crawl.announce("node", [name, url])
+        if url and crawl.control.nodes.get(name, url) != url:
+            self._catching_up = asyncio.create_task(self._catch_up())
+        else:
+            await self._announce()
+
+    async def _catch_up(self) -> None:
+        """`refetch` believes the announcement, so the node's earlier records go first."""
+        with suppress(CrawlError):  # The commit meets the same error, and `_close` tries again.
+            await self._node.results.upload()
+            await self._announce()
+
+    async def _announce(self) -> None:
+        crawl, name = self._node.crawl, self._node.frontier.node
+        if (name, self._url) not in crawl.control.nodes.items():
+            await crawl.announce("node", [name, self._url])
 
     async def _uploader(self, url: str) -> Uploader:
         node, crawl, control = self._node, self._node.crawl, self._node.crawl.control
-        is_in_use = url in control.nodes.values()  # A node says so after it wrote the manifest.
+        is_in_use = url in control.nodes.values()  # A node says so only after the manifest.
         objects, manifest = await self._reach(url)
         layout.refuse_other_crawl(url, manifest, crawl.record.id)
         if manifest is None and is_in_use:
@@ -106,6 +131,8 @@ class Destination:
         node = self._node
         if self._switching:
             await self._switching
+        if self._catching_up:
+            self._catching_up.cancel()
         if (uploader := node.results.uploader) and not (uploader.outage or node.error):
             await node.results.sync()
             try:
@@ -116,3 +143,6 @@ class Destination:
                     f"{uploader.url} does not have the last lines of {node.job.folder}. "
                     "Run the same command to send them."
                 )
+            else:
+                with suppress(CrawlError):  # Without it, `refetch` only fetches more than it must.
+                    await self._announce()

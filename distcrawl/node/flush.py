@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
 from scrapy.settings import BaseSettings
@@ -20,7 +21,14 @@ _RESULTS = (
 )
 
 
-async def flush(store: Store, job: JobDir, name: str, settings: BaseSettings) -> None:
+async def flush(
+    store: Store,
+    job: JobDir,
+    name: str,
+    settings: BaseSettings,
+    check: Callable[[], Awaitable[None]],
+) -> None:
+    """`check` may refuse the new crawl, while the old one is still there."""
     async with AsyncExitStack() as stack:
         if store.shared:  # The lock is kept under another name, since the crawl's keys are deleted.
             locks, ticket = choose_store(settings, job.store, f"{name}.flush"), secrets.token_hex(6)
@@ -33,6 +41,7 @@ async def flush(store: Store, job: JobDir, name: str, settings: BaseSettings) ->
             found = await store.list_members()
             # A crawl that nobody has joined yet was made a moment ago, by a node like this one.
             if found.epoch and all(member.node == job.node for member in found.members):
+                await check()
                 await store.delete(record.buckets)
                 notices.info(f"Flushed the crawl {name}, as SCHEDULER_FLUSH_ON_START asks.")
             else:

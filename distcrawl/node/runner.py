@@ -101,15 +101,15 @@ class NodeRunner:
         try:
             cleanup.enter_context(log_to_file(job.log, settings, always=is_hosted(vars(spider))))
             warnings += [] if store.shared else await store.open()
+            await self._destination.check(store)
             if seeds and flushes:
-                await flush(store, job, spec.name, settings)
+                await flush(store, job, spec.name, settings, self._destination.check_unused)
             results = Results(Journal(job.journal, node.clock.store_time))
             cleanup.callback(results.journal.file.close)
             node.poison_pages.open()
         except OSError as error:
             raise job.unwritable(error) from None
         values = {**config.values, **spec.defaults, **self._values}
-        await self._destination.check(store)
         crawl = await enrol(store, job, spec, seeds, values, config.buckets)
         crawl.config_listeners.append(self._downloader.follow)
         self._downloader.follow(crawl.config)

@@ -188,7 +188,22 @@ def test_a_new_url_gets_what_the_folder_holds_and_serves_one_crawl(nodes, serve,
     assert exported_urls(url) == [site.url()]
     second = nodes.crawl("second", seeds=[site.url()], RESULTS_URL=url, code=1)
     assert "holds the results of another crawl" in second.output
+    anew = nodes.crawl(seeds=[site.url()], RESULTS_URL=url, SCHEDULER_FLUSH_ON_START=True, code=1)
+    assert "nothing was flushed" in anew.output
+    nodes.crawl(RESULTS_URL=url)
     assert site.paths().count("/") == 1
+
+
+def test_refetch_trusts_a_new_url_only_once_the_old_records_are_there(
+    nodes, serve, redis_server, tmp_path
+):
+    site, root, store = serve({"/": page()}), tmp_path / "all", ("--redis", redis_server.url)
+    nodes.crawl(seeds=[site.url()], REDIS_URL=redis_server.url)
+    (name,) = {page["node"] for page in export(nodes.folder / "job")}
+    root.mkdir()
+    (root / "records").touch()  # So no upload succeeds.
+    nodes.crawl(REDIS_URL=redis_server.url, RESULTS_URL=root.as_uri())
+    assert "Queued again" in output_of("refetch", name, *store)
 
 
 def test_a_wrong_login_is_refused_before_a_crawl_is_made(nodes, serve, redis_server, s3):
