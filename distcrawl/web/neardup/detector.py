@@ -101,8 +101,8 @@ class SignedPage:
         self._beside: dict[str, str] = {}
         self._shown = main
         if len(page.all_blocks) != len(page.blocks):
-            self._shown = prose_of(page.all_blocks) | main
-            self._beside = _without(main, self._shown)
+            self._beside = prose_of(page.all_blocks, main)
+            self._shown = self._beside | main
         self._template = template = detector.templates.find(site, main)
         prose = _without(template, main)
         links = linked_length(page.blocks)

@@ -135,9 +135,10 @@ class Body:
     def differs_as_reprint(self, kept: Account, *, is_same_site: bool) -> str | None:
         """The two have nothing in common but the text, and another site may have edited it."""
         first, second = _names_of(kept, self.account)
-        found = list(self._changes(kept))
         if first.headline != second.headline and _is_renumbered(first.headline, second.headline):
             return f"it is called {_quote(second.headline)}, like a sibling"
+        if not (found := list(self._changes(kept))):
+            return None
         are_siblings = _are_siblings(first, second)
         in_place = [each for each in found if are_siblings or _is_in_place(*each[:2])]
         is_edited = _is_edited(found) or _is_edition(first, second)
@@ -395,7 +396,7 @@ def _names_of(kept: Account, new: Account) -> tuple[Names, Names]:
 def _without_rendering(names: Names, other: Names) -> Names:
     """Such as "Print version", alone or added to the other page's headline."""
     rest = names.headline.replace(other.headline, " ")
-    if names.headline == other.headline or not says(RENDERING, rest):
+    if not rest.strip() or not says(RENDERING, rest):
         return names
     words = _WORDS(without(VERSION, rest))
     if not all(says(RENDERING, word) or len(word) < 3 for word in words) or _FIGURE(rest):

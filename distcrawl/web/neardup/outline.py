@@ -134,6 +134,8 @@ def changes(kept_outline: bytes, new_outline: bytes) -> Iterator[Change]:
     Blocks that each page has once are anchors. What follows an anchor in one page is compared with
     what follows it in the other, so the time is linear and moved blocks are no change.
     """
+    if kept_outline == new_outline:
+        return
     kept, new = packed_lines(kept_outline), packed_lines(new_outline)
     before, after = Counter(kept), Counter(new)
     shared = before.keys() & after.keys()
@@ -142,8 +144,12 @@ def changes(kept_outline: bytes, new_outline: bytes) -> Iterator[Change]:
     theirs, ours = _gaps(kept, anchors, repeated), _gaps(new, anchors, repeated)
     last = next(filter(anchors.__contains__, reversed(new)), -1)
     for anchor, gap in ours.items():
-        others = _lines_at(theirs.get(anchor, []), kept_outline)
-        yield from _changes_in(others, _lines_at(gap, new_outline), anchor == last)
+        others = theirs.get(anchor, [])
+        if len(gap) != len(others) or any(
+            new[i] != kept[j] for i, j in zip(gap, others, strict=True)
+        ):
+            lines = _lines_at(others, kept_outline), _lines_at(gap, new_outline)
+            yield from _changes_in(*lines, anchor == last)
 
 
 Gap = dict[int, Line]  # By the block's index.
@@ -209,6 +215,8 @@ def _take_pairs(kept: Gap, new: Gap) -> Iterator[tuple[int, Line, Line]]:
     for key in _PAIRED_BY:
         if not (kept and new):
             return
+        if set(map(key, kept.values())).isdisjoint(map(key, new.values())):
+            continue
         waiting: dict[object, list[int]] = {}
         for index, line in reversed(kept.items()):
             waiting.setdefault(key(line), []).append(index)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from hashlib import md5
-from itertools import chain, starmap
+from itertools import chain, islice, starmap
 from operator import eq, itemgetter
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -135,7 +135,8 @@ class BloomFilter(NamedTuple):
 
     def share_of(self, hashes: Collection[int]) -> float:
         """About what share of them it holds, by a few."""
-        sample = _up_to(self.limit, hashes)[:FIRST_ENDS]
+        bound = self.limit + 1 << _BELOW_LIMIT
+        sample = list(islice(filter(bound.__gt__, hashes), FIRST_ENDS))
         return max(0, self._shared(sample)) / max(1, len(sample))
 
     def _shared(self, sample: list[int]) -> float:

@@ -6,7 +6,7 @@ Its text is in UTF-8, with case, width and punctuation normalised.
 import re
 import string
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import cached_property, lru_cache
 from itertools import chain, compress, filterfalse
 
@@ -149,7 +149,7 @@ class Templates:
         return {
             text
             for text in texts
-            if young.get(key := site_key ^ hash(text), old.get(key)) == _TEMPLATE
+            if (young if (key := site_key ^ hash(text)) in young else old).get(key) == _TEMPLATE
         }
 
     def knows(self, site: str) -> bool:
@@ -157,9 +157,9 @@ class Templates:
 
     def learn(self, url: str, texts: Iterable[str]) -> None:
         page, site_key, young, old = hash(url), hash(site_of(url)), self._young, self._old
-        for text in chain(texts, [""]):
-            key = site_key ^ hash(text)
-            young[key] = page if young.get(key, old.get(key, page)) == page else _TEMPLATE
+        for key in map(site_key.__xor__, map(hash, chain(texts, [""]))):
+            if young.setdefault(key, old.get(key, page) if old else page) != page:
+                young[key] = _TEMPLATE
         if len(young) >= self._generation:
             self._young, self._old = {}, young
 
@@ -225,14 +225,14 @@ def site_of(url: str) -> str:
     return found[1].lower() if (found := _SITE(url)) else url
 
 
-def prose_of(blocks: list[Block]) -> dict[str, str]:
+def prose_of(blocks: list[Block], left_out: Container[str] = ()) -> dict[str, str]:
     """Each paragraph's text, with its tag."""
     return {
         text: tag
         for tag, text, link_length in blocks
-        if (not link_length or link_length <= MOST_LINKED * len(text))
-        and (len(text) if text.isascii() else len(text[:SHORTEST_PARAGRAPH].encode()))
-        >= SHORTEST_PARAGRAPH
+        if text not in left_out
+        and link_length <= MOST_LINKED * (length := len(text))
+        and (length >= SHORTEST_PARAGRAPH or len(text.encode()) >= SHORTEST_PARAGRAPH)
         and tag not in HEADINGS
     }
 
