@@ -291,7 +291,8 @@ def _mismatch_of_length(new: int, kept: int) -> str | None:
 
 def _mismatch_of_subject(tree: TextTree, subject: list[tuple[bytes, int]]) -> str | None:
     """Sibling reference pages say the same of different things, also on two sites."""
-    missing = [(count, word) for word, count in subject if 3 * tree.text.count(word) < count]
+    unnamed = [(count, word) for word, count in subject if word not in tree.title]
+    missing = [(count, word) for count, word in unnamed if 3 * tree.text.count(word) < count]
     if missing and (2 * len(missing) > len(subject) or max(missing)[0] >= OFTEN):
         return f"it hardly mentions {max(missing)[1].decode()!r}, which the other page is about"
     return None

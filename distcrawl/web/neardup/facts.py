@@ -457,8 +457,8 @@ def _are_siblings(one: Names, other: Names) -> bool:
     first = " ".join([part for part in parts if part not in others])
     second = " ".join([part for part in others if part not in parts])
     shared = _shared_start(first, second) + _shared_start(first[::-1], second[::-1])
-    shorter = min(len(first), len(second))
-    return 0 < 0.4 * shorter <= shared
+    shorter, longer = sorted((len(first), len(second)))
+    return 0 < 0.4 * shorter <= shared >= 0.2 * longer
 
 
 def _is_variant(one: Names, other: Names) -> bool:
