@@ -39,9 +39,11 @@ def make_site(site):
     own = {
         "robots.txt": f"Sitemap: {site.url('/sitemap.xml', 'a.test')}",
         "sitemap.xml": Answer(sitemap, headers={"Content-Type": "application/xml"}),
-        "": story(0, "/one", "/two", "/print", "/dead", "/cart?add-to-cart=1", OUTSIDE),
+        "": story(0, "/one", "/two", "/dead", "/cart?add-to-cart=1", OUTSIDE),
         "one": story(1, "/dead", "/old", "/typo", "/copy", OUTSIDE),
-        "two": story(2, "/dead", "/dies", "/ping", OUTSIDE),
+        "two": story(
+            2, "/dead", "/dies", "/ping", "/print", site.url("/second", "soft.test"), OUTSIDE
+        ),
         "copy": story(1),
         "dies": story(3, OUTSIDE),
         "print": story(4, "/print-copy"),
@@ -52,7 +54,7 @@ def make_site(site):
         **dict.fromkeys(("dead", "new", "typo"), DEAD),
     }
     site.routes |= {f"a.test/{path}": answer for path, answer in own.items()}
-    site.routes["soft.test/"] = story(5, "/first", "/second")
+    site.routes["soft.test/"] = story(5, "/first")
     site.routes["soft.test/pong"] = redirect(site.url("/ping", "a.test"), 301)
     site.routes["*"] = page(title="Shop", text="Our shelves hold many fine things, so look around.")
 
@@ -140,8 +142,14 @@ def test_all_figures_agree_after_a_crash_a_retry_a_forgotten_url_and_a_recrawl(
         assert all(re.search(summary, member.output) for member in members)
         return listed
 
-    totals, killed, two = [], threading.Event(), site.routes["a.test/two"]
-    site.routes["a.test/two"] = lambda _: killed.wait(PATIENCE) and two
+    def has_first():
+        return any('"title":"Shop"' in (job / "journal.jsonl").read_text() for job in jobs)
+
+    # After the crash, /first is kept. Then /two leads to /second, which shows both to be soft 404s.
+    totals, killed = [], threading.Event()
+    soft, two = site.routes["soft.test/"], site.routes["a.test/two"]
+    site.routes["soft.test/"] = lambda _: killed.wait(PATIENCE) and soft
+    site.routes["a.test/two"] = lambda _: wait_until(has_first, "the first soft 404") and two
     members = start()
     wait_until(lambda: "/two" in site.paths(), "the crawl's middle")
     for member in members:
