@@ -1,5 +1,6 @@
 """`distcrawl move`: a stopped crawl between a folder and a Redis."""
 
+import json
 import sys
 
 import pytest
@@ -58,7 +59,9 @@ def test_a_backup_resumes_with_its_failures_and_changed_values(nodes, serve, red
     site.routes["/gone"] = page()
     assert "Queued 1 of 1" in distcrawl("retry", backup).stdout
     nodes.crawl("backup", crawl="news", max_pages=100)
-    assert exported_urls(backup) == [site.url("/b"), site.url("/gone")]
+    part = distcrawl("export", backup)  # The first node's pages stay in its own folder.
+    urls = sorted(json.loads(line)["url"] for line in part.stdout.splitlines())
+    assert urls == [site.url("/b"), site.url("/gone")] and "only a part" in part.stderr
 
 
 def test_a_copy_that_is_further_on_is_overwritten_only_by_force(nodes, web, redis_server):
