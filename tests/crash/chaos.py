@@ -245,7 +245,8 @@ def has_joined(member):
 
 def run_round(folder, mode, faults, rng, report):
     with ExitStack() as stack:
-        per_fault = PAGES_PER_FAULT // (2 if mode == "cluster" else 1)  # Its faults stop all work.
+        # A cluster's faults stop all work. One site goes on at full speed through a helper's.
+        per_fault = round(PAGES_PER_FAULT * {"cluster": 0.5, "one-site": 2}.get(mode, 1))
         pages = sum(PAGES_PER_TROUBLE if fault in WEB_FAULTS else per_fault for fault in faults)
         crawl = Round(stack, folder, mode, 30 + pages, rng)
         report.faults.update(itertools.takewhile(bool, map(crawl.strike, faults)))

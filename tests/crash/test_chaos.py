@@ -13,6 +13,7 @@ from tests.crash.chaos import Report, run_round
             "redis",
             ["lose_tail", "spoil_responses", "after add", "cut_cable", "fill_redis", "within sync"],
         ),
+        ("one-site", ["freeze", "after sync", "kill"]),
         ("sentinel", ["fail_over", "restart_host", "kill"]),
         ("cluster", ["reshard", "fail_data_shard", "fail_control_shard"]),
     ],

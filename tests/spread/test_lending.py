@@ -125,8 +125,10 @@ def test_a_lent_page_outlives_either_node(nodes, serve, redis_server, tmp_path, 
     site = serve({"/file": "A file.", "*": chain})
     values = {"ITEM_PIPELINES": {"tests.spread.plugins.Held": 100}, "SITEMAPS_ENABLED": False}
     values |= {"seeds": site.url("/0"), "REDIS_URL": redis_server.url, "CLUSTER_LEASE": 3}
-    owner, helper = start_pair(nodes, site, **values)
+    owner, helper = start_pair(nodes, site, CONCURRENT_REQUESTS=1, **values)
     wait_until((helper.job / "holding").exists, "a borrowed page in the helper's pipeline")
+    enough = len(linked) + 3
+    wait_until(lambda: len(linked) > enough, "more lent pages than the owner itself has room for")
     may_end.set()
     survivor, struck = (owner, helper) if victim == "helper" else (helper, owner)
     struck.signal(number)

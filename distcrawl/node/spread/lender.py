@@ -136,10 +136,11 @@ class Lender:
             self._abandon(self.lent.pop(ticket))
 
     def _may_lend(self, fetch: Fetch, response: Response) -> bool:
-        host, entry = fetch.host, fetch.entry
+        host, entry, uploader = fetch.host, fetch.entry, self._node.results.uploader
         assert entry
         return (
             not (host.closed or self._session.buckets.dispatcher.stopped)
+            and not (uploader and uploader.outage)  # No page could be settled here.
             and response.status == 200
             and type(response) in messages.RESPONSE_CLASSES
             and response.request in (None, fetch.request)
