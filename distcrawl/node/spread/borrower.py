@@ -7,7 +7,6 @@ store and its records are kept. The helper sends no request for the page, and se
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from itemadapter import ItemAdapter
@@ -194,14 +193,12 @@ class Borrower:
         self._session.buckets.tracker.outcomes.record(
             *(host, entry, fetch.request, outcome, fetch.reason),
             is_complete=fetch.is_complete,
-            then=partial(self._committed, page),
         )
+        # Otherwise it keeps its place in this node's window, so an outage stops the loans.
+        if len(self._session.buckets.checkpoint.uploads) < 2 * self._node.config.batch_pages:
+            page.tell(messages.FINISHED)
         if not self._in_hand:
             self._node.frontier.outbox.urgent.set()
-
-    def _committed(self, page: _Borrowed) -> None:
-        if page.ticket in self.borrowed:
-            page.tell(messages.FINISHED)
 
     def _hand_back(self, acks: Sequence[Ack]) -> None:
         """In one message for each owner, since an upload ends more pages than an inbox holds."""

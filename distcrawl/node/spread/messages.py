@@ -33,7 +33,7 @@ RECALL = "recall"  # The owner no longer waits for this page.
 # From the helper.
 SHOW = "show"  # The page as it was read, for what the owner learns of its site.
 JUDGE = "judge"  # Asks one of the owner's pipelines whether the page's items go on.
-FINISHED = "finished"  # Its links are in the store, and its records await their upload.
+FINISHED = "finished"  # It awaits only its commit, so the helper has room for another.
 SAFE = "safe"  # Pages whose records are kept for good, so the owner may settle them.
 RETURNED = "returned"  # The helper has given it up.
 HOLDING = "holding"  # The pages that the helper still has, and which of them give it work.
