@@ -20,6 +20,7 @@ from distcrawl.api.records import Record, Records, logger
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir, new_folder_name
 from distcrawl.ops import DEFAULT_CRAWL
+from distcrawl.ops.launch import spiderfile
 from distcrawl.store.results.journal import Kind, record_in
 
 POLL = 0.02
@@ -130,6 +131,11 @@ class _AsyncLoop(AsyncIterator[Record]):
 
 def _follow(folder: Path, table: bytes, *, waits: bool) -> Generator[Record | None, None, None]:
     """None while there is nothing to give. With `waits`, closing it waits for the node's end."""
+    if spiderfile.being_loaded:  # Each node would start another, without end.
+        raise CrawlError(
+            "a node imports this file for its spider, so the loop over distcrawl.crawl must be "
+            'under `if __name__ == "__main__":`'
+        )
     while NodeProcess.is_stopping_in(folder):
         yield None
     node = NodeProcess(folder, table)

@@ -1,6 +1,7 @@
 """The add-on, which puts distcrawl's components in place beside a project's own."""
 
 import os
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from importlib.util import find_spec
@@ -84,6 +85,7 @@ class Addon:
             if not uses_redis(settings) and isinstance(spider, RedisMixin):
                 _use_local_redis(settings)
         _forget_switched_off(settings)
+        _read_allowed_codes(settings)
         self._crawler.signals = QuickSignals(self._crawler)
         if not settings.getbool(OUR_COMMAND):
             try:
@@ -149,6 +151,12 @@ def _forget_switched_off(settings: BaseSettings) -> None:
         del table[path], stock[path]
     _insist(settings, "EXTENSIONS", table)
     _insist(settings, "EXTENSIONS_BASE", stock)
+
+
+def _read_allowed_codes(settings: BaseSettings) -> None:
+    """A crawl file and -s give them as text, which Scrapy would compare with numbers."""
+    if isinstance(text := settings[name := "HTTPERROR_ALLOWED_CODES"], str):
+        _insist(settings, name, [int(code) for code in re.findall(r"\d+", text)])
 
 
 def _use_local_redis(settings: BaseSettings) -> None:

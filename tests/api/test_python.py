@@ -12,7 +12,7 @@ import distcrawl
 from distcrawl.core.jobdir import JobDir
 from tests.nodes import environment
 from tests.servers import wait_until
-from tests.sites import page
+from tests.sites import Answer, page
 
 SETTINGS = {"DOWNLOAD_DELAY": 0, "NEARDUP_ENABLED": False, "STOP_GRACE": 0}
 
@@ -90,6 +90,25 @@ def test_errors_are_exceptions(serve, tmp_path):
     with pytest.raises(distcrawl.CrawlError, match="Every seed was unreachable or refused"):
         list(distcrawl.crawl(site.url(), tmp_path, settings=SETTINGS))
     assert [record["url"] for record in distcrawl.read(tmp_path, kind="failures")] == [site.url()]
+
+
+def test_a_spiders_file_that_crawls_as_it_is_imported_is_refused(serve, tmp_path):
+    url, path = serve({"/": page()}).url(), tmp_path / "mine.py"
+    path.write_text(
+        "import distcrawl, os\n"
+        "class Mine(distcrawl.SiteSpider): pass\n"
+        f"os.mkdir({str(tmp_path / 'inner')!r})  # Ends a chain of nodes, as a last resort.\n"
+        f"list(distcrawl.crawl({url!r}, {str(tmp_path / 'inner')!r}, settings={SETTINGS}))\n"
+    )
+    with pytest.raises(distcrawl.CrawlError, match=r"line 4: .* under `if __name__"):
+        list(distcrawl.crawl(url, tmp_path / "job", spider=path, settings=SETTINGS))
+
+
+def test_a_list_of_allowed_statuses_reaches_scrapy_as_numbers(serve, tmp_path):
+    site = serve({"/": page("/lost"), "/lost": Answer(page(title="Lost"), status=404)})
+    settings = SETTINGS | {"HTTPERROR_ALLOWED_CODES": [404, 410]}
+    records = distcrawl.crawl(site.url(), tmp_path, settings=settings)
+    assert [record["status"] for record in records] == [200, 404]
 
 
 def test_the_callers_side_loads_no_scrapy():

@@ -10,13 +10,17 @@ from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
-
-from scrapy import Spider
+from typing import TYPE_CHECKING
 
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import JobDir, write_whole
 
+if TYPE_CHECKING:
+    from scrapy import Spider
+
 _NOTE = "spider.json"
+
+being_loaded: set[Path] = set()
 
 
 def is_spider_file(word: str) -> bool:
@@ -24,8 +28,10 @@ def is_spider_file(word: str) -> bool:
 
 
 @cache
-def load_spider(word: str) -> type[Spider]:
+def load_spider(word: str) -> type["Spider"]:
     """The file's one spider, not counting those that it only imports or builds on."""
+    from scrapy import Spider
+
     path = Path(word).absolute()
     if not path.is_file():
         raise CrawlError(f"There is no file {word}. Give the path of a Python file with a spider.")
@@ -37,6 +43,7 @@ def load_spider(word: str) -> type[Spider]:
     assert spec and spec.loader
     sys.path.append(str(path.parent))  # Last, so that nothing beside it hides a library.
     module = sys.modules[spec.name] = module_from_spec(spec)
+    being_loaded.add(path)
     try:
         spec.loader.exec_module(module)
     except Exception as error:
@@ -45,6 +52,8 @@ def load_spider(word: str) -> type[Spider]:
         raise CrawlError(
             f"{word}{lines[-1] if lines else ''}: {type(error).__name__}: {error}. Mend that."
         ) from None
+    finally:
+        being_loaded.discard(path)
     own = [
         kind
         for _, kind in inspect.getmembers(module, inspect.isclass)
@@ -62,7 +71,7 @@ def load_spider(word: str) -> type[Spider]:
     return spider
 
 
-def misspelt_names(spider: type[Spider]) -> Iterator[str]:
+def misspelt_names(spider: type["Spider"]) -> Iterator[str]:
     """Warnings. Python takes any name in a class, so a misspelt hook would never be called."""
     from distcrawl.spiders.site import HOOKS, SiteSpider  # Only a node needs all that it loads.
 
