@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode, SelectolaxError
 
+from distcrawl.web.inlinecode import shows_cuts, without_long_code
 from distcrawl.web.limits import check_markup
 
 _SHADOW_ROOT = "template[shadowrootmode],template[shadowroot]"
@@ -19,16 +20,23 @@ def tag_id(name: str) -> int:
     return _EMPTY.create_node(name).tag_id
 
 
-def parse_html(html: bytes) -> LexborHTMLParser:
-    """Of UTF-8. Raises PageRefused past a limit."""
-    check_markup(html)
-    tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+def parse_html(html: bytes, *, keeps_code: bool = True) -> LexborHTMLParser:
+    """Of UTF-8. Without `keeps_code`, long scripts and styles are empty. Raises PageRefused."""
+    shorter, cuts = (html, 0) if keeps_code else without_long_code(html)
+    tree = _parsed(shorter)
+    if cuts and not shows_cuts(tree, cuts):
+        tree = _parsed(html)
     if tree.body is not None and (templates := tree.tags("template")):
         if any(":" in (template.id or "") for template in templates):
             _place_streamed_parts(tree.body, html)
         if any(name.startswith("shadowroot") for one in templates for name in one.attrs):
             _attach_shadow_roots(tree.body)
     return tree
+
+
+def _parsed(html: bytes) -> LexborHTMLParser:
+    check_markup(html)
+    return LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
 
 
 def next_element(node: LexborNode | None) -> LexborNode | None:

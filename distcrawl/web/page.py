@@ -107,6 +107,7 @@ class PageReader:
         learns_names: bool = True,
     ) -> None:
         self._options = options
+        self._may_select_code = bool(options.fields or options.content_selector)
         self._links = LinkReader(normaliser)
         self._learns_names = learns_names
         self._site_names = SiteNames()
@@ -117,7 +118,7 @@ class PageReader:
     def read(self, url: str, body: bytes, content_type: str) -> Page:
         """Read the page at a normalised URL. Raises PageRefused past a limit."""
         encoding, html = markup_of(url, body, content_type)
-        tree = parse_html(html)
+        tree = parse_html(html, keeps_code=self._may_select_code)
         fields = read_fields(self._options.fields, tree, html)
         declared = Declared(tree)
         links = self._links.read(tree, declared, url, encoding)

@@ -3,13 +3,14 @@ its author and date. Comments, teasers of other pages, captions and menus are pa
 
 import re
 from collections.abc import Iterator
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 from stringzilla import contains
 
+from distcrawl.core.lazy import lazy
 from distcrawl.web.blocks import Block, names, one_line
 
 LONGEST_LINE = 160
@@ -56,7 +57,7 @@ class Byline:
         self._headline = headline
         self._blocks = blocks
 
-    @cached_property
+    @lazy
     def near(self) -> Near:
         """What follows the headline, and then what precedes it."""
         near = Near([], [], [])
@@ -65,7 +66,7 @@ class Byline:
             self._read(self._headline, near, forwards=False)
         return near
 
-    @cached_property
+    @lazy
     def outer_lines(self) -> list[str]:
         """The short lines with which the text begins and ends."""
         blocks = self._blocks[:2] + self._blocks[-_LAST_BLOCKS:]
@@ -97,7 +98,7 @@ class Byline:
                     return False
         return True
 
-    @cached_property
+    @lazy
     def _around(self) -> dict[int, LexborNode]:
         """The headline's ancestors."""
         return {one.mem_id: one for one in _ancestors(self._headline)} if self._headline else {}

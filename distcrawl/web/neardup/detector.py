@@ -5,13 +5,13 @@ is the worse error, the further rules here and in facts.py can only keep a page.
 """
 
 from collections.abc import Collection, Iterable
-from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import msgpack
 from xxhash import xxh3_64_digest
 
+from distcrawl.core.lazy import lazy
 from distcrawl.web.blocks import linked_length
 from distcrawl.web.neardup.facts import Account, Body
 from distcrawl.web.neardup.outline import sizes_of
@@ -136,11 +136,11 @@ class SignedPage:
             "it has too little text" if len(text[:FEWEST_BYTES].encode()) < FEWEST_BYTES else None
         )
 
-    @cached_property
+    @lazy
     def signature(self) -> Signature:
         return self.detector.algorithm.sign(self.tree)
 
-    @cached_property
+    @lazy
     def lsh_keys(self) -> list[bytes]:
         """It is looked up under all of them, and indexed under the first `places`."""
         if self.exact_reason:
@@ -158,7 +158,7 @@ class SignedPage:
     def places(self) -> int:
         return self.detector.algorithm.indexed_keys
 
-    @cached_property
+    @lazy
     def record(self) -> bytes:
         if self.exact_reason:
             record = Record(self.url, "", 0, self._identity, [], None, None)
@@ -235,13 +235,13 @@ class SignedPage:
             return "it is on the same site, with another title or other blocks"
         return None
 
-    @cached_property
+    @lazy
     def _uncut(self) -> tuple[TextTree, Signature] | None:
         """As a record with no outline has a text that lacks punctuation."""
         tree = TextTree(self._page, self._normalised, self._prose, may_cut=False)
         return None if tree.is_short else (tree, self.detector.algorithm.sign(tree))
 
-    @cached_property
+    @lazy
     def _identity(self) -> bytes:
         """The same for two pages only if one is the other again."""
         page = self._page
@@ -249,7 +249,7 @@ class SignedPage:
             return xxh3_64_digest(self._site.encode(), seed=page.digest)
         return xxh3_64_digest("\0".join([page.title, page.text, *self._beside]).encode())
 
-    @cached_property
+    @lazy
     def _body(self) -> Body:
         beside = max(self._beside, key=len, default="")
         return Body(

@@ -7,12 +7,12 @@ else in the place of what the kept page says.
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
-from functools import cached_property
 from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
 from zlib import crc32
 
+from distcrawl.core.lazy import lazy
 from distcrawl.web.blocks import HEADINGS, Block
 from distcrawl.web.neardup.outline import (
     FIRST_LINES,
@@ -97,11 +97,11 @@ class Body:
             _layout_of(page),
         )
 
-    @cached_property
+    @lazy
     def _blocks(self) -> list[Block]:
         return outlined(self._page.blocks, self._headline_at)
 
-    @cached_property
+    @lazy
     def sizes(self) -> list[int]:
         return sizes_of(self.account.outline)
 
@@ -111,7 +111,7 @@ class Body:
         shared = sum([size for line, size in self._own_lines if line in theirs])
         return round(shared / max(1, self._own_size), 3)
 
-    @cached_property
+    @lazy
     def _own_lines(self) -> list[tuple[int, int]]:
         """Those that are not template, packed, with their sizes."""
         lines = zip(packed_lines(self.account.outline), self.sizes, self._blocks, strict=True)
@@ -241,7 +241,7 @@ class Body:
         """What sets siblings apart comes first or last. An editor works anywhere."""
         return change.block > self._opening and not change.is_at_end
 
-    @cached_property
+    @lazy
     def _opening(self) -> int:
         return next((n for n, size in enumerate(self.sizes) if size >= SENTENCE), 0)
 

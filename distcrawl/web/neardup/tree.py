@@ -7,9 +7,10 @@ import re
 import string
 import unicodedata
 from collections.abc import Container, Iterable, Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import chain, compress, filterfalse
 
+from distcrawl.core.lazy import lazy
 from distcrawl.web.blocks import HEADINGS, Block
 from distcrawl.web.page import Page
 
@@ -206,7 +207,7 @@ class TextTree:
             clause_lines([" ".join(b.text for b in self._page.blocks if b.tag in HEADINGS)])
         )
 
-    @cached_property
+    @lazy
     def spaced_paragraphs(self) -> list[Paragraph]:
         lines = clause_lines(self._prose)
         if self.is_cut:
@@ -214,12 +215,13 @@ class TextTree:
         clauses = split_clauses(lines)
         return list(compress(zip(self._prose.values(), clauses, strict=False), clauses))
 
-    @cached_property
+    @lazy
     def spaced_clauses(self) -> list[bytes]:
         """In their order, each once."""
         return list(dict.fromkeys(one for _, clauses in self.spaced_paragraphs for one in clauses))
 
 
+@lru_cache(maxsize=1024)
 def site_of(url: str) -> str:
     """A URL's host and port, without `www.`. Any other name is a site of its own."""
     return found[1].lower() if (found := _SITE(url)) else url
