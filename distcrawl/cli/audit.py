@@ -12,6 +12,7 @@ import click
 
 from distcrawl.cli.options import PATH, file_errors, named_values, say, warn
 from distcrawl.core.errors import CrawlError
+from distcrawl.core.notices import printable
 
 if TYPE_CHECKING:
     from distcrawl.node.node import Node
@@ -19,6 +20,15 @@ if TYPE_CHECKING:
 
 NOT_MADE = 2
 _FIXED = ("RECORD_LINKS", "MERGE_URL_VARIANTS")
+
+
+def _named_values(
+    context: click.Context, option: click.Parameter, pairs: Sequence[str]
+) -> dict[str, str]:
+    try:
+        return named_values(context, option, pairs)
+    except CrawlError as error:  # Its status would say that there are findings.
+        raise click.UsageError(printable(str(error))) from None
 
 
 @click.command()
@@ -31,7 +41,7 @@ _FIXED = ("RECORD_LINKS", "MERGE_URL_VARIANTS")
     "-a",
     "arguments",
     multiple=True,
-    callback=named_values,
+    callback=_named_values,
     metavar="NAME=VALUE",
     help="An argument of the crawl, such as max_pages=1000 or deny=/search.",
 )
@@ -40,7 +50,7 @@ _FIXED = ("RECORD_LINKS", "MERGE_URL_VARIANTS")
     "--set",
     "settings",
     multiple=True,
-    callback=named_values,
+    callback=_named_values,
     metavar="NAME=VALUE",
     help="A setting, such as DOWNLOAD_DELAY=0.1, or JOBDIR=job to be able to resume.",
 )

@@ -6,6 +6,7 @@ reason. So the journals alone tell what is broken, and what was not checked.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 from scrapy import Request
@@ -20,7 +21,8 @@ from distcrawl.frontier.codec import link_request
 from distcrawl.frontier.fetch import Event
 from distcrawl.node.reading import is_large
 from distcrawl.spiders import sitemaps
-from distcrawl.spiders.site import SiteSpider
+from distcrawl.spiders.documents import header_of
+from distcrawl.spiders.site import ACTS, SiteSpider
 from distcrawl.store.results.linkgraph import Role, record_links
 from distcrawl.web.blocks import names
 from distcrawl.web.falsepages import is_bot_check
@@ -32,7 +34,6 @@ from distcrawl.web.variants import return_address, stem_of, tokens_in
 OUTSIDE = "outside the audit (--external checks such links)"
 DENIED = "it matches deny"
 TOO_DEEP = "deeper than max_depth"
-ACTS = "a link that acts, such as add-to-cart or log-out (SKIP_ACTION_LINKS)"
 
 _GUESSED = "distcrawl_guessed"  # In meta: no page and no robots.txt need name this URL.
 _OF_FILES = names("img source script video audio track embed object input image use")
@@ -85,13 +86,11 @@ class AuditSpider(SiteSpider):
         return document._replace(page=replace(document.page, noindex=False, nofollow=False))
 
     def _is_bot_check(self, response: Response) -> bool:
-        def header(name: str) -> str:
-            return (response.headers.get(name) or b"").decode("latin-1").lower()
-
         try:
             document = None if is_large(response.body) else self.document_of(response)
         except PageRefused:
             return False
+        header = partial(header_of, response)
         return document is not None and is_bot_check(document.page, response.status, header)
 
     def _note_links(self, response: Response, url: str, page: Page) -> None:

@@ -122,6 +122,11 @@ class DocumentReader:
         return page
 
 
+def header_of(response: Response, name: str) -> str:
+    """In lower case, and empty if there is none."""
+    return (response.headers.get(name) or b"").decode("latin-1").lower()
+
+
 def directives_of(response: Response) -> tuple[bool, bool]:
     """Whether the headers say noindex, and nofollow."""
     if b"X-Robots-Tag" not in response.headers:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
@@ -28,7 +28,7 @@ from distcrawl.frontier.recrawl import (
 from distcrawl.node.reading import Workers
 from distcrawl.spiders import sitemaps
 from distcrawl.spiders.base import LinkSpider
-from distcrawl.spiders.documents import DocumentReader, directives_of
+from distcrawl.spiders.documents import DocumentReader, directives_of, header_of
 from distcrawl.spiders.extractors import (
     Extractor,
     FileExtractor,
@@ -62,7 +62,7 @@ _NO_CONTENT = (202, 204, 205)  # With these, an answer that shows nothing is no 
 _REMEMBERED_ACTIONS = 20_000
 _BOT_CHECK = "a bot check came in place of the page (SKIP_FALSE_PAGES)"
 _SHELL = "a shell that scripts fill: set RENDER_PATTERN, and `retry` it (SKIP_FALSE_PAGES)"
-_ACTS = "a link that acts, such as add-to-cart or log-out (SKIP_ACTION_LINKS)"
+ACTS = "a link that acts, such as add-to-cart or log-out (SKIP_ACTION_LINKS)"
 
 
 class Judge(Protocol):
@@ -213,7 +213,7 @@ class SiteSpider(LinkSpider):
         if not document.is_markup:
             yield from self._records(response, document, links)
             return
-        self._note_page(response, url, page)
+        self._note_page(response, page)
         if "found_again" not in meta or revisit_of(response.request):
             self._note_links(response, url, page)
         network = self._network_of(response)
@@ -292,10 +292,7 @@ class SiteSpider(LinkSpider):
     def _stands_in(self, response: Response, url: str, page: Page) -> bool:
         """Settles a bot check, or a page that only forwards."""
         config, fetch = self.node.crawl.config, self.node.fetch_of(response.request)
-
-        def header(name: str) -> str:
-            return (response.headers.get(name) or b"").decode("latin-1").lower()
-
+        header = partial(header_of, response)
         if config.skip_false_pages and is_bot_check(page, response.status, header):
             self._report(response, Event.FAIL, _BOT_CHECK)  # A later `retry` may get the page.
             return True
@@ -347,20 +344,18 @@ class SiteSpider(LinkSpider):
         return not is_action
 
     def _list_action(self, url: str, referer: str) -> None:
-        self.node.frontier.stats.skip(self.node.frontier.set_aside(Kind.SKIP, url, _ACTS, referer))
+        self.node.frontier.stats.skip(self.node.frontier.set_aside(Kind.SKIP, url, ACTS, referer))
 
     def _set_aside(self, response: Response, event: Event, reason: str) -> None:
         if fetch := self.node.fetch_of(response.request):
             set_aside(self.node, fetch, event, reason)
 
-    def _note_page(self, response: Response, url: str, page: Page) -> None:
+    def _note_page(self, response: Response, page: Page) -> None:
         frontier, meta = self.node.frontier, response.meta
         if page.bad_links:
             frontier.stats.skip("broken link", page.bad_links)
         if page.refresh and meta["depth"] == 0 and len(page.links) <= _MOST_LINKS_IF_MOVED:
             frontier.follow_moved_seed(page.refresh)
-        for listener in frontier.link_listeners if "found_again" not in meta else ():
-            listener(url, page.links)
 
     def _note_links(self, response: Response, url: str, page: Page) -> None:
         if self.node.crawl.config.record_links != NO_LINKS:

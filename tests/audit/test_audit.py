@@ -293,6 +293,7 @@ def test_an_audit_that_cannot_be_made_has_status_2(serve, tmp_path):
     assert "HTTP 404" in audit(site.url(), status=2).stderr
     assert "Most of the site could not be read" in audit(site.url("/busy"), status=2).stderr
     assert "Did you mean max_pages?" in audit(site.url(), status=2, max_page=1).stderr
+    assert "NAME=VALUE" in audit(site.url(), "-s", "JOBDIR", status=2).stderr
     with_sitemap(site, "/fine")
     site.routes["/fine"] = html("Fine")
     assert "given could not be read" in audit(site.url(), status=2).stderr
