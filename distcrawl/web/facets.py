@@ -17,6 +17,7 @@ from distcrawl.web.urls import origin_of, target_of
 REMEMBERED = 500_000  # Terms, words and blocks, of all listings.
 
 _FEWEST_OFFERS = 3
+_PAIR_PATIENCE = 4  # Few pairs show a given product, and they come in any order.
 _MOST_LINKS = 1_000
 _MOST_TEXT = 20_000
 _SENTENCE = 80  # A shorter block of known words is a caption, such as "12 shirts in red".
@@ -51,6 +52,7 @@ class _Listing:
     fruitful: set[Terms] = field(default_factory=set)  # Combinations whose last page had news.
     first_links: set[int] | None = None
     has_items: bool = False  # Its views differ in their links. Else they may be tables of figures.
+    needs_pairs: bool = False  # A combination has shown what no filter showed alone.
     barren: int = 0  # Combinations in a row that had none.
 
     def __len__(self) -> int:
@@ -112,6 +114,7 @@ class Facets:
         if listing.filters and (is_view or listing.is_combination(terms)):
             if listing.has_news(page, links):
                 listing.barren = 0
+                listing.needs_pairs |= listing.is_combination(terms)
                 listing.fruitful.add(terms)
             elif listing.is_combination(terms):
                 listing.barren += 1
@@ -127,7 +130,13 @@ class Facets:
         if listing is None or listing.barren < limit:
             return False
         terms = terms_of(url)
-        return listing.is_combination(terms) and terms not in listing.fruitful
+        if listing.needs_pairs and len(terms & listing.filters) == 2:
+            limit *= _PAIR_PATIENCE
+        return (
+            listing.barren >= limit
+            and listing.is_combination(terms)
+            and terms not in listing.fruitful
+        )
 
 
 def _listing_of(url: str) -> str:
