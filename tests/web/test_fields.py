@@ -17,7 +17,8 @@ PAGE = """<?xml version="1.0" encoding="latin-1"?><!doctype html><title>茶</tit
 
 
 def value_of(query, html=PAGE):
-    return read_fields(as_fields(parse_fields({"it": query})), parse_html(html), html)["it"]
+    body = html.encode()
+    return read_fields(as_fields(parse_fields({"it": query})), parse_html(body), body)["it"]
 
 
 @pytest.mark.parametrize(

@@ -53,9 +53,11 @@ def _offer(sql: Cursor, offer: Offer) -> list[IndexedPage]:
     )
     lists = dict(sql.execute(query, offer.lsh_keys).fetchall())
     joined = b"".join([lists[lsh] for lsh in offer.lsh_keys if lsh in lists])
-    if found := candidates(offer, joined, partial(_record, sql)):
+    if joined and (found := candidates(offer, joined, partial(_record, sql))):
         return found
-    sql.execute("INSERT INTO kept VALUES (?, ?)", (offer.key, offer.record))
+    sql.execute("INSERT OR IGNORE INTO kept VALUES (?, ?)", (offer.key, offer.record))
+    if not sql.rowcount:  # It is indexed already, under other keys.
+        return candidates(offer, joined, partial(_record, sql))
     sql.executemany(
         "REPLACE INTO anchors VALUES (?, ?)",
         [(lsh, lists.get(lsh, b"") + offer.key) for lsh in lists_to_join(offer, lists)],
