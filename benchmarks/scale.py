@@ -3,7 +3,7 @@
     python -m benchmarks.scale [NODES...]
 
 Nothing is fetched. Hosts are names with a number of pages, and nodes are of equal weight.
-docs/scale.md explains the model.
+docs/figures.md explains the model.
 """
 
 import copy
