@@ -1,5 +1,7 @@
 """Only real pages become records, and each only once. The sites are in `oddsites`."""
 
+import csv
+import json
 import re
 import threading
 import time
@@ -125,6 +127,21 @@ def test_probes_are_polite_cost_no_quota_and_a_recrawl_finds_a_new_soft_404(node
     ((_, gone),) = best_records([job], [Kind.GONE], pytest.fail)
     assert gone["url"] == site.url("/b")
     assert "soft 404" in gone["reason"]
+
+
+def test_a_page_that_later_proves_a_soft_404_leaves_the_feeds(nodes, serve, tmp_path):
+    lost = html("Vesk", "<p>Tolma ru dennak, ot sivi karrun belto.</p>")
+    routes = {"/": article("home", "/x", "/a"), "/a": article("a", "/y", "/b"), "/b": article("b")}
+    site = serve(routes | {"*": lost})
+    lines, table = tmp_path / "pages.jsonl", tmp_path / "pages.csv"
+    lines.write_text('{"url":"earlier"}\n')
+    for _ in ("the crawl", "a resume"):
+        node = nodes.crawl("job", "-o", lines, "-o", table, seeds=site.url())
+        assert '["now skip"' in (node.job / "journal.jsonl").read_text()
+        rows = csv.DictReader(table.read_text().splitlines(keepends=True))
+        assert sorted(row["url"] for row in rows) == sorted(map(site.url, routes))
+        urls = [json.loads(line)["url"] for line in lines.read_text().splitlines()]
+        assert sorted(urls) == sorted(["earlier", *map(site.url, routes)])
 
 
 def test_pages_that_were_in_hand_at_a_crash_can_all_probe(nodes, serve, cleanup):

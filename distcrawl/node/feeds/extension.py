@@ -3,20 +3,22 @@
 Invariant: a feed holds the journal's first item of each key, in the journal's order. A run begins
 by giving each feed the items that are not yet delivered for good, and then gives new ones as they
 are recorded. So a feed needs no part in the commit, and no format needs a repair of its own.
+A run ends by taking out the pages that proved to be none, where a feed can still be changed.
 """
 
 import asyncio
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import IO, Any, Self, cast
 
 import orjson
 from scrapy import Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
+from scrapy.exporters import BaseItemExporter
 from scrapy.extensions import feedexport
 from scrapy.extensions.feedexport import FeedSlot, FileFeedStorage, ItemFilter
 
@@ -25,7 +27,7 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import LOGIN, write_whole
 from distcrawl.frontier.recrawl import revisit_of
 from distcrawl.node.feeds.files import LineFile, Progress, WholeFile, check_path, cut_unrecorded
-from distcrawl.node.feeds.items import is_accepted, item_in, packed
+from distcrawl.node.feeds.items import WITHDRAWALS, is_accepted, item_in, packed, withdrawn
 from distcrawl.node.internals import FeedExporter
 from distcrawl.node.log import OUR_COMMAND
 from distcrawl.node.node import Node
@@ -64,6 +66,7 @@ class Feeds(FeedExporter):
         self._seen = CompactSet()
         self._position = 0  # The journal's items before this offset have been offered.
         self._ends: dict[FeedSlot, int] = {}  # The position at which each full batch ended.
+        self._has_withdrawals = False
         self._storing = asyncio.Lock()
         self._saving = threading.Lock()
 
@@ -84,9 +87,13 @@ class Feeds(FeedExporter):
             if self.feeds:
                 await self._replay(sorted(starts.values(), reverse=True))
                 node.results.keep = self._keep
+                node.results.journal.listeners.append(self._note)
                 self._growing = asyncio.create_task(self._grow())
                 node.before_closing(self._finish)
                 self.crawler.signals.connect(self.close_spider, signals.spider_closed)
+
+    def _note(self, kind: str, *_: object) -> None:
+        self._has_withdrawals |= kind in WITHDRAWALS
 
     def _lines(self) -> Iterator[Line]:
         return scan(self._node.job.journal, damaged=lambda number: None)  # `export` names those.
@@ -125,15 +132,16 @@ class Feeds(FeedExporter):
         with self._saving:
             write_whole(self._node.job.feeds, orjson.dumps({"feeds": self._saved}))
 
-    async def _replay(self, starts: list[int]) -> None:
+    async def _replay(self, starts: list[int], without: Container[int] = ()) -> None:
         """`starts` are those of the recrawls, the last first. Each may give a key again."""
         first = min(progress.start for progress in self._progress.values())
         for number, line in enumerate(self._lines(), start=1):
             while starts and starts[-1] <= line.offset:
                 starts.pop()
                 self._seen = CompactSet()
+            self._note(line.kind)
             is_new = line.kind == Kind.PAGE and (line.key is None or self._seen.add(line.key))
-            if is_new and line.offset >= first:
+            if is_new and line.offset >= first and line.offset not in without:
                 self._offer(item_in(line), line.offset)
             if number % LINES_AT_ONCE == 0:
                 await self._write_lines()
@@ -281,6 +289,8 @@ class Feeds(FeedExporter):
         with self._failing():
             await self._confirm_lines()
             await asyncio.gather(*self.closing_batches)
+            if self._has_withdrawals and not self._node.error:
+                await self._take_out_withdrawn()
             for slot in self.slots:
                 await self.close_batch(slot, slot.spider)
             if self._is_usable:
@@ -288,6 +298,31 @@ class Feeds(FeedExporter):
                     progress.closed_at = self._node.results.journal.end
                 self._save()
         self.slots = []
+
+    async def _take_out_withdrawn(self) -> None:
+        await self._node.results.journal.file.sync()
+        lines = await asyncio.to_thread(withdrawn, self._lines, self._start)
+        if not lines:
+            return
+        slots, self.slots = self.slots, []
+        for slot in slots[:]:
+            if isinstance(slot.storage, LineFile):
+                slot.start_exporting()
+                for line in lines:
+                    cast(BaseItemExporter, slot.exporter).export_item(item_in(line))
+                await asyncio.to_thread(slot.storage.remove_waiting)
+            elif slot.itemcount and not _only_appends(slot):  # Its draft is made anew.
+                slots.remove(slot)
+                cast(IO[bytes], slot.file).close()
+                anew = self.start_batch(slot.batch_id, slot.uri, slot.uri_template, slot.spider)
+                self.slots.append(anew)
+        try:
+            if self.slots:
+                starts, self._seen = await asyncio.to_thread(self._recrawl_starts), CompactSet()
+                without = {line.offset for line in lines}
+                await self._replay(sorted(starts.values(), reverse=True), without)
+        finally:
+            self.slots += slots
 
     @contextmanager
     def _failing(self) -> Iterator[None]:

@@ -72,6 +72,19 @@ class LineFile:
     def written(self) -> bytes:
         return b"".join(self.waiting)
 
+    def remove_waiting(self) -> None:
+        """Takes those lines out of the file, and does not write them."""
+        unwanted, self.waiting = set(self.waiting), []
+        with self.path.open("rb") as old:
+            if unwanted.isdisjoint(old):
+                return
+            old.seek(0)
+            with replacing(self.path) as new:
+                new.writelines(line for line in old if line not in unwanted)
+        self.file.close()
+        self.file = AppendFile(self.path)
+        self.progress.size = self.file.size
+
     def store(self, file: IO[bytes]) -> None:
         self.file.write(self.written())
         self.file.close()

@@ -1,7 +1,7 @@
 """Items as a later run's feeds need them: of their own classes, with values of their own types."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from io import BytesIO
 from typing import Any
@@ -12,8 +12,9 @@ from scrapy.exporters import JsonLinesItemExporter
 from scrapy.extensions.feedexport import ItemFilter
 
 from distcrawl.frontier.packing import pack, unpack
-from distcrawl.store.results.journal import Line
+from distcrawl.store.results.journal import Kind, Line
 
+WITHDRAWALS = (Kind.NOW_SKIP, Kind.NOW_DUPLICATE)
 _PLAIN = "dict"  # In place of a packed item: the record is the item.
 _UNPACKABLE = (TypeError, ValueError, RecursionError)
 
@@ -55,6 +56,17 @@ def item_in(line: Line) -> Any:
         classes, item = item[0], Fields(item[1])
         item.classes = classes
     return item
+
+
+def withdrawn(lines: Callable[[], Iterable[Line]], start: int) -> list[Line]:
+    """The pages from that offset on whose last word in the journal is that they are none."""
+    keys = set()
+    for line in lines():
+        if line.kind in WITHDRAWALS:
+            keys.add(line.key)
+        elif line.kind == Kind.PAGE:
+            keys.discard(line.key)
+    return [x for x in lines() if x.kind == Kind.PAGE and x.key in keys and x.offset >= start]
 
 
 def is_accepted(item: Any, wanted: ItemFilter) -> bool:
