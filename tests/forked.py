@@ -38,6 +38,7 @@ def can_fork(command, env, cwd=None, **options):
     changed = {name for name, _ in env.items() ^ os.environ.items()} - {"PYTHONPATH"}
     return (
         sys.platform == "linux"
+        and "PYTEST_CURRENT_TEST" in os.environ  # Benchmarks count start-up.
         and command[:3] in ([sys.executable, "-m", name] for name in ("scrapy", "distcrawl"))
         and not options
         and not any(name.startswith(READ_AT_START) for name in changed)
