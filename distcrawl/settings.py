@@ -160,5 +160,6 @@ LOG_LEVEL = "INFO"
 LOG_VERSIONS: list[str] = []
 LOG_FORMATTER = "distcrawl.node.log.QuietLogFormatter"
 RETRY_GIVE_UP_LOG_LEVEL = "DEBUG"
+STATS_CLASS = "distcrawl.node.quickstats.QuickStats"
 STATS_DUMP = False
 DOWNLOADER_STATS = False  # It serialises every request, only to count its bytes.

@@ -47,12 +47,15 @@ _SCOPES = {"li": ("table", "ul", "ol"), "dd": ("table", "dl"), "dt": ("table", "
 _SCOPE = ("table", "object")
 
 _ROOTS = names("body html")
-_INITIALS = "".join({name[0] + name[0].upper() for name in _FORMATTING | _ROOTS})
+_FIRST, _SECOND = (
+    "".join({name[at:][:1] + name[at:][:1].upper() for name in _FORMATTING | _ROOTS})
+    for at in (0, 1)
+)
 _ATTRIBUTES = r"""([^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,4000}+)"""
 # Formatting and roots, with their attributes. One that closes right after its text is never
-# reopened. The initials rule out most tags.
+# reopened. The first two letters rule out most tags.
 _LASTING_TAGS = re.compile(
-    rf"<(?=[{_INITIALS}][^>])((?i:{'|'.join(_FORMATTING | _ROOTS)}))(?=[\s/])"
+    rf"<(?=[{_FIRST}][{_SECOND}\s/])((?i:{'|'.join(_FORMATTING | _ROOTS)}))(?=[\s/])"
     rf"""(?!(?: [\w-]++="[^"<]*+")*+>[^<]*+</\1>){_ATTRIBUTES}""".encode()
 ).findall
 # Most of a large page's tags are these, well nested up to three deep. They change nothing, and

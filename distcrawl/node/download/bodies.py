@@ -51,6 +51,8 @@ class Bodies:
 
     async def wait_for_room(self) -> None:
         """Scrapy leaves the response of a failed page in a cycle, which only a collection frees."""
+        if not self.may_be_full:
+            return
         async with self._admitting:
             if not self.may_be_full:
                 return

@@ -13,7 +13,7 @@ import logging
 import re
 import time
 import traceback
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from scrapy import Request, signals
@@ -151,7 +151,10 @@ class HttpHandler(BaseDownloadHandler):
                 raise ResponseDataLossError(str(Reason(Code.INCOMPLETE, loss)))
             if loss or not reader.is_complete:
                 flags.append("dataloss")
-        return internals.make_response(
+        # By a URL such as a.html, Scrapy would take gzip for text, and search it for an encoding.
+        is_encoded = self._decoded is not None and self._decoded[0] is body and not watcher.stop
+        make = partial(internals.make_response, stop_download=watcher.stop)
+        return (Response if is_encoded else make)(
             url=request.url.partition("#")[0],
             status=reader.status,
             headers=watcher.headers,
@@ -160,7 +163,6 @@ class HttpHandler(BaseDownloadHandler):
             certificate=certificate and _as_in_scrapy(certificate),
             ip_address=_ip_address(connection.address),
             protocol=reader.version,
-            stop_download=watcher.stop,
         )
 
     async def _connect(
