@@ -1,6 +1,7 @@
 """The uploader and the queue of pages that wait for it, on a folder."""
 
 import asyncio
+import os
 from contextlib import closing
 from dataclasses import replace
 
@@ -67,6 +68,18 @@ async def test_each_line_is_sent_once_through_failures_and_restarts(node, monkey
     assert node.uploaded() == list(range(52))
     assert [line["lines"] for line in lines_in(node.root) if "lines" in line] == ["[1,2,3]\n"]
     assert 3 < len(objects_in(node.root)) < 11
+
+
+async def test_an_upload_lists_none_of_the_earlier_objects(node, monkeypatch):
+    await node.write(1)
+    await node.results.upload()
+    await node.write(2)
+    listed, scandir = set(), os.scandir
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", lambda path: listed.add(str(path)) or scandir(path))
+        await node.results.upload()
+    assert listed == {str(node.root)}
+    assert node.uploaded() == [1, 2]
 
 
 @pytest.mark.parametrize(("concurrency", "most"), [(4, 40), (20, 40), (50, 100)])

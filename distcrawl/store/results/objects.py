@@ -5,7 +5,7 @@ import re
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
 from urllib.parse import unquote
@@ -98,15 +98,16 @@ class FolderObjects:
                 return None
 
     def names(self, prefix: str) -> list[str]:
-        def fail(error: OSError) -> None:
-            if not isinstance(error, FileNotFoundError):
-                raise error
-
         with self._errors():
-            walk = os.walk(self.root / prefix.rpartition("/")[0], onerror=fail)
-            paths = (Path(folder, file) for folder, _, files in walk for file in files)
-            names = (path.relative_to(self.root).as_posix() for path in paths)
-            return sorted(name for name in names if name.startswith(prefix))
+            return sorted(self._names(prefix))
+
+    def _names(self, prefix: str) -> Iterator[str]:
+        """Only folders that match are read, since each upload looks for the manifest."""
+        folder, slash, start = prefix.rpartition("/")
+        with suppress(FileNotFoundError), os.scandir(self.root / folder) as entries:
+            for entry in (each for each in entries if each.name.startswith(start)):
+                name = folder + slash + entry.name
+                yield from self._names(f"{name}/") if entry.is_dir() else [name]
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
