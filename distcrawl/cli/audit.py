@@ -188,5 +188,17 @@ def _doubts(found: "Audit", folders: Sequence[Path], node: "Node | None") -> Ite
         yield "The site stopped answering. Audit it again once it is back."
     if UNREAD_SEED in found.cut_short_by and not found.has_seed:
         yield "The URL that was given could not be read, but only pages of the site's sitemap."
+    if node and node.crawl.config.external and _has_unchecked_outside(found):
+        yield (
+            "This audit began without --external, so outside links were passed over. "
+            "To audit afresh, add -s SCHEDULER_FLUSH_ON_START=True."
+        )
     if found.is_mostly_unread:
         yield "Most of the site could not be read, for the reasons under Not checked."
+
+
+def _has_unchecked_outside(found: "Audit") -> bool:
+    from distcrawl.ops.audit.findings import Problem
+    from distcrawl.spiders.audit import OUTSIDE
+
+    return any(found.findings(Problem.UNCHECKED, OUTSIDE))

@@ -252,6 +252,16 @@ def test_an_audit_that_is_cut_short_names_no_orphan_until_it_is_resumed(serve, t
     assert findings(whole, site) == {("broken", "/lost.png"): ["/1"], ("orphan", "/alone"): []}
 
 
+def test_an_audit_that_began_without_external_does_not_pass_for_one_with_it(serve, tmp_path):
+    dead = serve(address="127.0.0.2").url("/gone")
+    site = serve({"/": html("Home", dead)})
+    audit(site.url(), status=0, JOBDIR=tmp_path)
+    words = site.url(), "--external", "--json"
+    assert "began without --external" in audit(*words, status=2, JOBDIR=tmp_path).stderr
+    afresh = audit(*words, status=1, JOBDIR=tmp_path, SCHEDULER_FLUSH_ON_START=True)
+    assert findings(afresh, site) == {("broken", dead): ["/"]}
+
+
 def test_an_audit_that_was_stopped_says_so_and_resumes(nodes, serve, tmp_path):
     go_on = threading.Event()
     site = serve(
