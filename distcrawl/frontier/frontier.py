@@ -5,7 +5,7 @@ about the store is in `OwnedBuckets`.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
@@ -99,8 +99,6 @@ class Frontier:
     # By the network of their pages: a link that one may not follow is still new to another.
     seen: dict[str, SeenCache] = field(default_factory=lambda: defaultdict(SeenCache))
     traps: Traps = field(default_factory=Traps)
-    # Each is told of every page's URL and links, those outside the scope too.
-    link_listeners: list[Callable[[str, Sequence[str]], None]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.results.journal.listeners.append(self.recount.saw_record)
