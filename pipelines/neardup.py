@@ -51,7 +51,7 @@ class NearDuplicatePipeline:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._normaliser = EXACT
-        self._reader = PageReader(self._normaliser)
+        self._reader = PageReader(self._normaliser, describes=False)
         self._detector: Detector | None = None
         self._queries: list[Query] = []
         self._throttle = LoopThrottle(MOST * 3 // 2)  # More than come in, so a backlog shrinks.

@@ -25,7 +25,7 @@ _ROW = "{:<12}{:>8}{:>8}{:>12}{:>8}"
 class DocumentReader:
     def __init__(self) -> None:
         self._normaliser = Normaliser()
-        self._reader = PageReader(self._normaliser)
+        self._reader = PageReader(self._normaliser, describes=False)
 
     def read(self, document: Document) -> Page:
         """Raises PageRefused past a limit."""

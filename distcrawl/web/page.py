@@ -105,7 +105,10 @@ class PageReader:
         options: TextOptions = DEFAULT_OPTIONS,
         *,
         learns_names: bool = True,
+        describes: bool = True,
     ) -> None:
+        """A page that is only compared with others needs no description: metadata and signs."""
+        self._describes = describes
         self._options = options
         self._may_select_code = bool(options.fields or options.content_selector)
         self._links = LinkReader(normaliser)
@@ -128,10 +131,13 @@ class PageReader:
         text = read_text(tree, self._options, url, title=title, genre=genre_of(declared, url))
         title = title or _headline_of(text.blocks)
         host, site_name = host_of(url), declared_name(declared)
-        site = site_name or name_in_title(title, host) or ""
-        metadata = read_metadata(tree, declared, text.blocks, url, title, site, links.resolve)
-        if not site_name and self._learns_names:
-            site_name = self._site_names.from_title(host, title)
+        metadata, signs = Metadata(), Signs()
+        if self._describes:
+            site = site_name or name_in_title(title, host) or ""
+            metadata = read_metadata(tree, declared, text.blocks, url, title, site, links.resolve)
+            signs = read_signs(tree, links, text.blocks)
+            if not site_name and self._learns_names:
+                site_name = self._site_names.from_title(host, title)
         noindex, nofollow = robots_directives(
             declared.meta.get("robots", []) + declared.meta.get(PRODUCT_TOKEN, [])
         )
@@ -150,7 +156,7 @@ class PageReader:
             noindex=noindex,
             nofollow=nofollow,
             digest=xxh3_64_intdigest(body),
-            signs=read_signs(tree, links, text.blocks),
+            signs=signs,
             fields=fields,
         )
 
