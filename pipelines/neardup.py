@@ -144,7 +144,7 @@ class NearDuplicatePipeline:
         spider = node.crawler.spider
         judge = spider.judge if drops and isinstance(spider, SiteSpider) else None
         if judge and document.page.metadata.canonical == url:
-            query = await self._prefer_canonical(judge, check, query)
+            query = await self._prefer_canonical(judge, check, fetch, query)
         verdict = check.verdict = query.verdict
         check.is_indexed = verdict is None
         if verdict and judge and await judge.set_aside_copy(fetch, document, verdict.original):
@@ -154,33 +154,39 @@ class NearDuplicatePipeline:
             referer = fetch.request.meta.get("referer") if fetch.document else None
             node.frontier.traps.saw_duplicate(url, referer, verdict.original)
         if verdict and drops:
-            kind = Kind.NOW_DUPLICATE if revisit else Kind.DUPLICATE
+            is_listed = revisit or node.frontier.repeats.includes(fetch, url)
+            kind = Kind.NOW_DUPLICATE if is_listed else Kind.DUPLICATE
             node.results.journal.record(kind, {"url": url, **duplicate_fields(verdict)})
             fetch.report(Event.DUPLICATE)
 
-    async def _prefer_canonical(self, judge: Judge, check: _Check, query: Query) -> Query:
+    async def _prefer_canonical(
+        self, judge: Judge, check: _Check, fetch: Fetch, query: Query
+    ) -> Query:
         """A page that is its own canonical URL takes the place of a copy on its host that is not,
         such as a print view. The copy leaves the results only once this page is in them."""
-        url, verdict = query.url, query.verdict
+        url, verdict, repeats = query.url, query.verdict, self._node.frontier.repeats
         if (
             verdict
             and self._node.crawl.config.merge_url_variants
             and host_of(verdict.original) == host_of(url)
             and await judge.may_replace(verdict.original)
         ):
-            lent = self._node.in_flight.lent
-            while any(f.document and f.document.url == verdict.original for f in lent):
-                await asyncio.sleep(GATHER)  # Its record, on another node, must come first.
+            await self._node.in_flight.wait_for_record(verdict.original)
             await self._ask(Query(verdict.original, None, successor=query.entry))
             await self._ask(query := Query(url, query.signed, query.entry))
             check.replaces = None if query.verdict else verdict
+        elif not verdict and (noted := await repeats.withdrawal_by(fetch, Kind.NOW_DUPLICATE)):
+            check.replaces = Verdict(noted[0], noted[1], {}, None)
+        if check.replaces:
             self._node.crawler.signals.connect(self.item_kept, signals.item_scraped)
         return query
 
     def item_kept(self) -> None:
         origin = current_origin.get()
         check: _Check | None = origin.duplicate_check if origin else None
-        if check and check.document and (copy := check.replaces):
+        if origin and origin.fetch and check and check.document and (copy := check.replaces):
+            noted = copy.original, copy.similarity
+            self._node.frontier.repeats.note_withdrawal(origin.fetch, Kind.NOW_DUPLICATE, noted)
             fields = duplicate_fields(copy._replace(original=check.document.url))
             reason = "that is its canonical URL (MERGE_URL_VARIANTS)"
             record = {"url": copy.original, **fields, "reason": reason}

@@ -3,11 +3,11 @@
 It comes before the near-duplicate index, so that no real page is dropped for one that ends here.
 """
 
-import asyncio
 from collections.abc import Mapping
 from typing import Any, Self
 
 from cachetools import FIFOCache
+from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem, NotConfigured
 from scrapy.http import Response
@@ -17,6 +17,7 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.codec import link_request
 from distcrawl.frontier.fetch import Event, Fetch, FetchDeferred, State
 from distcrawl.frontier.recrawl import revisit_of
+from distcrawl.frontier.repeats import Repeats
 from distcrawl.node.node import Node
 from distcrawl.node.origin import current_origin
 from distcrawl.node.reading import is_large
@@ -33,7 +34,6 @@ from distcrawl.web.page import Document, Page
 from distcrawl.web.urls import host_of
 
 SOFT_404 = "a soft 404: a made-up URL gives the same page (SKIP_FALSE_PAGES)"
-POLL = 0.02
 REMEMBERED_URLS = 50_000
 
 
@@ -43,6 +43,7 @@ class RealPagePipeline:
         self._spider = spider
         self._gates = Gates(node)
         self._without_page = FIFOCache[int, bool](REMEMBERED_URLS)  # Seen, so not queued again.
+        self._dropped = FIFOCache[int, bool](REMEMBERED_URLS)  # So there is nothing to withdraw.
         self._forget_sites(0)
         spider.judge = self
 
@@ -50,10 +51,16 @@ class RealPagePipeline:
     def from_crawler(cls, crawler: Crawler) -> Self:
         if not isinstance(crawler.spider, SiteSpider):
             raise NotConfigured
-        return cls(Node.of(crawler), crawler.spider)
+        pipeline = cls(Node.of(crawler), crawler.spider)
+        crawler.signals.connect(pipeline.item_lost, signals.item_dropped)
+        return pipeline
 
     def open_spider(self) -> None:
         self._node.results.journal.listeners.append(self._saw_record)
+
+    @property
+    def _repeats(self) -> Repeats:
+        return self._node.frontier.repeats
 
     def _saw_record(self, kind: Kind, time: float, record: Mapping[str, Any]) -> None:
         if kind in (Kind.REDIRECT, Kind.FAILURE):
@@ -78,6 +85,11 @@ class RealPagePipeline:
             raise DropItem(f"no page of its own: {fetch.reason}", log_level="DEBUG")
         return item
 
+    async def item_lost(self) -> None:
+        fetch = (origin := current_origin.get()) and origin.fetch
+        if fetch and fetch.document and fetch.state not in (State.ANSWERED, State.ABANDONED):
+            self._dropped[hash(fetch.document.url)] = True
+
     def _forget_sites(self, recrawls: int) -> None:
         """A recrawl is there to find what has changed."""
         prober = Prober(self._node, self._read)
@@ -97,11 +109,14 @@ class RealPagePipeline:
         if crawl.control.recrawls != self._recrawls:
             self._forget_sites(crawl.control.recrawls)
         is_seed = not meta["depth"]
+        self._dropped.pop(hash(url), None)
+        if withdrawn := await self._repeats.withdrawal_by(fetch, Kind.NOW_SKIP):
+            self._soft_404s.remember(url)
         suspicion = config.skip_false_pages and self._soft_404s.suspect(url, page, is_seed=is_seed)
         if suspicion and await self._is_soft_404(fetch, document, suspicion):
-            set_aside(self._node, fetch, Event.SKIP, SOFT_404)
-            if earlier := self._soft_404s.take_earlier(suspicion):
-                await self._withdraw(earlier)
+            self._skip_soft_404(fetch, url)
+            if earlier := self._soft_404s.take_earlier(suspicion) or withdrawn:
+                await self._withdraw(earlier, fetch)
             return
         original = config.merge_url_variants and await self._originals.find(url, page)
         # A URL that has led here twice gives its page only to probes.
@@ -141,9 +156,11 @@ class RealPagePipeline:
         suspicion = is_judged and self._soft_404s.suspect_copy(url, page, original)
         if not (suspicion and await self._is_soft_404(fetch, document, suspicion)):
             return False
-        set_aside(self._node, fetch, Event.SKIP, SOFT_404)
+        self._skip_soft_404(fetch, url)
+        if fetch.entry:  # The index has it as a duplicate, so it may be queued again.
+            self._repeats.leases.add(fetch.entry.fingerprint)
         if suspicion.earlier and await crawl.store.seen_depth(*self._place(original)):  # No seed.
-            await self._withdraw(original)
+            await self._withdraw(original, fetch)
         return True
 
     async def _merge(self, fetch: Fetch, url: str, original: Original) -> None:
@@ -159,7 +176,8 @@ class RealPagePipeline:
             key = page_key(original.url)
             entry = entry._replace(fingerprint=xxh3_64_digest(entry.fingerprint + key))
             await self._node.crawl.store.add_duplicates([Duplicate(key, entry)])
-        kind = Kind.NOW_DUPLICATE if revisit_of(fetch.request) else Kind.DUPLICATE
+        is_listed = revisit_of(fetch.request) or self._repeats.includes(fetch, url)
+        kind = Kind.NOW_DUPLICATE if is_listed else Kind.DUPLICATE
         record = {"url": url, "duplicate_of": original.url, "similarity": 1.0, "reason": reason}
         self._node.results.journal.record(kind, record)
         fetch.report(Event.DUPLICATE)
@@ -173,12 +191,17 @@ class RealPagePipeline:
         depth = await store.seen_depth(*place)
         return depth is not None and await store.find_failure(*place, depth) is not None
 
-    async def _withdraw(self, url: str) -> None:
+    def _skip_soft_404(self, fetch: Fetch, url: str) -> None:
+        set_aside(self._node, fetch, Event.SKIP, SOFT_404)
+        if self._repeats.includes(fetch, url) and not revisit_of(fetch.request):
+            referer = fetch.request.meta["referer"]  # A plain skip would replace no earlier page.
+            self._node.frontier.set_aside(Kind.NOW_SKIP, url, SOFT_404, referer)
+
+    async def _withdraw(self, url: str, cause: Fetch) -> None:
         """For a page that was kept before a second one gave cause for a probe."""
-        fetches = self._node.in_flight.by_request.values()
-        # One that waits here is no longer ANSWERED, so no two wait for each other.
-        while any(
-            f.state is State.ANSWERED and f.document and f.document.url == url for f in fetches
-        ):
-            await asyncio.sleep(POLL)  # Its record must come first.
-        self._node.frontier.set_aside(Kind.NOW_SKIP, url, SOFT_404)
+        self._soft_404s.remember(url)
+        # The cause is no longer ANSWERED, so no two wait for each other.
+        await self._node.in_flight.wait_for_record(url)
+        if hash(url) not in self._dropped:
+            self._repeats.note_withdrawal(cause, Kind.NOW_SKIP, url)
+            self._node.frontier.set_aside(Kind.NOW_SKIP, url, SOFT_404)

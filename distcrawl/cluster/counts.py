@@ -3,10 +3,14 @@
 A bucket counts how each lease ended, and `max_pages` is judged by that. But a page may later be
 withdrawn or found gone, and a URL may be listed that was never queued. Such a URL is recounted:
 it gets a note in the store, so that it moves once however often the move is sent.
+
+A lease that is repeated may end otherwise than a move has assumed. So a lease can have a note too,
+of how its bucket counts it. That is taken off again, and the URL's note alone says where it is.
 """
 
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
@@ -25,27 +29,42 @@ class Listing(StrEnum):
     NONE = "none"
 
 
-# What names the URL, where its lease's end counted it, and where it belongs now.
-Move = tuple[str, Listing, Listing]
+class Move(NamedTuple):
+    name: str  # Of the URL.
+    was: Listing  # Where it is counted, unless it has moved before.
+    now: Listing
+    lease: str = ""  # If it is no move of the URL, but says how this lease of it is counted.
 
 
 async def recount(crawl: Crawl, moves: Iterable[Move]) -> None:
-    def stored(name: str, was: Listing, now: Listing) -> tuple[int, tuple[str, str, str]]:
-        key = xxh3_64_intdigest(name.encode(errors="replace"))
-        bucket = key % min(BUCKETS, crawl.record.buckets)
-        return bucket, (f"listed {key:x}", _note(bucket, was), _note(bucket, now))
+    def stored(move: Move) -> tuple[int, tuple[str, str, str]]:
+        bucket, note = _place(crawl, move.name)
+        was, now = (_sum(bucket, each, bool(move.lease)) for each in (move.was, move.now))
+        return bucket, (f"{note} {move.lease}".rstrip(), was, now)
 
-    await crawl.store.recount(by_bucket(stored(*move) for move in moves))
+    await crawl.store.recount(by_bucket(map(stored, moves)))
+
+
+async def moved_before(crawl: Crawl, names: Iterable[str]) -> set[str]:
+    places = {name: _place(crawl, name) for name in names}
+    notes = await crawl.store.read_host_state(by_bucket(places.values())) if places else {}
+    return {name for name, (_, note) in places.items() if note in notes}
 
 
 async def as_listed(crawl: Crawl, counts: Counts) -> Counts:
     """Correct the sum of the buckets' counts."""
     buckets = range(min(BUCKETS, crawl.record.buckets))
-    names = {bucket: [_note(bucket, listing) for listing in Listing] for bucket in buckets}
+    names = {
+        bucket: [_sum(bucket, each, of_leases) for each in Listing for of_leases in (False, True)]
+        for bucket in buckets
+    }
     notes = await crawl.store.read_host_state(names)
 
+    def moved(listing: Listing, of_leases: bool) -> int:
+        return sum(int(notes.get(_sum(bucket, listing, of_leases), 0)) for bucket in buckets)
+
     def corrected(count: int, listing: Listing) -> int:  # A move may come before its lease ends.
-        return max(count + sum(int(notes.get(_note(b, listing), 0)) for b in buckets), 0)
+        return max(count + moved(listing, False) - moved(listing, True), 0)
 
     return counts._replace(
         pages=corrected(counts.pages, Listing.PAGES),
@@ -54,5 +73,10 @@ async def as_listed(crawl: Crawl, counts: Counts) -> Counts:
     )
 
 
-def _note(bucket: int, listing: Listing) -> str:
-    return f"{listing} {bucket}"
+def _place(crawl: Crawl, name: str) -> tuple[int, str]:
+    key = xxh3_64_intdigest(name.encode(errors="replace"))
+    return key % min(BUCKETS, crawl.record.buckets), f"listed {key:x}"
+
+
+def _sum(bucket: int, listing: Listing, of_leases: bool) -> str:
+    return f"{'leases ' * of_leases}{listing} {bucket}"

@@ -95,7 +95,9 @@ class OwnedBuckets:
         return active + self.hosts.inactive.by_bucket()
 
     async def open_buckets(self, claims: Mapping[int, Claim]) -> None:
-        await self.quota.adopt([entry for claim in claims.values() for entry in claim.leased])
+        leased = [entry for claim in claims.values() for entry in claim.leased]
+        await self.quota.adopt(leased)
+        self._frontier.repeats.leases.update(entry.fingerprint for entry in leased)
         self.checkpoint.owned |= claims.keys()
         for bucket, claim in claims.items():
             self.hosts.open_bucket(bucket, owned_before=claim.owned_before)

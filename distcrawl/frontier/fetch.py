@@ -29,6 +29,7 @@ Result = Response | Request | BaseException
 
 # A download's result of which the spider must not hear. The scheduler swallows it.
 WAKE_UP = Request("data:,", dont_filter=True)
+POLL = 0.02
 
 
 class FetchDeferred(IgnoreRequest):
@@ -256,6 +257,14 @@ class InFlight:
                     self._download_ended.clear()
                     await self._download_ended.wait()
         return not self.downloading
+
+    async def wait_for_record(self, url: str) -> None:
+        """Before a page is withdrawn: its own record must come first, also on another node."""
+        fetches = self.by_request.values()
+        while any(
+            f.state is State.ANSWERED and f.document and f.document.url == url for f in fetches
+        ):
+            await asyncio.sleep(POLL)
 
     def offer(self, fetch: Fetch) -> None:
         self.by_request[fetch.request] = fetch

@@ -24,6 +24,7 @@ from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.frontier.loops import RedirectLoops
 from distcrawl.frontier.recount import Recount
 from distcrawl.frontier.recrawl import Recrawl
+from distcrawl.frontier.repeats import Repeats
 from distcrawl.frontier.resolver import Resolver
 from distcrawl.store.results.journal import Kind, Results
 from distcrawl.store.values import Outcome
@@ -105,7 +106,11 @@ class Frontier:
 
     @cached_property
     def recount(self) -> Recount:
-        return Recount(self.crawl, self.outbox, self.in_flight)
+        return Recount(self.crawl, self.outbox, self.in_flight, self.repeats)
+
+    @cached_property
+    def repeats(self) -> Repeats:
+        return Repeats(self.crawl, self.outbox)
 
     @cached_property
     def recrawl(self) -> Recrawl:

@@ -11,7 +11,7 @@ from distcrawl.frontier.frontier import Frontier
 from distcrawl.frontier.hosts import Host
 from distcrawl.frontier.recrawl import revisit_of
 from distcrawl.store.results.journal import Kind
-from distcrawl.store.values import Ack, Entry, Outcome
+from distcrawl.store.values import BORROWED, Ack, Entry, Outcome
 
 logger = logging.getLogger(__name__)
 
@@ -40,11 +40,11 @@ class OutcomeRecorder:
         frontier, stats, text = self._frontier, self._frontier.stats, ""
         if request:
             frontier.recrawl.ended(entry, request, outcome, reason)
+            if host.bucket != BORROWED:
+                frontier.recount.ended(entry, request, outcome)
         if entry.again and outcome != Outcome.REQUEUED:  # Its first visit was counted.
             stats.revisits += outcome != Outcome.PARKED and revisit_of(request) is not None
             outcome = Outcome.PASSED_ON
-        elif request:
-            frontier.recount.ended(request.url, outcome)
         stats.outcomes[outcome] += 1
         if outcome in (Outcome.FAILED, Outcome.SKIPPED, Outcome.PARKED):
             if request:

@@ -23,8 +23,9 @@ from distcrawl.cluster.config import CrawlConfig
 from distcrawl.cluster.crawl import Crawl
 from distcrawl.core.reasons import Code, Reason
 from distcrawl.frontier.checkpoint import Outbox
-from distcrawl.frontier.codec import Codec, link_request
+from distcrawl.frontier.codec import Codec, UnstorableRequest, link_request
 from distcrawl.frontier.earlier import has_changed, record_at
+from distcrawl.frontier.repeats import JUDGED_ANEW
 from distcrawl.store.duplicates import page_key
 from distcrawl.store.results.journal import Journal, Kind
 from distcrawl.store.values import FETCHED, Entry, Outcome
@@ -165,7 +166,7 @@ def drop_conditions(request: Request) -> bool:
 class Recrawl:
     def __init__(self, crawl: Crawl, journal: Journal, outbox: Outbox, codec: Codec) -> None:
         self.changes: Counter[Change] = Counter()  # In this process.
-        self.duplicate_listeners: list[Callable[[Entry], None]] = []  # Told of one queued anew.
+        self.duplicate_listeners: list[Callable[[str], None]] = []  # Told of one queued anew.
         self._crawl = crawl
         self._journal = journal
         self._outbox = outbox
@@ -218,10 +219,17 @@ class Recrawl:
         """For duplicates whose original has left the index. In a recrawl they are revisits."""
         if self._crawl.control.recrawls:
             return map(self._as_revisit, duplicates)
+        return map(self._marked, duplicates)
+
+    def _marked(self, entry: Entry) -> Entry:
+        try:
+            request = self._codec.decode(entry)
+        except UnstorableRequest:  # As for a class that only its host's owner has imported.
+            return entry
+        request.meta[JUDGED_ANEW] = request.url
         for listener in self.duplicate_listeners:
-            for entry in duplicates:
-                listener(entry)
-        return duplicates
+            listener(request.url)
+        return self._codec.in_place_of(entry, request)
 
     def _as_revisit(self, entry: Entry) -> Entry:
         old = self._codec.decode(entry)

@@ -56,6 +56,7 @@ class FetchTracker:
         fetch.host.unfinished -= 1
         fetch.host.finished += 1
         if fetch.ack:
+            self.frontier.recount.ended(fetch.ack.entry, fetch.request, fetch.ack.outcome)
             self.checkpoint.finish(fetch.host.bucket, fetch.ack)
             self._count(fetch.host, fetch.ack.entry, fetch.ack.outcome)
         elif fetch.entry and (outcome := OUTCOMES.get(fetch.state)):

@@ -177,10 +177,10 @@ def _describe(kind: str, record: dict[str, Any]) -> str:
             return f"Dropped as a duplicate of {record['duplicate_of']} (similarity {similarity})."
         case Kind.FAILURE:
             return f"Failed: {record['reason']}.{linked}"
-        case Kind.SKIP:
-            return f"Skipped: {record['reason']}.{linked}"
-        case Kind.NOW_SKIP:
+        case Kind.NOW_SKIP if not linked:  # Or it ends a fetch, and there may have been no page.
             return f"Taken off the pages: {record['reason']}."
+        case Kind.SKIP | Kind.NOW_SKIP:
+            return f"Skipped: {record['reason']}.{linked}"
         case Kind.GONE:
             return f"Gone: {record['reason']}."
         case Kind.REDIRECT:

@@ -41,6 +41,7 @@ class Soft404s:
         self._prober = prober
         # By site and text: the first URL to give it, and whether that may be set aside after all.
         self._first = FIFOCache[int, tuple[str, bool]](REMEMBERED_PAGES)
+        self._confirmed = FIFOCache[int, bool](REMEMBERED_PAGES)  # By URL. One may come again.
         self._name = secrets.token_hex(6)
 
     def suspect(self, url: str, page: Page, *, is_seed: bool) -> Suspicion | None:
@@ -57,7 +58,13 @@ class Soft404s:
             self._first.setdefault(key, (url, not (is_real or is_worded)))
         first, may_go = self._first.get(key, (url, False))
         is_repeat = first != url and not is_real and stem_of(url) != stem_of(first)
-        if is_worded or is_repeat or (is_short and not is_real and _names_itself(url, page)):
+        is_known = hash(url) in self._confirmed
+        if (
+            is_worded
+            or is_repeat
+            or is_known
+            or (is_short and not is_real and _names_itself(url, page))
+        ):
             return Suspicion(
                 is_worded,
                 first if may_go and is_repeat and not _is_above(first, url) else None,
@@ -85,8 +92,12 @@ class Soft404s:
             if not suspicion.is_worded and (answer.url != made_up or answer.status != 200):
                 continue  # A site may send all that it lacks to a real page.
             if _is_same(url, page, answer, suspicion.is_worded):
+                self.remember(url)
                 return True
         return False
+
+    def remember(self, url: str) -> None:
+        self._confirmed[hash(url)] = True
 
     def take_earlier(self, suspicion: Suspicion) -> str | None:
         """For a confirmed one. Each URL is given once."""

@@ -251,6 +251,7 @@ class Lender:
         lent.judging.cancel()
         fetch.report(Event.ABANDON)
         fetch.host.leases.insert(0, fetch.entry)
+        self._node.frontier.repeats.leases.add(fetch.entry.fingerprint)
         self._node.in_flight.take_back(fetch, None)
 
     def _release(self, lent: _Lent) -> None:
