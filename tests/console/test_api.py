@@ -167,5 +167,7 @@ def test_a_console_that_cannot_start_says_why_in_one_line(running, tmp_path):
 def test_the_demo_shows_two_nodes_at_work_until_it_is_ended(nodes, tmp_path):
     console = Console(nodes.run([*DISTCRAWL, "demo", "--console", "--job", tmp_path / "job"]))
     console.status_when(lambda status: len(status["nodes"]) == 2 and status["fetched"])
+    assert json.loads(distcrawl("status", tmp_path / "job", "--json").stdout)["state"] == "running"
     console.process.signal(signal.SIGTERM).wait()
-    assert distcrawl("export", tmp_path / "job").stdout
+    status = json.loads(distcrawl("status", tmp_path / "job", "--json").stdout)
+    assert status["pages"] == len(distcrawl("export", tmp_path / "job").stdout.splitlines()) > 0

@@ -26,7 +26,7 @@ from distcrawl.cli.demo.gnutella import HAS_MANY_ADDRESSES, Simulation
 from distcrawl.cli.demo.sites import SITES
 from distcrawl.cli.demo.testweb import WebProcess
 from distcrawl.core.errors import CrawlError
-from distcrawl.core.jobdir import JobDir, node_folder
+from distcrawl.core.jobdir import JobDir, JobState, node_folder
 from distcrawl.ops.launch.processes import private_redis_url
 from distcrawl.ops.report.graphs import read_topology
 from distcrawl.ops.target import Place, open_crawl
@@ -210,11 +210,16 @@ async def demo_console(job: Path | None, crawl_options: Sequence[str]) -> None:
             nodes.append(
                 await create_subprocess_exec(*words, env=env, stdout=output, stderr=output)
             )
-        if (name := await _crawl_name(folders[0], nodes[0])) is None:
+        state = await _first_state(folders[0], nodes[0])
+        if not state.crawl_id:
             output.seek(0)
             cause = output.readline().strip().removeprefix("Error: ")
             raise CrawlError(f"The demo's crawl did not start. {cause}")
-        await serve(StatusMonitor(lambda: open_crawl(place, name)), "0", [job], click.echo)
+        if folders != [job]:  # As `distcrawl up` does, so that other commands take the folder.
+            top = JobDir(job)
+            top.state.crawl, top.state.crawl_id = state.crawl, state.crawl_id
+            top.save_state()
+        await serve(StatusMonitor(lambda: open_crawl(place, state.crawl)), "0", [job], click.echo)
     click.echo(f"\nFor a report of it: distcrawl report {job}")
 
 
@@ -226,13 +231,13 @@ async def _store_and_folders(stack: AsyncExitStack, job: Path) -> tuple[Place, l
     return url, [node_folder(JobDir(job), number + 1) for number in range(NODES)]
 
 
-async def _crawl_name(folder: Path, node: Process) -> str | None:
+async def _first_state(folder: Path, node: Process) -> JobState:
     """Wait until the node has made the crawl, or has ended without."""
     job = JobDir(folder)
     while not job.state.crawl_id and node.returncode is None:
         await asyncio.sleep(0.1)
         job.read_state()
-    return job.state.crawl
+    return job.state
 
 
 async def _stop(nodes: list[Process]) -> None:
