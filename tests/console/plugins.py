@@ -1,11 +1,13 @@
 """Extensions that place a crash, and fix what comes first after it."""
 
+import asyncio
 from pathlib import Path
 
 from scrapy import signals
 
-from distcrawl.frontier.buckets import OwnedBuckets
+from distcrawl.frontier.fetch import State
 from distcrawl.node.node import Node
+from pipelines.realpages import RealPagePipeline
 from tests.crash.steps import DieAtStep
 
 
@@ -30,19 +32,22 @@ class DieAfterRecord:
             self._order.write_text(self._crawler.settings["DIE_AT"])
 
 
-class TakeOverFirst:
-    """Of the leases that are taken over, the one whose URL holds FIRST is fetched first."""
+class JudgeFirst:
+    """No page but a home page is judged before the one at the path FIRST."""
 
     @classmethod
     def from_crawler(cls, crawler):
-        return cls(crawler.settings["FIRST"].encode())
+        return cls(crawler.settings["FIRST"])
 
-    def __init__(self, word):
-        open_buckets = OwnedBuckets.open_buckets
+    def __init__(self, path):
+        judge, first = RealPagePipeline._judge, []
 
-        async def reordered(buckets, claims):
-            for claim in claims.values():
-                claim.leased.sort(key=lambda entry: word not in entry.payload)
-            await open_buckets(buckets, claims)
+        async def in_order(pipeline, fetch, document):
+            if document.url.endswith(path):
+                first.append(fetch)
+            elif not document.url.endswith("/"):
+                while not first or first[0].state is State.ANSWERED:
+                    await asyncio.sleep(0.01)
+            await judge(pipeline, fetch, document)
 
-        OwnedBuckets.open_buckets = reordered
+        RealPagePipeline._judge = in_order

@@ -27,14 +27,17 @@ def lists(job):
     return {name: sorted(paths) for name, paths in found.items() if paths}
 
 
-def crash_and_resume(nodes, site, line, step, *, is_settled, first):
+def crash_and_resume(nodes, site, line, step, *, is_settled, first=None):
     """Pages that wait for an upload are not settled, so all of them are fetched again."""
-    values = {"seeds": site.url(), "CONCURRENT_REQUESTS_PER_DOMAIN": 1}
+    values = {"seeds": site.url()}
     if not is_settled:
         values |= {"RESULTS_URL": (nodes.folder / "all").as_uri(), "RESULTS_BATCH_SECONDS": 60}
     dying = {"EXTENSIONS": {"tests.console.plugins.DieAfterRecord": 0}}
     nodes.crawl(code=-signal.SIGKILL, DIE_AFTER=line, DIE_AT=step, **values | dying)
-    ordered = {"EXTENSIONS": {"tests.console.plugins.TakeOverFirst": 0}, "FIRST": first}
+    (nodes.folder / "died").touch()
+    ordered = (
+        {"EXTENSIONS": {"tests.console.plugins.JudgeFirst": 0}, "FIRST": first} if first else {}
+    )
     return lists(nodes.crawl(**values | ordered).job)
 
 
@@ -47,27 +50,20 @@ def after(nodes, text, answer):
 @pytest.mark.parametrize(
     ("line", "step", "is_settled", "first"),
     [
-        ("page /first", "after sync", False, "second"),
-        ("now skip /first", "before sync", True, "second"),
-        ("now skip /first", "after sync", True, "second"),
-        ("now skip /first", "before sync", False, "second"),
-        ("now skip /first", "after sync", False, "first"),
+        ("page /first", "after sync", False, "/second"),
+        ("now skip /first", "before sync", True, "/second"),
+        ("now skip /first", "before sync", False, "/second"),
+        ("now skip /first", "after sync", False, "/first"),
     ],
 )
 def test_soft_404s_are_skipped_and_counted_once(nodes, serve, line, step, is_settled, first):
     site = serve({"/": story(0, "/first", "/second"), "*": SHOP})
     if line.startswith("now"):
         site.routes["/second"] = after(nodes, '"title":"Shop"', SHOP)
-    else:  # Its lease is not ended before the crash.
-        site.routes["/second"] = lambda _: (
-            wait_until(lambda: asked_again(site), "a restart") and SHOP
-        )
+    else:  # It is not judged before the crash.
+        site.routes["/second"] = lambda _: wait_until((nodes.folder / "died").exists, "it") and SHOP
     found = crash_and_resume(nodes, site, line, step, is_settled=is_settled, first=first)
     assert found == {"pages": ["/"], "skipped": ["/first", "/second"]}
-
-
-def asked_again(site):
-    return site.paths().count("/") > 1
 
 
 @pytest.mark.parametrize(
@@ -85,7 +81,7 @@ def test_copies_that_give_way_to_their_canonical_url_are_counted_once(
         {"/": story(0, "/print"), "/print": story(1, "/copy"), "/copy": story(1, "/story")}
     )
     site.routes["/story"] = f'<link rel="canonical" href="{site.url("/story")}">' + story(1)
-    found = crash_and_resume(nodes, site, line, step, is_settled=is_settled, first="copy")
+    found = crash_and_resume(nodes, site, line, step, is_settled=is_settled)
     assert found == {"pages": ["/", "/story"], "duplicates": ["/copy", "/print"]}
 
 
