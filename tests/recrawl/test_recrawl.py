@@ -91,7 +91,7 @@ def test_a_recrawl_tells_new_changed_unchanged_and_gone_and_export_gives_the_new
     assert fetched(site) == sorted(["/", *routes, "/down", "/new", "/target"])
     counts = "2 new, 1 changed, 4 unchanged, 3 gone, 1 unchecked"
     assert counts in output
-    assert "11 pages, 0 duplicates, 0 failed" in output
+    assert "8 pages, 0 duplicates, 0 failed" in output
     assert recrawl(job, "--report") == f"Recrawl 1: {counts}.\n"
     after = export(job)
     kept = {"/", "/tag", "/date", "/nonce", "/down"}
