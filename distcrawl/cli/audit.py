@@ -73,11 +73,15 @@ def audit(
     distcrawl audit https://example.org/ --external --json -s JOBDIR=job
     distcrawl audit job1 job2
     """
+    from distcrawl.store.results.formats import require_folder_of
+
     if not (urls or arguments or settings):
         raise click.UsageError("Give the site's URL: distcrawl audit https://example.org/")
     try:
         with ExitStack() as stack, file_errors("The audit could not be finished"):
             node, sources = None, list(urls)
+            if report:  # Now, and not after hours of crawling.
+                require_folder_of(report)
             if urls and all(map(_is_result, urls)):
                 if external or arguments or settings:
                     raise CrawlError("Results are only read. Leave out --external, -a and -s.")

@@ -39,7 +39,7 @@ def main() -> None:
 @main.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def crawl(arguments: tuple[str, ...]) -> None:
-    """Run a crawl: `site` with options, a crawl.toml, or a spider in my.py."""
+    """Run a crawl: of URLs, `site` with options, a crawl.toml or my.py."""
     if os.environ.setdefault("SCRAPY_SETTINGS_MODULE", _OUR_SETTINGS) == _OUR_SETTINGS:
         gc.disable()  # Imports leave no garbage. Our command turns it on again; Scrapy's would not.
     from scrapy.cmdline import execute
@@ -76,6 +76,8 @@ def demo(job: Path | None, console: bool, crawl_options: tuple[str, ...]) -> Non
             raise click.UsageError("`demo site` takes no options.")
         click.echo(write_site(Path("site")))
         return
+    if crawl_options and crawl_options[0] != "gnutella" and not crawl_options[0].startswith("-"):
+        raise click.UsageError("There is no such demo. Give `site`, `gnutella` or neither.")
     import asyncio
 
     from distcrawl.cli.demo import crawls

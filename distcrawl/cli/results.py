@@ -222,9 +222,9 @@ def compare(a: str, b: str, algorithm: str, threshold: float | None) -> None:
 def dedup(files: Sequence[BinaryIO], algorithm: str, threshold: float | None) -> None:
     """Find the near-duplicates among pages that you already have.
 
-    Each file is a WARC, or JSON Lines of `url` and `html` (or `text`, as in an export): plain,
-    gzip, bzip2, xz or zstd. `-` is standard input. For each page, prints `url`, `duplicate_of`
-    (an earlier page, or null) and `similarity`.
+    Each file is a page of HTML, a WARC, or JSON Lines of `url` and `html` (or `text`, as in an
+    export): plain, gzip, bzip2, xz or zstd. `-` is standard input. For each page, prints `url`,
+    `duplicate_of` (an earlier page, or null) and `similarity`.
     """
     with file_errors("The answers are incomplete"):
         _run(_dedup(files, algorithm, threshold))
@@ -269,9 +269,9 @@ async def _dedup(files: Sequence[BinaryIO], algorithm: str, threshold: float | N
 def extract(files: Sequence[BinaryIO], values: dict[str, str]) -> None:
     """Print the records that a crawl would make of pages that you already have.
 
-    Each file is a WARC, or JSON Lines of `url` and `html`: plain, gzip, bzip2, xz or zstd. `-` is
-    standard input. Each page gives one record, in order. If it cannot be read, `text_error` says
-    why.
+    Each file is a page of HTML, a WARC, or JSON Lines of `url` and `html`: plain, gzip, bzip2, xz
+    or zstd. `-` is standard input. Each page gives one record, in order. If it cannot be read,
+    `text_error` says why.
 
     \b
     distcrawl extract pages.jsonl > records.jsonl

@@ -18,6 +18,7 @@ from distcrawl.cluster.config import checked, number
 from distcrawl.cluster.status import Status
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import HAS_JOINED, duration, notices, printable
+from distcrawl.core.reasons import Code
 from distcrawl.frontier.recrawl import show_changes
 from distcrawl.node.log import terminal
 from distcrawl.node.node import Node
@@ -191,6 +192,10 @@ def verdict(node: Node) -> CrawlError | None:
         example = f" ({stats.first_problem})" if stats.first_problem else ""
         if not counts.failed:
             return CrawlError(f"No seed gave a page{example}. Start a new crawl from other seeds.")
+        if Code.SPIDER_ERROR.value in example:
+            log = node.crawler.settings["LOG_FILE"] or node.job.log
+            remedy = f"Mend it, and run the same command. The traceback is in {log}."
+            return CrawlError(f"The spider raised an error, and gave no page{example}. {remedy}")
         remedy = "Check the seeds and the network, and try again."
         return CrawlError(f"Every seed was unreachable or refused{example}. {remedy}")
     return None
@@ -205,6 +210,8 @@ def last_lines(node: Node) -> Iterator[str]:
     stats = node.frontier.stats
     shared = node.crawl.store.shared
     yield line + (f" in the cluster; {stats.fetched:,} fetched by this node." if shared else ".")
+    if node.is_finished and not (shared or stats.outcomes or stats.skips or stats.revisits):
+        yield from _nothing_to_do(node)
     if changes := node.frontier.recrawl.changes:
         yield f"Recrawl, in this run: {show_changes(changes)}."
         yield f"Changes: distcrawl recrawl {shlex.quote(str(node.job.folder))} --list"
@@ -221,6 +228,18 @@ def last_lines(node: Node) -> Iterator[str]:
         others=" (add the other nodes' folders)" * (shared and not node.crawl.config.results_url),
         unit=unit,
     )
+
+
+def _nothing_to_do(node: Node) -> Iterator[str]:
+    """The counts are the whole crawl's, so a second run looks as if it had fetched them."""
+    if node.counts and not node.counts.queued:
+        yield (
+            "The crawl was finished already, so this run fetched nothing. "
+            "To crawl afresh, add -s SCHEDULER_FLUSH_ON_START=True."
+        )
+        if node.crawler.spider and node.crawler.spider.name == "site":
+            folder = shlex.quote(str(node.job.folder))
+            yield f"To fetch only what has changed, first run: distcrawl recrawl {folder}"
 
 
 def _commonest(reasons: Counter[str], most: int) -> str:

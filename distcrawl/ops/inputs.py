@@ -1,7 +1,8 @@
-"""Pages that a user already has, as `dedup` and `extract` take them: JSON Lines or a WARC."""
+"""Pages that a user already has, as `dedup` and `extract` take them: JSON Lines, a WARC or HTML."""
 
 import io
 import json
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from html import escape
 from typing import BinaryIO, NamedTuple
@@ -14,7 +15,7 @@ from distcrawl import settings
 from distcrawl.core.errors import CrawlError
 from distcrawl.web.page import is_html
 
-_FORMS = 'Give a WARC, or JSON Lines with one {"url": ..., "html": ...} on each line.'
+_FORMS = 'Give HTML, a WARC, or JSON Lines with one {"url": ..., "html": ...} on each line.'
 NO_ADDRESS = "http://unknown.invalid/"  # A base for the links of a page that has only a name.
 
 Accepts = Callable[[str, bytes], bool]  # By a body's type and its start.
@@ -34,6 +35,8 @@ def documents_in(file: BinaryIO, name: str, accepts: Accepts = is_html) -> Itera
         stream = io.BufferedReader(xopen(file, "rb", threads=0))  # type: ignore[type-var]
         if stream.peek().startswith(b"WARC/"):
             yield from _warc_documents(stream, accepts)
+        elif stream.peek().removeprefix(BOM_UTF8).lstrip().startswith(b"<"):
+            yield Document(name, stream.read(settings.DOWNLOAD_MAXSIZE), "text/html")
         else:
             encoding, _ = read_bom(stream.peek())
             yield from _json_documents(io.TextIOWrapper(stream, encoding or "utf-8"), name)

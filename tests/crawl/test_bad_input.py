@@ -35,6 +35,9 @@ SEED = "seeds=http://127.0.0.1:1/"
         ("site REDIS_URL=redis://:hunter2@127.0.0.1:1", "Name one spider"),
         (f"sight -a {SEED}", "Choose from"),
         ("site seeds.txt", "-a seeds="),
+        (f"site -a {SEED} -s max_pages=3", "-a max_pages="),
+        (f"site -a {SEED} -s MAX_DEPTH=3", "-a max_depth="),
+        (f"http://127.0.0.1:1/ -a {SEED}", "not both"),
     ],
 )
 def test_a_mistake_is_refused_in_one_line_and_leaves_nothing(tmp_path, arguments, words):
@@ -121,3 +124,56 @@ def test_an_answer_that_withholds_its_content_is_no_page(nodes, serve):
     assert exported_urls(job) == [site.url(), site.url("/queued")]
     assert exported_urls(job, "--failures") == [site.url("/challenge"), site.url("/empty")]
     assert [skip["reason"] for skip in export(job, "--skipped")] == ["HTTP 204 with no content"]
+
+
+def test_urls_alone_are_seeds_and_a_second_run_says_that_it_fetched_nothing(serve, tmp_path):
+    site = serve({"*": page()})
+    urls = [site.url("/a"), site.url("/b")]
+    command = ("crawl", *urls, "-s", "JOBDIR=job", "-s", "DOWNLOAD_DELAY=0")
+    assert "fetched nothing" not in distcrawl(*command, cwd=tmp_path).stderr
+    assert exported_urls(tmp_path / "job") == urls
+    again = distcrawl(*command, cwd=tmp_path)
+    assert again.returncode == 0
+    assert "this run fetched nothing" in again.stderr
+    assert "distcrawl recrawl job" in again.stderr
+
+
+def test_a_hook_that_always_raises_is_not_blamed_on_the_network(serve, tmp_path):
+    site = serve({"/": page()})
+    source = (
+        "from distcrawl import SiteSpider\n"
+        "class Mine(SiteSpider):\n"
+        "    def process_record(self, record, response):\n"
+        "        return {'name': record['titel']}\n"
+    )
+    (tmp_path / "my.py").write_text(source)
+    options = ("-a", f"seeds={site.url()}", "-s", "JOBDIR=job", "-s", "DOWNLOAD_DELAY=0")
+    error = distcrawl("crawl", "my.py", *options, cwd=tmp_path).stderr.splitlines()[-1]
+    assert error.startswith("Error: The spider raised")
+    assert error.endswith("job/crawl.log.")
+    assert "record['titel']" in (tmp_path / "job" / "crawl.log").read_text()
+    (tmp_path / "my.py").write_text(source.replace("titel", "title"))
+    distcrawl("crawl", "my.py", *options, cwd=tmp_path)
+    assert exported_urls(tmp_path / "job") == [site.url()]
+
+
+def test_a_report_with_no_folder_is_refused_before_the_audit(serve, tmp_path):
+    site = serve({"/": page()})
+    result = distcrawl("audit", site.url(), "--report", "no/audit.html", cwd=tmp_path)
+    assert result.returncode == 2
+    assert "There is no folder no" in result.stderr
+    assert not site.visits
+
+
+def test_a_misspelt_demo_starts_nothing(tmp_path):
+    result = distcrawl("demo", "stie", cwd=tmp_path)
+    assert "no such demo" in result.stderr
+    assert not result.stdout
+
+
+def test_extract_takes_a_saved_page(tmp_path):
+    html = "\n<!doctype html><meta charset=latin1><title>Café</title><p class=price>3.50"
+    (tmp_path / "saved.html").write_bytes(html.encode("latin1"))
+    result = distcrawl("extract", "saved.html", "-s", 'FIELDS={"price": ".price"}', cwd=tmp_path)
+    record = json.loads(result.stdout)
+    assert (record["url"], record["title"], record["price"]) == ("saved.html", "Café", "3.50")

@@ -110,7 +110,7 @@ def test_an_output_that_cannot_be_is_refused_and_no_file_is_harmed(job):
         (("-o", job / "pages.xlsx"), "tells no format"),
         (("--format", "parquet"), "needs a file"),
         (("-o", JobDir(job).journal), "own journal"),
-        (("-o", job / "missing" / "pages.csv"), "No such file"),
+        (("-o", job / "missing" / "pages.csv"), "There is no folder"),
     ):
         result = distcrawl("export", job, *arguments)
         assert (result.returncode, result.stderr.count("\n")) == (1, 1)

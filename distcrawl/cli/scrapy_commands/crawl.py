@@ -8,18 +8,21 @@ from scrapy import Spider, signals
 from scrapy.commands import crawl
 from scrapy.crawler import Crawler
 from scrapy.exceptions import UsageError
-from scrapy.settings import BaseSettings
+from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 from scrapy.utils.defer import deferred_from_coro
 from twisted.python.failure import Failure
 
+from distcrawl.cluster.config import ARGUMENTS
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.notices import notices
+from distcrawl.node.addon import COMPONENTS
 from distcrawl.node.log import OUR_COMMAND, terminal
 from distcrawl.node.node import Node
 from distcrawl.node.progress import last_lines, verdict, without_secrets
 from distcrawl.node.reactor import GcTuner
 from distcrawl.node.scrapyd import configure_for_scrapyd, is_hosted
 from distcrawl.node.settingscheck import check_settings, warn_of_misspelt_settings
+from distcrawl.ops import DEFAULT_CRAWL
 from distcrawl.ops.launch.crawlfile import CrawlFile, is_crawl_file
 from distcrawl.ops.launch.spiderfile import (
     is_spider_file,
@@ -33,16 +36,28 @@ class Command(crawl.Command):
     default_settings: ClassVar[dict[str, Any]] = {OUR_COMMAND: True}
 
     def syntax(self) -> str:
-        return "[options] <spider | crawl.toml | my.py>"
+        return "[options] <spider | crawl.toml | my.py | URL...>"
 
     def short_desc(self) -> str:
         return "Run a spider by its name, a crawl file, or the spider in a Python file"
+
+    def long_desc(self) -> str:
+        return (
+            f"{self.short_desc()}. URLs alone are the seeds of the spider `site`. "
+            "The usual options are -s JOBDIR=job, -a max_pages=100 and -a seeds=seeds.txt; "
+            "the manual's settings.md lists all."
+        )
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         assert self.settings is not None
         known = list(self.settings)
         try:
-            if len(args) == 1 and is_crawl_file(args[0]):
+            if args and all(word.lower().startswith(("http://", "https://")) for word in args):
+                if any(pair.startswith("seeds=") for pair in opts.spargs):
+                    raise UsageError("Give the seeds as URLs or with -a seeds=, and not both.")
+                opts.spargs.append("seeds=" + " ".join(url.replace(" ", "%20") for url in args))
+                args[:] = [DEFAULT_CRAWL]
+            elif len(args) == 1 and is_crawl_file(args[0]):
                 file = CrawlFile.read(args[0], self.settings)
                 args[0] = file.spider
                 opts.spargs[:0], opts.set[:0] = file.argument_pairs, file.setting_pairs
@@ -50,6 +65,7 @@ class Command(crawl.Command):
             if len(args) != 1:
                 extra = f", not {without_secrets(args)}" if args else ""
                 raise UsageError(f"Name one spider{extra}: crawl site -a seeds=seeds.txt")
+            _refuse_arguments_as_settings(args[0], self.settings)
             if is_spider_file(args[0]):
                 load_spider(args[0])  # Now, since a setting may name its pipeline.
             if is_hosted(opts.spargs):
@@ -93,7 +109,7 @@ class Command(crawl.Command):
         if word not in (names := self.crawler_process.spider_loader.list()):
             raise CrawlError(
                 f"There is no spider {without_secrets([word])}. Choose from: {', '.join(names)}. "
-                "Or name a file: crawl.toml, or my.py."
+                "Or give crawl.toml, my.py, or a URL with its https://."
             )
         return word
 
@@ -108,6 +124,19 @@ class Command(crawl.Command):
         self.crawler_process.start()
         for failure in failures:
             failure.raiseException()
+
+
+def _refuse_arguments_as_settings(spider: str, settings: BaseSettings) -> None:
+    """Nothing would read `-s max_pages=10`, and the crawl would have no limit."""
+    # In capitals, it may be a setting that the user's own code reads.
+    has_own_code = is_spider_file(spider) or any(
+        settings.getpriority(name) == SETTINGS_PRIORITIES["cmdline"]
+        for name in (*COMPONENTS, "ADDONS", "SPIDER_MODULES")
+    )
+    for name in (*ARGUMENTS, "seeds", "crawl"):
+        for spelling in (name,) if has_own_code else (name, name.upper()):
+            if settings.getpriority(spelling) == SETTINGS_PRIORITIES["cmdline"]:
+                raise UsageError(f"{spelling} is no setting. Give it as an argument: -a {name}=...")
 
 
 def _has_failed(crawler: Crawler) -> bool:

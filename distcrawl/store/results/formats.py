@@ -189,6 +189,11 @@ def is_stream(path: Path) -> bool:
     return is_descriptor or (path.exists() and not path.is_file())
 
 
+def require_folder_of(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise CrawlError(f"There is no folder {path.parent} for {path.name}. Make it first.")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A write that fails leaves the file as it was."""
@@ -197,6 +202,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
         return
     path = Path(os.path.realpath(path))
+    require_folder_of(path)
     draft = path.with_name(f"{path.name}.{os.getpid()}.part")
     try:
         with draft.open("wb") as file:
