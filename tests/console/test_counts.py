@@ -89,13 +89,20 @@ def test_all_figures_agree_after_a_crash_a_retry_a_forgotten_url_and_a_recrawl(
         return result.stdout
 
     def start():
-        """A pause keeps the first node from doing all before the second has joined."""
-        if is_cluster and totals:
-            run("pause")
         members = [nodes.start(job.name, **values) for job in jobs]
         if is_cluster:
+            for member in members:
+                member.wait_for("Results and log")
             redis.wait_until_shared(2)
-            run("resume")
+        return members
+
+    def restart():
+        """A pause keeps the first node from doing all before the second has joined."""
+        if is_cluster:
+            console.post("pause")
+        members = start()
+        if is_cluster:
+            console.post("resume")
         return members
 
     def short(text):
@@ -119,8 +126,8 @@ def test_all_figures_agree_after_a_crash_a_retry_a_forgotten_url_and_a_recrawl(
         [linking] = re.findall(r'"a.test" -> "outside.test" \[label=(\d+)', graph)
         return counts, [short(link) for link, _ in rows(tree, "Broken links")], int(linking)
 
-    def agreed():
-        members = [member.wait() for member in start()]
+    def agreed(members):
+        members = [member.wait() for member in members]
         listed = listed_in(jobs)
         if results:
             with local_folders([results], pytest.fail) as folders:
@@ -146,18 +153,18 @@ def test_all_figures_agree_after_a_crash_a_retry_a_forgotten_url_and_a_recrawl(
         return any('"title":"Shop"' in (job / "journal.jsonl").read_text() for job in jobs)
 
     # After the crash, /first is kept. Then /two leads to /second, which shows both to be soft 404s.
-    totals, killed = [], threading.Event()
+    totals, restarted = [], threading.Event()
     soft, two = site.routes["soft.test/"], site.routes["a.test/two"]
-    site.routes["soft.test/"] = lambda _: killed.wait(PATIENCE) and soft
+    site.routes["soft.test/"] = lambda _: restarted.wait(PATIENCE) and soft
     site.routes["a.test/two"] = lambda _: wait_until(has_first, "the first soft 404") and two
     members = start()
     wait_until(lambda: "/two" in site.paths(), "the crawl's middle")
     for member in members:
         member.kill()
-    killed.set()
-    totals.append(0)
+    members = start()
+    restarted.set()
     console = Console.start(nodes, *place, *jobs * is_cluster)
-    counts, broken, linking = agreed()
+    counts, broken, linking = agreed(members)
     assert (counts, linking) == ({"pages": 6, "duplicates": 3, "failed": 4, "skipped": 3}, 4)
     assert broken == [
         "/dead on / Story 0 on /one Story 1 on /sitemap.xml on /two Story 2",
@@ -175,7 +182,7 @@ def test_all_figures_agree_after_a_crash_a_retry_a_forgotten_url_and_a_recrawl(
     console.post("forget", url=again)
     console.post("add", urls=[again])
     assert "Queued 4 of 4 failed URLs" in run("retry")
-    assert agreed() == (counts | {"pages": 7, "failed": 3}, broken[:-1], linking)
+    assert agreed(restart()) == (counts | {"pages": 7, "failed": 3}, broken[:-1], linking)
     asked = Counter(site.paths()) - asked
     assert (asked["/two"], asked["/typo"]) == (1, 1)
     assert {"/ping", "/pong"} <= asked.keys()
@@ -183,7 +190,7 @@ def test_all_figures_agree_after_a_crash_a_retry_a_forgotten_url_and_a_recrawl(
     site.routes["a.test/one"] = story(1, "/old", "/copy", OUTSIDE)
     site.routes |= {"a.test/dies": DEAD, "a.test/copy": story(6), "a.test/two": story(2, "/dies")}
     run("recrawl", *jobs)
-    assert agreed() == (
+    assert agreed(restart()) == (
         {"pages": 7, "duplicates": 2, "failed": 3, "skipped": 3},
         [
             "/dead on / Story 0 on /sitemap.xml",

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from distcrawl.cli.demo.gnutella import Simulation
+from distcrawl.cli.demo.gnutella import Behaviour, Simulation
 from distcrawl.node.sidefiles import HISTORY, append
 from distcrawl.ops.report.markup import MAX_FOLDED, MAX_ROWS
 from distcrawl.store.results.journal import Kind
@@ -88,6 +88,12 @@ def set_values(tab, opener, values):
     for label, value in values.items():
         tab.get_by_label(label, exact=True).fill(value)
     confirm(tab, "Apply")
+
+
+def look_up(tab, url):
+    press(tab, "Find a URL")
+    tab.keyboard.insert_text(url)
+    tab.keyboard.press("Enter")
 
 
 def host_row(tab, name):
@@ -187,8 +193,7 @@ def test_a_cluster_goes_through_a_failover_a_pause_a_drain_and_a_death(
     assert "only a part of the crawl" in report(jobs[0]).css_first("#trouble").text()
     assert len(site.visits) == visits
 
-    press(tab, "Find a URL")
-    tab.keyboard.type(site.url(host=HOSTS[0]) + "\n")
+    look_up(tab, site.url(host=HOSTS[0]))
     expect(tab.locator("#answer")).to_contain_text("distcrawl console FOLDER... --redis URL")
     press(tab, "Close")
     press(tab, "Resume")
@@ -314,8 +319,7 @@ def test_each_control_does_what_it_says_and_another_site_can_use_none(nodes, ser
     press(tab.locator("dialog"), "Close")
     wait_until(lambda: "/1" in site.paths("h9.test"), "the new seed's links")
 
-    press(tab, "Find a URL")
-    tab.keyboard.type(site.url(host="h0.test") + "\n")
+    look_up(tab, site.url(host="h0.test"))
     expect(button(tab, "Forget it")).to_be_visible()
     tab.keyboard.type("never")
     expect(button(tab, "Forget it")).to_be_hidden()
@@ -434,7 +438,11 @@ def test_the_console_steers_an_equal_node_and_shows_its_end(nodes, serve, tab):
 
 
 def test_a_gnutella_crawl_is_shown_in_peers_and_its_report_fits_a_phone(nodes, cleanup, tab):
-    network = cleanup.enter_context(Simulation(60))
+    network = Simulation(60)
+    for servent in network.servents:
+        if servent.behaviour is Behaviour.SILENT:  # It would cost the whole timeout.
+            servent.behaviour = Behaviour.DEAD
+    cleanup.enter_context(network)
     values = {"seeds": network.seed, "DOWNLOAD_TIMEOUT": 5, "browse": True}
     node = gnutella.start(nodes, max_pages=1, **values).wait()
     console = Console.start(nodes, node.job)
@@ -449,8 +457,7 @@ def test_a_gnutella_crawl_is_shown_in_peers_and_its_report_fits_a_phone(nodes, c
     assert len(peers) > 1
     expect(tab.locator("#fetched")).to_have_text(str(len(peers)))
     expect(tab.locator("#advice")).to_contain_text("> peers.jsonl")
-    press(tab, "Find a URL")
-    tab.keyboard.type(f"{network.seed}\n")
+    look_up(tab, network.seed)
     expect(tab.locator("#answer")).to_contain_text("Fetched by")
 
     tab.set_viewport_size({"width": 390, "height": 800})
@@ -504,10 +511,13 @@ def test_a_report_of_several_days_past_its_caps_is_read_on_a_phone(tab, tmp_path
     expect(broken.locator("tbody tr").first).to_contain_text("пример.test/дом/long")
     expect(broken.locator("tbody tr").first).to_contain_text("Главная")
     broken.locator("tbody a").nth(20).focus()
+    broken_card = broken.element_handle()  # A locator would search the whole page each time.
     for _ in range(8):
         tab.keyboard.press("Shift+Tab")
-        heading, focused = (broken.locator(each).first.bounding_box() for each in ("th", ":focus"))
-        assert focused["y"] >= heading["y"] + heading["height"]
+        heading, focused = broken_card.evaluate(
+            '(card) => ["th", ":focus"].map((s) => card.querySelector(s).getBoundingClientRect())'
+        )
+        assert focused["top"] >= heading["bottom"]
     broken.locator(".filter").fill("HOST-123.")
     expect(broken.locator("tbody tr:visible")).to_have_count(1)
 
