@@ -90,7 +90,7 @@ async def crawl_status(crawl: Crawl) -> dict[str, Any]:
                 "outage": status.outage or None,
                 "in_flight": status.in_flight,
                 "fetched": status.fetched,
-                "pages_per_second": round(status.rate, 1),
+                "pages_per_second": round(status.rate, 1) if state == "running" else 0.0,
                 "behind": status.saturated,
                 "confirmed": status.position >= crawl.position,
             }

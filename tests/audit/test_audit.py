@@ -288,6 +288,7 @@ def test_the_report_filters_findings_by_problem_link_page_and_reason(serve, tmp_
         tab = playwright.chromium.launch(executable_path=path, args=QUIET_FLAGS).new_page()
         tab.goto(report.as_uri())
         card = tab.locator("section", has=tab.get_by_role("heading", name="Findings"))
+        expect(tab.locator("h2").first).to_contain_text("Findings")
         for words, problems in {
             "missing-anchor": ["missing-anchor"],
             markup: ["malformed"],

@@ -49,6 +49,7 @@ def test_pause_holds_until_resume_also_for_a_later_node_and_stop_ends_all(crawl,
         members.append(crawl.start("second", DOWNLOAD_DELAY=None).wait_for("paused"))
     state = status(crawl)
     assert (state["state"], len(state["nodes"])) == ("paused", len(members))
+    assert {node["pages_per_second"] for node in state["nodes"]} == {0}
     assert "the crawl is paused" in crawl.say("hosts")
     assert len(site.visits) == asked
     crawl.say("resume")

@@ -96,13 +96,16 @@ def render_report(name: str, folders: Sequence[Path], warn: Callable[[str], None
         groups = stats.group_sizes.most_common(MAX_ROWS)
         shown = {url for url, _ in groups} | {page for each in broken.links for page in each.pages}
         titles = _titles(selection, shown)
+    top = _figures(stats, overview)
+    if is_audited:  # The findings are what its reader came for, so they stand above the charts.
+        top = Markup("".join([top, *findings_cards(journals, warn)]))
     sections = [
         _statuses(stats),
         _largest_hosts(stats),
-        *(findings_cards(journals, warn) if is_audited else [_broken_links(broken, titles)]),
+        *([] if is_audited else [_broken_links(broken, titles)]),
         _duplicates(stats, groups, titles),
     ]
-    return report_page(name, overview, _figures(stats, overview), sections)
+    return report_page(name, overview, top, sections)
 
 
 def _dead(selection: Selection) -> Iterator[Record]:
