@@ -179,7 +179,7 @@ def test_no_page_stays_a_duplicate_of_itself_or_of_a_text_that_is_gone(nodes, se
         "/copies": article(6),
     }
     recrawl(job)
-    assert "7 pages, 2 duplicates" in nodes.crawl().output  # One more URL, and none twice.
+    assert "6 pages, 1 duplicate," in nodes.crawl().output  # As `export` lists them.
     assert by_path(export(job, "--duplicates"), "duplicate_of") in (
         {"/copies": site.url("/rewritten")},
         {"/rewritten": site.url("/copies")},
