@@ -25,6 +25,7 @@ LEAST_SHARE = 0.4
 BUSY = 0.7  # Of the reactor's time.
 LEAST_COST = 0.008  # Seconds a page. Below that, lending costs the owner much of what it saves.
 LONG_WAIT = 0.5
+FEW_PAGES = 16
 TICK = 0.005
 SCHEDULER_STATS = Path("/proc/thread-self/schedstat")
 
@@ -95,12 +96,11 @@ class Load:
         return [active[name] for name, count in pages.items() if count >= least and name in active]
 
     def _has_waiting_pages(self, host: Host) -> bool:
-        """For a browser, a worker or a pipeline. While its delay runs, they may wait for that.
+        """For a browser, a worker or a pipeline. While its delay runs, a few may wait for that.
         A page in a browser holds up its host's queue, so any wait of that kind is too long."""
         frontier, now = self._frontier, self._now()
-        if host.throttle.due(frontier.crawl.config_for(host.name).delay) > now:
-            return False
-        return any(
+        is_resting = host.throttle.due(frontier.crawl.config_for(host.name).delay) > now
+        return FEW_PAGES * is_resting < sum(
             fetch.host is host
             and not fetch.was_lent
             and (fetch.answered_at or now) < now - LONG_WAIT * (not fetch.direct_downloads)
