@@ -14,7 +14,7 @@ import pytest
 from distcrawl.cluster.hashing import assign
 from distcrawl.store.redis.keys import bucket_slot
 from tests.mesh.pcs import SECRET, Pcs, eventually, view_from
-from tests.nodes import distcrawl, export, exported_urls
+from tests.nodes import distcrawl, exported_urls
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -62,7 +62,7 @@ def test_a_fourth_node_joins_and_the_first_is_lost_with_its_servers_and_folder(n
     assert (status["state"], len(status["nodes"])) == ("running", 4)
 
     pcs[0].kill()
-    lost, name = len(export(pcs.folder(0))), pcs.node_name(0)
+    lost, name = distcrawl("export", pcs.folder(0)).stdout.count("\n"), pcs.node_name(0)
     shutil.rmtree(pcs.folder(0))
     pcs.await_output(3, f"distcrawl refetch {pcs.addresses[0]} --job")
     pcs.await_safety(1, 2, 3)

@@ -189,6 +189,7 @@ def test_a_nodes_status():
         "backing_off": 14,
         "outage": "no route: network is down",
         "slowest": ["a.test", 15, 1.5],
+        "can_help": True,
     }
     status = Status(*stored.values())
     assert json.loads(status.pack()) == stored
@@ -218,7 +219,7 @@ def test_node_json(tmp_path):
 
 
 def test_a_hosts_state_and_robots_rules():
-    outbox = SimpleNamespace(notes={})
+    outbox = SimpleNamespace(notes={}, unsettled_pages={"a.test": [b"lease"]})
     table = HostTable(
         None, None, outbox, SimpleNamespace(store_time=lambda: 100.0, monotonic=lambda: 0)
     )
@@ -236,6 +237,7 @@ def test_a_hosts_state_and_robots_rules():
             "rest_until": 100.0,
             "pages": 3,
             "cookie_gate": "gate",
+            "unsettled": [b"lease"],
             "interval": 2.5,
             "reason": "HTTP 503",
             "waited": 7.0,
