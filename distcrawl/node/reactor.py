@@ -13,7 +13,7 @@ from scrapy.utils.trackref import live_refs
 
 SLOW_PASS = 0.25
 FIRST, MOST = 4, 16
-GAP, LATE, LONGEST_GAP = 0.001, 0.005, 3  # The last counts timers.
+GAP, LONGEST_GAP = 0.001, 20  # The second counts timers.
 
 NEVER = 2**30
 MOST_YOUNG = 50_000  # Net, so a steady flow of short-lived objects needs the timer as well.
@@ -30,12 +30,13 @@ class LoopThrottle:
     """
 
     _gaps_until = 0.0  # Of the reactor, and so of the whole process.
+    _is_store_busy: Callable[[], bool] = bool
 
     @classmethod
-    def leave_gaps(cls, seconds: float) -> None:
+    def leave_gaps(cls, seconds: float, is_store_busy: Callable[[], bool]) -> None:
         """For a node that shares pages. A call to the store takes several passes, and other nodes
-        wait for it. So pages go one at a time, each after a moment in which none has blocked."""
-        cls._gaps_until = time.monotonic() + seconds
+        wait for it. So pages go one at a time, each once the calls under way have ended."""
+        cls._gaps_until, cls._is_store_busy = time.monotonic() + seconds, is_store_busy
 
     def __init__(self, most: int = MOST) -> None:
         self._most = most
@@ -56,13 +57,13 @@ class LoopThrottle:
     def _plan_pass(self) -> None:
         self._is_planned = True
         if (now := time.monotonic()) < self._gaps_until:
-            asyncio.get_running_loop().call_later(GAP, self._after_gap, now, LONGEST_GAP)
+            asyncio.get_running_loop().call_later(GAP, self._after_gap, LONGEST_GAP)
         else:
             asyncio.get_running_loop().call_soon(self._pass, now)
 
-    def _after_gap(self, planned_at: float, tries: int) -> None:
-        if tries and (now := time.monotonic()) - planned_at > LATE:
-            asyncio.get_running_loop().call_later(GAP, self._after_gap, now, tries - 1)
+    def _after_gap(self, tries: int) -> None:
+        if tries and LoopThrottle._is_store_busy():
+            asyncio.get_running_loop().call_later(GAP, self._after_gap, tries - 1)
         else:
             self._size = 1
             self._let_through()

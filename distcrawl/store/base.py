@@ -111,6 +111,10 @@ class MemberStore(Protocol):
     async def notify(self, hints: Mapping[str, Sequence[bytes]]) -> None:
         """Put hints in nodes' inboxes. They may be lost: an inbox keeps the last INBOX_SIZE."""
 
+    def is_busy(self) -> bool:
+        """Whether a call waits for a server's answer."""
+        return False
+
     async def read_inbox(self, node: str) -> list[bytes]:
         """Empty the node's inbox, as a heartbeat does."""
 

@@ -77,6 +77,6 @@ class PageSharing:
 
     async def _poll(self) -> None:
         while self._now() < self._poll_until:
-            LoopThrottle.leave_gaps(POLL_FOR)
+            LoopThrottle.leave_gaps(POLL_FOR, self._node.crawl.store.is_busy)
             await self._session.inbox.poll()
             await asyncio.sleep(POLL)

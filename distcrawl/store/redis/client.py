@@ -80,6 +80,10 @@ class RedisClient:
     async def primaries(self) -> list["RedisClient"]:
         return [self]
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._exchanges)
+
     async def call(
         self,
         commands: Sequence[Command],

@@ -41,6 +41,10 @@ class ClusterClient:
         return self.topology.incarnation
 
     @property
+    def is_busy(self) -> bool:
+        return any(each.is_busy for each in self.topology.clients.values())
+
+    @property
     def run_id(self) -> str:
         """The run_ids of all the primaries."""
         return " ".join(sorted(self.topology.run_ids))

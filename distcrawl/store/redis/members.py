@@ -102,6 +102,9 @@ class RedisMembers(RedisBase, MemberStore):
             ]
         )
 
+    def is_busy(self) -> bool:
+        return self._client.is_busy
+
     async def read_inbox(self, node: str) -> list[bytes]:
         return await self._one("LPOP", self._keys.inbox(node), INBOX_SIZE) or []
 
