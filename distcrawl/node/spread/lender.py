@@ -161,7 +161,7 @@ class Lender:
         here = host.unfinished - host.in_flight - len(self.lent)
         left = inf if host.more else here + len(host.leases) + host.in_flight - 1
         fills = {
-            helper: helper.work / min(max(helper.window(now), here), left)
+            helper: max(helper.work / max(helper.window(now), here), helper.pages / left)
             for helper in self._helpers.values()
             if helper.rests_until < now and left > 0
         }

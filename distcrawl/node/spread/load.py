@@ -15,7 +15,7 @@ from distcrawl.frontier.frontier import Frontier
 from distcrawl.frontier.hosts import Host, HostTable
 
 READING = 0.25  # Seconds between two.
-READINGS_IN_A_ROW = 2
+OVERLOAD_FOR = 0.45  # Two readings, or one that a blocked reactor has put off.
 # Lending ends the overload, so only a try without it shows if it is still needed.
 SPREAD_FOR = 30.0
 FIRST_PAGES = 3  # They pay for imports and for loading models, and say nothing of the others.
@@ -42,7 +42,7 @@ class Load:
         self._now = frontier.clock.monotonic
         self._pages: dict[str, float] = {}  # Of late, for the hosts with the most.
         self._own = self._others = 0.0  # Of late.
-        self._signs: dict[str, int] = {}  # Readings in a row.
+        self._signs: dict[str, float] = {}  # Seconds for which they have lasted.
         self._blocked = 0.0  # Seconds by which ticks were late.
         self._timer: asyncio.TimerHandle | None = None
         self._last = self._meters()
@@ -57,7 +57,7 @@ class Load:
         is_slow = self.is_full and busy > LEAST_COST * pages and before[-1] >= FIRST_PAGES
         large = self._large_hosts()
         self._signs = {
-            host.name: self._signs.get(host.name, 0) + 1
+            host.name: self._signs.get(host.name, 0) + elapsed
             for host in large
             if is_slow or self._has_waiting_pages(host)
         }
@@ -65,7 +65,7 @@ class Load:
             name: until
             for name, until in self.overloaded.items()
             if until > now and name in self._hosts.active
-        } | {name: now + SPREAD_FOR for name, n in self._signs.items() if n >= READINGS_IN_A_ROW}
+        } | {name: now + SPREAD_FOR for name, n in self._signs.items() if n >= OVERLOAD_FOR}
         self.close()
         if large:
             self._tick(now)
