@@ -9,6 +9,7 @@ import asyncio
 import operator
 import time
 from collections import Counter
+from math import inf
 from pathlib import Path
 
 from distcrawl.frontier.frontier import Frontier
@@ -45,11 +46,13 @@ class Load:
         self._signs: dict[str, float] = {}  # Seconds for which they have lasted.
         self._blocked = 0.0  # Seconds by which ticks were late.
         self._timer: asyncio.TimerHandle | None = None
+        self._tick_due = inf
         self._last = self._meters()
 
     def read(self) -> None:
         """For every READING."""
-        now, blocked = self._now(), self._blocked
+        now = self._now()
+        blocked = self._blocked + max(now - self._tick_due, 0)  # That tick may be late too.
         before, self._last, self._blocked = self._last, self._meters(), 0.0
         elapsed, computed, starved, pages = map(operator.sub, self._last, before)
         busy = max(computed, blocked - starved)
@@ -68,20 +71,22 @@ class Load:
         } | {name: now + SPREAD_FOR for name, n in self._signs.items() if n >= OVERLOAD_FOR}
         self.close()
         if large:
-            self._tick(now)
+            self._tick()
 
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
+        self._tick_due = inf
 
     def _meters(self) -> tuple[float, float, float, float]:
         pages = self._frontier.stats.outcomes.total() + self.lent
         return self._now(), time.thread_time(), _time_starved(), pages
 
-    def _tick(self, due: float) -> None:
+    def _tick(self) -> None:
         """A callback that blocks uses no processor time, but makes timers late."""
-        self._blocked += max((now := self._now()) - due, 0)
-        self._timer = asyncio.get_running_loop().call_later(TICK, self._tick, now + TICK)
+        self._blocked += max((now := self._now()) - self._tick_due, 0)
+        self._tick_due = now + TICK
+        self._timer = asyncio.get_running_loop().call_later(TICK, self._tick)
 
     def _large_hosts(self) -> list[Host]:
         fading = FADING if self.downloaded or self.borrowed else 1
