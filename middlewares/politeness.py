@@ -93,7 +93,7 @@ class PolitenessMiddleware(NodeMiddleware):
         if not fetch.is_for_robots:
             host.server_errors *= status in PATIENCE_BY_STATUS
             waited = self.node.clock.monotonic() - started_at
-            host.throttle.answered(request.meta.get("download_latency", waited))
+            host.throttle.answered(request.meta.get("download_latency", waited), fetch.lag)
         where = _origin(request), frontier.guard.led_from(request)
         is_back = frontier.health.answered(host, *where, started_at, is_probe=_is_probe(fetch))
         if is_back or (is_first_page and host.loaded and not host.robots.hops):

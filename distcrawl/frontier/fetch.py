@@ -169,6 +169,7 @@ class Fetch:
     cleared_at: float | None = None
     progress_at: float = inf  # Since when it has waited for a good piece of its response.
     answered_at: float | None = None  # When its response was whole, if the handler says.
+    lag: float = 0.0  # For how much of its download the node itself was blocked.
     robots_reply: tuple[Reply, bytes] | None = None
     network: str = PUBLIC  # Of its response: the guard lets it lead to that one.
     document: Document | None = None  # What the spider has extracted of its response.

@@ -64,8 +64,10 @@ class HostThrottle:
         self.interval = min(interval, max(longest, 2 * self.delay(least)))
         self._refused_at, self._answers = now, 0
 
-    def answered(self, latency: float) -> None:
-        """A host whose answers have become much slower gets one request in each answer's time."""
+    def answered(self, latency: float, lag: float = 0.0) -> None:
+        """A host whose answers have become much slower gets one request in each answer's time.
+        The node itself was blocked for `lag` of that time, which shows no slowing."""
+        latency = max(latency - lag, min(latency, self.latency or latency))
         self.latency += (latency - self.latency) / 4 if self.latency else latency
         self._usual_latency = min(self._usual_latency * 1.01, self.latency)
         if self.latency > SLOWING_FACTOR * self._usual_latency + SLOWING_MARGIN:

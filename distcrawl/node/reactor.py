@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from math import inf
 from typing import Any
 
 from scrapy.http import Response
@@ -14,6 +15,7 @@ from scrapy.utils.trackref import live_refs
 SLOW_PASS = 0.25
 FIRST, MOST = 4, 16
 GAP, LONGEST_GAP = 0.001, 20  # The second counts timers.
+LAG_TICK, LEAST_LAG = 0.02, 0.05
 
 NEVER = 2**30
 MOST_YOUNG = 50_000  # Net, so a steady flow of short-lived objects needs the timer as well.
@@ -82,6 +84,30 @@ class LoopThrottle:
             self._plan_pass()
         for work in batch:
             work()
+
+
+class LagMeter:
+    """Sums the times for which the reactor is blocked, while `is_needed` says so."""
+
+    def __init__(self, is_needed: Callable[[], object]) -> None:
+        self._is_needed = is_needed
+        self._total = 0.0
+        self._due = inf
+
+    def read(self) -> float:
+        if self._due == inf:
+            self._plan_tick()
+        late = time.monotonic() - self._due
+        return self._total + late * (late > LEAST_LAG)
+
+    def _plan_tick(self) -> None:
+        self._due = time.monotonic() + LAG_TICK
+        asyncio.get_running_loop().call_later(LAG_TICK, self._tick)
+
+    def _tick(self) -> None:
+        self._total, self._due = self.read(), inf
+        if self._is_needed():
+            self._plan_tick()
 
 
 class GcTuner:

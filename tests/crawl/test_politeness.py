@@ -1,6 +1,8 @@
 """Politeness and robots.txt, as the server sees them."""
 
+import sqlite3
 import time
+from contextlib import closing
 from email.utils import formatdate
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from tests.nodes import distcrawl, export, exported_urls
 from tests.servers import wait_until
 from tests.sites import Answer, gaps, in_turn, page, redirect
+from tests.spread.plugins import SETTINGS
 
 NAMES = {f"{name}.test": "127.0.0.1" for name in "abcde"}
 
@@ -18,6 +21,17 @@ def test_nothing_is_fetched_while_robots_txt_is_on_its_way(nodes, serve):
     node = nodes.crawl(seeds=seeds, CONCURRENT_REQUESTS_PER_DOMAIN=8, code=1)
     assert site.paths() == ["/robots.txt"]
     assert "forbidden by robots.txt" in node.output
+
+
+def test_a_node_s_own_slowness_is_not_taken_for_its_host_s(nodes, serve):
+    links = [f"/{n}" for n in range(5)]
+    site = serve({"/": page(*links), "*": Answer(page(), delay=0.1), "/0": page()})
+    values = {"spider": "slow", "PAGE_COST": 1.5, "CONCURRENT_REQUESTS_PER_DOMAIN": 8}
+    node = nodes.crawl(seeds=site.url(), **values, **SETTINGS)
+    with closing(sqlite3.connect(node.job / "store.sqlite")) as store:
+        notes = repr(store.execute("SELECT * FROM notes").fetchall())
+    assert len(export(node.job)) == 6
+    assert "robots" in notes and "interval" not in notes
 
 
 def test_robots_txt_holds_once_it_answers(nodes, serve):

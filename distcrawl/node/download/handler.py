@@ -40,6 +40,7 @@ from distcrawl.node.download.connector import Connector, timed_out
 from distcrawl.node.download.pool import Connection, Endpoint, Pool, request_head, server_of
 from distcrawl.node.download.proxy import LOGIN_REFUSED, Proxies
 from distcrawl.node.node import Node
+from distcrawl.node.reactor import LagMeter
 from distcrawl.web.codings import Decoded, Fault, decode
 from distcrawl.web.http import ResponseReader
 from distcrawl.web.targets import rooted
@@ -76,6 +77,7 @@ class HttpHandler(BaseDownloadHandler):
         self._connector = Connector(self._node, self._pool)
         self._proxies = Proxies(crawler)
         self._bodies = Bodies(self._node.job.folder, lambda: self._node.pages_being_read > 0)
+        self._lag = LagMeter(lambda: self._node.in_flight.downloading)
         self._decoded: tuple[bytes, Decoded] | None = None
         self._compression = crawler.get_downloader_middleware(HttpCompressionMiddleware)
         if self._compression:
@@ -111,12 +113,13 @@ class HttpHandler(BaseDownloadHandler):
         max_size = meta.get("download_maxsize", self._node.crawl.config.max_size)
         timeout = asyncio.timeout(seconds - spent)
         watcher = _Watcher(self.crawler, request, fetch, reader, max_size, timeout, self._bodies)
+        lag = self._lag.read()
         must_be_whole = meta.get("download_fail_on_dataloss", self._fail_on_dataloss)
         try:
             async with timeout:
                 await connection.exchange(head + request.body, reader, watcher.wants_more)
             if fetch and reader.is_complete:
-                fetch.answered_at = time.monotonic()
+                fetch.answered_at, fetch.lag = time.monotonic(), self._lag.read() - lag
         except TimeoutError:
             if not reader.location:
                 raise watcher.timeout_error(seconds) from None
