@@ -109,7 +109,8 @@ class Command(crawl.Command):
         if word not in (names := self.crawler_process.spider_loader.list()):
             raise CrawlError(
                 f"There is no spider {without_secrets([word])}. Choose from: {', '.join(names)}. "
-                "Or give crawl.toml, my.py, or a URL with its https://."
+                "Or give crawl.toml, my.py, or a URL with its https://. "
+                "A spider of another project is run there, by `scrapy crawl`."
             )
         return word
 
