@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
+from itertools import compress
 from typing import NamedTuple
 
 from ada_url import join_url
@@ -49,7 +50,6 @@ _LONGEST_CACHED = 1_000
 _acts_if_nofollow = lru_cache(maxsize=4096)(acts_if_nofollow)  # A site repeats most of them.
 
 Hrefs = dict[str, None]
-Held = list[tuple[str, LexborNode]]  # Each link's href, less its fragment, and its element.
 Related = tuple[LexborNode, str]  # A link that has a `rel`, with that.
 
 
@@ -65,9 +65,10 @@ class Links(NamedTuple):
     resolve: Callable[[str], str | None]  # For other references of this page.
     resolve_all: Callable[[Iterable[str]], list[str]]  # Gives URLs, BAD and OTHER_SCHEME.
     base: str
-    held: Held
     related: list[Related]
-    targets: dict[str, str]  # By href, as `resolve_all` gives them.
+    # Every link but those to a fragment of the page, with its target as `resolve_all` gives it.
+    elements: list[LexborNode]
+    targets: list[str]
 
 
 class LinkReader:
@@ -81,19 +82,20 @@ class LinkReader:
     def read(self, tree: LexborHTMLParser, declared: Declared, url: str, encoding: str) -> Links:
         base = _base_of(tree, url)
         refresh = next(filter(_target_of, declared.refreshes), None)
-        held = _hrefs_of(tree, refresh)
+        hrefs, elements = _hrefs_of(tree, refresh)
         related = _related_in(tree)
         in_head = [href for link in declared.links if (href := _page_named_by(link))]
         in_head = list(dict.fromkeys(in_head))
-        hrefs = dict(held)
-        if (count := len(hrefs) + len(in_head)) > MAX_LINKS:
-            raise PageRefused(f"more than {MAX_LINKS:,} links")
-        if count * len(base) > MAX_LINK_CHARACTERS:
-            raise PageRefused(f"links of more than {MAX_LINK_CHARACTERS:,} characters in all")
+        acting = _acting_hrefs(tree, elements, related)
+        if _excess(len(hrefs) + len(in_head), base):  # A link that is so repeated counts once.
+            distinct = dict(zip(hrefs, elements, strict=True))
+            if excess := _excess(len(distinct) + len(in_head), base):
+                raise PageRefused(excess)
+            hrefs, elements = list(distinct), list(distinct.values())
         resolve_all = partial(self._resolve_all, base=base, encoding=encoding)
-        resolved = resolve_all(hrefs)
-        urls = dict.fromkeys(resolved)
-        bad = resolved.count(BAD) if BAD in urls else 0
+        targets = resolve_all(hrefs)
+        urls = dict.fromkeys(targets)
+        bad = len(set(compress(hrefs, map(BAD.__eq__, targets)))) if BAD in urls else 0
         urls.pop(BAD, None)
         urls.pop(OTHER_SCHEME, None)
         resolve = partial(self._normaliser.normalise, base=base, encoding=encoding)
@@ -105,9 +107,11 @@ class LinkReader:
                 delay = refresh_delay(content)
         named, actions = (
             [url for url in resolve_all(some) if "/" in url] if some else []
-            for some in (in_head, _acting_hrefs(tree, held, related))
+            for some in (in_head, acting)
         )
-        targets = dict(zip(hrefs, resolved, strict=True))
+        if "#" in hrefs:
+            leaves = [href != "#" for href in hrefs]
+            elements, targets = list(compress(elements, leaves)), list(compress(targets, leaves))
         return Links(
             list(urls),
             target,
@@ -118,13 +122,19 @@ class LinkReader:
             resolve,
             resolve_all,
             base,
-            held,
             related,
+            elements,
             targets,
         )
 
     def _resolve_all(self, hrefs: Iterable[str], base: str, encoding: str) -> list[str]:
-        resolve = partial(self._resolve, base, encoding)
+        in_page: dict[str, str] = {}
+
+        def resolve(href: str) -> str:
+            return in_page.get(href) or in_page.setdefault(
+                href, self._resolve(base, encoding, href)
+            )
+
         folder = _FOLDER(base)
         if not folder:
             return [resolve(href) for href in hrefs]
@@ -159,7 +169,11 @@ class LinkReader:
             return url
 
         return [
-            in_site.get(href) or anywhere.get(href) or in_folder.get(href) or resolve_new(href)
+            in_site.get(href)
+            or anywhere.get(href)
+            or in_folder.get(href)
+            or in_page.get(href)
+            or resolve_new(href)
             for href in hrefs
         ]
 
@@ -177,6 +191,14 @@ class LinkReader:
         return OTHER_SCHEME if scheme and scheme[1].lower() not in ("http", "https") else BAD
 
 
+def _excess(count: int, base: str) -> str | None:
+    if count > MAX_LINKS:
+        return f"more than {MAX_LINKS:,} links"
+    if count * len(base) > MAX_LINK_CHARACTERS:
+        return f"links of more than {MAX_LINK_CHARACTERS:,} characters in all"
+    return None
+
+
 def _base_of(tree: LexborHTMLParser, url: str) -> str:
     for element in tree.tags("base"):
         if "href" in element.attrs:
@@ -188,19 +210,20 @@ def _base_of(tree: LexborHTMLParser, url: str) -> str:
     return url
 
 
-def _hrefs_of(tree: LexborHTMLParser, refresh: LexborNode | None) -> Held:
-    """The links in document order."""
+def _hrefs_of(
+    tree: LexborHTMLParser, refresh: LexborNode | None
+) -> tuple[list[str], list[LexborNode]]:
+    """Each link's href, less its fragment, and its element, in document order."""
 
     def of_other(element: LexborNode) -> str | None:
         if (tag := element.tag) != "meta":
             return element.attrs.get("href" if tag == "area" else "src")
         return _target_of(element) if refresh and element.mem_id == refresh.mem_id else None
 
-    return [
-        (href[: href.index("#") + 1] if "#" in href else href, element)
-        for element in tree.css(_LINKING + ",meta" * (refresh is not None))
-        if (href := element.attrs.get("href") if element.tag_id == _ANCHOR else of_other(element))
-    ]
+    elements = tree.css(_LINKING + ",meta" * (refresh is not None))
+    values = [one.attrs.get("href") if one.tag_id == _ANCHOR else of_other(one) for one in elements]
+    hrefs = [href[: href.index("#") + 1] if "#" in href else href for href in values if href]
+    return hrefs, elements if len(hrefs) == len(elements) else list(compress(elements, values))
 
 
 def _related_in(tree: LexborHTMLParser) -> list[Related]:
@@ -223,7 +246,7 @@ def _names_a_page(link: Mapping[str, str | None]) -> bool:
     return "stylesheet" not in relations and "html" in (link.get("type") or "html").lower()
 
 
-def _acting_hrefs(tree: LexborHTMLParser, held: Held, related: list[Related]) -> Hrefs:
+def _acting_hrefs(tree: LexborHTMLParser, links: list[LexborNode], related: list[Related]) -> Hrefs:
     nofollow = [link for link, rel in related if "nofollow" in rel.lower()]
     acting: Hrefs = {
         href: None
@@ -237,7 +260,7 @@ def _acting_hrefs(tree: LexborHTMLParser, held: Held, related: list[Related]) ->
             acting[href] = None
     # One URL may show a page to a plain link, and delete it for another.
     marked = {link.mem_id for link in nofollow} if acting else ()
-    for _, link in held if acting else ():
+    for link in links if acting else ():
         href = link.attrs.sget("href")
         if href in acting and link.mem_id not in marked and not _is_not_get(link.attributes):
             del acting[href]

@@ -59,14 +59,9 @@ def read_references(tree: LexborHTMLParser, links: Links, choice: str, title: st
     """Raises PageRefused past a limit."""
     if choice == ALL_LINKS:
         return _read_all(tree, links) | {"title": title}
-    if choice == NO_LINKS or not (held := links.held):
+    if choice == NO_LINKS or not (elements := links.elements):
         return {}
-    if len(held) * max(len(links.base), MAX_LINK_CHARACTERS / MAX_LINKS) > MAX_LINK_CHARACTERS:
-        held = list(dict(held).items())  # A link that is repeated so often counts once.
-    target_of = links.targets
-    targets = [target_of[href] for href, _ in held if href != "#"]
-    elements = [element for href, element in held if href != "#"]
-    references = References(targets=targets, texts=_texts(elements))
+    references = References(targets=links.targets, texts=_texts(elements))
     if rels := {link.mem_id: rel for link, rel in links.related}:
         references["rels"] = [rels.get(element.mem_id, "") for element in elements]
     return references

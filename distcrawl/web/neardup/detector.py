@@ -9,6 +9,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import msgpack
+import stringzilla
 from xxhash import xxh3_64_digest
 
 from distcrawl.core.lazy import lazy
@@ -265,7 +266,7 @@ class SignedPage:
         headline = b" ".join(tree.headings[:2])  # It lacks the site's name.
         words = [word for word in tree.title if len(word) in SUBJECT_BYTES and word in headline]
         for word in sorted(sorted(set(words)), key=len, reverse=True):
-            count = 0 if word.isdigit() else tree.text.count(word)
+            count = 0 if word.isdigit() else stringzilla.count(tree.text, word)
             if count * BYTES_PER_MENTION >= tree.size:
                 subject.append((word, count))
                 if len(subject) == SUBJECT_WORDS:

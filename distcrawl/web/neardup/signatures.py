@@ -92,8 +92,9 @@ def _lsh_keys(hashes: Iterable[int]) -> list[bytes]:
     return [number.to_bytes(8)[-LSH_KEY_BYTES:] for number in hashes]
 
 
-def hashed(features: Iterable[bytes]) -> set[int]:
-    return set(map(xxh3_64_intdigest, features))
+def hashed(features: Iterable[bytes]) -> Collection[int]:
+    """Each once. An array takes a tenth of a set's memory while its page waits for the store."""
+    return array("Q", list(set(map(xxh3_64_intdigest, features))))
 
 
 def _jaccard(shared: float, one: int, other: int) -> float:

@@ -194,7 +194,8 @@ class Walk(BlockWriter):
         start = len(blocks)
         own_tag = outer_tag if tag == "div" and outer_tag in HEADINGS else tag
         children: list[Region] = []
-        if (text := child.text_content) is not None and child.next is None and not self._in_pre:
+        text = None if self._in_pre else child.text_content
+        if text is not None and (second := child.next) is None:
             if text := one_line(text):  # Most blocks are one text node.
                 blocks.append(make(Block, (own_tag, text, len(text) if self._in_link else 0)))
                 if self._markdown:
@@ -202,7 +203,7 @@ class Walk(BlockWriter):
         else:
             held = self._holds
             self._tag, self.regions, self._holds = own_tag, children, 0
-            self._children(child, depth + 1, flags & ROW > 0)
+            self._children(second if text and text.isspace() else child, depth + 1, flags & ROW > 0)
             if self._parts:
                 self._end_block()
             if self._holds and tag not in _LEAVES:
