@@ -47,6 +47,9 @@ _SCOPES = {"li": ("table", "ul", "ol"), "dd": ("table", "dl"), "dt": ("table", "
 _SCOPE = ("table", "object")
 
 _ROOTS = names("body html")
+_LASTING = "|".join(  # Quicker to match than with a flag that ignores case.
+    "".join([f"[{letter}{letter.upper()}]" for letter in name]) for name in _FORMATTING | _ROOTS
+)
 _FIRST, _SECOND = (
     "".join({name[at:][:1] + name[at:][:1].upper() for name in _FORMATTING | _ROOTS})
     for at in (0, 1)
@@ -55,7 +58,7 @@ _ATTRIBUTES = r"""([^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,4000}+)"""
 # Formatting and roots, with their attributes. One that closes right after its text is never
 # reopened. The first two letters rule out most tags.
 _LASTING_TAGS = re.compile(
-    rf"<(?=[{_FIRST}][{_SECOND}\s/])((?i:{'|'.join(_FORMATTING | _ROOTS)}))(?=[\s/])"
+    rf"<(?=[{_FIRST}][{_SECOND}\s/])({_LASTING})(?=[\s/])"
     rf"""(?!(?: [\w-]++="[^"<]*+")*+>[^<]*+</\1>){_ATTRIBUTES}""".encode()
 ).findall
 # Most of a large page's tags are these, well nested up to three deep. They change nothing, and
