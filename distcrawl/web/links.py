@@ -86,8 +86,8 @@ class LinkReader:
         related = _related_in(tree)
         in_head = [href for link in declared.links if (href := _page_named_by(link))]
         in_head = list(dict.fromkeys(in_head))
-        acting = _acting_hrefs(tree, elements, related)
-        if _excess(len(hrefs) + len(in_head), base):  # A link that is so repeated counts once.
+        all_elements = elements
+        if _excess(len(hrefs) + len(in_head), base):  # Then a repeated link counts once.
             distinct = dict(zip(hrefs, elements, strict=True))
             if excess := _excess(len(distinct) + len(in_head), base):
                 raise PageRefused(excess)
@@ -107,11 +107,11 @@ class LinkReader:
                 delay = refresh_delay(content)
         named, actions = (
             [url for url in resolve_all(some) if "/" in url] if some else []
-            for some in (in_head, acting)
+            for some in (in_head, _acting_hrefs(tree, all_elements, related))
         )
         if "#" in hrefs:
-            leaves = [href != "#" for href in hrefs]
-            elements, targets = list(compress(elements, leaves)), list(compress(targets, leaves))
+            kept = [href != "#" for href in hrefs]
+            elements, targets = list(compress(elements, kept)), list(compress(targets, kept))
         return Links(
             list(urls),
             target,

@@ -33,7 +33,7 @@ def test_frames_are_followed():
 
 def test_bad_links_are_counted_and_other_schemes_are_not():
     bad = anchors("http://[broken", "http://a.test:99999/", "http://.a.test/")
-    page = read(bad + anchors("/ok", "mailto:a@a.test", " JavaScript:f()", "tel:1"))
+    page = read(2 * bad + anchors("/ok", "mailto:a@a.test", " JavaScript:f()", "tel:1"))
     assert (page.links, page.bad_links) == (["http://a.test/ok"], 3)
 
 
