@@ -29,7 +29,7 @@ from distcrawl.store.values import CrawlRecord, Member
 SIZES = (10, 100, 300, 1000)
 LEASE = 600  # Nobody may fall silent while the others join.
 STATUS = Status(
-    tally=[12_345_678] * 6,
+    counts=[12_345_678] * 6,
     fetched=12_345_678,
     hosts=400,
     in_flight=256,

@@ -1,3 +1,4 @@
+import importlib
 import re
 
 import pytest
@@ -26,3 +27,13 @@ def test_every_link_between_pages_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_every_benchmark_that_the_figures_name_can_be_imported():
+    names = set(re.findall(r"python -m (benchmarks\.\w+)", (ROOT / "docs/figures.md").read_text()))
+    assert names
+    for name in sorted(names):
+        try:
+            importlib.import_module(name)
+        except ModuleNotFoundError as error:  # A peer, from the extra `benchmark`.
+            assert error.name.partition(".")[0] not in ("benchmarks", "distcrawl", "tests")
