@@ -7,6 +7,7 @@ scaling     Eight nodes against one, where latency is the bound.
 redis       Redis's CPU for a page, by what it is spent on.
 """
 
+import json
 import signal
 import sys
 import tempfile
@@ -23,7 +24,7 @@ from benchmarks.membership import spent
 from benchmarks.meter import BenchmarkError, private_redis
 from benchmarks.table import markdown
 from distcrawl.cli.demo.testweb import WebProcess
-from tests.nodes import Nodes, Process, export
+from tests.nodes import Nodes, Process, distcrawl, export
 
 HOSTS, CRAWL_DELAY, FREEZE = 60, 0.5, 25
 LATENCY, IN_FLIGHT, HOSTS_A_NODE, PAGES_A_HOST = 1.0, 8, 24, 40
@@ -73,7 +74,8 @@ def faults(web: WebProcess, start: Start) -> list[Process]:
     time.sleep(6)
     joiner = start("joiner")
     time.sleep(6)
-    hosts = {record["url"].split("/")[2] for record in export(joiner.job)}
+    lines = distcrawl("export", joiner.job).stdout.split("\n")[:-1]
+    hosts = {json.loads(line)["url"].split("/")[2] for line in lines}
     print(f"A fourth node got {len(hosts)} of {HOSTS} hosts; {web.stats()['refetched']} refetched.")
     frozen.signal(signal.SIGSTOP)
     print(f"SIGSTOP: hosts waited at most {longest_wait(web, time.monotonic(), FREEZE)}.")

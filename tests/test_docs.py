@@ -1,5 +1,6 @@
-import importlib
 import re
+import subprocess
+import sys
 
 import pytest
 from scrapy.settings import Settings
@@ -31,9 +32,6 @@ def test_every_link_between_pages_leads_somewhere(page):
 
 def test_every_benchmark_that_the_figures_name_can_be_imported():
     names = set(re.findall(r"python -m (benchmarks\.\w+)", (ROOT / "docs/figures.md").read_text()))
-    assert names
-    for name in sorted(names):
-        try:
-            importlib.import_module(name)
-        except ModuleNotFoundError as error:  # A peer, from the extra `benchmark`.
-            assert error.name.partition(".")[0] not in ("benchmarks", "distcrawl", "tests")
+    peers = ("benchmarks.extraction", "benchmarks.neardup")  # They need the extra `benchmark`.
+    program = "import " + ", ".join(name for name in sorted(names) if not name.startswith(peers))
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
