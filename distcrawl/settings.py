@@ -122,6 +122,7 @@ DOWNLOADER_MIDDLEWARES = {
 SPIDER_MIDDLEWARES = {
     "middlewares.checkpoint.StartMiddleware": 1,
     "middlewares.checkpoint.CheckpointMiddleware": 60,
+    "middlewares.reading.ReadAheadMiddleware": 10_000,
     # The spider sets depth and referer itself, at a fraction of the cost.
     "scrapy.spidermiddlewares.start.StartSpiderMiddleware": None,
     "scrapy.spidermiddlewares.referer.RefererMiddleware": None,

@@ -1,21 +1,23 @@
-"""Large responses are read before the spider gets them, so that its callback is quick."""
+"""Responses are read before the spider gets them, so that its callback is quick."""
 
 import asyncio
 from collections.abc import Awaitable
 from contextlib import suppress
 
 from scrapy import Request, signals
+from scrapy.exceptions import NotConfigured
 from scrapy.http import HtmlResponse, Response
 
 from distcrawl.node.node import Node
 from distcrawl.node.reading import is_large
+from distcrawl.spiders.site import SiteSpider
 from distcrawl.web.urls import EXACT
 from middlewares.base import NodeMiddleware
 
 
 class ReadingMiddleware(NodeMiddleware):
-    """A downloader middleware, since a response that waits in Scrapy's scraper stops all downloads.
-    Here it holds only its own host's slot."""
+    """For large responses. A downloader middleware, since a response that waits in Scrapy's scraper
+    stops all downloads. Here it holds only its own host's slot."""
 
     is_portable = True
 
@@ -50,3 +52,18 @@ class ReadingMiddleware(NodeMiddleware):
             if self.node.crawl.config.neardup_enabled and (url := EXACT.normalise(response.url)):
                 body = response.text.encode()
                 await self.node.workers.read(response, url, body, "text/html; charset=utf-8", ())
+
+
+class ReadAheadMiddleware(NodeMiddleware):
+    """The last spider middleware. Scrapy yields to the loop between it and the callback, so the
+    pages of a pass are all read and then all handled, each step while its code is cached."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        spider = node.crawler.spider
+        if not isinstance(spider, SiteSpider) or type(spider).parse is not SiteSpider.parse:
+            raise NotConfigured
+        self._spider = spider
+
+    def process_spider_input(self, response: Response) -> None:
+        self._spider.read_ahead(response)

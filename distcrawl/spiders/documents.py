@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
+from weakref import WeakKeyDictionary
 
 from cachetools import FIFOCache
 from scrapy.http import Headers, Response
@@ -29,6 +31,7 @@ class DocumentReader:
         self._kinds = kinds
         self._extractors: list[Extractor] = []
         self._site_names = FIFOCache[str, str](_BORROWED_SITES)  # As their owners know them.
+        self._ahead: WeakKeyDictionary[Response, Document | Exception | None] = WeakKeyDictionary()
 
     @property
     def _config(self) -> CrawlConfig:
@@ -36,6 +39,20 @@ class DocumentReader:
 
     def read(self, response: Response) -> Document | None:
         """None if no extractor takes it. Raises PageRefused."""
+        if response not in self._ahead:
+            return self._read(response)
+        if isinstance(self._ahead[response], Exception):
+            raise cast(Exception, self._ahead.pop(response))  # In a variable, it would be a cycle.
+        return cast("Document | None", self._ahead.pop(response))
+
+    def read_ahead(self, response: Response) -> None:
+        """The next `read` of this response gives the result, or raises the error."""
+        try:
+            self._ahead[response] = self._read(response)
+        except Exception as error:
+            self._ahead[response] = error
+
+    def _read(self, response: Response) -> Document | None:
         if (extractor := self.extractor_of(response)) is None:
             return None
         document = extractor.extract(self.url_of(response), response)

@@ -166,6 +166,13 @@ class SiteSpider(LinkSpider):
         """The reading middleware calls this first, and `parse` then finds the work done."""
         await self._reader.read_large(response, workers)
 
+    def read_ahead(self, response: Response) -> None:
+        """Likewise, for a response that `parse` is sure to read."""
+        request, meta = response.request, response.meta
+        is_link = request and not request.callback and "depth" in meta and "sitemap" not in meta
+        if is_link and response.status == 200 and not sitemaps.is_sitemap(response):
+            self._reader.read_ahead(response)
+
     def document_of(self, response: Response) -> Document | None:
         """None if no extractor takes it. Raises PageRefused."""
         return self._reader.read(response)
