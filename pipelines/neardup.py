@@ -205,8 +205,8 @@ class NearDuplicatePipeline:
             self._detector = Detector(*choice)
         signed = self._detector.sign(document.url, document.page)
         if not signed.skip_reason:
-            await asyncio.sleep(0)
-            _ = signed.record  # Made here, or a large batch would make all of its in one call.
+            for _ in signed.steps_to_record():  # Or a large batch would take them all in one call.
+                await asyncio.sleep(0)
         return signed
 
     async def _ask(self, query: Query) -> None:

@@ -3,6 +3,7 @@
 It comes before the near-duplicate index, so that no real page is dropped for one that ends here.
 """
 
+import asyncio
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -73,6 +74,7 @@ class RealPagePipeline:
             return item
         if fetch.loan:
             return await fetch.loan.judge(self, document, item)
+        await asyncio.sleep(0)  # The pages of a pass are judged together, while the code is cached.
         if fetch.state is State.ANSWERED and not origin.has_kept_item:
             try:
                 await self._judge(fetch, document)

@@ -4,7 +4,7 @@ An identical page is one. Otherwise the algorithm gives a similarity, and since 
 is the worse error, the further rules here and in facts.py can only keep a page.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -169,6 +169,16 @@ class SignedPage:
             record = Record(self.url, name, size, self._identity, self._subject(), account, sketch)
         packed: bytes = msgpack.packb(record)
         return packed
+
+    def steps_to_record(self) -> Iterator[None]:
+        """Makes `record`, and yields before each of the longer steps."""
+        if not self.exact_reason:
+            yield
+            _ = self.signature
+            yield
+            _ = self._body
+            yield
+        _ = self.record
 
     def compare(self, record: bytes) -> Verdict:
         kept = Record(*msgpack.unpackb(record))
