@@ -103,7 +103,7 @@ class RedisServer:
             with self.client() as client, client.pipeline(transaction=False) as pipeline:
                 for key in client.keys("distcrawl:{*/[0-9]*}:state"):
                     pipeline.hget(key, "owner")
-                owners = set(pipeline.execute())
+                owners = set(pipeline.execute()) - {None}  # Those of shared notes have none.
             return len(owners) == nodes and all(owners)
 
         wait_until(is_shared, f"{nodes} nodes to hold their buckets")

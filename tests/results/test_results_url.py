@@ -134,7 +134,7 @@ def test_a_copy_is_kept_if_its_original_was_lost_with_a_node_and_is_gone(
     is_lost.set()
 
     other = nodes.start("other", RESULTS_BATCH_PAGES=1, **values)
-    wait_until(lambda: any(line["kind"] == "duplicate" for line in lines_in(root)), "the copy")
+    wait_until(lambda: any("duplicate" in line["kind"] for line in lines_in(root)), "the copy")
     is_dropped.set()
     other.wait()
     assert exported_urls(root.as_uri()) == [urls[is_gone]]
