@@ -179,6 +179,8 @@ class RealPagePipeline:
             entry = entry._replace(fingerprint=xxh3_64_digest(entry.fingerprint + key))
             await self._node.crawl.store.add_duplicates([Duplicate(key, entry)])
         is_listed = revisit_of(fetch.request) or self._repeats.includes(fetch, url)
+        if is_listed:  # The index may have it, and drop its original for it.
+            self._node.frontier.recrawl.unindex(url)
         kind = Kind.NOW_DUPLICATE if is_listed else Kind.DUPLICATE
         record = {"url": url, "duplicate_of": original.url, "similarity": 1.0, "reason": reason}
         self._node.results.journal.record(kind, record)

@@ -197,7 +197,7 @@ class Recrawl:
                 entry, request
             )
             if not may_have_twin:
-                self._unindex(url)  # It may have been indexed just before a crash.
+                self.unindex(url)  # It may have been indexed just before a crash.
 
     def not_modified(self, request: Request, revisit: Revisit, validators: Version) -> None:
         self._answered.add(request)
@@ -213,7 +213,7 @@ class Recrawl:
         self._journal.record(Kind.GONE, {"url": url, "reason": reason})
         self._note(request, url, version, Change.GONE, revisit["round"], reason=reason)
         request.meta[REVISIT] = revisit | {"version": version}  # Redirects may yet lead back.
-        self._unindex(url)
+        self.unindex(url)
 
     def judged_anew(self, duplicates: Sequence[Entry]) -> Iterable[Entry]:
         """For duplicates whose original has left the index. In a recrawl they are revisits."""
@@ -241,7 +241,7 @@ class Recrawl:
         )
         return self._codec.in_place_of(entry, request)._replace(again=True)
 
-    def _unindex(self, url: str) -> None:
+    def unindex(self, url: str) -> None:
         if not self._to_withdraw:
             self._outbox.writes.append(self._withdraw)
         self._to_withdraw.append(url)

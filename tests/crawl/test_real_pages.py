@@ -144,6 +144,17 @@ def test_a_page_that_later_proves_a_soft_404_leaves_the_feeds(nodes, serve, tmp_
         assert sorted(urls) == sorted(["earlier", *map(site.url, routes)])
 
 
+def test_one_of_a_circle_of_canonical_urls_stays_when_both_are_judged_again(nodes, serve):
+    a, b = (article("circle", "/", head=canonical(other)) for other in ("/b", "/a"))
+    site = serve({"/": article("home", "/b"), "/b": article("circle")})
+    job = nodes.crawl(seeds=[site.url(), site.url("/a")]).job
+    site.routes |= {"/a": a, "/b": b}
+    assert distcrawl("retry", job).returncode == 0  # So /a comes first, and is dropped for /b.
+    assert distcrawl("recrawl", job, "--run").returncode == 0
+    pages = [record["url"] for _, record in best_records([job], [Kind.PAGE], pytest.fail)]
+    assert sorted(pages) in ([site.url(), site.url(path)] for path in ("/a", "/b"))
+
+
 def test_pages_that_were_in_hand_at_a_crash_can_all_probe(nodes, serve, cleanup):
     has_died = threading.Event()
     cleanup.callback(has_died.set)
