@@ -54,6 +54,17 @@ class Web:
             if kind in kinds and record["url"].startswith(start)
         }
 
+    def check(self, name):
+        case, asked = CASES[name], self.site.paths(f"{name}.test")
+        pages, aside = self.of(name, Kind.PAGE), self.of(name, Kind.FAILURE, Kind.SKIP)
+        if case.pages is not None:
+            assert sorted(pages) == sorted(["/", *case.pages])
+        for path, reason in case.aside.items():
+            assert reason in aside[path]["reason"]
+        assert not [path for path in asked if re.search(case.unasked, path)]
+        if case.check:
+            case.check(pages, asked)
+
 
 @pytest.fixture(scope="module")
 def crawled(request, tmp_path_factory):
@@ -77,15 +88,7 @@ def crawled(request, tmp_path_factory):
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("crawled", ["one node", "kill -9, then a cluster"], indirect=True)
 def test_a_site_gives_its_real_pages_and_no_others(crawled, name):
-    case, asked = CASES[name], crawled.site.paths(f"{name}.test")
-    pages, aside = crawled.of(name, Kind.PAGE), crawled.of(name, Kind.FAILURE, Kind.SKIP)
-    if case.pages is not None:
-        assert sorted(pages) == sorted(["/", *case.pages])
-    for path, reason in case.aside.items():
-        assert reason in aside[path]["reason"]
-    assert not [path for path in asked if re.search(case.unasked, path)]
-    if case.check:
-        case.check(pages, asked)
+    crawled.check(name)
 
 
 @pytest.mark.parametrize("crawled", ["one node"], indirect=True)

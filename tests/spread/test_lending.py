@@ -1,6 +1,5 @@
 """What becomes of a page that is lent. Here the owner lends all that it can, to the other node."""
 
-import re
 import signal
 import threading
 from contextlib import ExitStack, closing
@@ -50,15 +49,7 @@ def odd_sites(tmp_path_factory):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_site_whose_pages_are_lent_gives_its_real_pages_and_no_others(odd_sites, name):
-    case, asked = CASES[name], odd_sites.site.paths(f"{name}.test")
-    pages, aside = odd_sites.of(name, Kind.PAGE), odd_sites.of(name, Kind.FAILURE, Kind.SKIP)
-    if case.pages is not None:
-        assert sorted(pages) == sorted(["/", *case.pages])
-    for path, reason in case.aside.items():
-        assert reason in aside[path]["reason"]
-    assert not [path for path in asked if re.search(case.unasked, path)]
-    if case.check:
-        case.check(pages, asked)
+    odd_sites.check(name)
 
 
 def test_traps_duplicates_failures_and_budgets_are_as_on_one_node(nodes, serve, redis_server):
