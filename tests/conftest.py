@@ -11,7 +11,7 @@ from tests.nodes import Nodes  # noqa: E402
 from tests.servers import RedisServer  # noqa: E402
 from tests.sites import Site  # noqa: E402
 
-STARTS_PROCESSES = {"nodes", "serve_web", "redis_server"}
+STARTS_PROCESSES = {"browser", "nodes", "serve_web", "redis_server"}
 
 
 def pytest_addoption(parser):
