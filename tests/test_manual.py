@@ -15,7 +15,7 @@ import pytest
 from tests.nodes import ROOT, environment
 from tests.servers import free_port, redis_program
 
-PAGES = ("tutorial", "search-corpus", "audit", "scrapy-project", "own-crawl")
+PAGES = ("tutorial", "recrawl", "audit", "your-spiders", "python")
 PORTS = ("8000", "6390")  # Each is swapped for a free one.
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NEXT_BLOCK = "==== next block"

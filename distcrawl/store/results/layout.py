@@ -1,4 +1,4 @@
-"""The objects under a RESULTS_URL: their names, and what they hold. docs/results.md describes them.
+"""The objects under a RESULTS_URL: names and contents, as docs/internals/storage.md describes them.
 
 An object of records is a run of whole lines from one node's files. It is never changed, and its
 name has a digest of its content, so a late or repeated upload cannot replace other records.
