@@ -1,1 +1,6 @@
 """What URLs, pages, seeds and robots rules mean. No network, no Scrapy."""
+
+from distcrawl.web.compiled import load
+
+WHY_NOT_COMPILED = load()
+IS_COMPILED = WHY_NOT_COMPILED is None

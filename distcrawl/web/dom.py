@@ -7,39 +7,38 @@ from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNod
 
 from distcrawl.web.inlinecode import shows_cuts, without_long_code
 from distcrawl.web.limits import check_markup
+from distcrawl.web.nodes import Node, Tree, parser_of, tree_of
 
 _SHADOW_ROOT = "template[shadowrootmode],template[shadowroot]"
 # React sends a slow part later, hidden, with a call that names it and its placeholder.
 _STREAMED = re.compile(rb'\$R([CRS])\("([^"]{1,80})", ?"([^"]{1,80})"')
-_EMPTY = LexborHTMLParser("")
 _MOST_MOVES = 30_000  # Nested parts or slots would move the same nodes again and again.
 
 
-def tag_id(name: str) -> int:
-    """The parser's number for a standard element, which is quicker to read than its name."""
-    return _EMPTY.create_node(name).tag_id
-
-
-def parse_html(html: bytes, *, keeps_code: bool = True) -> LexborHTMLParser:
+def parse_html(html: bytes, *, keeps_code: bool = True) -> Tree:
     """Of UTF-8. Without `keeps_code`, long scripts and styles are empty. Raises PageRefused."""
     shorter, cuts = (html, 0) if keeps_code else without_long_code(html)
     tree = _parsed(shorter)
     if cuts and not shows_cuts(tree, cuts):
         tree = _parsed(html)
-    if tree.body is not None and (templates := tree.tags("template")):
-        if any(":" in (template.id or "") for template in templates):
-            _place_streamed_parts(tree.body, html)
-        if any(name.startswith("shadowroot") for one in templates for name in one.attrs):
-            _attach_shadow_roots(tree.body)
-    return tree
+    templates = [template.attrs for template in tree.tags("template")]
+    is_streamed = any(":" in template.sget("id") for template in templates)
+    has_shadows = any(name.startswith("shadowroot") for one in templates for name in one)
+    if not (is_streamed or has_shadows) or (body := (parser := parser_of(tree)).body) is None:
+        return tree
+    if is_streamed:
+        _place_streamed_parts(body, html)
+    if has_shadows:
+        _attach_shadow_roots(body)
+    return tree_of(parser)
 
 
-def _parsed(html: bytes) -> LexborHTMLParser:
+def _parsed(html: bytes) -> Tree:
     check_markup(html)
-    return LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+    return tree_of(LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS))
 
 
-def next_element(node: LexborNode | None) -> LexborNode | None:
+def next_element(node: Node | None) -> Node | None:
     following = node and node.next
     return following.next if following and following.is_empty_text_node else following
 

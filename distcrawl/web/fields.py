@@ -15,6 +15,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from distcrawl.web.blocks import HEADINGS, names, one_line
 from distcrawl.web.limits import PageRefused
+from distcrawl.web.nodes import Tree, parser_of
 
 # Each has a name, a query, and whether it takes all matches. Plain tuples can go to a worker.
 Fields = tuple[tuple[str, str, bool], ...]
@@ -67,11 +68,11 @@ def as_fields(table: Mapping[str, str | list[str]]) -> Fields:
     )
 
 
-def read_fields(fields: Fields, tree: LexborHTMLParser, html: bytes) -> dict[str, Any]:
+def read_fields(fields: Fields, tree: Tree, html: bytes) -> dict[str, Any]:
     """Raises PageRefused past the limit."""
     if not fields:
         return {}
-    page, values = _Matcher(tree, html), dict[str, Any]()
+    page, values = _Matcher(parser_of(tree), html), dict[str, Any]()
     for name, query, takes_all in fields:
         matches = (value for value in page.matches(name, query) if value != "")
         values[name] = (list(matches) or None) if takes_all else next(matches, None)

@@ -4,9 +4,9 @@ They are cut out before the page is checked and parsed. What looks like a script
 comment or an attribute, so each cut leaves a mark, and the tree must show every mark in its place.
 """
 
-from selectolax.lexbor import LexborHTMLParser
 from stringzilla import find
 
+from distcrawl.web.nodes import Tree
 from distcrawl.web.scripts import LONGEST_SCRIPT
 
 _MARK = " \t\f\t\f\f\t "
@@ -26,7 +26,7 @@ def without_long_code(html: bytes) -> tuple[bytes, int]:
     return html, scripts + styles
 
 
-def shows_cuts(tree: LexborHTMLParser, cuts: int) -> bool:
+def shows_cuts(tree: Tree, cuts: int) -> bool:
     elements = tree.tags("script") + tree.tags("style")
     parents = [element.parent for element in elements if element.text_lexbor() == _MARK]
     return len(parents) == cuts and not any(one and one.tag in _FOREIGN for one in parents)

@@ -7,14 +7,13 @@ from itertools import compress
 from typing import NamedTuple
 
 from ada_url import join_url
-from selectolax.lexbor import LexborHTMLParser, LexborNode
 from stringzilla import contains
 
 from distcrawl.web.actions import acts_if_nofollow
 from distcrawl.web.blocks import names
-from distcrawl.web.dom import tag_id
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.metadata.declared import Declared
+from distcrawl.web.nodes import Node, Tree
 from distcrawl.web.urls import Normaliser
 
 MAX_LINKS = 50_000  # Distinct, fragments aside.
@@ -43,14 +42,13 @@ _METHODS = ("data-method", "data-turbo-method")
 _CHANGING = names("post put patch delete")
 _WITH_METHOD = "a[data-method],a[data-turbo-method]"
 _LINKING = "a,area,frame,iframe"
-_ANCHOR = tag_id("a")
 _HEADER_LINK = re.compile(r"<([^<>]*)>([^<]*)")
 _HEADER_PARAMETER = re.compile(r';\s*(\w+)\s*=\s*(?:"([^"]*)"|([^;,\s]*))')
 _LONGEST_CACHED = 1_000
 _acts_if_nofollow = lru_cache(maxsize=4096)(acts_if_nofollow)  # A site repeats most of them.
 
 Hrefs = dict[str, None]
-Related = tuple[LexborNode, str]  # A link that has a `rel`, with that.
+Related = tuple[Node, str]  # A link that has a `rel`, with that.
 
 
 class Links(NamedTuple):
@@ -67,7 +65,7 @@ class Links(NamedTuple):
     base: str
     related: list[Related]
     # Every link but those to a fragment of the page, with its target as `resolve_all` gives it.
-    elements: list[LexborNode]
+    elements: list[Node]
     targets: list[str]
 
 
@@ -79,7 +77,7 @@ class LinkReader:
         self._caches: dict[tuple[str, str], dict[str, str]] = {}
         self._cached_bytes = 0
 
-    def read(self, tree: LexborHTMLParser, declared: Declared, url: str, encoding: str) -> Links:
+    def read(self, tree: Tree, declared: Declared, url: str, encoding: str) -> Links:
         base = _base_of(tree, url)
         refresh = next(filter(_target_of, declared.refreshes), None)
         hrefs, elements = _hrefs_of(tree, refresh)
@@ -199,7 +197,7 @@ def _excess(count: int, base: str) -> str | None:
     return None
 
 
-def _base_of(tree: LexborHTMLParser, url: str) -> str:
+def _base_of(tree: Tree, url: str) -> str:
     for element in tree.tags("base"):
         if "href" in element.attrs:
             try:
@@ -210,27 +208,25 @@ def _base_of(tree: LexborHTMLParser, url: str) -> str:
     return url
 
 
-def _hrefs_of(
-    tree: LexborHTMLParser, refresh: LexborNode | None
-) -> tuple[list[str], list[LexborNode]]:
+def _hrefs_of(tree: Tree, refresh: Node | None) -> tuple[list[str], list[Node]]:
     """Each link's href, less its fragment, and its element, in document order."""
 
-    def of_other(element: LexborNode) -> str | None:
+    def of_other(element: Node) -> str | None:
         if (tag := element.tag) != "meta":
             return element.attrs.get("href" if tag == "area" else "src")
         return _target_of(element) if refresh and element.mem_id == refresh.mem_id else None
 
     elements = tree.css(_LINKING + ",meta" * (refresh is not None))
-    values = [one.attrs.get("href") if one.tag_id == _ANCHOR else of_other(one) for one in elements]
+    values = [one.attrs.get("href") if one.tag == "a" else of_other(one) for one in elements]
     hrefs = [href[: href.index("#") + 1] if "#" in href else href for href in values if href]
     return hrefs, elements if len(hrefs) == len(elements) else list(compress(elements, values))
 
 
-def _related_in(tree: LexborHTMLParser) -> list[Related]:
-    return [(link, link.attrs.sget("rel")) for link in tree.css("[rel]:not(link)")]
+def _related_in(tree: Tree) -> list[Related]:
+    return [(link, link.attrs.sget("rel")) for link in tree.css("[rel]") if link.tag != "link"]
 
 
-def _target_of(refresh: LexborNode) -> str | None:
+def _target_of(refresh: Node) -> str | None:
     return refresh_target(refresh.attrs.sget("content"))
 
 
@@ -246,7 +242,7 @@ def _names_a_page(link: Mapping[str, str | None]) -> bool:
     return "stylesheet" not in relations and "html" in (link.get("type") or "html").lower()
 
 
-def _acting_hrefs(tree: LexborHTMLParser, links: list[LexborNode], related: list[Related]) -> Hrefs:
+def _acting_hrefs(tree: Tree, links: list[Node], related: list[Related]) -> Hrefs:
     nofollow = [link for link, rel in related if "nofollow" in rel.lower()]
     acting: Hrefs = {
         href: None

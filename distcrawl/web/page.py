@@ -8,7 +8,6 @@ from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from frostwork.encoding import bom_encoding, detect_encoding
-from selectolax.lexbor import LexborHTMLParser, LexborNode
 from w3lib.encoding import html_to_unicode, http_content_type_encoding
 from xxhash import xxh3_64_intdigest
 
@@ -21,6 +20,7 @@ from distcrawl.web.links import LinkReader
 from distcrawl.web.metadata.declared import Declared
 from distcrawl.web.metadata.reader import Metadata, read_metadata
 from distcrawl.web.metadata.site_name import SiteNames, declared_name, name_in_title
+from distcrawl.web.nodes import Node, Tree
 from distcrawl.web.references import References, read_references
 from distcrawl.web.robots import PRODUCT_TOKEN
 from distcrawl.web.signs import Signs, read_signs
@@ -201,14 +201,14 @@ def is_html(content_type: str, body_start: bytes) -> bool:
     return types[-1] in _HTML_TYPES if types else bool(_HTML_START(body_start))
 
 
-def _title_of(tree: LexborHTMLParser) -> str:
+def _title_of(tree: Tree) -> str:
     title = tree.css_first("title")  # It stops at the first, which is nearly always the one.
     if title is not None and _is_tooltip(title):
         title = next(filterfalse(_is_tooltip, tree.tags("title")), None)
     return "" if title is None else one_line(title.text())
 
 
-def _is_tooltip(title: LexborNode) -> bool:
+def _is_tooltip(title: Node) -> bool:
     return title.parent is not None and title.parent.tag in ("svg", "g", "symbol", "path")
 
 

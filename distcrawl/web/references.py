@@ -8,11 +8,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TypedDict
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
-
 from distcrawl.web.blocks import names
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.links import BAD, MAX_LINK_CHARACTERS, MAX_LINKS, OTHER_SCHEME, Links
+from distcrawl.web.nodes import Node, Tree
 
 LINK_CHOICES = ANCHORS, ALL_LINKS, NO_LINKS = "anchors", "all", "none"  # Of RECORD_LINKS.
 LONGEST_TEXT = 200
@@ -55,7 +54,7 @@ class References(TypedDict, total=False):
     title: str  # That of the markup, and no stand-in.
 
 
-def read_references(tree: LexborHTMLParser, links: Links, choice: str, title: str) -> References:
+def read_references(tree: Tree, links: Links, choice: str, title: str) -> References:
     """Raises PageRefused past a limit."""
     if choice == ALL_LINKS:
         return _read_all(tree, links) | {"title": title}
@@ -67,10 +66,10 @@ def read_references(tree: LexborHTMLParser, links: Links, choice: str, title: st
     return references
 
 
-def _texts(elements: Sequence[LexborNode]) -> list[str]:
+def _texts(elements: Sequence[Node]) -> list[str]:
     room = _MOST_LONG_TEXT
 
-    def mended(element: LexborNode, text: str) -> str:
+    def mended(element: Node, text: str) -> str:
         nonlocal room
         room -= len(text)
         if text and not text.isspace():
@@ -90,7 +89,7 @@ def _texts(elements: Sequence[LexborNode]) -> list[str]:
     ]
 
 
-def _read_all(tree: LexborHTMLParser, links: Links) -> References:
+def _read_all(tree: Tree, links: Links) -> References:
     found = [each for element in tree.css(",".join(_SOURCES)) for each in _named_by(element)]
     if links.refresh:
         found += [(links.refresh, "", meta) for meta in tree.tags("meta")[:1]]
@@ -106,7 +105,8 @@ def _read_all(tree: LexborHTMLParser, links: Links) -> References:
     ]
     tags = [row[3].tag or "" for row in rows]
     texts = _texts([row[3] for row in rows])
-    ids = [node.id for node in tree.css("[id]")] + [a.attrs["name"] for a in tree.css("a[name]")]
+    ids = [node.attrs["id"] for node in tree.css("[id]")]
+    ids += [anchor.attrs["name"] for anchor in tree.css("a[name]")]
     return References(
         targets=[row[0] for row in rows],
         texts=[
@@ -121,7 +121,7 @@ def _read_all(tree: LexborHTMLParser, links: Links) -> References:
     )
 
 
-def _named_by(element: LexborNode) -> Iterator[tuple[str, str, LexborNode]]:
+def _named_by(element: Node) -> Iterator[tuple[str, str, Node]]:
     """Each reference, with its `rel` and its element."""
     tag, attributes = element.tag or "", element.attributes
     rel = attributes.get("rel") or ""

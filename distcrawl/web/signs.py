@@ -7,10 +7,9 @@ import re
 from itertools import islice
 from typing import TypedDict
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
-
 from distcrawl.web.blocks import Block, names, one_line
 from distcrawl.web.links import Links
+from distcrawl.web.nodes import Node, Tree
 from distcrawl.web.scripts import LONGEST_SCRIPT, always_reloads, forwards_in
 
 SHORT = 800  # Bytes of text outside links. In bytes, all scripts say about as much.
@@ -61,7 +60,7 @@ class Signs(TypedDict, total=False):
     may_forward: list[str]  # Where scripts lead under some condition.
 
 
-def read_signs(tree: LexborHTMLParser, links: Links, blocks: list[Block]) -> Signs:
+def read_signs(tree: Tree, links: Links, blocks: list[Block]) -> Signs:
     signs = Signs()
     if links.in_head:
         signs["head_links"] = links.in_head
@@ -90,7 +89,7 @@ def is_short(blocks: list[Block]) -> bool:
     return True
 
 
-def _is_from_noscript(tree: LexborHTMLParser, blocks: list[Block]) -> bool:
+def _is_from_noscript(tree: Tree, blocks: list[Block]) -> bool:
     own = [b.text for b in blocks if not b.link_length and "javascript" not in b.text.lower()]
     if sum(map(len, own)) < SHORT / 5:
         return False
@@ -98,7 +97,7 @@ def _is_from_noscript(tree: LexborHTMLParser, blocks: list[Block]) -> bool:
     return any(start in one_line(node.text()) for node in tree.tags("noscript")[:_MOST_SCRIPTS])
 
 
-def _read_body(body: LexborNode, signs: Signs) -> None:
+def _read_body(body: Node, signs: Signs) -> None:
     shown: list[str] = []
     labels: set[str | None] = set()
     stack, length = [body], 0
@@ -133,9 +132,7 @@ def _read_body(body: LexborNode, signs: Signs) -> None:
         signs["is_marked_missing"] = True
 
 
-def _read_element(
-    node: LexborNode, tag: str, attributes: dict[str, str | None], signs: Signs
-) -> None:
+def _read_element(node: Node, tag: str, attributes: dict[str, str | None], signs: Signs) -> None:
     if tag == "iframe" and _CHECK((attributes.get("src") or "").lower()):
         signs["has_check"] = signs["has_check_script"] = True
     elif tag in _MEDIA:
@@ -159,14 +156,14 @@ def _is_mount(tag: str, name: str) -> bool:
     return tag.endswith(("-root", "-app")) or bool(_MOUNT(tag[:50]) or _MOUNT(name[:50]))
 
 
-def _is_nearly_empty(element: LexborNode) -> bool:
+def _is_nearly_empty(element: Node) -> bool:
     """It may hold a spinner, and a word or two."""
     inner = list(islice(element.traverse(include_text=True), _SPINNER_NODES + 1))
     text = "".join([node.text_content or "" for node in inner])
     return len(inner) <= _SPINNER_NODES and len(one_line(text)) <= _SPINNER_TEXT
 
 
-def _read_scripts(tree: LexborHTMLParser, links: Links, signs: Signs) -> None:
+def _read_scripts(tree: Tree, links: Links, signs: Signs) -> None:
     sources = [tree.body.attributes.get("onload") or ""] if tree.body else []
     for script in tree.tags("script")[:_MOST_SCRIPTS]:
         attributes = script.attributes

@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from selectolax.lexbor import LexborNode
-
 from distcrawl.web.blocks import names, one_line
 from distcrawl.web.metadata.byline import LONGEST_LINE, Byline, Marked, is_small
 from distcrawl.web.metadata.dates import dates_in
 from distcrawl.web.metadata.declared import Declared, letters
 from distcrawl.web.metadata.published import SAYS_PUBLISHED
+from distcrawl.web.nodes import Node
 
 _META = (
     *("citation_author", "author", "article:author", "dc.creator", "dcterms.creator"),
@@ -20,9 +19,9 @@ _MOST_AUTHORS = 50
 _MOST_WORDS = 6
 _MARK = re.compile(r"author(?!i[tz])|autor(?!e[sp]|u|o|iz)|auteur|byline|(?<!type)writer").search
 _OTHER_MARK = re.compile(r"bio|desc|avatar|image|img|photo|role|job|title|label|social").search
-_MARKED = "[class*=author i],[class*=byline],[rel~=author],[itemprop~=author]"
+_MARKED = "[class*=author i],[class*=byline],[rel~=author i],[itemprop~=author]"
 _WORDS = (b"uthor", b"byline")
-_NAMED = "[itemprop~=name],[rel~=author],[class*=name i],.fn"
+_NAMED = "[itemprop~=name],[rel~=author i],[class*=name i],[class~=fn]"
 
 _VERB = (
     r"written|posted|published|story|words|text|geschrieben|verfasst|erstellt|veröffentlicht"
@@ -123,7 +122,7 @@ def _in_lines(lines: list[str]) -> Iterator[list[str]]:
             yield found
 
 
-def _marked_names(elements: list[LexborNode]) -> list[str]:
+def _marked_names(elements: list[Node]) -> list[str]:
     """Those of the first element that has any, with its like beside it. Three or more different
     names in places apart are those of a list."""
     groups: dict[int, list[str]] = {}
@@ -140,14 +139,14 @@ def _marked_names(elements: list[LexborNode]) -> list[str]:
     return next(iter(groups.values())) if 0 < len({one[0] for one in groups.values()}) < 3 else []
 
 
-def _names_in(element: LexborNode) -> list[str]:
+def _names_in(element: Node) -> list[str]:
     for parts in (element.css(_NAMED), element.css("a"), [element]):
         if found := [name for one in parts[:10] for name in _shown_names(_text_of(one))]:
             return found
     return []
 
 
-def _text_of(element: LexborNode) -> str:
+def _text_of(element: Node) -> str:
     text = one_line(element.attrs.sget("content") or element.text(separator=" "))
     if len(text) > LONGEST_LINE:
         return ""

@@ -7,11 +7,11 @@ from functools import lru_cache, partial
 from itertools import islice
 from typing import NamedTuple
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
 from stringzilla import contains
 
 from distcrawl.core.lazy import lazy
 from distcrawl.web.blocks import Block, names, one_line
+from distcrawl.web.nodes import Node, Tree
 
 LONGEST_LINE = 160
 _NODES_AFTER, _NODES_BEFORE = 160, 40
@@ -37,7 +37,7 @@ _MODIFIER = re.compile(r"(?<!\S)(?:\S*?[-_])?(?:has|no|with|tag|category|and|ele
 
 
 class Marked(NamedTuple):
-    element: LexborNode
+    element: Node
     marks: str  # Its class, id, itemprop and rel, in lower case.
 
 
@@ -50,9 +50,7 @@ class Near(NamedTuple):
 class Byline:
     """Looks at the page only when asked, since many pages declare what it would find."""
 
-    def __init__(
-        self, tree: LexborHTMLParser, headline: LexborNode | None, blocks: list[Block]
-    ) -> None:
+    def __init__(self, tree: Tree, headline: Node | None, blocks: list[Block]) -> None:
         self._tree = tree
         self._headline = headline
         self._blocks = blocks
@@ -82,7 +80,7 @@ class Byline:
         found = [] if scope is None else scope.css(selector)[:_MOST_MARKED]
         return [Marked(one, _marks_of(one)) for one in found if one.mem_id not in self._around]
 
-    def is_own(self, element: LexborNode) -> bool:
+    def is_own(self, element: Node) -> bool:
         """Whether a marked element is about this page."""
         chain = [element, *_ancestors(element)]
         for one in chain:
@@ -99,15 +97,15 @@ class Byline:
         return True
 
     @lazy
-    def _around(self) -> dict[int, LexborNode]:
+    def _around(self) -> dict[int, Node]:
         """The headline's ancestors."""
         return {one.mem_id: one for one in _ancestors(self._headline)} if self._headline else {}
 
-    def _read(self, node: LexborNode, near: Near, *, forwards: bool) -> None:
+    def _read(self, node: Node, near: Near, *, forwards: bool) -> None:
         elements, lines, lead = near
         parts: list[str] = []
         prose = 0
-        entered: list[tuple[LexborNode, int, int]] = []  # With the lengths of the two lists then.
+        entered: list[tuple[Node, int, int]] = []  # With the lengths of the two lists then.
         descends = False
 
         def end_line() -> None:
@@ -166,7 +164,7 @@ class Byline:
                 descends = True
         end_line()
 
-    def _teaser_of(self, heading: LexborNode) -> LexborNode:
+    def _teaser_of(self, heading: Node) -> Node:
         for one in _ancestors(heading):
             if one.mem_id in self._around or not _is_short(one):
                 break
@@ -174,16 +172,16 @@ class Byline:
         return heading
 
 
-def is_small(element: LexborNode) -> bool:
+def is_small(element: Node) -> bool:
     """A large one wraps a part of the page, whatever its class says."""
     return next(islice(element.traverse(), _MOST_INSIDE, None), None) is None
 
 
-def _is_short(element: LexborNode) -> bool:
+def _is_short(element: Node) -> bool:
     return is_small(element) and len(one_line(element.text())) <= _LONGEST_TEASER
 
 
-def _marks_of(element: LexborNode) -> str:
+def _marks_of(element: Node) -> str:
     if not (attributes := element.attributes):
         return ""
     marks = filter(None, map(attributes.get, ("class", "id", "itemprop", "rel")))
@@ -195,13 +193,13 @@ def _is_elsewhere(marks: str) -> bool:
     return bool(_ELSEWHERE(marks) and _ELSEWHERE(_MODIFIER.sub("", marks)))
 
 
-def _is_link(heading: LexborNode) -> bool:
+def _is_link(heading: Node) -> bool:
     parent = heading.parent
     link = parent if parent and parent.tag == "a" else heading.css_first("a")
     return link is not None and not link.attrs.sget("href", "#").startswith("#")
 
 
-def _ancestors(node: LexborNode) -> Iterator[LexborNode]:
+def _ancestors(node: Node) -> Iterator[Node]:
     for _ in range(_MOST_ANCESTORS):
         if (parent := node.parent) is None:
             return

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import orjson
-from selectolax.lexbor import LexborHTMLParser, LexborNode
 from stringzilla import contains
 
 from distcrawl.web.blocks import one_line
+from distcrawl.web.nodes import Node, Tree
 
 Thing = dict[str, Any]  # An object of JSON-LD.
 
@@ -27,9 +27,9 @@ _CONTROLS = dict.fromkeys(range(32), " ")
 
 
 class Declared:
-    def __init__(self, tree: LexborHTMLParser) -> None:
+    def __init__(self, tree: Tree) -> None:
         self.meta: dict[str, list[str]] = {}  # Contents, by name or property.
-        self.refreshes: list[LexborNode] = []
+        self.refreshes: list[Node] = []
         for element in tree.tags("meta"):
             self._read_meta(element)
         self.links = [element.attributes for element in tree.tags("link")]
@@ -42,7 +42,7 @@ class Declared:
         # Those that describe the page itself, the most specific first.
         self._own = (works + [one for one in self.things if "Page" in kinds_of(one)])[:MOST_SOURCES]
 
-    def _read_meta(self, element: LexborNode) -> None:
+    def _read_meta(self, element: Node) -> None:
         attributes = element.attributes
         if not (content := attributes.get("content")):
             return
@@ -109,11 +109,11 @@ def _text(thing: Thing, name: str) -> str:
     return value if isinstance(value := thing.get(name), str) else ""
 
 
-def _is_in_head(element: LexborNode) -> bool:
+def _is_in_head(element: Node) -> bool:
     return element.parent is not None and element.parent.tag == "head"
 
 
-def _things_in(tree: LexborHTMLParser) -> list[Thing]:
+def _things_in(tree: Tree) -> list[Thing]:
     things: list[Thing] = []
     if not any(contains(tree.raw_html, word) for word in (b"json", b"JSON", b"Json")):
         return things

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
-
 from distcrawl.web.blocks import Block, names, one_line
 from distcrawl.web.metadata.declared import Declared, letters
 from distcrawl.web.metadata.site_name import title_parts
+from distcrawl.web.nodes import Node, Tree
 
 _LONGEST = 300
 _MOST_HEADINGS = 12  # Of each rank.
@@ -28,11 +27,11 @@ _HOME = re.compile(r"(?:https?://[^/]+/?|/)(?:index\.\w+)?").fullmatch
 
 class Headline(NamedTuple):
     text: str
-    element: LexborNode | None = None
+    element: Node | None = None
 
 
 def find_headline(
-    tree: LexborHTMLParser, declared: Declared, title: str, site: str, blocks: list[Block]
+    tree: Tree, declared: Declared, title: str, site: str, blocks: list[Block]
 ) -> Headline:
     if plain := _plain_case(tree, title, blocks):
         return plain
@@ -77,7 +76,7 @@ def find_headline(
     return Headline(text, best.element) if text else best
 
 
-def _plain_case(tree: LexborHTMLParser, title: str, blocks: list[Block]) -> Headline | None:
+def _plain_case(tree: Tree, title: str, blocks: list[Block]) -> Headline | None:
     """Most often the text begins with the page's first h1, and that is most of the title."""
     if blocks and blocks[0].tag == "h1" and (text := blocks[0].text) in title:
         element = tree.css_first("h1") if len(title) < 2 * len(text) <= 2 * _LONGEST else None
@@ -86,7 +85,7 @@ def _plain_case(tree: LexborHTMLParser, title: str, blocks: list[Block]) -> Head
     return None
 
 
-def _pieces(heading: LexborNode) -> Iterator[str]:
+def _pieces(heading: Node) -> Iterator[str]:
     pending = [heading]
     for _ in range(_MOST_NODES):
         if not pending:
@@ -119,7 +118,7 @@ def _agreement(key: str, title: str) -> float:
     return len(title) / len(key) if title in key else 0.0
 
 
-def _is_logo(heading: LexborNode) -> bool:
+def _is_logo(heading: Node) -> bool:
     link = (
         heading.parent if heading.parent and heading.parent.tag == "a" else heading.css_first("a")
     )

@@ -6,12 +6,11 @@ from datetime import date
 from functools import lru_cache
 from itertools import islice
 
-from selectolax.lexbor import LexborNode
-
 from distcrawl.web.blocks import one_line
 from distcrawl.web.metadata.byline import LONGEST_LINE, Byline, Marked, is_small
 from distcrawl.web.metadata.dates import dates_in, read_date
 from distcrawl.web.metadata.declared import MOST_SOURCES, Declared
+from distcrawl.web.nodes import Node
 
 _META = re.compile(r"publish|pub_?date|publication|issued|created|release_?date").search
 _VAGUE_META = ("date", "dc.date", "dcterms.date", "citation_date", "sailthru.date", "og:date")
@@ -111,7 +110,7 @@ def _marks_date(marks: str, is_time: bool) -> bool:
     return "publish" in marks or bool((is_time or _MARK(marks)) and not _OTHER_MARK(marks))
 
 
-def _date_of(element: LexborNode, day_first: bool | None) -> str | None:
+def _date_of(element: Node, day_first: bool | None) -> str | None:
     if not is_small(element):
         return None
     before = element.prev
@@ -129,7 +128,7 @@ def _date_of(element: LexborNode, day_first: bool | None) -> str | None:
     return None if _SAYS_OTHER(text[:30]) else stated
 
 
-def _is_in_sentence(element: LexborNode) -> bool:
+def _is_in_sentence(element: Node) -> bool:
     """As in: the bridge opened on <time>3 May 1932</time>."""
     parent, before = element.parent, element.prev
     if parent is None or parent.tag not in ("p", "li") or before is None:
@@ -140,7 +139,7 @@ def _is_in_sentence(element: LexborNode) -> bool:
     )
 
 
-def _marks_own(element: LexborNode) -> bool:
+def _marks_own(element: Node) -> bool:
     return bool(_MARK(element.attrs.sget("class")))
 
 

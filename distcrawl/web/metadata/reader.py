@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from selectolax.lexbor import LexborHTMLParser
-
 from distcrawl.web.blocks import Block
 from distcrawl.web.metadata.author import find_author
 from distcrawl.web.metadata.byline import Byline
@@ -12,6 +10,7 @@ from distcrawl.web.metadata.declared import Declared
 from distcrawl.web.metadata.headline import find_headline
 from distcrawl.web.metadata.language import detect_language
 from distcrawl.web.metadata.published import find_published
+from distcrawl.web.nodes import Tree
 
 _MONTH_FIRST = ("en-us", "en-ph")
 _EITHER_ORDER = ("", "en", "en-ca")
@@ -27,7 +26,7 @@ class Metadata(NamedTuple):
 
 
 def read_metadata(
-    tree: LexborHTMLParser,
+    tree: Tree,
     declared: Declared,
     blocks: list[Block],
     url: str,

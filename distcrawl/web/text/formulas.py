@@ -2,9 +2,8 @@
 
 import re
 
-from selectolax.lexbor import LexborNode
-
 from distcrawl.web.blocks import names, one_line
+from distcrawl.web.nodes import Node
 
 _DEEPEST = 40
 _ONE_TERM = re.compile(r"[-+−–]?\w+(?:[.,]\d+)*|.|\([^()]*\)").fullmatch
@@ -25,7 +24,7 @@ _SEPARATORS = {"mtable": "; ", "mtr": ", ", "mfenced": ", "}
 _UNSEEN = names("annotation annotation-xml mphantom script style")
 
 
-def formula_of(math: LexborNode) -> str:
+def formula_of(math: Node) -> str:
     """A MathML element's TeX where it has that, and else its own symbols."""
     source = math.css_first('annotation[encoding*="tex" i]')
     tex = one_line(source.text() if source else math.attrs.sget("alttext"))
@@ -50,7 +49,7 @@ def raised(before: str, text: str, *, is_link: bool) -> tuple[str, str]:
     return ("^", "") if _ONE_TERM(text) else ("^(", ")")
 
 
-def _linear(node: LexborNode, depth: int) -> str:
+def _linear(node: Node, depth: int) -> str:
     tag = node.tag or ""
     if tag in _UNSEEN:
         return ""
@@ -65,7 +64,7 @@ def _linear(node: LexborNode, depth: int) -> str:
     return f"√({text})" if tag == "msqrt" else f"({text})" if tag in ("mtable", "mfenced") else text
 
 
-def follows_formula(script: LexborNode) -> bool:
+def follows_formula(script: Node) -> bool:
     """Once MathJax has run, a formula's source stands after its MathML."""
     drawn = script.prev
     return drawn is not None and drawn.is_element_node and drawn.css_first("math") is not None

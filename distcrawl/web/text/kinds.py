@@ -1,7 +1,6 @@
 """How the walk treats an element, by its tag alone."""
 
 from distcrawl.web.blocks import HEADINGS, names
-from distcrawl.web.dom import tag_id
 
 INLINE_TAG, BLOCK_TAG, STRUCTURE, SPECIAL, UNSEEN = range(5)
 PREFORMATTED = names("listing plaintext pre xmp")
@@ -27,7 +26,3 @@ KINDS = {
 }
 MARKED_KINDS = KINDS | dict.fromkeys(CONTAINERS, STRUCTURE)
 ALL_KINDS = MARKED_KINDS | dict.fromkeys(names("button select svg textarea"), BLOCK_TAG)
-
-# Names by the parser's numbers. These strings are made and hashed once, unlike a node's `tag`.
-_USUAL_INLINE = names("a abbr b cite code em font i label small span strong sub sup time u")
-TAG_NAMES = {tag_id(name): name for name in {*ALL_KINDS, *_USUAL_INLINE} - {"-comment"}}

@@ -2,15 +2,14 @@
 
 import re
 
-from selectolax.lexbor import LexborNode
-
 from distcrawl.web.blocks import Block
 from distcrawl.web.dom import next_element
+from distcrawl.web.nodes import Node
 
 _NUMBERS = re.compile(r"[\d\s.:|]*").fullmatch
 
 
-def is_gutter(node: LexborNode, *, in_code: bool) -> bool:
+def is_gutter(node: Node, *, in_code: bool) -> bool:
     """Whether it has only numbers, and stands in code or before it."""
     code = next_element(node)
     if not in_code and (code is None or code.css_first("pre,code,[class*=code]") is None):

@@ -11,9 +11,8 @@ from itertools import groupby, pairwise
 from typing import NamedTuple, cast
 from urllib.parse import quote
 
-from selectolax.lexbor import LexborNode
-
 from distcrawl.web.blocks import HEADINGS, Block, one_line, without_break_hints
+from distcrawl.web.nodes import Node
 from distcrawl.web.text.roles import number_in
 
 _DEEPEST = 12  # Of lists and quotes, each of which indents every line inside it.
@@ -218,7 +217,7 @@ def _escaped_in_url(found: re.Match[str]) -> str:
     return "\\" + found[0] if found[0] in "()&" else quote(found[0])
 
 
-def container_of(node: LexborNode, tag: str, outer: Container | None) -> Container:
+def container_of(node: Node, tag: str, outer: Container | None) -> Container:
     attributes = node.attributes
     if tag != "li":
         if outer is not None and outer.item is not None:
@@ -238,7 +237,7 @@ def container_of(node: LexborNode, tag: str, outer: Container | None) -> Contain
     return item
 
 
-def classes_around(pre: LexborNode) -> list[str]:
+def classes_around(pre: Node) -> list[str]:
     """Those of the elements on which highlighters name the language."""
     parent = pre.parent
     nodes = [pre.first_child, pre, parent, parent and parent.parent]

@@ -2,10 +2,8 @@
 
 import re
 
-from selectolax.lexbor import LexborNode
-
 from distcrawl.web.dom import next_element
-from distcrawl.web.text.roles import Attributes
+from distcrawl.web.nodes import Attributes, Node
 
 _COMMAND = re.compile(r"(?i)\b(?:more|less|show|hide|toggle|expand|menu|share|close|open)\b").search
 _LONGEST_COMMAND = 16
@@ -18,7 +16,7 @@ class Panels(dict[str | int | None, str]):
         if not attributes.get("aria-haspopup"):
             self.setdefault(attributes["aria-controls"] or "", "")
 
-    def note_button(self, button: LexborNode, target: str | None, title: str) -> None:
+    def note_button(self, button: Node, target: str | None, title: str) -> None:
         """A button that names no target opens what follows it."""
         if len(title) < _LONGEST_COMMAND and _COMMAND(title):
             title = ""
@@ -27,11 +25,11 @@ class Panels(dict[str | int | None, str]):
         elif panel := next_element(button) or next_element(button.parent):
             self[panel.mem_id] = title
 
-    def can_open(self, node: LexborNode, attributes: Attributes) -> bool:
+    def can_open(self, node: Node, attributes: Attributes) -> bool:
         is_region = attributes.get("role") == "region" and "aria-labelledby" in attributes
         return is_region or attributes.get("id") in self or node.mem_id in self
 
-    def take_title(self, node: LexborNode, attributes: Attributes) -> str:
+    def take_title(self, node: Node, attributes: Attributes) -> str:
         """A panel of links alone, such as a menu, gets none."""
         title = self.get(attributes.get("id")) or self.get(node.mem_id)
         if not title or not (node.css_first("p") or not node.css_first("a")):

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ada_url import join_url
-from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
 from distcrawl.web.blocks import Block
 from distcrawl.web.fields import Fields
 from distcrawl.web.genre import Genre
+from distcrawl.web.nodes import Node, Tree, select
 from distcrawl.web.text.content import main_content
 from distcrawl.web.text.markdown import Resolver, markdown_of
 from distcrawl.web.text.outline import Outline, prose_lengths
@@ -22,7 +23,7 @@ from distcrawl.web.text.roles import HIDDEN, flags_of
 from distcrawl.web.text.walk import View, Walk
 
 _MAIN = "main,[role=main]"
-_CONCEALED = "noscript,[hidden],[style*=none],.hidden,.hide,.d-none"
+_CONCEALED = "noscript,[hidden],[style*=none],[class~=hidden],[class~=hide],[class~=d-none]"
 _LITTLE_PROSE = 200  # Bytes.
 _MUCH_PROSE = 400
 _PLACEHOLDER = re.compile(r"javascript|\bloading\b|please wait", re.IGNORECASE).search
@@ -73,7 +74,7 @@ def is_selector(selector: str) -> bool:
 
 
 def read_text(
-    tree: LexborHTMLParser,
+    tree: Tree,
     options: TextOptions,
     url: str,
     *,
@@ -96,8 +97,8 @@ class _Reader:
 
     def __init__(
         self,
-        tree: LexborHTMLParser,
-        body: LexborNode,
+        tree: Tree,
+        body: Node,
         options: TextOptions,
         title: str,
         genre: Genre,
@@ -106,12 +107,12 @@ class _Reader:
         self._title, self._genre = title, genre
         self._excluded: set[int] = set()
         if options.exclude_selector:
-            outermost = _outermost(tree.css(options.exclude_selector))
+            outermost = _outermost(select(tree, options.exclude_selector))
             self._excluded = {inner.mem_id for node in outermost for inner in node.traverse()}
 
     def read(self) -> _Reading:
         body, selector = self._body, self._options.content_selector
-        if selector and (matches := self._tree.css(selector)):
+        if selector and (matches := select(self._tree, selector)):
             return _whole(self._walk(_outermost(matches), View.SHOWN))
         main = _main_of(body, self._excluded)
         view = View.POSTS if self._genre is Genre.DISCUSSION else View.CONTENT
@@ -132,14 +133,14 @@ class _Reader:
             reading = _whole(self._walk([body], View.SHOWN))
         return reading if reading.chosen else _whole(self._walk([body], View.CONTROLS))
 
-    def _walk(self, roots: list[LexborNode], view: View) -> Walk:
+    def _walk(self, roots: list[Node], view: View) -> Walk:
         walk = Walk(view, self._excluded, markdown=self._options.markdown)
         for root in roots:
             if root.mem_id not in self._excluded:
                 walk.read(root)
         return walk
 
-    def _content(self, root: LexborNode, view: View) -> _Reading:
+    def _content(self, root: Node, view: View) -> _Reading:
         walk = self._walk([root], view)
         if not walk.regions:
             return _whole(walk)
@@ -176,8 +177,8 @@ def _replaces(revealed: _Reading, shown: _Reading) -> bool:
     return not any(block.text.endswith((".", "!", "。")) for block in shown.blocks)
 
 
-def _main_of(body: LexborNode, excluded: set[int]) -> LexborNode | None:
-    def is_shown(node: LexborNode) -> bool:
+def _main_of(body: Node, excluded: set[int]) -> Node | None:
+    def is_shown(node: Node) -> bool:
         is_hidden = flags_of("main", node.attributes) & HIDDEN
         return not is_hidden and node.mem_id not in excluded
 
@@ -185,7 +186,7 @@ def _main_of(body: LexborNode, excluded: set[int]) -> LexborNode | None:
     return main if main is None or is_shown(main) else next(filter(is_shown, body.css(_MAIN)), None)
 
 
-def _outermost(nodes: Iterable[LexborNode]) -> list[LexborNode]:
+def _outermost(nodes: Iterable[Node]) -> list[Node]:
     """Of nodes in document order, those that are inside no other."""
     seen: set[int] = set()
     found = []
@@ -196,7 +197,7 @@ def _outermost(nodes: Iterable[LexborNode]) -> list[LexborNode]:
     return found
 
 
-def _resolver(tree: LexborHTMLParser, url: str) -> Resolver:
+def _resolver(tree: Tree, url: str) -> Resolver:
     element = tree.css_first("base[href]")
     base = (element and _link_to(url, element.attrs.sget("href"))) or url
     room = _MOST_URL_CHARACTERS

@@ -8,8 +8,7 @@ import re
 from functools import lru_cache
 
 from distcrawl.web.blocks import names
-
-Attributes = dict[str, str | None]
+from distcrawl.web.nodes import Attributes
 
 # Roles.
 ARTICLE = 1 << 0

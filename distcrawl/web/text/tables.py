@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-from selectolax.lexbor import LexborNode
-
 from distcrawl.web.blocks import HEADINGS, Block, linked_length, one_line
+from distcrawl.web.nodes import Node
 from distcrawl.web.text.markdown import END, Container, Mark, Source
 
 _LONGEST_CELL = 400  # Characters, in a cell of several blocks in a table with no headers.
-_LABELLED = 'img[alt]:not([alt=""]),[aria-label]:not(button,input),.sr-only,.visually-hidden'
+_LABELLED = "img[alt],[aria-label],[class~=sr-only],[class~=visually-hidden]"
 _WIDEST_SPAN = 100
 _PLACES_PER_CELL = 20  # Bounds the empty cells that spans and ragged rows can ask for.
 
@@ -27,11 +26,13 @@ class Cell(NamedTuple):
 Row = list[Cell]
 
 
-def label_in(cell: LexborNode) -> str:
+def label_in(cell: Node) -> str:
     """The words for a tick or a cross: a picture's alt, or what is there for screen readers."""
-    if cell.first_child is None or not (found := cell.css_first(_LABELLED)):
-        return ""
-    return one_line(found.attrs.sget("alt") or found.attrs.sget("aria-label") or found.text())
+    for found in cell.css(_LABELLED) if cell.first_child is not None else ():
+        label = found.attrs.sget("alt") or found.attrs.sget("aria-label")
+        if found.tag not in ("button", "input") and (label or found.tag != "img"):
+            return one_line(label or found.text())
+    return ""
 
 
 def is_data(rows: list[Row], blocks: list[Block]) -> bool:

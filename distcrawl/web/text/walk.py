@@ -7,9 +7,8 @@ clearly boilerplate is not entered at all.
 from collections.abc import Collection
 from enum import IntEnum
 
-from selectolax.lexbor import LexborNode
-
 from distcrawl.web.blocks import HEADINGS, Block, Region, names, one_line
+from distcrawl.web.nodes import Attributes, Node
 from distcrawl.web.text.formulas import follows_formula, formula_of
 from distcrawl.web.text.kinds import (
     ALL_KINDS,
@@ -21,7 +20,6 @@ from distcrawl.web.text.kinds import (
     PREFORMATTED,
     SPECIAL,
     STRUCTURE,
-    TAG_NAMES,
     UNSEEN,
 )
 from distcrawl.web.text.linenumbers import is_gutter, numbers_lines
@@ -55,7 +53,6 @@ from distcrawl.web.text.roles import (
     TABULAR,
     TELLING_ATTRIBUTES,
     WIDGET,
-    Attributes,
     flags_by_class,
     flags_of,
     number_in,
@@ -109,7 +106,7 @@ class Walk(BlockWriter):
         self._rows: list[Row] | None = None
         self._panels = Panels()
 
-    def read(self, root: LexborNode) -> None:
+    def read(self, root: Node) -> None:
         """Read an element as a block, whatever its attributes say."""
         tag = root.tag or ""
         if tag != "noscript" and self._kinds.get(tag) == STRUCTURE:
@@ -117,7 +114,7 @@ class Walk(BlockWriter):
         else:
             self._block(root, tag, "", 0, 0)
 
-    def _children(self, node: LexborNode | None, depth: int, are_apart: bool = False) -> None:
+    def _children(self, node: Node | None, depth: int, are_apart: bool = False) -> None:
         """Read a node and the siblings after it."""
         if depth > _DEEPEST:
             self._flatten(node)
@@ -133,7 +130,7 @@ class Walk(BlockWriter):
                 adjoining = None
                 node = node.next
                 continue
-            tag = TAG_NAMES.get(node.tag_id) or node.tag or ""
+            tag = node.tag or ""
             kind = kinds.get(tag, INLINE_TAG)
             if kind == UNSEEN or (excluded and node.mem_id in excluded):
                 pass
@@ -178,12 +175,12 @@ class Walk(BlockWriter):
 
     def _block(
         self,
-        node: LexborNode,
+        node: Node,
         tag: str,
         classes: str,
         flags: int,
         depth: int,
-        child: LexborNode | None = None,
+        child: Node | None = None,
     ) -> None:
         """`child` is the node's first, where the caller has it at hand."""
         if self._parts:
@@ -214,7 +211,7 @@ class Walk(BlockWriter):
             siblings.append(make(Region, (start, end, tag, classes, flags & ROLES, children)))
 
     def _inline(
-        self, child: LexborNode | None, tag: str, attributes: Attributes, flags: int, depth: int
+        self, child: Node | None, tag: str, attributes: Attributes, flags: int, depth: int
     ) -> None:
         in_link, in_code = self._in_link, self._in_code
         href = attributes.get("href") if tag == "a" else None
@@ -237,7 +234,7 @@ class Walk(BlockWriter):
         self._in_link, self._in_code = in_link, in_code
 
     def _unusual_inline(
-        self, node: LexborNode, tag: str, attributes: Attributes, flags: int, depth: int
+        self, node: Node, tag: str, attributes: Attributes, flags: int, depth: int
     ) -> None:
         child = node.first_child
         if flags & OPENER:
@@ -262,7 +259,7 @@ class Walk(BlockWriter):
                 self._enclose(start, node, flags, is_link=self._linked > linked)
 
     def _inline_as_block(
-        self, child: LexborNode | None, tag: str, attributes: Attributes, flags: int, depth: int
+        self, child: Node | None, tag: str, attributes: Attributes, flags: int, depth: int
     ) -> None:
         self._end_block()
         start, siblings = len(self.blocks), self.regions
@@ -274,7 +271,7 @@ class Walk(BlockWriter):
             classes = attributes.get("class") or ""
             siblings.append(Region(start, end, tag, classes, flags & ROLES, children))
 
-    def _special_inline(self, node: LexborNode, tag: str, depth: int) -> None:
+    def _special_inline(self, node: Node, tag: str, depth: int) -> None:
         if tag == "img":
             self._holds |= PICTURE
             if self._parts or self._tag == "p":
@@ -298,14 +295,14 @@ class Walk(BlockWriter):
             if tag == "button":
                 self._button(node, depth)
 
-    def _hidden_formula(self, node: LexborNode | None) -> None:
+    def _hidden_formula(self, node: Node | None) -> None:
         """Hidden MathML stands in for a picture of itself."""
         if node is not None and node.is_empty_text_node:
             node = node.next
         if node is not None and node.tag == "math":
             self._formula(formula_of(node))
 
-    def _button(self, node: LexborNode, depth: int) -> None:
+    def _button(self, node: Node, depth: int) -> None:
         """A button is a control, unless it is the title of a panel."""
         attributes = node.attributes
         flags = flags_of("button", attributes)
@@ -327,7 +324,7 @@ class Walk(BlockWriter):
             return
         self._panels.note_button(node, target, text)
 
-    def _is_opened(self, node: LexborNode, attributes: Attributes, flags: int) -> bool:
+    def _is_opened(self, node: Node, attributes: Attributes, flags: int) -> bool:
         """Whether a hidden element is read: a panel that a reader can open, or as the view asks."""
         if flags & (_NO_TEXT | NOTICE):
             return False
@@ -338,7 +335,7 @@ class Walk(BlockWriter):
         return self._panels.can_open(node, attributes)
 
     def _unusual_block(
-        self, node: LexborNode, tag: str, attributes: Attributes, flags: int, depth: int
+        self, node: Node, tag: str, attributes: Attributes, flags: int, depth: int
     ) -> None:
         if flags & OPENER:
             self._panels.note_opener(attributes)
@@ -395,10 +392,10 @@ class Walk(BlockWriter):
                 self._rows[-1].append(Cell(start, len(self.blocks), tag == "th", *spans, label))
         self._container = container
 
-    def _excluded_in(self, node: LexborNode) -> bool:
+    def _excluded_in(self, node: Node) -> bool:
         return bool(self._excluded) and any(one.mem_id in self._excluded for one in node.traverse())
 
-    def _can_skip(self, node: LexborNode, tag: str, flags: int) -> bool:
+    def _can_skip(self, node: Node, tag: str, flags: int) -> bool:
         """Whether an element that is marked as boilerplate holds no sign of the content."""
         if tag in ("td", "th", "tr", "p") or tag in HEADINGS:
             return False
@@ -410,7 +407,7 @@ class Walk(BlockWriter):
             return node.css_first("h1,p+p+p,br+br") is None
         return node.css_first("li>a") is not None and node.css_first("p,h1,br,pre,td") is None
 
-    def _table(self, node: LexborNode, classes: str, flags: int, depth: int) -> None:
+    def _table(self, node: Node, classes: str, flags: int, depth: int) -> None:
         """Read the cells as blocks. If they hold data, make one block of each row."""
         blocks, outer_rows, start = self.blocks, self._rows, len(self.blocks)
         rows = self._rows = []
@@ -425,7 +422,7 @@ class Walk(BlockWriter):
         join_rows(rows, start, blocks, self.sources, Container(self._container, "table"))
         self.regions[-1] = Region(start, len(blocks), "table", classes, flags & ROLES, [])
 
-    def _flatten(self, node: LexborNode | None) -> None:
+    def _flatten(self, node: Node | None) -> None:
         pending = [node]
         while pending:
             if (node := pending.pop()) is None:
@@ -443,13 +440,13 @@ class Walk(BlockWriter):
                     pending.append(node.first_child)
 
 
-def _is_permalink(child: LexborNode | None) -> bool:
+def _is_permalink(child: Node | None) -> bool:
     if child is None or child.next is not None:
         return False
     text = (child.first_child or child).text_content
     return text is not None and text.strip() in _PERMALINK_MARKS
 
 
-def _is_last(node: LexborNode) -> bool:
+def _is_last(node: Node) -> bool:
     following = node.next
     return following is None or (following.is_empty_text_node and following.next is None)

@@ -1,8 +1,7 @@
 """Gathers pieces of text into blocks, with the spaces and the inline marks that belong between."""
 
-from selectolax.lexbor import LexborNode
-
 from distcrawl.web.blocks import Block, one_line, without_break_hints
+from distcrawl.web.nodes import Node
 from distcrawl.web.text.formulas import raised
 from distcrawl.web.text.markdown import END, Container, Mark, Source
 from distcrawl.web.text.roles import BLOCK, LOWERED, RAISED, SPACED
@@ -80,7 +79,7 @@ class BlockWriter:
         if are_apart:
             parts.append(" ")
 
-    def _enclose(self, start: int, node: LexborNode, flags: int, *, is_link: bool) -> None:
+    def _enclose(self, start: int, node: Node, flags: int, *, is_link: bool) -> None:
         """Keep the text from `_parts[start]` on from joining the text around it."""
         parts = self._parts
         # A single letter is a drop capital, or one of a word that is animated.
@@ -117,5 +116,5 @@ def _are_two(before: str, after: str) -> bool:
     return (first.isupper() or first in "$£€") and (last.islower() or last in "0123456789.:!?)%")
 
 
-def _starts_with_digit(node: LexborNode | None) -> bool:
+def _starts_with_digit(node: Node | None) -> bool:
     return node is not None and (node.text_content or "")[:1].isdigit()
