@@ -3,4 +3,3 @@
 from distcrawl.web.compiled import load
 
 WHY_NOT_COMPILED = load()
-IS_COMPILED = WHY_NOT_COMPILED is None

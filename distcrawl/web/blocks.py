@@ -27,15 +27,15 @@ class Block(NamedTuple):
     link_length: int  # How many of the text's characters are in links.
 
 
-class Region(NamedTuple):
+class Region:
     """An element that holds `blocks[start:end]`."""
 
-    start: int
-    end: int
-    tag: str
-    classes: str
-    role: int
-    children: list["Region"]
+    def __init__(
+        self, start: int, end: int, tag: str, classes: str, role: int, children: list["Region"]
+    ) -> None:
+        self.start, self.end = start, end
+        self.tag, self.classes, self.role = tag, classes, role
+        self.children = children
 
 
 def linked_length(blocks: Iterable[Block]) -> int:

@@ -19,8 +19,8 @@ SWITCH = "DISTCRAWL_COMPILED"
 
 def sources() -> list[Path]:
     """One for each compiled module."""
-    found = (path.with_suffix(".py") for path in sorted(FOLDER.rglob("*.pxd")))
-    return [path if path.exists() else path.with_suffix(".pyx") for path in found]
+    found = (path.with_suffix(".pyx") for path in sorted(FOLDER.rglob("*.pxd")))
+    return [path if path.exists() else path.with_suffix(".py") for path in found]
 
 
 def digest() -> str:
@@ -45,7 +45,7 @@ def _obstacle() -> str | None:
     if STAMP.read_text() != digest():
         return "its sources have changed since it was installed"
     try:
-        import_module(f"{__package__}.nodeindex")
+        import_module(f"{__package__}.nodes")
     except ImportError as error:
         return str(error)
     return None

@@ -60,13 +60,12 @@ def comments_in(page: Outline, region: Region) -> list[Region]:
 
 def drop_boilerplate(page: Outline, parent: Region, *, in_article: bool) -> None:
     for region in parent.children:
-        start, end, _, _, role, children = region
-        if (role & _SUSPECT and _is_boilerplate(page, region, in_article)) or (
-            end - start > 1 and _leads_elsewhere(page, region)
+        if (region.role & _SUSPECT and _is_boilerplate(page, region, in_article)) or (
+            region.end - region.start > 1 and _leads_elsewhere(page, region)
         ):
             page.drop(region)
-        elif children:
-            drop_boilerplate(page, region, in_article=in_article or role & ARTICLE > 0)
+        elif region.children:
+            drop_boilerplate(page, region, in_article=in_article or region.role & ARTICLE > 0)
 
 
 def _is_boilerplate(page: Outline, region: Region, in_article: bool) -> bool:

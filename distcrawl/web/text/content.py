@@ -67,15 +67,13 @@ def main_content(page: Outline, genre: Genre, *, is_main: bool) -> list[int]:
 def _find_runs(
     page: Outline, path: tuple[Region, ...], runs: list[_Run], *, of_posts: bool
 ) -> None:
-    before = page.prose_before
     own = page.prose_in(path[-1])
     for child in path[-1].children:
-        start, end, tag, _, role, children = child
-        if tag in _PARTS_OF_TEXT:
-            is_apart = of_posts and tag in _LISTS and bool(children)
+        if child.tag in _PARTS_OF_TEXT:
+            is_apart = of_posts and child.tag in _LISTS and bool(child.children)
         else:
-            is_apart = end - start > 1 or of_posts or role & BODY > 0
-        if is_apart and (prose := before[end] - before[start]):
+            is_apart = child.end - child.start > 1 or of_posts or child.role & BODY > 0
+        if is_apart and (prose := page.prose_in(child)):
             own -= prose
             _find_runs(page, (*path, child), runs, of_posts=of_posts)
     if own:
@@ -316,14 +314,14 @@ def _whole_page(page: Outline) -> list[int]:
 def _drop_copies(page: Outline, parent: Region, seen: dict[object, int]) -> None:
     """Pages hold a section twice for two widths of screen, or to make a carousel go round."""
     for region in parent.children:
-        start, end, _, classes, _, children = region
+        start, end = region.start, region.end
         if end - start > 1 and page.kept[start]:
-            if classes and end - start < 200 and page.length_of(region) > 40:
+            if region.classes and end - start < 200 and page.length_of(region) > 40:
                 key = hash(tuple(page.blocks_in(region)))
                 if seen.setdefault(key, start) != start:
                     page.drop(region)
                     continue
-            if children:
+            if region.children:
                 _drop_copies(page, region, seen)
 
 

@@ -49,35 +49,35 @@ class Outline:
         return self.prose_before[-1]
 
     def prose_in(self, region: Region) -> int:
-        return self.prose_before[region[1]] - self.prose_before[region[0]]
+        return self.prose_before[region.end] - self.prose_before[region.start]
 
     def length_of(self, region: Region) -> int:
-        return self._length_before[region[1]] - self._length_before[region[0]]
+        return self._length_before[region.end] - self._length_before[region.start]
 
     def linked_in(self, region: Region) -> int:
-        return self._linked_before[region[1]] - self._linked_before[region[0]]
+        return self._linked_before[region.end] - self._linked_before[region.start]
 
     def kept_after_headline(self, region: Region) -> int:
         """The length of the region's kept text, less what comes before the headline."""
-        start, end = region[:2]
+        start, end = region.start, region.end
         start = self.headline if start < self.headline < end else start
         return sum(compress(self._lengths[start:end], self.kept[start:end]))
 
     def kept_links_in(self, region: Region) -> int:
-        start, end = region[:2]
+        start, end = region.start, region.end
         return sum(compress(self._linked[start:end], self.kept[start:end]))
 
     def has_headline(self, region: Region) -> bool:
-        return region[0] <= self.headline < region[1]
+        return region.start <= self.headline < region.end
 
     def blocks_in(self, region: Region) -> list[Block]:
-        return self.blocks[region[0] : region[1]]
+        return self.blocks[region.start : region.end]
 
     def kept_in(self, start: int, end: int) -> list[int]:
         return list(compress(range(start, end), self.kept[start:end]))
 
     def drop(self, region: Region) -> None:
-        self.kept[region[0] : region[1]] = [False] * (region[1] - region[0])
+        self.kept[region.start : region.end] = [False] * (region.end - region.start)
         self._has_dropped = True
 
     def recount(self) -> None:

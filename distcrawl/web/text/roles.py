@@ -45,8 +45,6 @@ TABLE_TAGS = {
     **dict.fromkeys(("cell", "gridcell"), "td"),
     "row": "tr",
 }
-# Besides `class`, these can change the answer.
-TELLING_ATTRIBUTES = names("aria-controls aria-hidden hidden id itemprop role style")
 
 BY_TAG = {
     "article": ARTICLE,

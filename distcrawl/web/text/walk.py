@@ -37,7 +37,6 @@ from distcrawl.web.text.roles import (
     GUTTER,
     HEADER,
     HIDDEN,
-    LONGEST_VALUE,
     LOWERED,
     MENU,
     NOTICE,
@@ -51,9 +50,7 @@ from distcrawl.web.text.roles import (
     SPACED,
     TABLE_TAGS,
     TABULAR,
-    TELLING_ATTRIBUTES,
     WIDGET,
-    flags_by_class,
     flags_of,
     number_in,
 )
@@ -95,7 +92,7 @@ class Walk(BlockWriter):
 
     def __init__(self, view: View, excluded: Collection[int], *, markdown: bool) -> None:
         """`excluded` has the `mem_id`s of elements."""
-        super().__init__(markdown=markdown)
+        BlockWriter.__init__(self, markdown=markdown)
         self.regions: list[Region] = []
         self.has_skipped = False  # Whether View.SHOWN would give more.
         self._view = view
@@ -140,10 +137,7 @@ class Walk(BlockWriter):
                 classes, flags = "", 0
                 if attributes := node.attributes:
                     classes = attributes.get("class") or ""
-                    if len(classes) <= LONGEST_VALUE and TELLING_ATTRIBUTES.isdisjoint(attributes):
-                        flags = flags_by_class(tag, classes)
-                    else:
-                        flags = flags_of(tag, attributes)
+                    flags = flags_of(tag, attributes)
                 elif tag in BY_TAG:
                     flags = BY_TAG[tag]
                 if kind == INLINE_TAG and not flags & TABULAR:
@@ -208,7 +202,7 @@ class Walk(BlockWriter):
             self._tag, self.regions = outer_tag, siblings
             self._holds |= held
         if (tag not in _LEAVES or flags & ROLES or children) and (end := len(blocks)) > start:
-            siblings.append(make(Region, (start, end, tag, classes, flags & ROLES, children)))
+            siblings.append(Region(start, end, tag, classes, flags & ROLES, children))
 
     def _inline(
         self, child: Node | None, tag: str, attributes: Attributes, flags: int, depth: int

@@ -69,7 +69,7 @@ class BlockWriter:
         before = next(filter(None, reversed(parts[max(start - 40, 0) : start])), "")
         return before, next(filter(None, parts[start : start + 40]), "")
 
-    def _set_apart(self, start: int, tag: str, *, are_apart: bool) -> None:
+    def _set_apart(self, start: int, tag: str, are_apart: bool) -> None:
         """Put a space before an element, if it seems that a style sheet sets it apart."""
         parts = self._parts
         if self._in_pre or self._in_code or not parts:
@@ -79,7 +79,7 @@ class BlockWriter:
         if are_apart:
             parts.append(" ")
 
-    def _enclose(self, start: int, node: Node, flags: int, *, is_link: bool) -> None:
+    def _enclose(self, start: int, node: Node, flags: int, is_link: bool) -> None:
         """Keep the text from `_parts[start]` on from joining the text around it."""
         parts = self._parts
         # A single letter is a drop capital, or one of a word that is animated.

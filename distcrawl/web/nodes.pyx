@@ -1,4 +1,4 @@
-"""A read-only index of a parsed page, with the part of selectolax's interface that the reader uses.
+"""The compiled form of nodes.py: an index with the part of selectolax's interface that is used.
 
 One pass lays Lexbor's nodes and attributes out in two arrays. A search is then a scan of one array,
 and an attribute becomes a string only when it is asked for. The page's tree must not change later.
@@ -384,6 +384,18 @@ cdef class Tree:
 
     cpdef list tags(self, str name):
         return self.css(name)
+
+
+def tree_of(parser):
+    return Tree(parser)
+
+
+def parser_of(Tree tree not None):
+    return tree.parser
+
+
+def select(Tree tree not None, selector):
+    return tree.indexed(tree.parser.css(selector))
 
 
 @cython.final
