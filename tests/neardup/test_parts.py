@@ -5,18 +5,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from distcrawl.web.neardup.detector import Detector
+from distcrawl.web.neardup.hashes import hashed
 from distcrawl.web.neardup.signatures import (
     BloomFilter,
     DocumentFrequencies,
     feature_strings,
-    hashed,
 )
 from distcrawl.web.neardup.tree import Templates, clause_lines, split_clauses, terms
 from tests.neardup.articles import sign
 
 
 def hashes(start, end):
-    return hashed(b"%d" % number for number in range(start, end))
+    return hashed([b"%d" % number for number in range(start, end)])
 
 
 def test_clauses_end_at_punctuation_of_either_width_and_short_ones_are_left_out():

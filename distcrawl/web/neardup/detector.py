@@ -15,12 +15,13 @@ from xxhash import xxh3_64_digest
 from distcrawl.core.lazy import lazy
 from distcrawl.web.blocks import linked_length
 from distcrawl.web.neardup.facts import Account, Body
+from distcrawl.web.neardup.hashes import hashed
 from distcrawl.web.neardup.outline import sizes_of
+from distcrawl.web.neardup.scan import prose_of
 from distcrawl.web.neardup.signatures import (
     LSH_KEY_BYTES,
     BloomFilter,
     Signature,
-    hashed,
     load_algorithm,
 )
 from distcrawl.web.neardup.tree import (
@@ -29,7 +30,6 @@ from distcrawl.web.neardup.tree import (
     Templates,
     TextTree,
     clause_lines,
-    prose_of,
     site_of,
     teasers_in,
 )
@@ -98,7 +98,7 @@ class SignedPage:
         self._site = site = site_of(url)
         self._page = page
         self._normalised = Normalised([page.title, *[block.text for block in page.blocks]])
-        main = prose_of(page.blocks)
+        main = prose_of(page.blocks, {})
         self._beside: dict[str, str] = {}
         self._shown = main
         if len(page.all_blocks) != len(page.blocks):

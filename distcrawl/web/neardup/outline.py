@@ -15,15 +15,16 @@ from operator import attrgetter
 from typing import NamedTuple
 from zlib import crc32
 
+import stringzilla
+
 from distcrawl.web.blocks import Block
+from distcrawl.web.neardup.scan import FIGURE_COUNTS, outline_lines
 from distcrawl.web.neardup.tree import Normalised
 
 MOST_LINES = 300
 FIRST_LINES = 180  # These always come before the middle.
 
 _SPAN = 40  # Blocks, among which a long page's middle starts or ends.
-_END = 12  # Bytes of words.
-_COUNTS = 8  # Figures are counted modulo this.
 _LONGEST_ROW = 80
 # The least packed lines with 4 and with 25 bytes of words. A figure alone is no anchor, and a
 # short block that comes twice may mean something else in each place.
@@ -70,27 +71,15 @@ class Change(NamedTuple):
 def outline(blocks: list[Block], normalised: Normalised, left_out: int | None) -> bytes:
     """Of the blocks that `outlined` gives. `normalised` has a title, and then the blocks."""
     wordings = normalised.bare.translate(None, _NOT_WORDS).split(b"\0")[1:]
-    figures = _MINUS.sub(b"00", normalised.marked).translate(_TO_FIGURES).split(b"\0")[1:]
+    signed = _MINUS.sub(b"00", normalised.marked)
+    figures = stringzilla.translate(signed, _TO_FIGURES).split(b"\0")[1:]
+    middle = _middle(blocks)
     for texts in (wordings, figures):
-        if middle := _middle(blocks):
+        if middle:
             texts[middle] = [b" ".join(texts[middle])]
         if left_out is not None:
             del texts[left_out]
-    pack = _LINE.pack
-    return b"".join(
-        [
-            pack(
-                crc32(words[:_END]) & 0xFFFF,
-                crc32(words[-_END:]) & 0xFFFF,
-                (crc32(b" ".join(some)) % 0x1FFF + 1) * _COUNTS + len(some) % _COUNTS
-                if some
-                else 0,
-                crc32(words) & 0xFF,
-                isqrt(4 * size) if (size := len(words)) < 16_000 else 255,
-            )
-            for words, some in zip(wordings, map(bytes.split, figures), strict=True)
-        ]
-    )
+    return outline_lines(wordings, figures)
 
 
 def outlined(blocks: list[Block], left_out: int | None) -> list[Block]:
@@ -180,18 +169,18 @@ def _changes_in(kept: Gap, new: Gap, is_at_end: bool) -> Iterator[Change]:
     for index, line, other in _take_pairs(kept, new):
         if line != other:
             differ = bool(line.figures and other.figures) and line.figures != other.figures
-            as_many = line.figures % _COUNTS == other.figures % _COUNTS
+            as_many = line.figures % FIGURE_COUNTS == other.figures % FIGURE_COUNTS
             is_renumbered = differ and as_many and _are_near(line.size, other.size)
             how = How.RENUMBERED if is_renumbered else How.REWORDED
             yield Change(index, how, other.size, differ, is_at_end)
     size = sum([line.size for line in kept.values()])
     figures = {line.figures for line in kept.values()} - {0}
-    shapes = {(line.root, line.figures % _COUNTS) for line in kept.values() if line.figures}
+    shapes = {(line.root, line.figures % FIGURE_COUNTS) for line in kept.values() if line.figures}
     for index, line in new.items():
         how = How.REPLACED if kept else How.ADDED
         differ = bool(line.figures and figures) and line.figures not in figures
         roots = range(line.root - 2, line.root + 3) if differ and line.size < _LONGEST_ROW else ()
-        if any((root, line.figures % _COUNTS) in shapes for root in roots):
+        if any((root, line.figures % FIGURE_COUNTS) in shapes for root in roots):
             how = How.RELABELLED
         yield Change(index, how, size, differ, is_at_end)
 

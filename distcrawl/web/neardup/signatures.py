@@ -3,18 +3,18 @@
 import heapq
 import math
 import struct
-import sys
 from array import array
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from hashlib import md5
-from itertools import chain, islice, starmap
-from operator import eq, itemgetter
+from operator import eq
 from typing import Any, NamedTuple, Protocol, Self
 
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
+from distcrawl.core.lazy import lazy
+from distcrawl.web.neardup.hashes import Hashes, filter_of, hashed, look_up, smallest
 from distcrawl.web.neardup.tree import TextTree, terms
 
 # A page is indexed under the first few of its LSH keys, and looked up under all of them.
@@ -22,24 +22,17 @@ LSH_KEYS = 11
 INDEXED_KEYS = 6
 LSH_KEY_BYTES = 6
 
-BITS_PER_FEATURE = 8
-FEWEST_BITS = 64
+FEWEST_BYTES = 8  # Of a filter, which has a byte for each member.
 # With under this share of its first ends in a kept page, a page is compared no further.
 UNRELATED, FIRST_ENDS = 0.12, 32
 
 _ALL = 0xFFFF  # As a limit.
 _BELOW_LIMIT = 48  # The bits of a hash that do not decide whether it is in a sample.
-_FEWEST_MEMBERS = FEWEST_BITS // BITS_PER_FEATURE
-_ONE = ord("1")
-_LOW_QUARTERS = "=HH4x" if sys.byteorder == "little" else "=4xHH"
 
 _MOST_MEMBERS = {"title": 8, "headings": 8, "paragraphs": 8, "clauses": 24, "ends": 112}
-# A clause's head, its tail, and a tail so long that unrelated pages seldom share it. Nine bytes are
-# three Chinese characters, or about two English words. Three letters of Thai would say too little.
-_ENDS, _CUT_ENDS = (
-    (itemgetter(slice(size)), itemgetter(slice(-size, None)), itemgetter(slice(-2 * size, None)))
-    for size in (9, 18)
-)
+# Bytes of a clause's head or tail: three Chinese characters, or about two English words. Three
+# letters of Thai would say too little. Unrelated pages seldom share a tail of twice the size.
+_END, _CUT_END = 9, 18
 _IDEOGRAPH_START = frozenset(range(0xE3, 0xEA))  # The first of its three bytes.
 
 KEYWORDS = 40
@@ -92,11 +85,6 @@ def _lsh_keys(hashes: Iterable[int]) -> list[bytes]:
     return [number.to_bytes(8)[-LSH_KEY_BYTES:] for number in hashes]
 
 
-def hashed(features: Iterable[bytes]) -> Collection[int]:
-    """Each once. An array takes a tenth of a set's memory while its page waits for the store."""
-    return array("Q", list(set(map(xxh3_64_intdigest, features))))
-
-
 def _jaccard(shared: float, one: int, other: int) -> float:
     """From an estimate of how many members two sets of these sizes share."""
     shared = max(0, min(shared, one, other))
@@ -115,49 +103,32 @@ class BloomFilter(NamedTuple):
     bits: bytes
 
     @classmethod
-    def of(cls, hashes: Collection[int], most: int) -> Self:
+    def of(cls, hashes: Hashes, most: int) -> Self:
         """With about `most` members at most."""
         limit = _ALL if len(hashes) <= most else _ALL * most // len(hashes)
-        sample = _up_to(limit, hashes)
-        size = BITS_PER_FEATURE * len(sample) if len(sample) > _FEWEST_MEMBERS else FEWEST_BITS
-        digits = bytearray(b"0") * size  # Setting a digit is quicker than setting a bit.
-        for first, second in _positions(sample):
-            digits[first % size] = digits[second % size] = _ONE
-        return tuple.__new__(cls, (len(sample), limit, int(digits, 2).to_bytes(size // 8)))
+        members, bits = filter_of(hashes, limit, FEWEST_BYTES)
+        return tuple.__new__(cls, (members, limit, bits))
 
     @classmethod
     def stored(cls, members: int, limit: int, bits: bytes) -> Self:
         """In a record with no outline, the limit is a whole hash."""
-        return cls(members, limit if limit <= _ALL else limit >> _BELOW_LIMIT, bits)
+        limit = limit if limit <= _ALL else limit >> _BELOW_LIMIT
+        return tuple.__new__(cls, (members, limit, bits))
 
-    def similarity(self, hashes: Collection[int]) -> float:
-        sample = _up_to(self.limit, hashes)
-        return _jaccard(self._shared(sample), len(sample), self.members)
+    def similarity(self, hashes: Hashes) -> float:
+        sample, shared = self._shared(hashes, len(hashes))
+        return _jaccard(shared, sample, self.members)
 
-    def share_of(self, hashes: Collection[int]) -> float:
-        """About what share of them it holds, by a few."""
-        bound = self.limit + 1 << _BELOW_LIMIT
-        sample = list(islice(filter(bound.__gt__, hashes), FIRST_ENDS))
-        return max(0, self._shared(sample)) / max(1, len(sample))
+    def share_of(self, hashes: Hashes) -> float:
+        """About what share of them it holds, by the first few."""
+        sample, shared = self._shared(hashes, FIRST_ENDS)
+        return max(0, shared) / max(1, sample)
 
-    def _shared(self, sample: list[int]) -> float:
-        number, size = int.from_bytes(self.bits), 8 * len(self.bits)
-        digits = f"{number:0{size}b}".encode()
-        hits = sum([digits[i % size] == digits[j % size] == _ONE for i, j in _positions(sample)])
-        by_chance = (number.bit_count() / size) ** 2
-        return len(sample) - (len(sample) - hits) / (1 - by_chance)
-
-
-def _up_to(limit: int, hashes: Collection[int]) -> list[int]:
-    if limit == _ALL:
-        return list(hashes)
-    bound = limit + 1 << _BELOW_LIMIT
-    return [one for one in hashes if one < bound]
-
-
-def _positions(sample: list[int]) -> Iterable[tuple[int, int]]:
-    """Two from the low half of each hash, since the high half decides who is in a sample."""
-    return struct.iter_unpack(_LOW_QUARTERS, array("Q", sample))
+    def _shared(self, hashes: Hashes, most: int) -> tuple[int, float]:
+        """The size of a sample, and an estimate of how many of it are members."""
+        sample, hits = look_up(hashes, self.limit, self.bits, most)
+        by_chance = (int.from_bytes(self.bits).bit_count() / (8 * len(self.bits))) ** 2
+        return sample, sample - (sample - hits) / (1 - by_chance)
 
 
 def feature_strings(texts: Iterable[bytes]) -> list[bytes]:
@@ -178,30 +149,33 @@ class BloomSignature:
     """
 
     def __init__(self, tree: TextTree) -> None:
-        clauses = tree.clauses
-        head, tail, long_tail = _CUT_ENDS if tree.is_cut else _ENDS
+        end = _CUT_END if tree.is_cut else _END
         self._layers = {
             "title": hashed(tree.title),
             "headings": hashed(feature_strings(tree.headings)),
             "paragraphs": hashed([each[:9] + each[-9:] for each in tree.paragraphs]),
-            "clauses": hashed(map(long_tail, clauses)),
-            "ends": hashed(chain(map(head, clauses), map(tail, clauses))),
+            "clauses": hashed(tree.clauses, 0, 2 * end),
+            "ends": hashed(tree.clauses, end, end),
         }
-        self.lsh_keys = _lsh_keys(sorted(self._layers["clauses"])[:LSH_KEYS])
+        self.lsh_keys = _lsh_keys(smallest(self._layers["clauses"], LSH_KEYS))
 
     def sketch(self) -> list[BloomFilter]:
         return [BloomFilter.of(self._layers[name], most) for name, most in _MOST_MEMBERS.items()]
 
     def compare(self, sketch: Any) -> dict[str, float]:
-        share = BloomFilter.stored(*sketch[-1]).share_of(self._layers["ends"])
+        share = BloomFilter.stored(*sketch[-1]).share_of(self._mixed_ends)
         if share < UNRELATED:
             return {"ends": share / 2}  # As for two sets of one size.
-        filters = zip(self._layers.items(), starmap(BloomFilter.stored, sketch), strict=True)
         return {
-            name: other.similarity(hashes)
-            for (name, hashes), other in filters
-            if name == "ends" or (hashes and other.members)
+            name: BloomFilter.stored(*other).similarity(hashes)
+            for (name, hashes), other in zip(self._layers.items(), sketch, strict=True)
+            if name == "ends" or (hashes and other[0])
         }
+
+    @lazy
+    def _mixed_ends(self) -> Hashes:
+        """In the order of a set of numbers, which is much the same in every process."""
+        return array("Q", list(set(self._layers["ends"])))
 
 
 class DocumentFrequencies:

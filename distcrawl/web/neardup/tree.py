@@ -6,12 +6,13 @@ Its text is in UTF-8, with case, width and punctuation normalised.
 import re
 import string
 import unicodedata
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from itertools import chain, compress, filterfalse
+from itertools import compress, filterfalse
 
 from distcrawl.core.lazy import lazy
 from distcrawl.web.blocks import HEADINGS, Block
+from distcrawl.web.neardup.scan import clauses_among, find_template, learn_template, sort_blocks
 from distcrawl.web.page import Page
 
 SHORTEST_CLAUSE = 13  # In bytes, less spaces: three English words or five Chinese characters.
@@ -39,16 +40,12 @@ _CUT = re.compile(rb"p|[\xc2-\xf4][\x80-\xbf]{0,2}[\x80\x90\xa0\xb0](?![\x80-\xb
 
 GENERATION = 100_000  # Blocks. Two generations take about 20 MB.
 
-_TEMPLATE = 0
-
 # Lengths are in UTF-8 bytes, by which a Chinese sentence weighs about as much as an English one.
-SHORTEST_PARAGRAPH = 30
 SHORTEST_TEXT = 180
 SHORTEST_TITLE = 20  # Of a link that stands for a heading.
 LONGEST_TEASER = 400
 FEWEST_TEASERS = 3
 FEWEST_CLAUSES = 5
-MOST_LINKED = 0.3  # Of a paragraph's characters.
 
 _SITE = re.compile(r"\w+://(?:www\.)?([^/?#]+)").match
 
@@ -81,9 +78,9 @@ def clause_lines(texts: Iterable[str]) -> bytes:
     return Normalised(texts).marked.translate(_TO_LINES, _MARKS)
 
 
-def _lacks_stops(lines: bytes, pieces: int, clauses: set[bytes]) -> bool:
+def _lacks_stops(lines: bytes, pieces: int, clauses: int, size: int) -> bool:
     """By its script, or else by the length of its clauses."""
-    if len(clauses) < FEWEST_CLAUSES and sum(map(len, clauses)) > 2 * SHORTEST_TEXT:
+    if clauses < FEWEST_CLAUSES and size > 2 * SHORTEST_TEXT:
         return True
     return len(lines) > LONGEST_CLAUSE * (1 + pieces) or lacks_spaces(lines)
 
@@ -140,29 +137,22 @@ class Templates:
 
     def __init__(self, generation: int = GENERATION) -> None:
         self._generation = generation
-        # By block: _TEMPLATE, or the one page that has shown it. Every page shows the empty block.
+        # By block: 0 for template, or the one page that has shown it.
+        # Every page shows the empty block.
         self._young: dict[int, int] = {}
         self._old: dict[int, int] = {}
 
     def find(self, site: str, texts: Iterable[str]) -> set[str]:
         """Those that are template."""
-        site_key, young, old = hash(site), self._young, self._old
-        return {
-            text
-            for text in texts
-            if (young if (key := site_key ^ hash(text)) in young else old).get(key) == _TEMPLATE
-        }
+        return find_template(self._young, self._old, hash(site), texts)
 
     def knows(self, site: str) -> bool:
         return bool(self.find(site, [""]))
 
     def learn(self, url: str, texts: Iterable[str]) -> None:
-        page, site_key, young, old = hash(url), hash(site_of(url)), self._young, self._old
-        for key in map(site_key.__xor__, map(hash, chain(texts, [""]))):
-            if young.setdefault(key, old.get(key, page) if old else page) != page:
-                young[key] = _TEMPLATE
-        if len(young) >= self._generation:
-            self._young, self._old = {}, young
+        learn_template(self._young, self._old, hash(site_of(url)), hash(url), [*texts, ""])
+        if len(self._young) >= self._generation:
+            self._young, self._old = {}, self._young
 
 
 Paragraph = tuple[str, list[bytes]]  # Its tag and its clauses.
@@ -176,30 +166,23 @@ class TextTree:
     """
 
     def __init__(
-        self, page: Page, normalised: Normalised, prose: Mapping[str, str], *, may_cut: bool = True
+        self, page: Page, normalised: Normalised, prose: dict[str, str], *, may_cut: bool = True
     ) -> None:
         self._page, self._prose = page, prose
         self.title = normalised.first_terms()
-        self.headings: list[bytes] = []
-        found = {}
-        for (tag, text, _), bare in zip(page.blocks, normalised.bare.split(b"\0")[1:], strict=True):
-            if text in prose:
-                found[text] = bare
-            elif bare and tag in HEADINGS:
-                self.headings.append(bare)
+        found, self.headings = sort_blocks(page.blocks, normalised.bare.split(b"\0")[1:], prose)
         self.paragraphs = list(found.values())
         if len(found) < len(prose):
             self.paragraphs += Normalised(filterfalse(found.__contains__, prose)).bare.split(b"\0")
         self.text = b"\n".join(self.paragraphs)
         pieces = self.text.split(b"\n")
-        clauses = {one for one in pieces if len(one) >= SHORTEST_CLAUSE}
+        self.clauses, size = clauses_among(pieces, SHORTEST_CLAUSE)
         # With no punctuation, its clauses end at certain letters.
-        self.is_cut = may_cut and _lacks_stops(self.text, len(pieces), clauses)
+        self.is_cut = may_cut and _lacks_stops(self.text, len(pieces), len(self.clauses), size)
         if self.is_cut:
             pieces = _CUT.sub(b"\n", self.text).split(b"\n")
-            clauses = {one for one in pieces if len(one) >= SHORTEST_CLAUSE}
-        self.clauses = clauses
-        self.size = sum(map(len, self.clauses)) + len(self.clauses)
+            self.clauses, size = clauses_among(pieces, SHORTEST_CLAUSE)
+        self.size = size + len(self.clauses)
         self.is_short = self.size < SHORTEST_TEXT or len(self.clauses) < FEWEST_CLAUSES
 
     def heading_terms(self) -> list[bytes]:
@@ -225,18 +208,6 @@ class TextTree:
 def site_of(url: str) -> str:
     """A URL's host and port, without `www.`. Any other name is a site of its own."""
     return found[1].lower() if (found := _SITE(url)) else url
-
-
-def prose_of(blocks: list[Block], left_out: Container[str] = ()) -> dict[str, str]:
-    """Each paragraph's text, with its tag."""
-    return {
-        text: tag
-        for tag, text, link_length in blocks
-        if text not in left_out
-        and link_length <= MOST_LINKED * (length := len(text))
-        and (length >= SHORTEST_PARAGRAPH or len(text.encode()) >= SHORTEST_PARAGRAPH)
-        and tag not in HEADINGS
-    }
 
 
 def teasers_in(blocks: list[Block], prose: Mapping[str, str]) -> set[str]:
