@@ -230,7 +230,7 @@ class IndexStore(Protocol):
     """Kept pages, listed under LSH keys that their near-duplicates are likely to share."""
 
     async def offer(self, offers: Sequence[Offer]) -> list[list[IndexedPage]]:
-        """Return each page's `ranking.candidates`, and add the page if it has none.
+        """Return each page's `ranking.matches`, and add the page if it has none.
 
         Pages are taken in order. For each, the two steps are atomic, except on a Redis Cluster.
         """

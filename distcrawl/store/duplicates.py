@@ -8,7 +8,7 @@ If an indexed page does not reach the results, it is withdrawn and its duplicate
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from xxhash import xxh3_64_digest
 
@@ -23,7 +23,6 @@ class Query:
     signed: SignedPage | None  # None for a page that is not kept after all.
     entry: Entry | None = None  # How to fetch it again, if it is dropped as a duplicate.
     verdict: Verdict | None = None  # Set by `deduplicate` if it is a duplicate.
-    cleared: list[bytes] = field(default_factory=list)  # Keys of pages that it differs from.
     successor: Entry | None = None  # A duplicate that takes its place, and needs no new fetch.
 
 
@@ -31,33 +30,55 @@ def page_key(url: str) -> bytes:
     return xxh3_64_digest(url.encode())
 
 
+class _Comparer:
+    """Compares a page with the candidates that the store finds, each once."""
+
+    __slots__ = "_key", "_signed", "_verdicts"
+
+    def __init__(self, url: str, signed: SignedPage) -> None:
+        self._signed = signed
+        self._key = page_key(url)
+        self._verdicts: dict[bytes, Verdict] = {}  # By record.
+
+    def offer(self) -> Offer:
+        signed = self._signed
+        return Offer(self._key, signed.record, signed.lsh_keys, signed.places, self.is_like)
+
+    def is_like(self, page: IndexedPage) -> bool:
+        if page.record not in self._verdicts:
+            self._verdicts[page.record] = self._signed.compare(page.record)
+        return self._verdicts[page.record].mismatch is None
+
+    def best_of(self, matches: Sequence[IndexedPage]) -> Verdict:
+        verdicts = [self._verdicts[page.record] for page in matches]
+        return max(verdicts, key=lambda verdict: verdict.similarity)
+
+
 async def deduplicate(store: IndexStore, queries: Sequence[Query]) -> list[Entry]:
     """Set each duplicate's verdict, and index the other pages. Gives the entries to fetch again."""
-    waiting: dict[Query, SignedPage] = {}
+    waiting: dict[Query, _Comparer] = {}
     stale = []  # The index may have a text of theirs that the results will not.
     for query in queries:
         if query.signed and not query.signed.skip_reason:
-            waiting[query] = query.signed
+            waiting[query] = _Comparer(query.url, query.signed)
         else:
             stale.append(query)
     while waiting:
-        offers = [_offer(query, signed) for query, signed in waiting.items()]
+        offers = [comparer.offer() for comparer in waiting.values()]
         replies = await store.offer(offers)
         duplicates: dict[Query, Duplicate] = {}
         for query, offer, pages in zip(list(waiting), offers, replies, strict=True):
             if not pages:
                 del waiting[query]
             elif pages[0].key == offer.key:  # Fetched again, so kept, whatever it says now.
-                if waiting.pop(query).compare(pages[0].record).mismatch:
+                if not waiting.pop(query).is_like(pages[0]):
                     stale.append(query)
-            elif verdict := _best_match(waiting[query], pages):
-                query.verdict = verdict
+            else:
+                query.verdict = verdict = waiting[query].best_of(pages)
                 if query.entry:
                     duplicates[query] = _as_duplicate(query.entry, page_key(verdict.original))
                 else:
                     del waiting[query]
-            else:
-                query.cleared += [page.key for page in pages]
         taken = await store.add_duplicates(list(duplicates.values())) if duplicates else []
         for query, is_still_indexed in zip(duplicates, taken, strict=True):
             if is_still_indexed:
@@ -74,16 +95,6 @@ async def deduplicate(store: IndexStore, queries: Sequence[Query]) -> list[Entry
         if query.successor
     }
     return [entry for entry in orphans if entry.fingerprint not in at_hand]
-
-
-def _offer(query: Query, signed: SignedPage) -> Offer:
-    return Offer(page_key(query.url), signed.record, signed.lsh_keys, signed.places, query.cleared)
-
-
-def _best_match(signed: SignedPage, pages: Sequence[IndexedPage]) -> Verdict | None:
-    verdicts = [signed.compare(page.record) for page in pages]
-    matches = [verdict for verdict in verdicts if verdict.mismatch is None]
-    return max(matches, key=lambda verdict: verdict.similarity, default=None)
 
 
 def _as_duplicate(entry: Entry, original: bytes) -> Duplicate:

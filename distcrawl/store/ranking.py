@@ -4,9 +4,7 @@ An LSH key has a list of up to PAGES_PER_KEY page keys, stored joined. A page th
 the index stays in those lists, but has no record.
 """
 
-from collections import Counter
 from collections.abc import Callable, Mapping
-from itertools import islice
 
 from distcrawl.store.values import KEY_BYTES, IndexedPage, Offer
 
@@ -14,27 +12,29 @@ CANDIDATES = 5
 PAGES_PER_KEY = 4
 
 
-def candidates(
+def matches(
     offer: Offer, lists: bytes, record_of: Callable[[bytes], bytes | None]
 ) -> list[IndexedPage]:
-    """Return the page's own record if it is indexed; else the best matches that are not cleared.
+    """Return the page's own record if it is indexed; else the candidates that it is like.
 
-    `lists` joins the lists of the page's LSH keys. The best are the CANDIDATES pages that are in
-    most of them, and of equals the first.
+    `lists` joins the lists of the page's LSH keys. The candidates are the CANDIDATES pages that are
+    in most of them, and of equals the first.
     """
     if (own := record_of(offer.key)) is not None:
         return [IndexedPage(offer.key, own)]
-    if not lists:
-        return []
-    ranked = Counter(page_keys(lists)).most_common()
-    pages = (
-        IndexedPage(key, record) for key, _ in ranked if (record := record_of(key)) is not None
-    )
-    return [page for page in islice(pages, CANDIDATES) if page.key not in offer.cleared]
+    keys, candidates = page_keys(lists), []
+    for key in sorted(dict.fromkeys(keys), key=keys.count, reverse=True):
+        if (record := record_of(key)) is not None:
+            candidates.append(IndexedPage(key, record))
+            if len(candidates) == CANDIDATES:
+                break
+    return list(filter(offer.is_like, candidates))
 
 
 def lists_to_join(offer: Offer, lists: Mapping[bytes, bytes]) -> list[bytes]:
     """Return the LSH keys to list a new page under: the first that have room."""
+    if not lists:
+        return list(offer.lsh_keys[: offer.places])
     roomy = [lsh for lsh in offer.lsh_keys if len(lists.get(lsh, b"")) < PAGES_PER_KEY * KEY_BYTES]
     return [lsh for lsh in roomy[: offer.places] if offer.key not in lists.get(lsh, b"")]
 

@@ -1,6 +1,6 @@
 """What goes into and comes out of a store. Times are in seconds, by the store's clock."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple, TypeVar
 
@@ -121,7 +121,8 @@ class Offer(NamedTuple):
     record: bytes
     lsh_keys: Sequence[bytes]  # LSH keys: distinct, at least one, each longer than a byte.
     places: int  # How many of them it is listed under.
-    cleared: Sequence[bytes] = ()  # Keys of pages that it was compared with, and differs from.
+    # Asked of each candidate, perhaps more than once. It must not call the store.
+    is_like: Callable[["IndexedPage"], bool] = lambda _: True
 
 
 class IndexedPage(NamedTuple):

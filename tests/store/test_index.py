@@ -19,7 +19,8 @@ def filed(number):
 
 def offer(number, *anchors, places=6, cleared=()):
     names = [b"\xff\x00%d" % anchor for anchor in anchors]
-    return Offer(*filed(number), names, places, [key(other) for other in cleared])
+    unlike = [key(other) for other in cleared]
+    return Offer(*filed(number), names, places, lambda page: page.key not in unlike)
 
 
 async def test_a_page_is_indexed_only_when_it_has_cleared_those_before_it(store):
@@ -64,7 +65,6 @@ async def test_outranked_neighbours_cost_no_round_trip_to_redis(server, opened):
     store, client = await opened(RedisStore(server.url, "site")), server.client()
     await store.offer([offer(n, n) for n in range(8)])
     client.config_resetstat()
-    await store.offer([offer(10, *range(8))])
     assert await store.offer([offer(10, *range(8), cleared=range(CANDIDATES))]) == [[]]
     assert client.info("commandstats")["cmdstat_evalsha"]["calls"] == 2
 

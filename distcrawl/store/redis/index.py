@@ -13,10 +13,9 @@ from operator import itemgetter
 from typing import Any
 
 import msgpack
-from cachetools import LRUCache
 
 from distcrawl.store.base import IndexStore
-from distcrawl.store.ranking import PAGES_PER_KEY, candidates, lists_to_join, page_keys
+from distcrawl.store.ranking import PAGES_PER_KEY, lists_to_join, matches, page_keys
 from distcrawl.store.redis.base import RedisBase
 from distcrawl.store.redis.connection import paired
 from distcrawl.store.redis.keys import IndexKeys
@@ -29,36 +28,30 @@ _FIRST = itemgetter(0)
 
 class RedisIndex(RedisBase, IndexStore):
     _offering: asyncio.Lock  # On a cluster, this keeps at least one node's offers apart.
-    _outranked: LRUCache[bytes, set[bytes]]  # By page key: neighbours that were not candidates.
 
     async def offer(self, offers: Sequence[Offer]) -> list[list[IndexedPage]]:
         if self._client.is_cluster:
             async with self._offering:
                 return await self._offer_on_cluster(offers)
-        # The script adds a page only if the caller knows all its neighbours. When a page comes
-        # back with its candidates cleared, naming the outranked ones too saves a round trip.
-        known = {
-            n: [*offer.cleared, *self._outranked.pop(offer.key, ())] if offer.cleared else []
-            for n, offer in enumerate(offers)
-        }
+        # The script adds a page only if the caller knows all its neighbours.
+        known: dict[int, list[bytes]] = {n: [] for n in range(len(offers))}
         found: list[list[IndexedPage]] = [[] for _ in offers]
         while known:
             # Lua's MessagePack has no binary type, but its strings hold any bytes.
-            packed = [msgpack.packb((*offers[n][:4], known[n]), use_bin_type=False) for n in known]
+            packed = [
+                msgpack.packb(batch, use_bin_type=False)
+                for batch in batches([(*offers[n][:4], known[n]) for n in known])
+            ]
             index = self._keys.index[0]
-            commands = [script("offer", index, PAGES_PER_KEY, *batch) for batch in batches(packed)]
-            for n, reply in zip(
-                list(known), chain(*await self._client.call(commands)), strict=True
-            ):
+            commands = [script("offer", index, PAGES_PER_KEY, batch) for batch in packed]
+            replies = chain(*await self._client.call(commands))
+            for n, reply in zip(list(known), replies, strict=True):
                 del known[n]
-                if not reply:
-                    continue
-                records = paired(reply[1:])
-                found[n] = candidates(offers[n], reply[0], records.get)
-                if found[n]:
-                    self._outranked[offers[n].key] = records.keys() - map(_FIRST, found[n])
-                else:
-                    known[n] = list(records)
+                if reply:
+                    records = paired(reply[1:])
+                    found[n] = matches(offers[n], reply[0], records.get)
+                    if not found[n]:
+                        known[n] = list(records)
         return found
 
     async def add_duplicates(self, copies: Sequence[Duplicate]) -> list[bool]:
@@ -105,7 +98,7 @@ class RedisIndex(RedisBase, IndexStore):
         writes: defaultdict[IndexKeys, list[tuple[str, bytes, bytes]]] = defaultdict(list)
         for offer in offers:
             joined = b"".join([lists[lsh] for lsh in offer.lsh_keys if lsh in lists])
-            found.append(candidates(offer, joined, records.get))
+            found.append(matches(offer, joined, records.get))
             if not found[-1]:
                 records[offer.key] = offer.record
                 writes[self._keys.index_of(offer.key)].append(("page", offer.key, offer.record))

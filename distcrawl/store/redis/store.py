@@ -8,8 +8,6 @@ from itertools import chain
 from types import MappingProxyType
 from typing import Any
 
-from cachetools import LRUCache
-
 from distcrawl.core.errors import CrawlError
 from distcrawl.store.base import FORMAT, MESSAGE_BATCH, Store, StoreUnavailable
 from distcrawl.store.redis.client import RedisClient
@@ -41,7 +39,6 @@ class RedisStore(RedisQueue, RedisMembers, RedisIndex, RedisLocks, Store):
         self._keys = Keys(crawl)
         self._joined_in = {}
         self._offering = asyncio.Lock()
-        self._outranked = LRUCache(4096)
         self._malformed: CrawlError | None = None  # `open` raises it, like any other failure.
         try:
             endpoint = parse_endpoint(url, params)

@@ -1,12 +1,12 @@
 """The near-duplicate index on SQLite."""
 
 from collections.abc import AsyncIterator, Sequence
-from functools import partial
+from functools import cache, partial
 from sqlite3 import Cursor
 from typing import Self
 
 from distcrawl.store.base import IndexStore
-from distcrawl.store.ranking import candidates, lists_to_join
+from distcrawl.store.ranking import lists_to_join, matches
 from distcrawl.store.sqlite.database import Database
 from distcrawl.store.sqlite.queue import ENTRY, to_entry
 from distcrawl.store.values import Duplicate, Entry, IndexDump, IndexedPage, Offer
@@ -48,25 +48,37 @@ class SqliteIndex(IndexStore):
 
 
 def _offer(sql: Cursor, offer: Offer) -> list[IndexedPage]:
-    query = (
-        f"SELECT anchor, keys FROM anchors WHERE anchor IN ({','.join('?' * len(offer.lsh_keys))})"
-    )
-    lists = dict(sql.execute(query, offer.lsh_keys).fetchall())
-    joined = b"".join([lists[lsh] for lsh in offer.lsh_keys if lsh in lists])
-    if joined and (found := candidates(offer, joined, partial(_record, sql))):
+    """sqlite3 binds a bytearray at once, and looks for an adapter for any bytes."""
+    anchors = list(map(bytearray, offer.lsh_keys))
+    lists = dict(sql.execute(_select_lists(len(anchors)), anchors))
+    joined = b"".join([lists[lsh] for lsh in offer.lsh_keys if lsh in lists]) if lists else b""
+    if joined and (found := matches(offer, joined, partial(_record, sql))):
         return found
-    sql.execute("INSERT OR IGNORE INTO kept VALUES (?, ?)", (offer.key, offer.record))
-    if not sql.rowcount:  # It is indexed already, under other keys.
-        return candidates(offer, joined, partial(_record, sql))
-    sql.executemany(
-        "REPLACE INTO anchors VALUES (?, ?)",
-        [(lsh, lists.get(lsh, b"") + offer.key) for lsh in lists_to_join(offer, lists)],
-    )
+    page = bytearray(offer.key), bytearray(offer.record)
+    if not sql.execute("INSERT OR IGNORE INTO kept VALUES (?, ?)", page).rowcount:
+        return matches(offer, joined, partial(_record, sql))  # It is indexed, under other keys.
+    values = []
+    for lsh in lists_to_join(offer, lists):
+        values += [bytearray(lsh), bytearray(lists[lsh] + offer.key) if lsh in lists else page[0]]
+    if values:
+        sql.execute(_replace_lists(len(values) // 2), values)
     return []
 
 
+@cache
+def _select_lists(count: int) -> str:
+    """With `IN`, SQLite would make a temporary table each time."""
+    wanted = ", ".join(["(?)"] * count)
+    return f"SELECT anchor, keys FROM (VALUES {wanted}) CROSS JOIN anchors ON anchor = column1"
+
+
+@cache
+def _replace_lists(count: int) -> str:
+    return f"REPLACE INTO anchors VALUES {', '.join(['(?, ?)'] * count)}"
+
+
 def _record(sql: Cursor, key: bytes) -> bytes | None:
-    row = sql.execute("SELECT record FROM kept WHERE key = ?", (key,)).fetchone()
+    row = sql.execute("SELECT record FROM kept WHERE key = ?", (bytearray(key),)).fetchone()
     return row[0] if row else None
 
 

@@ -4,7 +4,7 @@ An identical page is one. Otherwise the algorithm gives a similarity, and since 
 is the worse error, the further rules here and in facts.py can only keep a page.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -14,7 +14,8 @@ from xxhash import xxh3_64_digest
 
 from distcrawl.core.lazy import lazy
 from distcrawl.web.blocks import linked_length
-from distcrawl.web.neardup.facts import Account, Body
+from distcrawl.web.neardup.body import Account, Body
+from distcrawl.web.neardup.facts import Comparison
 from distcrawl.web.neardup.hashes import hashed
 from distcrawl.web.neardup.outline import sizes_of
 from distcrawl.web.neardup.scan import prose_of
@@ -84,6 +85,7 @@ class Detector:
         self.algorithm = load_algorithm(algorithm)
         self.threshold = threshold or self.algorithm.threshold
         self.templates = Templates()
+        self.pack: Callable[[Record], bytes] = msgpack.Packer().pack
 
     def sign(self, url: str, page: Page) -> "SignedPage":
         return SignedPage(self, url, page)
@@ -167,8 +169,7 @@ class SignedPage:
             name, size, sketch = self.detector.name, self.tree.size, self.signature.sketch()
             account = self._body.account
             record = Record(self.url, name, size, self._identity, self._subject(), account, sketch)
-        packed: bytes = msgpack.packb(record)
-        return packed
+        return self.detector.pack(record)
 
     def steps_to_record(self) -> Iterator[None]:
         """Makes `record`, and yields before each of the longer steps."""
@@ -190,46 +191,47 @@ class SignedPage:
             reason = self.exact_reason or "the other page is short or a listing"
             return Verdict(kept.url, 0.0, {}, f"{reason}, and the two are not identical")
         has_outline = len(kept.details) != len(BloomFilter._fields)
+        account = Account(*kept.details) if has_outline else None
         tree, signature = self.tree, self.signature
         if not has_outline and tree.is_cut and self._uncut:
             tree, signature = self._uncut
         layers, weights = signature.compare(kept.sketch), self.detector.algorithm.weights
         if not has_outline and "ends" in layers:  # Its other features were made in another way.
             layers = {name: layers[name] for name in layers.keys() & {"title", "ends"}}
-        weight = sum(weights[name] for name in layers)
-        similarity = round(sum(weights[name] * layers[name] for name in layers) / weight, 3)
+        weight = sum([weights[name] for name in layers])
+        similarity = round(sum([weights[name] * layers[name] for name in layers]) / weight, 3)
         is_same_site = site_of(kept.url) == self._site
-        if has_outline and is_same_site and self._template:  # Which the other tree may still hold.
-            similarity = max(similarity, self._body.share_of(Account(*kept.details)))
+        if account and is_same_site and self._template:  # Which the other tree may still hold.
+            similarity = max(similarity, self._body.share_of(account))
         if similarity < self.detector.threshold:
             mismatch = f"the similarity is below the threshold, {self.detector.threshold:g}"
             return Verdict(kept.url, similarity, layers, mismatch)
-        if not has_outline:
+        if not account:
             found = self._mismatch_without_outline(kept, tree, similarity, is_same_site)
-        elif is_same_site or self._is_mostly_template or Account(*kept.details).is_mostly_template:
-            found = self._mismatch_within_site(kept, Account(*kept.details))
+        elif is_same_site or self._is_mostly_template or account.is_mostly_template:
+            found = self._mismatch_within_site(kept, account)
         else:
-            found = self._mismatch_across_sites(kept, Account(*kept.details))
+            found = self._mismatch_across_sites(kept, account)
         return Verdict(kept.url, similarity, layers, found)
 
     def _mismatch_across_sites(self, kept: Record, account: Account) -> str | None:
-        length = self.tree.size
+        length, pair = self.tree.size, Comparison(self._body, account)
         mismatch = _mismatch_of_length(length, kept.length)
-        if mismatch and not (length < kept.length and self._body.is_reworded(account)):
+        if mismatch and not (length < kept.length and pair.is_reworded()):
             return mismatch
-        return _mismatch_of_subject(self.tree, kept.subject) or self._body.differs_as_reprint(
-            account, is_same_site=False
+        return _mismatch_of_subject(self.tree, kept.subject) or pair.differs_as_reprint(
+            is_same_site=False
         )
 
     def _mismatch_within_site(self, kept: Record, account: Account) -> str | None:
         """Lengths are by the outlines, which do not depend on what was known of the template."""
         sizes = sum(self._body.sizes), sum(sizes_of(account.outline))
-        mismatch = _mismatch_of_length(*sizes)
-        if not self._body.is_restyled(account):
-            return mismatch or self._body.differs_within_site(account)
+        mismatch, pair = _mismatch_of_length(*sizes), Comparison(self._body, account)
+        if not pair.is_restyled():
+            return mismatch or pair.differs_within_site()
         # In another layout, other links and labels count as main content.
         mismatch = mismatch and _mismatch_of_length(self.tree.size, kept.length)
-        return mismatch or self._body.differs_as_reprint(account, is_same_site=True)
+        return mismatch or pair.differs_as_reprint(is_same_site=True)
 
     def _mismatch_without_outline(
         self, kept: Record, tree: TextTree, similarity: float, is_same_site: bool
@@ -274,8 +276,8 @@ class SignedPage:
     def _subject(self) -> list[tuple[bytes, int]]:
         tree, subject = self.tree, []
         headline = b" ".join(tree.headings[:2])  # It lacks the site's name.
-        words = [word for word in tree.title if len(word) in SUBJECT_BYTES and word in headline]
-        for word in sorted(sorted(set(words)), key=len, reverse=True):
+        words = {one for one in tree.title if len(one) in SUBJECT_BYTES and headline.count(one)}
+        for word in sorted(sorted(words), key=len, reverse=True):
             count = 0 if word.isdigit() else stringzilla.count(tree.text, word)
             if count * BYTES_PER_MENTION >= tree.size:
                 subject.append((word, count))

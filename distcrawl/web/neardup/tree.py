@@ -62,7 +62,8 @@ class Normalised:
         self.bare = self.marked.translate(_TO_LINES, _MARKS_AND_SPACE)
 
     def first_terms(self) -> list[bytes]:
-        return terms(self.marked.partition(b"\0")[0].translate(_TO_LINES, _MARKS))
+        first = self.marked[: self.marked.index(0)] if 0 in self.marked else self.marked
+        return terms(first.translate(_TO_LINES, _MARKS))
 
 
 def split_clauses(lines: bytes) -> list[list[bytes]]:
@@ -87,7 +88,7 @@ def _lacks_stops(lines: bytes, pieces: int, clauses: int, size: int) -> bool:
 
 def lacks_spaces(text: bytes) -> bool:
     """Whether it is mostly in a script that has neither stops nor spaces between words."""
-    may_be_such = b"\xe0" in text or b"\xe1" in text
+    may_be_such = 0xE0 in text or 0xE1 in text
     return may_be_such and 6 * sum(map(text.count, _SCRIPTS_WITHOUT_STOPS)) > len(text)
 
 

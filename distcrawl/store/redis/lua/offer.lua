@@ -2,7 +2,7 @@
 -- offer: add each page to the index, unless it has a neighbour that the caller does not know.
 --        A neighbour is an indexed page that is listed under one of the page's LSH keys.
 -- Keys:    the index's
--- Args:    1 most pages in a list  2... offers, each in MessagePack: page key, record, LSH keys,
+-- Args:    1 most pages in a list  2 the offers in MessagePack, each a page key, record, LSH keys,
 --          how many lists to join, keys of the known neighbours
 -- Returns: for each offer, {} if it was added. Else {its lists joined, key, record, key, record...}
 --          of all its neighbours, for ranking.py; or of itself, if it was indexed before.
@@ -52,7 +52,5 @@ end
 
 make_index()
 local replies = {}
-for index = 2, #ARGV do
-  replies[index - 1] = offer(unpack(cmsgpack.unpack(ARGV[index])))
-end
+for index, one in ipairs(cmsgpack.unpack(ARGV[2])) do replies[index] = offer(unpack(one)) end
 return replies
