@@ -232,7 +232,8 @@ class IndexStore(Protocol):
     async def offer(self, offers: Sequence[Offer]) -> list[list[IndexedPage]]:
         """Return each page's `ranking.matches`, and add the page if it has none.
 
-        Pages are taken in order. For each, the two steps are atomic, except on a Redis Cluster.
+        For each page the two steps are atomic, except on a Redis Cluster. One that has candidates
+        may be added after those that follow it.
         """
 
     async def add_duplicates(self, copies: Sequence[Duplicate]) -> list[bool]:

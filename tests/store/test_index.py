@@ -27,10 +27,14 @@ async def test_a_page_is_indexed_only_when_it_has_cleared_those_before_it(store)
     assert await store.offer([offer(1, 10, 11), offer(2, 11, 12)]) == [[], [filed(1)]]
     assert await store.offer([offer(3, 12)]) == [[]]
     assert await store.offer([offer(2, 11, 12, cleared=[1])]) == [[filed(3)]]
-    assert await store.offer([offer(2, 11, 12, cleared=[1, 3]), offer(4, 11)]) == [
-        [],
-        [filed(1), filed(2)],
-    ]
+    assert await store.offer([offer(2, 11, 12, cleared=[1, 3])]) == [[]]
+    assert await store.offer([offer(4, 11)]) == [[filed(1), filed(2)]]
+
+
+async def test_two_pages_of_a_batch_that_clear_an_older_one_are_compared_with_each_other(store):
+    await store.offer([offer(1, 10)])
+    batch = [offer(2, 10, cleared=[1]), offer(3, 10, cleared=[1])]
+    assert await store.offer(batch) == [[], [filed(2)]]
 
 
 async def test_a_page_offered_again_is_given_its_first_record_and_no_other(store):
