@@ -1,5 +1,7 @@
 cimport cython
 
+cdef str _HINTS
+
 
 @cython.final
 cdef class Region:

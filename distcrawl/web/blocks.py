@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from stringzilla import contains, find_first_of
+from distcrawl.web.scanning import collapsed
 
 
 def names(text: str) -> frozenset[str]:
@@ -14,11 +14,10 @@ def names(text: str) -> frozenset[str]:
 HEADINGS = names("h1 h2 h3 h4 h5 h6")
 
 # Hints for breaking lines. In Thai, Lao, Burmese and Khmer a zero-width space parts words.
-_BREAK_HINTS = re.compile(
-    "[\xad\u200b\u2060\ufeff](?<![\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]\u200b)"
-)
-_OTHER_SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f"
-_LONG = 100
+_HINTS = "\xad\u200b\u2060\ufeff"
+_BREAK_HINTS = re.compile(f"[{_HINTS}](?<![\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]\u200b)")
+
+make = tuple.__new__  # A third of the time that a NamedTuple's own constructor takes.
 
 
 class Block(NamedTuple):
@@ -44,16 +43,13 @@ def linked_length(blocks: Iterable[Block]) -> int:
 
 def one_line(text: str) -> str:
     """The text with each run of white space as one space, none at the ends, and no soft hyphens."""
-    text = text.strip()
-    if len(text) > _LONG and text.isascii():  # Searched many bytes at a time.
-        is_line = find_first_of(text, _OTHER_SPACES) < 0 and not contains(text, "  ")
-        return text if is_line else " ".join(text.split())
-    if "\n" not in text and "  " not in text and text.isprintable():
+    text = collapsed(text)
+    if text.isascii():
         return text
-    text = " ".join(text.split())
-    if text.isprintable():
-        return text
-    text = " ".join(without_break_hints(text).split())
+    for hint in _HINTS:
+        if hint in text:
+            text = collapsed(without_break_hints(text))
+            break
     return text if text.strip("\u200c\u200d ") else ""  # Editors leave joiners in empty paragraphs.
 
 

@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 import stringzilla
 
 from distcrawl.web.blocks import names
+from distcrawl.web.scanning import tag_starts
 
 # Each limit is far above what real pages need.
 MAX_TAGS = 1_000_000
@@ -47,20 +48,12 @@ _SCOPES = {"li": ("table", "ul", "ol"), "dd": ("table", "dl"), "dt": ("table", "
 _SCOPE = ("table", "object")
 
 _ROOTS = names("body html")
-_LASTING = "|".join(  # Quicker to match than with a flag that ignores case.
-    "".join([f"[{letter}{letter.upper()}]" for letter in name]) for name in _FORMATTING | _ROOTS
-)
-_FIRST, _SECOND = (
-    "".join({name[at:][:1] + name[at:][:1].upper() for name in _FORMATTING | _ROOTS})
-    for at in (0, 1)
-)
+_LASTING = tuple([f"{name} ".encode() for name in _FORMATTING | _ROOTS])
 _ATTRIBUTES = r"""([^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+'|)[^>=]*+){0,4000}+)"""
-# Formatting and roots, with their attributes. One that closes right after its text is never
-# reopened. The first two letters rule out most tags.
-_LASTING_TAGS = re.compile(
-    rf"<(?=[{_FIRST}][{_SECOND}\s/])({_LASTING})(?=[\s/])"
-    rf"""(?!(?: [\w-]++="[^"<]*+")*+>[^<]*+</\1>){_ATTRIBUTES}""".encode()
-).findall
+# A tag's name and attributes. Formatting that closes right after its text is never reopened.
+_UNCLOSED_TAG = re.compile(
+    rf"""<(\w++)(?!(?: [\w-]++="[^"<]*+")*+>[^<]*+</\1>){_ATTRIBUTES}""".encode()
+).match
 # Most of a large page's tags are these, well nested up to three deep. They change nothing, and
 # are quick to drop.
 _INLINE = r'<(span|a|code|em)(?: (?:class|href|id|rel|style|title)="[^"<]*")*>[^<]*+'
@@ -114,7 +107,7 @@ def check_markup(html: bytes) -> None:
     is_small = len(html) <= _SMALL_PAGE_BYTES
     if is_small and most_reopened <= MAX_REOPENED:
         return
-    lasting = _LASTING_TAGS(html)
+    lasting = _lasting_tags(html)
     opened = tags - stringzilla.count(html, b"</") if tags > MAX_DEPTH else tags
     if opened > MAX_DEPTH or tags > MAX_TAGS_TIMES_DEPTH / MAX_DEPTH or _may_reopen(lasting, tags):
         found = _tags_of(_INLINE_LEAF.sub("", html.decode("latin-1")), skips_ordinary=False)
@@ -124,6 +117,16 @@ def check_markup(html: bytes) -> None:
     elif not is_small and (_has_crowded_roots(lasting) or _may_be_crowded(html)):
         is_ordinary = stringzilla.count(html, b"=") <= MAX_NAMES  # Each such attribute has one.
         _check_names(_tags_of(html.decode("latin-1"), skips_ordinary=is_ordinary))
+
+
+def _lasting_tags(html: bytes) -> list[tuple[bytes, bytes]]:
+    """Formatting and roots, with their attributes."""
+    tags, end = [], 0
+    for start in tag_starts(html, _LASTING):
+        if start >= end and (found := _UNCLOSED_TAG(html, start)):
+            tags.append((found[1], found[2]))
+            end = found.end()
+    return tags
 
 
 def _may_reopen(lasting: list[tuple[bytes, bytes]], tags: int) -> bool:

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache, partial
+from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
 from ada_url import join_url
-from stringzilla import contains
 
-from distcrawl.web.actions import acts_if_nofollow
+from distcrawl.web.anchors import Related, acting_hrefs, hrefs_in, related_in
 from distcrawl.web.blocks import names
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.metadata.declared import Declared
@@ -37,18 +36,8 @@ _REFRESH = re.compile(
 _DELAY = re.compile(r"\s*(\d{0,9})").match
 _NO_PAGES = names("stylesheet preload preconnect dns-prefetch icon")  # The usual ones, for speed.
 _SEQUENCE = names("next prev previous first last")
-# A script sends such a link with another method than GET.
-_METHODS = ("data-method", "data-turbo-method")
-_CHANGING = names("post put patch delete")
-_WITH_METHOD = "a[data-method],a[data-turbo-method]"
-_LINKING = "a,area,frame,iframe"
 _HEADER_LINK = re.compile(r"<([^<>]*)>([^<]*)")
 _HEADER_PARAMETER = re.compile(r';\s*(\w+)\s*=\s*(?:"([^"]*)"|([^;,\s]*))')
-_LONGEST_CACHED = 1_000
-_acts_if_nofollow = lru_cache(maxsize=4096)(acts_if_nofollow)  # A site repeats most of them.
-
-Hrefs = dict[str, None]
-Related = tuple[Node, str]  # A link that has a `rel`, with that.
 
 
 class Links(NamedTuple):
@@ -80,8 +69,8 @@ class LinkReader:
     def read(self, tree: Tree, declared: Declared, url: str, encoding: str) -> Links:
         base = _base_of(tree, url)
         refresh = next(filter(_target_of, declared.refreshes), None)
-        hrefs, elements = _hrefs_of(tree, refresh)
-        related = _related_in(tree)
+        hrefs, elements = hrefs_in(tree, refresh, (refresh and _target_of(refresh)) or "")
+        related = related_in(tree)
         in_head = [href for link in declared.links if (href := _page_named_by(link))]
         in_head = list(dict.fromkeys(in_head))
         all_elements = elements
@@ -105,7 +94,7 @@ class LinkReader:
                 delay = refresh_delay(content)
         named, actions = (
             [url for url in resolve_all(some) if "/" in url] if some else []
-            for some in (in_head, _acting_hrefs(tree, all_elements, related))
+            for some in (in_head, acting_hrefs(tree, all_elements, related))
         )
         if "#" in hrefs:
             kept = [href != "#" for href in hrefs]
@@ -208,24 +197,6 @@ def _base_of(tree: Tree, url: str) -> str:
     return url
 
 
-def _hrefs_of(tree: Tree, refresh: Node | None) -> tuple[list[str], list[Node]]:
-    """Each link's href, less its fragment, and its element, in document order."""
-
-    def of_other(element: Node) -> str | None:
-        if (tag := element.tag) != "meta":
-            return element.attrs.get("href" if tag == "area" else "src")
-        return _target_of(element) if refresh and element.mem_id == refresh.mem_id else None
-
-    elements = tree.css(_LINKING + ",meta" * (refresh is not None))
-    values = [one.attrs.get("href") if one.tag == "a" else of_other(one) for one in elements]
-    hrefs = [href[: href.index("#") + 1] if "#" in href else href for href in values if href]
-    return hrefs, elements if len(hrefs) == len(elements) else list(compress(elements, values))
-
-
-def _related_in(tree: Tree) -> list[Related]:
-    return [(link, link.attrs.sget("rel")) for link in tree.css("[rel]") if link.tag != "link"]
-
-
 def _target_of(refresh: Node) -> str | None:
     return refresh_target(refresh.attrs.sget("content"))
 
@@ -240,31 +211,6 @@ def _names_a_page(link: Mapping[str, str | None]) -> bool:
     if not is_translation and _SEQUENCE.isdisjoint(relations):
         return False
     return "stylesheet" not in relations and "html" in (link.get("type") or "html").lower()
-
-
-def _acting_hrefs(tree: Tree, links: list[Node], related: list[Related]) -> Hrefs:
-    nofollow = [link for link, rel in related if "nofollow" in rel.lower()]
-    acting: Hrefs = {
-        href: None
-        for link in nofollow
-        if (href := link.attrs.get("href"))
-        and _acts_if_nofollow(href[:_LONGEST_CACHED], link.text_lexbor()[:_LONGEST_CACHED])
-    }
-    # A search of the tree takes far longer than one of the markup.
-    for link in tree.css(_WITH_METHOD) if contains(tree.raw_html, b"-method") else ():
-        if (href := link.attrs.get("href")) and _is_not_get(link.attributes):
-            acting[href] = None
-    # One URL may show a page to a plain link, and delete it for another.
-    marked = {link.mem_id for link in nofollow} if acting else ()
-    for link in links if acting else ():
-        href = link.attrs.sget("href")
-        if href in acting and link.mem_id not in marked and not _is_not_get(link.attributes):
-            del acting[href]
-    return acting
-
-
-def _is_not_get(link: Mapping[str, str | None]) -> bool:
-    return any((link.get(name) or "").lower() in _CHANGING for name in _METHODS)
 
 
 def pages_in_header(value: str) -> list[tuple[str, bool]]:

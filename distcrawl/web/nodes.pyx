@@ -350,10 +350,6 @@ cdef class Tree:
         return node
 
     @property
-    def raw_html(self):
-        return self.parser.raw_html
-
-    @property
     def root(self):
         return self.css_first("html")
 

@@ -4,20 +4,16 @@ They are kept as columns of equal length, which are quick to build and compress 
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator
 from typing import TypedDict
 
+from distcrawl.web.anchors import LONGEST_TEXT, rels_of, texts_of
 from distcrawl.web.blocks import names
 from distcrawl.web.limits import PageRefused
 from distcrawl.web.links import BAD, MAX_LINK_CHARACTERS, MAX_LINKS, OTHER_SCHEME, Links
 from distcrawl.web.nodes import Node, Tree
 
 LINK_CHOICES = ANCHORS, ALL_LINKS, NO_LINKS = "anchors", "all", "none"  # Of RECORD_LINKS.
-LONGEST_TEXT = 200
-
-_MOST_LONG_TEXT = 4_000_000  # Nested links would each give the whole page's text.
-_NODES_FOR_ALT = 8
 
 _SOURCES = {  # The attributes that name something, by element.
     **dict.fromkeys(("area", "link"), ("href",)),
@@ -60,33 +56,10 @@ def read_references(tree: Tree, links: Links, choice: str, title: str) -> Refere
         return _read_all(tree, links) | {"title": title}
     if choice == NO_LINKS or not (elements := links.elements):
         return {}
-    references = References(targets=links.targets, texts=_texts(elements))
-    if rels := {link.mem_id: rel for link, rel in links.related}:
-        references["rels"] = [rels.get(element.mem_id, "") for element in elements]
+    references = References(targets=links.targets, texts=texts_of(elements))
+    if links.related:
+        references["rels"] = rels_of(elements)
     return references
-
-
-def _texts(elements: Sequence[Node]) -> list[str]:
-    room = _MOST_LONG_TEXT
-
-    def mended(element: Node, text: str) -> str:
-        nonlocal room
-        room -= len(text)
-        if text and not text.isspace():
-            return " ".join(text.split(None, LONGEST_TEXT))[:LONGEST_TEXT]
-        for node in islice(element.traverse(), _NODES_FOR_ALT):
-            attributes = node.attributes
-            if label := attributes.get("alt") or attributes.get("aria-label"):
-                return label[:LONGEST_TEXT]
-        return ""
-
-    return [
-        text
-        if 0 < len(text := element.text_lexbor() if room > 0 else "") <= LONGEST_TEXT
-        and not text.isspace()
-        else mended(element, text)
-        for element in elements
-    ]
 
 
 def _read_all(tree: Tree, links: Links) -> References:
@@ -104,7 +77,7 @@ def _read_all(tree: Tree, links: Links) -> References:
         if (is_mistyped := _MISTYPED(each[0])) or target != OTHER_SCHEME
     ]
     tags = [row[3].tag or "" for row in rows]
-    texts = _texts([row[3] for row in rows])
+    texts = texts_of([row[3] for row in rows])
     ids = [node.attrs["id"] for node in tree.css("[id]")]
     ids += [anchor.attrs["name"] for anchor in tree.css("a[name]")]
     return References(

@@ -9,7 +9,7 @@ from typing import TypedDict
 
 from distcrawl.web.blocks import Block, names, one_line
 from distcrawl.web.links import Links
-from distcrawl.web.nodes import Node, Tree
+from distcrawl.web.nodes import Attributes, Node, Tree
 from distcrawl.web.scripts import LONGEST_SCRIPT, always_reloads, forwards_in
 
 SHORT = 800  # Bytes of text outside links. In bytes, all scripts say about as much.
@@ -117,7 +117,8 @@ def _read_body(body: Node, signs: Signs) -> None:
             signs["has_media"] = True
         elif tag not in _NOT_SHOWN:
             if attributes := node.attributes:
-                labels.update(map(attributes.get, ("id", "class", "action")))
+                for name in ("id", "class", "action"):
+                    labels.add(attributes.get(name))
             if tag not in _PLAIN or "id" in attributes:
                 _read_element(node, tag, attributes, signs)
             if (child := node.first_child) is not None:
@@ -132,7 +133,7 @@ def _read_body(body: Node, signs: Signs) -> None:
         signs["is_marked_missing"] = True
 
 
-def _read_element(node: Node, tag: str, attributes: dict[str, str | None], signs: Signs) -> None:
+def _read_element(node: Node, tag: str, attributes: Attributes, signs: Signs) -> None:
     if tag == "iframe" and _CHECK((attributes.get("src") or "").lower()):
         signs["has_check"] = signs["has_check_script"] = True
     elif tag in _MEDIA:

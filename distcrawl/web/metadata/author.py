@@ -20,7 +20,6 @@ _MOST_WORDS = 6
 _MARK = re.compile(r"author(?!i[tz])|autor(?!e[sp]|u|o|iz)|auteur|byline|(?<!type)writer").search
 _OTHER_MARK = re.compile(r"bio|desc|avatar|image|img|photo|role|job|title|label|social").search
 _MARKED = "[class*=author i],[class*=byline],[rel~=author i],[itemprop~=author]"
-_WORDS = (b"uthor", b"byline")
 _NAMED = "[itemprop~=name],[rel~=author i],[class*=name i],[class~=fn]"
 
 _VERB = (
@@ -88,7 +87,7 @@ def _candidates(declared: Declared, byline: Byline) -> Iterator[list[str]]:
     for name in _META[1:]:
         if name in declared.meta:
             yield stated_names(declared.contents(name))
-    if marked := [one.element for one in byline.marked(_MARKED, _WORDS) if _is_marked(one)]:
+    if marked := [one.element for one in byline.marked(_MARKED) if _is_marked(one)]:
         yield _marked_names(list(filter(byline.is_own, marked)))
     yield from _in_lines(byline.outer_lines)
 

@@ -3,14 +3,12 @@ its author and date. Comments, teasers of other pages, captions and menus are pa
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from stringzilla import contains
-
 from distcrawl.core.lazy import lazy
-from distcrawl.web.blocks import Block, names, one_line
+from distcrawl.web.blocks import Block, make, names, one_line
 from distcrawl.web.nodes import Node, Tree
 
 LONGEST_LINE = 160
@@ -60,8 +58,8 @@ class Byline:
         """What follows the headline, and then what precedes it."""
         near = Near([], [], [])
         if self._headline is not None:
-            self._read(self._headline, near, forwards=True)
-            self._read(self._headline, near, forwards=False)
+            _Reader(near, self._around, forwards=True).read(self._headline)
+            _Reader(near, self._around, forwards=False).read(self._headline)
         return near
 
     @lazy
@@ -70,11 +68,8 @@ class Byline:
         blocks = self._blocks[:2] + self._blocks[-_LAST_BLOCKS:]
         return [b.text for b in blocks if len(b.text) <= LONGEST_LINE and b.tag in ("p", "div")]
 
-    def marked(self, selector: str, words: tuple[bytes, ...]) -> list[Marked]:
-        """Within the headline's article, or else anywhere. A page that has none of the words is
-        not searched, which takes far longer."""
-        if not any(map(partial(contains, self._tree.raw_html), words)):
-            return []
+    def marked(self, selector: str) -> list[Marked]:
+        """Within the headline's article, or else anywhere."""
         articles = (one for one in self._around.values() if one.tag == "article")
         scope = next(articles, self._tree.body)
         found = [] if scope is None else scope.css(selector)[:_MOST_MARKED]
@@ -101,45 +96,32 @@ class Byline:
         """The headline's ancestors."""
         return {one.mem_id: one for one in _ancestors(self._headline)} if self._headline else {}
 
-    def _read(self, node: Node, near: Near, *, forwards: bool) -> None:
-        elements, lines, lead = near
-        parts: list[str] = []
-        prose = 0
+
+class _Reader:
+    """Reads from a headline on, in one direction."""
+
+    def __init__(self, near: Near, around: dict[int, Node], *, forwards: bool) -> None:
+        self._elements, self._lines, self._lead = near
+        self._around, self._forwards = around, forwards
+        self._parts: list[str] = []
+        self._prose = 0
+
+    def read(self, node: Node) -> None:
+        elements, lines, parts, forwards = self._elements, self._lines, self._parts, self._forwards
         entered: list[tuple[Node, int, int]] = []  # With the lengths of the two lists then.
         descends = False
-
-        def end_line() -> None:
-            nonlocal prose
-            line = one_line("".join(parts if forwards else reversed(parts)))
-            parts.clear()
-            if len(line) > LONGEST_LINE:
-                prose += len(line) if forwards else _PROSE
-                lead.extend([line[:LONGEST_LINE]] * forwards)
-            elif line:
-                # A label may stand in an element of its own.
-                is_labelled = (
-                    forwards and lines and lines[-1].endswith((":", "：")) and len(lines[-1]) < 30
-                )
-                lines.append(f"{lines.pop()} {line}" if is_labelled else line)
-
-        def pass_tag(tag: str | None) -> None:
-            if tag in _INLINE:
-                parts.append(" ")
-            else:
-                end_line()
-
         for _ in range(_NODES_AFTER if forwards else _NODES_BEFORE):
             following = (node.first_child if forwards else node.last_child) if descends else None
             while following is None:
-                if parts and (tag := node.tag) != "-text":
-                    pass_tag(tag)
+                if parts and node.tag != "-text":
+                    self._pass_tag(node.tag)
                 if (following := node.next if forwards else node.prev) is None:
                     parent = node.parent
                     if parent is None or (parent.tag in _BOUNDS and parent.mem_id in self._around):
-                        end_line()
+                        self._end_line()
                         return
                     node = parent
-            if prose >= _PROSE:
+            if self._prose >= _PROSE:
                 return
             node, descends = following, False
             if (text := node.text_content) is not None:
@@ -155,14 +137,34 @@ class Byline:
                 break
             elif tag not in _SKIPPED and not _is_elsewhere(marks := _marks_of(node)):
                 if parts:
-                    pass_tag(tag)
+                    self._pass_tag(tag)
                 entered.append((node, len(elements), len(lines)))
                 if tag == "a" and _PROFILE(node.attrs.sget("href")):
                     marks += " author"
                 if marks or tag == "time":
-                    elements.append(Marked(node, marks))
+                    elements.append(make(Marked, (node, marks)))
                 descends = True
-        end_line()
+        self._end_line()
+
+    def _pass_tag(self, tag: str | None) -> None:
+        if tag in _INLINE:
+            self._parts.append(" ")
+        else:
+            self._end_line()
+
+    def _end_line(self) -> None:
+        parts, lines, forwards = self._parts, self._lines, self._forwards
+        line = one_line("".join(parts if forwards else parts[::-1]))
+        parts.clear()
+        if len(line) > LONGEST_LINE:
+            self._prose += len(line) if forwards else _PROSE
+            self._lead.extend([line[:LONGEST_LINE]] * forwards)
+        elif line:
+            # A label may stand in an element of its own.
+            is_labelled = (
+                forwards and lines and lines[-1].endswith((":", "：")) and len(lines[-1]) < 30
+            )
+            lines.append(f"{lines.pop()} {line}" if is_labelled else line)
 
     def _teaser_of(self, heading: Node) -> Node:
         for one in _ancestors(heading):
@@ -184,7 +186,7 @@ def _is_short(element: Node) -> bool:
 def _marks_of(element: Node) -> str:
     if not (attributes := element.attributes):
         return ""
-    marks = filter(None, map(attributes.get, ("class", "id", "itemprop", "rel")))
+    marks = [mark for name in ("class", "id", "itemprop", "rel") if (mark := attributes.get(name))]
     return " ".join(marks)[:300].lower()
 
 

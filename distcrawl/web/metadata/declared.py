@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import orjson
-from stringzilla import contains
 
 from distcrawl.web.blocks import one_line
 from distcrawl.web.nodes import Node, Tree
+from distcrawl.web.scanning import alphanumerics
 
 Thing = dict[str, Any]  # An object of JSON-LD.
 
@@ -21,8 +21,6 @@ _WORK = re.compile(
     r"Article|Posting|Blog$|Report|Recipe|HowTo|Question|CreativeWork|Episode"
 ).search
 _WRAPPING = re.compile(r"^\s*(?:/[/*]\s*)?<!(?:--|\[CDATA\[)(?:\s*\*/)?")
-_NOT_LETTERS = re.compile(r"[\W_]+")
-_ASCII_MARKS = bytes(code for code in range(128) if not chr(code).isalnum())
 _CONTROLS = dict.fromkeys(range(32), " ")
 
 
@@ -94,9 +92,7 @@ def clean(text: str) -> str:
 
 def letters(text: str) -> str:
     """The form in which two spellings of a title or a name are compared."""
-    if text.isascii():  # Several times as fast.
-        return text.encode().translate(None, _ASCII_MARKS).decode().lower()
-    return _NOT_LETTERS.sub("", text).casefold()
+    return alphanumerics(text).casefold()
 
 
 def kinds_of(thing: Thing) -> str:
@@ -115,8 +111,6 @@ def _is_in_head(element: Node) -> bool:
 
 def _things_in(tree: Tree) -> list[Thing]:
     things: list[Thing] = []
-    if not any(contains(tree.raw_html, word) for word in (b"json", b"JSON", b"Json")):
-        return things
     for script in tree.css('script[type*="ld+json" i]'):
         pending = [_parsed(script.text())]
         while pending and len(things) < _MOST_THINGS:

@@ -17,7 +17,6 @@ _VAGUE_META = ("date", "dc.date", "dcterms.date", "citation_date", "sailthru.dat
 _IN_URL = re.compile(r"/((?:19|20)\d\d)([-/])(\d\d)\2(\d\d)[-/_](?!page/)[^?]{4}").search
 _IN_UTC = re.compile(r"T(?:0[0-7]|1[6-9]|2\d):[\d:.]+(?:Z|[+-]00:?00)$").search  # Near midnight.
 _MARKED = "time,[itemprop~=datePublished],[class*=date i],[class*=meta]"
-_WORDS = (b"<time", b"date", b"Date", b'meta"', b"meta-", b"-meta")
 _MARK = re.compile(
     r"(?<!vali)(?<!candi)date|datum|publish|posted|submitted|time(?![lt])|meta"
 ).search
@@ -83,7 +82,7 @@ def _candidates(
     if created := declared.value("dateCreated") or declared.first(*_VAGUE_META):
         yield read_date(created, day_first)
     yield _in_url(url)
-    matches = filter(_is_marked, byline.marked(_MARKED, _WORDS))
+    matches = filter(_is_marked, byline.marked(_MARKED))
     if own := [one for one in matches if byline.is_own(one.element)]:
         for marked in ([one for one in own if "publish" in one.marks], own):
             yield _only([_date_of(one.element, day_first) for one in marked])

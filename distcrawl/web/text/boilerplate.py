@@ -58,7 +58,7 @@ def comments_in(page: Outline, region: Region) -> list[Region]:
     return found
 
 
-def drop_boilerplate(page: Outline, parent: Region, *, in_article: bool) -> None:
+def drop_boilerplate(page: Outline, parent: Region, in_article: bool) -> None:
     for region in parent.children:
         if (region.role & _SUSPECT and _is_boilerplate(page, region, in_article)) or (
             region.end - region.start > 1 and _leads_elsewhere(page, region)

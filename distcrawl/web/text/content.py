@@ -64,9 +64,7 @@ def main_content(page: Outline, genre: Genre, *, is_main: bool) -> list[int]:
     return chosen if is_main else _without_outer_links(page, chosen)
 
 
-def _find_runs(
-    page: Outline, path: tuple[Region, ...], runs: list[_Run], *, of_posts: bool
-) -> None:
+def _find_runs(page: Outline, path: tuple[Region, ...], runs: list[_Run], of_posts: bool) -> None:
     own = page.prose_in(path[-1])
     for child in path[-1].children:
         if child.tag in _PARTS_OF_TEXT:
@@ -181,7 +179,7 @@ def _article(
     is_story = _is_story(page, body, body.start if headline < 0 else headline, is_declared)
     _drop_details(page, whole, body, is_story=is_story)
 
-    def belongs(index: int, *, is_text: bool) -> bool:
+    def belongs(index: int, is_text: bool) -> bool:
         return _is_data(page, index) or (is_text and not is_link(blocks[index]))
 
     inside, after = page.kept_in(body.start, body.end), page.kept_in(body.end, whole.end)
@@ -214,7 +212,7 @@ def _is_story(page: Outline, body: Region, headline: int, is_declared: bool) -> 
     )
 
 
-def _drop_details(page: Outline, parent: Region, body: Region, *, is_story: bool) -> None:
+def _drop_details(page: Outline, parent: Region, body: Region, is_story: bool) -> None:
     """Drop bylines and tags around the body, and from a story also what is set into its text."""
     most = page.prose_in(body)
     for region in parent.children:

@@ -7,7 +7,7 @@ clearly boilerplate is not entered at all.
 from collections.abc import Collection
 from enum import IntEnum
 
-from distcrawl.web.blocks import HEADINGS, Block, Region, names, one_line
+from distcrawl.web.blocks import HEADINGS, Block, Region, make, names, one_line
 from distcrawl.web.nodes import Attributes, Node
 from distcrawl.web.text.formulas import follows_formula, formula_of
 from distcrawl.web.text.kinds import (
@@ -55,7 +55,7 @@ from distcrawl.web.text.roles import (
     number_in,
 )
 from distcrawl.web.text.tables import Cell, Row, is_data, join_rows, label_in
-from distcrawl.web.text.writer import BlockWriter, make
+from distcrawl.web.text.writer import BlockWriter
 
 _DEEPEST = 150  # Past this the walk does not recurse, and keeps only text and line breaks.
 _DEEPEST_SKIPPED = 40  # Each try searches all that is inside, so tries must not nest without end.

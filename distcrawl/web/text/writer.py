@@ -1,12 +1,10 @@
 """Gathers pieces of text into blocks, with the spaces and the inline marks that belong between."""
 
-from distcrawl.web.blocks import Block, one_line, without_break_hints
+from distcrawl.web.blocks import Block, make, one_line, without_break_hints
 from distcrawl.web.nodes import Node
 from distcrawl.web.text.formulas import raised
 from distcrawl.web.text.markdown import END, Container, Mark, Source
 from distcrawl.web.text.roles import BLOCK, LOWERED, RAISED, SPACED
-
-make = tuple.__new__  # A third of the time that a NamedTuple's own constructor takes.
 
 
 class BlockWriter:

@@ -1,0 +1,1 @@
+# No other module uses its C types.

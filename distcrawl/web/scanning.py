@@ -1,0 +1,29 @@
+"""Three loops over every character of a text. Compiled, scanning.pyx takes this module's place."""
+
+import re
+from functools import cache
+
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+
+
+def collapsed(text: str) -> str:
+    """With each run of white space as one space, and none at the ends."""
+    return " ".join(text.split())
+
+
+def alphanumerics(text: str) -> str:
+    return _NOT_ALPHANUMERIC.sub("", text)
+
+
+def tag_starts(html: bytes, words: tuple[bytes, ...]) -> list[int]:
+    """The place of each < that one of these words follows, in any case.
+
+    The words are in lower case. A space in one stands for any white space or a slash.
+    """
+    return [found.start() for found in _pattern(words).finditer(html)]
+
+
+@cache
+def _pattern(words: tuple[bytes, ...]) -> re.Pattern[bytes]:
+    choices = b"|".join([re.escape(word).replace(rb"\ ", rb"[\s/]") for word in words])
+    return re.compile(rb"<(?=(?i:%b))" % choices)
