@@ -54,7 +54,8 @@ class NearDuplicatePipeline:
         self._reader = PageReader(self._normaliser, describes=False)
         self._detector: Detector | None = None
         self._queries: list[Query] = []
-        self._throttle = LoopThrottle(MOST * 3 // 2)  # More than come in, so a backlog shrinks.
+        # More than come in, so a backlog shrinks.
+        self._throttle = LoopThrottle(node.gaps, MOST * 3 // 2)
         self._signing = asyncio.Lock()  # Each further thread would take the GIL from the reactor.
         self._asking = asyncio.Lock()
         self._batch: asyncio.Task[None] | None = None

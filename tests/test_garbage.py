@@ -29,6 +29,7 @@ def collector():
 
 def old_garbage(collector, count=1, make=Cycle):
     cycles = [make() for _ in range(count)]
+    Cycle()  # So that the next young collection is not left out.
     collector.collect_young()
     return weakref.ref(cycles[0])
 
@@ -54,3 +55,12 @@ def test_cycles_that_all_die_old_cannot_pile_up(collector):
     assert old() is not None
     collector.count_objects()
     assert old() is None
+
+
+def test_young_cycles_are_found_soon_even_after_a_long_time_without_any(collector):
+    for _ in range(20):
+        collector.collect_young()
+    young = weakref.ref(Cycle())
+    for _ in range(garbage.MOST_RESTS + 1):
+        collector.collect_young()
+    assert young() is None

@@ -21,6 +21,7 @@ from distcrawl.frontier.hooks import SpiderHooks
 from distcrawl.frontier.resolver import Resolver
 from distcrawl.node.internals import wake_engine
 from distcrawl.node.poison import PoisonPages
+from distcrawl.node.reactor import Gaps
 from distcrawl.node.reading import Workers
 from distcrawl.node.session import Session, SessionLoop
 from distcrawl.store.base import StoreUnavailable
@@ -48,6 +49,7 @@ class Node:
         self.started_at = self.clock.monotonic()
         self.sessions: SessionLoop | None = None  # Once it has found its crawl.
         self.is_starting = True  # The spider's start() may still give requests.
+        self.gaps = Gaps()
         self.workers = Workers()  # The reading middleware ends them.
         self.pages_being_read = 0  # Large ones, by workers or in threads.
         self.awaits_seeds = False  # From a Redis key.

@@ -5,6 +5,7 @@ import gc
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from math import inf
 from typing import Any
@@ -15,15 +16,29 @@ from scrapy.utils.trackref import live_refs
 SLOW_PASS = 0.25
 FIRST, MOST = 4, 16
 GAP, LONGEST_GAP = 0.001, 20  # The second counts timers.
+HELD_SHARE, LONGEST_HOLD = 1 / 12, 0.25
 LAG_TICK, LEAST_LAG = 0.02, 0.05
 
 NEVER = 2**30
 MOST_YOUNG = 50_000  # Net, so a steady flow of short-lived objects needs the timer as well.
 INTERVAL = 2.0
+MOST_RESTS = 3  # Young collections that are left out, while they find nothing.
 # The signs: so many more than after the last full collection.
 RESPONSE_GROWTH = 1_000  # A response with a selector is a cycle, of few objects and many bytes.
 OBJECT_GROWTH = 250_000
 COUNT_INTERVAL = 29.0
+
+
+@dataclass
+class Gaps:
+    """For a node that shares pages. A call to the store takes several passes, and other nodes wait
+    for it. So pages go one at a time, each once the calls under way have ended."""
+
+    until: float = 0.0
+    is_store_busy: Callable[[], bool] = bool
+
+    def leave(self, seconds: float, is_store_busy: Callable[[], bool]) -> None:
+        self.until, self.is_store_busy = time.monotonic() + seconds, is_store_busy
 
 
 class LoopThrottle:
@@ -31,16 +46,8 @@ class LoopThrottle:
     or pipeline, could outlast a lease. And few are then held parsed, which keeps collections short.
     """
 
-    _gaps_until = 0.0  # Of the reactor, and so of the whole process.
-    _is_store_busy: Callable[[], bool] = bool
-
-    @classmethod
-    def leave_gaps(cls, seconds: float, is_store_busy: Callable[[], bool]) -> None:
-        """For a node that shares pages. A call to the store takes several passes, and other nodes
-        wait for it. So pages go one at a time, each once the calls under way have ended."""
-        cls._gaps_until, cls._is_store_busy = time.monotonic() + seconds, is_store_busy
-
-    def __init__(self, most: int = MOST) -> None:
+    def __init__(self, gaps: Gaps, most: int = MOST) -> None:
+        self._gaps = gaps
         self._most = most
         self._waiting: deque[Callable[[], object]] = deque()
         self._size = FIRST
@@ -58,13 +65,13 @@ class LoopThrottle:
 
     def _plan_pass(self) -> None:
         self._is_planned = True
-        if (now := time.monotonic()) < self._gaps_until:
+        if (now := time.monotonic()) < self._gaps.until:
             asyncio.get_running_loop().call_later(GAP, self._after_gap, LONGEST_GAP)
         else:
             asyncio.get_running_loop().call_soon(self._pass, now)
 
     def _after_gap(self, tries: int) -> None:
-        if tries and LoopThrottle._is_store_busy():
+        if tries and self._gaps.is_store_busy():
             asyncio.get_running_loop().call_later(GAP, self._after_gap, tries - 1)
         else:
             self._size = 1
@@ -86,28 +93,69 @@ class LoopThrottle:
             work()
 
 
-class LagMeter:
-    """Sums the times for which the reactor is blocked, while `is_needed` says so."""
+class Gatherer:
+    """Holds back responses that come one by one, so that they take each later step together. Most
+    steps take half of the time while their code is in the CPU's caches.
 
-    def __init__(self, is_needed: Callable[[], object]) -> None:
+    A held response keeps its host's slot. So only a small share of the downloads is ever held, and
+    each for no more than that share of the time that it took.
+    """
+
+    def __init__(self, downloading: Callable[[], int]) -> None:
+        self._downloading = downloading
+        self._held: list[asyncio.Future[None]] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._due = inf
+
+    async def wait(self, latency: float) -> None:
+        enough = min(self._downloading() * HELD_SHARE, MOST)
+        if not self._held and enough < 2:
+            return
+        loop = asyncio.get_running_loop()
+        self._held.append(turn := loop.create_future())
+        if len(self._held) >= enough:
+            self._release()
+        elif (due := loop.time() + min(latency * HELD_SHARE, LONGEST_HOLD)) < self._due:
+            if self._timer:
+                self._timer.cancel()
+            self._due, self._timer = due, loop.call_at(due, self._release)
+        await turn
+
+    def _release(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        held, self._held, self._timer, self._due = self._held, [], None, inf
+        for turn in held:
+            if not turn.cancelled():
+                turn.set_result(None)
+
+
+class LagMeter:
+    """Sums the times for which the reactor is blocked, from `start` for as long as `is_needed` says
+    so. It sees them by a timer's ticks, and leaves out those that are late by `least` or less."""
+
+    def __init__(
+        self, is_needed: Callable[[], object], tick: float = LAG_TICK, least: float = LEAST_LAG
+    ) -> None:
         self._is_needed = is_needed
+        self._interval = tick
+        self._least = least
         self._total = 0.0
         self._due = inf
 
-    def read(self) -> float:
+    def start(self) -> None:
         if self._due == inf:
-            self._plan_tick()
-        late = time.monotonic() - self._due
-        return self._total + late * (late > LEAST_LAG)
+            self._due = time.monotonic() + self._interval
+            asyncio.get_running_loop().call_later(self._interval, self._tick)
 
-    def _plan_tick(self) -> None:
-        self._due = time.monotonic() + LAG_TICK
-        asyncio.get_running_loop().call_later(LAG_TICK, self._tick)
+    def read(self) -> float:
+        late = time.monotonic() - self._due
+        return self._total + late if late > self._least else self._total
 
     def _tick(self) -> None:
         self._total, self._due = self.read(), inf
         if self._is_needed():
-            self._plan_tick()
+            self.start()
 
 
 class GcTuner:
@@ -121,13 +169,19 @@ class GcTuner:
         gc.set_threshold(MOST_YOUNG, NEVER, NEVER)
         gc.enable()
         self._most_responses, self._most_objects = RESPONSE_GROWTH, OBJECT_GROWTH
+        self._rests = self._rests_left = 0
 
     def start(self) -> None:
         _repeat(self.collect_young, INTERVAL)
         _repeat(self.count_objects, COUNT_INTERVAL)
 
     def collect_young(self) -> None:
-        gc.collect(0)
+        if self._rests_left:
+            self._rests_left -= 1
+        else:
+            self._rests = self._rests_left = (
+                0 if gc.collect(0) else min(self._rests + 1, MOST_RESTS)
+            )
         if _live_responses() > self._most_responses:
             self._collect_all()
 

@@ -7,6 +7,8 @@ from io import BytesIO
 from typing import NamedTuple
 
 import brotli
+import deflate
+import stringzilla
 from zlib_ng import zlib_ng  # Twice as fast as zlib.
 
 from distcrawl.web.http import GZIP_MAGIC, wbits_of
@@ -63,6 +65,9 @@ def _has_too_many_members(data: bytes) -> bool:
 
 
 def _inflate(data: bytes) -> Iterator[bytes]:
+    if whole := _gunzip_at_once(data):
+        yield whole
+        return
     stream, view, at = zlib_ng.decompressobj(wbits_of(data)), memoryview(data), 0
     while not stream.eof:
         given = view[at : at + STEP]  # In steps, since zlib copies the input that it leaves.
@@ -72,6 +77,20 @@ def _inflate(data: bytes) -> Iterator[bytes]:
         at += len(given) - len(stream.unused_data if stream.eof else stream.unconsumed_tail)
         if stream.eof and data.startswith(GZIP_MAGIC, at):  # Browsers ignore any other rest.
             stream = zlib_ng.decompressobj(wbits_of(GZIP_MAGIC))
+
+
+def _gunzip_at_once(data: bytes) -> bytes | None:
+    """libdeflate is the quickest, but takes only one whole member, whose last bytes give its size.
+    It does not tell a cut stream from a damaged one."""
+    size = int.from_bytes(data[-4:], "little")
+    if not (0 < size <= LONGEST_PIECE and data.startswith(GZIP_MAGIC)):
+        return None
+    if stringzilla.find(data, _MEMBER_STARTS[0], 1) >= 0:
+        return None
+    try:
+        return bytes(deflate.gzip_decompress(data, size))
+    except (deflate.DeflateError, ValueError):
+        return None
 
 
 def _unbrotli(data: bytes) -> Iterator[bytes]:

@@ -45,3 +45,12 @@ def test_endless_members_or_layers_are_refused(coding, pack):
     assert decode(pack(b"x") * 1000, [coding], 0).body == b"x" * 1000
     assert decode(pack(pack(b"x") * 400_000), [coding] * 2, 0).fault is Fault.DAMAGED
     assert decode(pack(pack(pack(pack(b"x")))), [coding] * 4, 0).fault is Fault.DAMAGED
+
+
+def test_gzip_is_read_whatever_its_last_bytes_say_of_its_size():
+    member = gzip.compress(b"the same again ")
+    assert decode(member * 2, [b"gzip"], 0) == (b"the same again " * 2, [], None)
+    for size in (0, 3, 5000, 2**32 - 1):
+        rest = size.to_bytes(4, "little")
+        assert decode(member + rest, [b"gzip"], 0) == (b"the same again ", [], None)
+    assert decode(member[:-8] + bytes(4) + member[-4:], [b"gzip"], 0).fault is Fault.DAMAGED

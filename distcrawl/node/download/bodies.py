@@ -20,6 +20,8 @@ from distcrawl.web.http import ResponseReader
 LARGE = 128 * 1024  # A smaller body is not counted.
 BUDGET = 24 * 1024 * 1024  # For those under way, and again for those that Scrapy has.
 LONGEST_WAIT = 1.0  # After that, the responses that live on are taken to be kept on purpose.
+POLL = 0.02
+USUAL_STALLS = 5  # Polls in a row. Pages leave in batches.
 
 
 class Bodies:
@@ -56,7 +58,7 @@ class Bodies:
         async with self._admitting:
             if not self.may_be_full:
                 return
-            deadline = time.monotonic() + LONGEST_WAIT
+            deadline, stalls = time.monotonic() + LONGEST_WAIT, 0
             while (live := _live_bytes()) > self._kept + BUDGET:
                 if self._is_reading():
                     deadline = time.monotonic() + LONGEST_WAIT
@@ -64,8 +66,9 @@ class Bodies:
                     gc.collect()
                     self._kept = live = _live_bytes()
                     break
-                await asyncio.sleep(0.02)
-                if _live_bytes() >= live:  # Else pages are leaving by themselves.
+                await asyncio.sleep(POLL)
+                stalls = stalls + 1 if _live_bytes() >= live else 0
+                if stalls > USUAL_STALLS:  # Else pages are leaving by themselves.
                     gc.collect(1)
             self._admitted, self._kept = 0, min(self._kept, live)
 

@@ -65,7 +65,7 @@ class Downloader(downloader.Downloader):
         self._node = Node.of(crawler)
         self._values = self._node.config.values  # As Scrapy's middlewares have them.
         self._tasks: set[asyncio.Task[Answer]] = set()
-        self._throttle = LoopThrottle()
+        self._throttle = LoopThrottle(self._node.gaps)
         self._portable = internals.take_portable_hooks(self.middleware)
         internals.await_only_awaitables(self.middleware)
 

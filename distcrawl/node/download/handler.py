@@ -40,7 +40,7 @@ from distcrawl.node.download.connector import Connector, timed_out
 from distcrawl.node.download.pool import Connection, Endpoint, Pool, request_head, server_of
 from distcrawl.node.download.proxy import LOGIN_REFUSED, Proxies
 from distcrawl.node.node import Node
-from distcrawl.node.reactor import LagMeter
+from distcrawl.node.reactor import Gatherer, LagMeter
 from distcrawl.web.codings import Decoded, Fault, decode
 from distcrawl.web.http import ResponseReader
 from distcrawl.web.targets import rooted
@@ -78,6 +78,7 @@ class HttpHandler(BaseDownloadHandler):
         self._proxies = Proxies(crawler)
         self._bodies = Bodies(self._node.job.folder, lambda: self._node.pages_being_read > 0)
         self._lag = LagMeter(lambda: self._node.in_flight.downloading)
+        self._gatherer = Gatherer(lambda: self._node.in_flight.downloading)
         self._decoded: tuple[bytes, Decoded] | None = None
         self._compression = crawler.get_downloader_middleware(HttpCompressionMiddleware)
         if self._compression:
@@ -113,6 +114,7 @@ class HttpHandler(BaseDownloadHandler):
         max_size = meta.get("download_maxsize", self._node.crawl.config.max_size)
         timeout = asyncio.timeout(seconds - spent)
         watcher = _Watcher(self.crawler, request, fetch, reader, max_size, timeout, self._bodies)
+        self._lag.start()
         lag = self._lag.read()
         must_be_whole = meta.get("download_fail_on_dataloss", self._fail_on_dataloss)
         try:
@@ -142,6 +144,8 @@ class HttpHandler(BaseDownloadHandler):
         proxy = endpoint.proxy
         if reader.status == 407 and proxy and internals.has_proxy_from_environment(request):
             raise DownloadFailedError(proxy.failure(LOGIN_REFUSED))
+        if fetch and fetch.answered_at:
+            await self._gatherer.wait(meta["download_latency"])
         if reader.size > LARGE:
             await self._bodies.wait_for_room()
         body, flags = self._bodies.take(reader), ["partial"] if reader.is_unconfirmed else []

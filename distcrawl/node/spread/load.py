@@ -5,15 +5,14 @@ that wait while its next request is due. Many hosts that only together are too m
 moves of buckets, which keep each host on one node.
 """
 
-import asyncio
 import operator
 import time
 from collections import Counter
-from math import inf
 from pathlib import Path
 
 from distcrawl.frontier.frontier import Frontier
 from distcrawl.frontier.hosts import Host, HostTable
+from distcrawl.node.reactor import LagMeter
 
 READING = 0.25  # Seconds between two.
 OVERLOAD_FOR = 0.45  # Two readings, or one that a blocked reactor has put off.
@@ -44,17 +43,16 @@ class Load:
         self._pages: dict[str, float] = {}  # Of late, for the hosts with the most.
         self._own = self._others = 0.0  # Of late.
         self._signs: dict[str, float] = {}  # Seconds for which they have lasted.
-        self._blocked = 0.0  # Seconds by which ticks were late.
-        self._timer: asyncio.TimerHandle | None = None
-        self._tick_due = inf
+        self._is_watching = False
+        # A callback that blocks uses no processor time, but makes timers late.
+        self._lag = LagMeter(lambda: self._is_watching, TICK, least=0)
         self._last = self._meters()
 
     def read(self) -> None:
         """For every READING."""
         now = self._now()
-        blocked = self._blocked + max(now - self._tick_due, 0)  # That tick may be late too.
-        before, self._last, self._blocked = self._last, self._meters(), 0.0
-        elapsed, computed, starved, pages = map(operator.sub, self._last, before)
+        before, self._last = self._last, self._meters()
+        elapsed, computed, blocked, starved, pages = map(operator.sub, self._last, before)
         busy = max(computed, blocked - starved)
         self.is_full = busy > BUSY * (elapsed - starved) and self._own > self._others
         is_slow = self.is_full and busy > LEAST_COST * pages and before[-1] >= FIRST_PAGES
@@ -69,24 +67,16 @@ class Load:
             for name, until in self.overloaded.items()
             if until > now and name in self._hosts.active
         } | {name: now + SPREAD_FOR for name, n in self._signs.items() if n >= OVERLOAD_FOR}
-        self.close()
+        self._is_watching = bool(large)
         if large:
-            self._tick()
+            self._lag.start()
 
     def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._tick_due = inf
+        self._is_watching = False
 
-    def _meters(self) -> tuple[float, float, float, float]:
+    def _meters(self) -> tuple[float, float, float, float, float]:
         pages = self._frontier.stats.outcomes.total() + self.lent
-        return self._now(), time.thread_time(), _time_starved(), pages
-
-    def _tick(self) -> None:
-        """A callback that blocks uses no processor time, but makes timers late."""
-        self._blocked += max((now := self._now()) - self._tick_due, 0)
-        self._tick_due = now + TICK
-        self._timer = asyncio.get_running_loop().call_later(TICK, self._tick)
+        return self._now(), time.thread_time(), self._lag.read(), _time_starved(), pages
 
     def _large_hosts(self) -> list[Host]:
         fading = FADING if self.downloaded or self.borrowed else 1

@@ -8,7 +8,6 @@ from scrapy.http import Response
 
 from distcrawl.frontier.fetch import Fetch
 from distcrawl.node.node import Node
-from distcrawl.node.reactor import LoopThrottle
 from distcrawl.node.session import Session
 from distcrawl.node.spread.borrower import Borrower
 from distcrawl.node.spread.lender import Lender
@@ -77,6 +76,6 @@ class PageSharing:
 
     async def _poll(self) -> None:
         while self._now() < self._poll_until:
-            LoopThrottle.leave_gaps(POLL_FOR, self._node.crawl.store.is_busy)
+            self._node.gaps.leave(POLL_FOR, self._node.crawl.store.is_busy)
             await self._session.inbox.poll()
             await asyncio.sleep(POLL)
