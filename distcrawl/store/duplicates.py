@@ -46,7 +46,7 @@ class _Comparer:
 
     def is_like(self, page: IndexedPage) -> bool:
         if page.record not in self._verdicts:
-            self._verdicts[page.record] = self._signed.compare(page.record)
+            self._verdicts[page.record] = self._signed.compare(page.record, explains=False)
         return self._verdicts[page.record].mismatch is None
 
     def best_of(self, matches: Sequence[IndexedPage]) -> Verdict:

@@ -181,7 +181,8 @@ class SignedPage:
             yield
         _ = self.record
 
-    def compare(self, record: bytes) -> Verdict:
+    def compare(self, record: bytes, *, explains: bool = True) -> Verdict:
+        """Unless it `explains`, a similarity that is below the threshold may be a rough one."""
         kept = Record(*msgpack.unpackb(record))
         if kept.algorithm not in ("", self.detector.name):
             return Verdict(kept.url, 0.0, {}, "the other page was indexed by another algorithm")
@@ -195,7 +196,8 @@ class SignedPage:
         tree, signature = self.tree, self.signature
         if not has_outline and tree.is_cut and self._uncut:
             tree, signature = self._uncut
-        layers, weights = signature.compare(kept.sketch), self.detector.algorithm.weights
+        layers = signature.compare(kept.sketch, 0 if explains else self.detector.threshold)
+        weights = self.detector.algorithm.weights
         if not has_outline and "ends" in layers:  # Its other features were made in another way.
             layers = {name: layers[name] for name in layers.keys() & {"title", "ends"}}
         weight = sum([weights[name] for name in layers])

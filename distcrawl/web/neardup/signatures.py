@@ -26,9 +26,11 @@ FEWEST_BYTES = 8  # Of a filter, which has a byte for each member.
 # With under this share of its first ends in a kept page, a page is compared no further.
 UNRELATED, FIRST_ENDS = 0.12, 32
 
+_ROUNDING = 0.001  # Of a similarity.
 _ALL = 0xFFFF  # As a limit.
 _BELOW_LIMIT = 48  # The bits of a hash that do not decide whether it is in a sample.
 
+_WEIGHTS = {"title": 0.05, "headings": 0.05, "paragraphs": 0.05, "clauses": 0.1, "ends": 0.75}
 _MOST_MEMBERS = {"title": 8, "headings": 8, "paragraphs": 8, "clauses": 24, "ends": 112}
 # Bytes of a clause's head or tail: three Chinese characters, or about two English words. Three
 # letters of Thai would say too little. Unrelated pages seldom share a tail of twice the size.
@@ -55,8 +57,8 @@ class Signature(Protocol):
     def sketch(self) -> Any:
         """Small plain data for the store."""
 
-    def compare(self, sketch: Any) -> dict[str, float]:
-        """The similarity of each layer that both have."""
+    def compare(self, sketch: Any, least: float = 0) -> dict[str, float]:
+        """The similarity of each layer that both have; or of some, if it is well below `least`."""
 
 
 class Algorithm(NamedTuple):
@@ -76,8 +78,7 @@ def load_algorithm(name: str) -> Algorithm:
         empty = MinHash(PERMUTATIONS, hashfunc=xxh32_intdigest)
         return Algorithm(partial(MinhashSignature, empty=empty), 0.4, {"clauses": 1.0}, BANDS)
     assert name == "bloom"
-    weights = {"title": 0.05, "headings": 0.05, "paragraphs": 0.05, "clauses": 0.1, "ends": 0.75}
-    return Algorithm(BloomSignature, 0.38, weights)
+    return Algorithm(BloomSignature, 0.38, _WEIGHTS)
 
 
 def _lsh_keys(hashes: Iterable[int]) -> list[bytes]:
@@ -162,8 +163,12 @@ class BloomSignature:
     def sketch(self) -> list[BloomFilter]:
         return [BloomFilter.of(self._layers[name], most) for name, most in _MOST_MEMBERS.items()]
 
-    def compare(self, sketch: Any) -> dict[str, float]:
-        share = BloomFilter.stored(*sketch[-1]).share_of(self._mixed_ends)
+    def compare(self, sketch: Any, least: float = 0) -> dict[str, float]:
+        ends = BloomFilter.stored(*sketch[-1])
+        alike = ends.similarity(self._layers["ends"])
+        if 1 - _WEIGHTS["ends"] * (1 - alike) < least - _ROUNDING:  # Were the others all equal.
+            return {"ends": alike}
+        share = ends.share_of(self._mixed_ends)
         if share < UNRELATED:
             return {"ends": share / 2}  # As for two sets of one size.
         return {
@@ -219,7 +224,7 @@ class KeywordsSignature:
         keys = {self._fingerprints[clause] & _KEY_MASK for clause in self._key_sentences()}
         return len(self._fingerprints), struct.pack(f">{len(keys)}I", *sorted(keys))
 
-    def compare(self, sketch: Any) -> dict[str, float]:
+    def compare(self, sketch: Any, least: float = 0) -> dict[str, float]:
         sentences, packed = sketch
         own = {fingerprint & _KEY_MASK for fingerprint in self._fingerprints.values()}
         found = [key in own for (key,) in struct.iter_unpack(">I", packed)]
@@ -279,6 +284,6 @@ class MinhashSignature:
     def sketch(self) -> bytes:
         return bytes(self._minima.tobytes())
 
-    def compare(self, sketch: Any) -> dict[str, float]:
+    def compare(self, sketch: Any, least: float = 0) -> dict[str, float]:
         other = struct.unpack(f"<{PERMUTATIONS}H", sketch)
         return {"clauses": sum(map(eq, self._minima.tolist(), other)) / PERMUTATIONS}
