@@ -195,7 +195,7 @@ class NearDuplicatePipeline:
             check.replaces = None
 
     async def _sign(self, document: Document) -> SignedPage:
-        """By yielding, the pages of a pass take each step together, while its code is cached."""
+        """By yielding, the pages of a pass are signed together, while that code is cached."""
         await asyncio.sleep(0)
         config = self._node.crawl.config
         choice = config.neardup_algorithm, config.neardup_threshold
@@ -204,11 +204,7 @@ class NearDuplicatePipeline:
                 return await asyncio.to_thread(_sign_alone, choice, document)
         if self._detector is None or self._detector.choice != choice:
             self._detector = Detector(*choice)
-        signed = self._detector.sign(document.url, document.page)
-        if not signed.skip_reason:
-            for _ in signed.steps_to_record():  # Or a large batch would take them all in one call.
-                await asyncio.sleep(0)
-        return signed
+        return _signed_by(self._detector, document)
 
     async def _ask(self, query: Query) -> None:
         self._queries.append(query)
@@ -230,7 +226,11 @@ class NearDuplicatePipeline:
 
 def _sign_alone(choice: tuple[str, float | None], document: Document) -> SignedPage:
     """For a thread, which may not share what the node's detector has learned."""
-    signed = Detector(*choice).sign(document.url, document.page)
+    return _signed_by(Detector(*choice), document)
+
+
+def _signed_by(detector: Detector, document: Document) -> SignedPage:
+    signed = detector.sign(document.url, document.page)
     if not signed.skip_reason:
-        _ = signed.record
+        _ = signed.record  # Or a large batch would make them all in one call.
     return signed

@@ -4,7 +4,7 @@ An identical page is one. Otherwise the algorithm gives a similarity, and since 
 is the worse error, the further rules here and in facts.py can only keep a page.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -170,16 +170,6 @@ class SignedPage:
             account = self._body.account
             record = Record(self.url, name, size, self._identity, self._subject(), account, sketch)
         return self.detector.pack(record)
-
-    def steps_to_record(self) -> Iterator[None]:
-        """Makes `record`, and yields before each of the longer steps."""
-        if not self.exact_reason:
-            yield
-            _ = self.signature
-            yield
-            _ = self._body
-            yield
-        _ = self.record
 
     def compare(self, record: bytes, *, explains: bool = True) -> Verdict:
         """Unless it `explains`, a similarity that is below the threshold may be a rough one."""
