@@ -10,9 +10,8 @@ from collections.abc import Iterable
 
 from distcrawl.core.lazy import lazy
 from distcrawl.web.blocks import HEADINGS, Block
-from distcrawl.web.neardup import names
 from distcrawl.web.neardup.body import Account, Body, layouts_differ
-from distcrawl.web.neardup.names import Names
+from distcrawl.web.neardup.names import NamePair, may_name, mentions, name_of
 from distcrawl.web.neardup.outline import Change, How, changes, sizes_with_figures
 from distcrawl.web.phrases import RENDERING, STAMP, says
 
@@ -42,9 +41,8 @@ class Comparison:
         self._is_other_layout = layouts_differ(kept.layout, body.account.layout)
 
     @lazy
-    def _names(self) -> tuple[Names, Names]:
-        """The kept page's, then the new page's."""
-        return names.of_pair(self._kept, self._body.account)
+    def _names(self) -> NamePair:
+        return NamePair(self._kept, self._body.account)
 
     @lazy
     def _found(self) -> list[Changed]:
@@ -61,51 +59,38 @@ class Comparison:
 
     def is_restyled(self) -> bool:
         """Siblings come from one template. In another, a site's text is as a reprint would be."""
-        if not self._is_other_layout:
-            return False
-        first, second = self._names
-        return not names.are_siblings(first, second) and self._is_about(
-            first.headline, second.headline
-        )
+        return self._is_other_layout and not self._names.are_siblings and self._is_about_headline()
 
     def differs_as_reprint(self, *, is_same_site: bool) -> str | None:
         """The two have nothing in common but the text, and another site may have edited it."""
-        first, second = self._names
-        if first.headline != second.headline and names.is_renumbered(
-            first.headline, second.headline
-        ):
-            return f"it is called {_quote(second.headline)}, like a sibling"
+        names = self._names
+        if names.is_renumbered:
+            return f"it is called {_quote(names.new.headline)}, like a sibling"
         if not (found := self._found):
             return None
-        are_siblings = names.are_siblings(first, second)
-        in_place = [each for each in found if are_siblings or _is_in_place(*each[:2])]
-        is_edited = _is_edited(found) or names.is_edition(first, second)
+        in_place = [each for each in found if names.are_siblings or _is_in_place(*each[:2])]
+        is_edited = _is_edited(found) or names.is_edition
         rows = [each[1] for each in found if _is_other_row(*each)]
         if len(rows) > LABELS and not (is_edited or is_same_site):
             return f"its table has other rows, such as {_quote(rows[0].text)}"
-        is_edited = is_edited and not (are_siblings or is_same_site)
+        is_edited = is_edited and not (names.are_siblings or is_same_site)
         figures = self._other_figures(in_place, is_edited=is_edited)
-        return figures or self._own_description(found, first, second)
+        return figures or self._own_description(found)
 
     def differs_within_site(self) -> str | None:
         """A site rewords a page only to revise it, and then keeps its name."""
-        first, second = self._names
-        is_restyled = self._is_other_layout
-        if names.are_siblings(first, second) or (
-            not is_restyled and names.is_variant(first, second)
-        ):
+        names, is_restyled = self._names, self._is_other_layout
+        first, second = names.kept, names.new
+        if names.are_siblings or (not is_restyled and names.is_variant):
             return f"it is called {_quote(second.headline or second.title)}, like a sibling"
-        is_revision, is_rendering = (
-            names.is_revision(first, second),
-            names.is_rendering(first, second),
-        )
+        is_revision, is_rendering = (names.is_revision, names.is_rendering)
         is_renamed = first.headline and second.headline and first.headline != second.headline
-        if is_renamed and not is_rendering and not self._is_about(first.headline, second.headline):
+        if is_renamed and not is_rendering and not self._is_about_headline():
             return f"its headline, {_quote(second.headline)}, is what sets it apart"
         besides = {self._kept.beside, self._body.account.beside}
         if not (is_revision or is_rendering) and len(besides - {0}) > 1:
             return "it has another name, and other text beside its main content"
-        is_edition = names.is_edition(first, second)
+        is_edition = names.is_edition
         found = self._found
         if figures := self._other_figures(found, is_edited=is_edition):
             return figures
@@ -146,13 +131,14 @@ class Comparison:
             is_within = labels == 0 and added <= SENTENCE + own / 10
         return None if is_within else f"it has more of its own, such as {_quote(found[0][1].text)}"
 
-    def _own_description(self, found: list[Changed], first: Names, second: Names) -> str | None:
+    def _own_description(self, found: list[Changed]) -> str | None:
         """Shops share their terms word for word, and each page describes something else."""
         # An editor keeps how a block starts or ends, so such a block counts double.
         edits = sum([size * (1 + (each.how is How.REWORDED)) for each, _, size in found])
         if _is_reworded(found) or 3 * edits > 2 * sum(self._body.sizes):
             return None
-        called = names.name_of(first), names.name_of(second)
+        first, second = self._names.kept, self._names.new
+        called = name_of(first), name_of(second)
         is_namesake = called[0] in second.title or called[1] in first.title
         has_headlines = first.headline and second.headline
         own = [
@@ -164,13 +150,13 @@ class Comparison:
             and not (_is_pointer(block) or _is_stamp(block) or _is_date(block, size))
             and (is_namesake or not block.text.casefold().startswith(called[0]))
             and block.text.casefold() not in first.title
-            and (change.how is not How.REWORDED or names.may_name(block, called[1]))
+            and (change.how is not How.REWORDED or may_name(block, called[1]))
         ]
         if not own:
             return None
         changed = {change.block for change, _, _ in found}
         shared = [block for place, block in enumerate(self._body.blocks) if place not in changed]
-        if names.mentions(shared, called) >= MENTIONED:
+        if mentions(shared, called) >= MENTIONED:
             return None
         return f"it has {_quote(own[0].text)}, and the rest is not about its headline"
 
@@ -190,9 +176,10 @@ class Comparison:
     def _opening(self) -> int:
         return next((n for n, size in enumerate(self._body.sizes) if size >= SENTENCE), 0)
 
-    def _is_about(self, *headlines: str) -> bool:
-        """Whether the text is what one of them names, rather than terms that any page may have."""
-        return names.mentions(self._body.blocks, headlines, fewest=2) >= 0.5
+    def _is_about_headline(self) -> bool:
+        """Whether the text is what either headline names, and not terms that any page may have."""
+        headlines = self._names.kept.headline, self._names.new.headline
+        return mentions(self._body.blocks, headlines, fewest=2) >= 0.5
 
     def _other_figures(self, found: Iterable[Changed], *, is_edited: bool) -> str | None:
         """An editor changes a figure here and there, so then a share of them must differ."""

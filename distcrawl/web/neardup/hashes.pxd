@@ -26,7 +26,8 @@ cdef _insert_all(object[u64] least, object[u64] hashes)
 cpdef tuple filter_of(object[u64] hashes, u64 limit, size_t fewest_bytes)
 
 @cython.locals(
-    size=size_t, tried=size_t, hits=size_t, index=Py_ssize_t, first=size_t, second=size_t, number=u64,
+    size=size_t, tried=size_t, hits=size_t, index=Py_ssize_t, first=size_t, second=size_t,
+    number=u64,
 )
 cpdef tuple look_up(object[u64] hashes, u64 limit, bytes bits, size_t most)
 

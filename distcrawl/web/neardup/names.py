@@ -6,6 +6,7 @@ from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
 
+from distcrawl.core.lazy import lazy
 from distcrawl.web.blocks import Block
 from distcrawl.web.neardup.body import Account
 from distcrawl.web.neardup.tree import Normalised, lacks_spaces
@@ -26,9 +27,92 @@ class Names(NamedTuple):
     headline: str  # Empty if it has none.
 
 
-def of_pair(kept: Account, new: Account) -> tuple[Names, Names]:
-    first, second = _names(kept), _names(new)
-    return _without_rendering(first, second), _without_rendering(second, first)
+class NamePair:
+    """The names of a kept page and of a new one."""
+
+    def __init__(self, kept: Account, new: Account) -> None:
+        first, second = _names(kept), _names(new)
+        self.kept, self.new = _without_rendering(first, second), _without_rendering(second, first)
+
+    @lazy
+    def is_revision(self) -> bool:
+        """One headline, and one title but for a version's number or a word such as "print"."""
+        one, other = self.kept, self.new
+        if one == other:
+            return True
+        words, others = sorted((set(_WORDS(one.title)), set(_WORDS(other.title))), key=len)
+        return (
+            one.headline == other.headline != "" and words <= others and one.headline in one.title
+        )
+
+    @lazy
+    def is_rendering(self) -> bool:
+        """Two titles over one headline, as a print or AMP copy has."""
+        one, other = self.kept, self.new
+        if one.title == other.title:
+            return False
+        if one.headline and other.headline:
+            parts, others = set(_parts(one.headline)), set(_parts(other.headline))
+            return parts <= others or others <= parts
+        # With no headline on either side, only the titles can show that the two belong together.
+        return bool(one.headline or other.headline) or not _are_strangers(one.title, other.title)
+
+    @lazy
+    def is_edition(self) -> bool:
+        """As in two versions of a manual."""
+        one, other = self.kept, self.new
+        is_both = self.is_revision and self.is_rendering
+        return is_both and _WORDS(one.title) == _WORDS(other.title)
+
+    @lazy
+    def are_siblings(self) -> bool:
+        """Names that differ in one place, as those of "Red mug" and "Blue mug" do."""
+        one, other = self.kept, self.new
+        if bool(one.headline) != bool(other.headline):
+            return False
+        parts, others = (_parts(each.headline or each.title) for each in (one, other))
+        first = " ".join([part for part in parts if part not in others])
+        second = " ".join([part for part in others if part not in parts])
+        shared = _shared_start(first, second) + _shared_start(first[::-1], second[::-1])
+        shorter, longer = sorted((len(first), len(second)))
+        return 0 < 0.4 * shorter <= shared >= 0.2 * longer
+
+    @lazy
+    def is_variant(self) -> bool:
+        """A headline that qualifies the other, as "Rain jacket (kids)" does."""
+        one, other = self.kept, self.new
+        shorter, longer = sorted((_parts(one.headline), _parts(other.headline)), key=len)
+        if not shorter or len(shorter) == len(longer) or longer[: len(shorter)] != shorter:
+            return False
+        return not says(RENDERING, " ".join(longer[len(shorter) :]))
+
+    @property
+    def is_renumbered(self) -> bool:
+        """The headlines differ in their figures alone."""
+        one, other = self.kept.headline, self.new.headline
+        figures, others = _FIGURES(one), _FIGURES(other)
+        return figures != others and len(figures) == len(others) and _WORDS(one) == _WORDS(other)
+
+
+def name_of(names: Names) -> str:
+    """A first heading that the title does not have may be the site's, or a section's."""
+    if names.headline and names.headline in names.title:
+        return names.headline
+    return f"{max(_parts(names.title), key=len, default='')} {names.headline}".strip()
+
+
+def mentions(blocks: list[Block], names: Iterable[str], fewest: int = 1) -> float:
+    """The greatest share of a name's words that the blocks have, if that is `fewest` or more."""
+    text, best = Normalised([block.text for block in blocks]).bare, 0.0
+    for stems in map(_stems, names):
+        if (count := sum([stem in text for stem in stems])) >= fewest:
+            best = max(best, count / len(stems))
+    return best
+
+
+def may_name(block: Block, headline: str) -> bool:
+    """Whether the block says what the page is about, where the headline says so or says nothing."""
+    return not _stems(headline) or mentions([block], [headline]) > 0
 
 
 def _names(account: Account) -> Names:
@@ -51,65 +135,8 @@ def _plain(name: str) -> str:
     return _SECTION_NUMBER.sub("", name).rstrip(_PERMALINK).casefold()
 
 
-def is_revision(one: Names, other: Names) -> bool:
-    """One headline, and one title but for a version's number or a word such as "print"."""
-    if one == other:
-        return True
-    words, others = sorted((set(_WORDS(one.title)), set(_WORDS(other.title))), key=len)
-    return one.headline == other.headline != "" and words <= others and one.headline in one.title
-
-
-def is_rendering(one: Names, other: Names) -> bool:
-    """Two titles over one headline, as a print or AMP copy has."""
-    if one.title == other.title:
-        return False
-    if one.headline and other.headline:
-        parts, others = set(_parts(one.headline)), set(_parts(other.headline))
-        return parts <= others or others <= parts
-    # With no headline on either side, only the titles can show that the two belong together.
-    return bool(one.headline or other.headline) or not _are_strangers(one.title, other.title)
-
-
-def is_edition(one: Names, other: Names) -> bool:
-    """As in two versions of a manual."""
-    is_both = is_revision(one, other) and is_rendering(one, other)
-    return is_both and _WORDS(one.title) == _WORDS(other.title)
-
-
-def is_renumbered(name: str, other: str) -> bool:
-    figures, others = _FIGURES(name), _FIGURES(other)
-    return figures != others and len(figures) == len(others) and _WORDS(name) == _WORDS(other)
-
-
-def name_of(names: Names) -> str:
-    """A first heading that the title does not have may be the site's, or a section's."""
-    if names.headline and names.headline in names.title:
-        return names.headline
-    return f"{max(_parts(names.title), key=len, default='')} {names.headline}".strip()
-
-
 def _are_strangers(title: str, other: str) -> bool:
     return _parts(title)[:1] != _parts(other)[:1] and title not in other and other not in title
-
-
-def are_siblings(one: Names, other: Names) -> bool:
-    """Names that differ in one place, as those of "Red mug" and "Blue mug" do."""
-    if bool(one.headline) != bool(other.headline):
-        return False
-    parts, others = (_parts(each.headline or each.title) for each in (one, other))
-    first = " ".join([part for part in parts if part not in others])
-    second = " ".join([part for part in others if part not in parts])
-    shared = _shared_start(first, second) + _shared_start(first[::-1], second[::-1])
-    shorter, longer = sorted((len(first), len(second)))
-    return 0 < 0.4 * shorter <= shared >= 0.2 * longer
-
-
-def is_variant(one: Names, other: Names) -> bool:
-    """A headline that qualifies the other, as "Rain jacket (kids)" does."""
-    shorter, longer = sorted((_parts(one.headline), _parts(other.headline)), key=len)
-    if not shorter or len(shorter) == len(longer) or longer[: len(shorter)] != shorter:
-        return False
-    return not says(RENDERING, " ".join(longer[len(shorter) :]))
 
 
 def _shared_start(one: str, other: str) -> int:
@@ -118,20 +145,6 @@ def _shared_start(one: str, other: str) -> int:
 
 def _parts(name: str) -> list[str]:
     return list(filter(None, map(str.strip, _PARTS(name))))
-
-
-def mentions(blocks: list[Block], names: Iterable[str], fewest: int = 1) -> float:
-    """The greatest share of a name's words that the blocks have, if that is `fewest` or more."""
-    text, best = Normalised([block.text for block in blocks]).bare, 0.0
-    for stems in map(_stems, names):
-        if (count := sum([stem in text for stem in stems])) >= fewest:
-            best = max(best, count / len(stems))
-    return best
-
-
-def may_name(block: Block, headline: str) -> bool:
-    """Whether the block says what the page is about, where the headline says so or says nothing."""
-    return not _stems(headline) or mentions([block], [headline]) > 0
 
 
 def _stems(name: str) -> list[bytes]:
