@@ -43,6 +43,7 @@ test: .venv/installed-test redis
 	.venv/bin/lint-imports
 	@$(RUN) compileall -q distcrawl middlewares pipelines
 	$(WITH_SERVERS) $(RUN) pytest -n 3 $(ARGS)
+	@[ -n '$(ARGS)' ] || DISTCRAWL_COMPILED=0 $(RUN) pytest --quick -q -n 2 tests/web tests/neardup
 
 benchmark: .venv/installed-benchmark redis
 	@$(WITH_SERVERS) $(RUN) benchmarks.compare $(ARGS)
@@ -50,10 +51,14 @@ benchmark: .venv/installed-benchmark redis
 redis:
 	@$(WITH_SERVERS) sh scripts/install-redis.sh
 
-.venv/installed: pyproject.toml
+# An install compiles these.
+COMPILED := $(shell find distcrawl -name '*.pxd')
+INSTALLED := pyproject.toml setup.py $(COMPILED) $(wildcard $(COMPILED:.pxd=.py) $(COMPILED:.pxd=.pyx))
+
+.venv/installed: $(INSTALLED)
 	@sh scripts/install-project.sh
 	@touch $@
 
-.venv/installed-%: pyproject.toml
+.venv/installed-%: $(INSTALLED)
 	@sh scripts/install-project.sh $*
 	@touch $@ .venv/installed

@@ -46,5 +46,10 @@ elif ! is_new_enough .venv/bin/python; then
     fail "The Python in .venv is gone, or older than 3.11. Delete .venv, then run this again."
 fi
 
-echo "Installing distcrawl${1:+ and its $1 packages} into .venv..."
+echo "Installing distcrawl${1:+ and its $1 packages} into .venv, and compiling its page reader..."
 .venv/bin/python -m pip install --quiet --disable-pip-version-check --editable ".${1:+[$1]}"
+.venv/bin/python -m compileall -q distcrawl middlewares pipelines
+.venv/bin/python -c '
+from distcrawl.web import WHY_NOT_COMPILED as why
+if why:
+    print(f"The page reader is not compiled, so it is slower: {why}.")'

@@ -24,6 +24,7 @@ from distcrawl.node.log import terminal
 from distcrawl.node.node import Node
 from distcrawl.node.scrapyd import is_hosted
 from distcrawl.store.values import Counts
+from distcrawl.web import WHY_NOT_COMPILED
 
 LIVE_INTERVAL = 0.5
 RATE_WINDOW = 10.0
@@ -153,6 +154,8 @@ class Progress(Display):
             f"Crawl {crawl.name}{shared}: scope {config.scope}, {config.delay:g} s between "
             f"requests to a host. {HAS_JOINED} {self._node.job.folder}."
         )
+        if WHY_NOT_COMPILED:
+            notices.info(f"The page reader is not compiled, so it is slower: {WHY_NOT_COMPILED}.")
         if self._interval:
             self._task = asyncio.create_task(self.show())
 

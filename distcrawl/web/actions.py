@@ -6,6 +6,7 @@ command that changes something also names what it changes.
 """
 
 import re
+from functools import lru_cache
 
 from distcrawl.web.phrases import COMMAND, says
 from distcrawl.web.urls import target_of
@@ -80,4 +81,14 @@ def acts(url: str) -> bool:
 
 
 def acts_if_nofollow(href: str, label: str) -> bool:
-    return bool(_ANYWHERE("/" + href[:_LONGEST])) or says(COMMAND, label.strip())
+    return _names_action(href[:_LONGEST]) or _is_command(label[:_LONGEST])
+
+
+@lru_cache(maxsize=4096)  # A site repeats most of its links, and nearly all of their labels.
+def _names_action(href: str) -> bool:
+    return bool(_ANYWHERE("/" + href))
+
+
+@lru_cache(maxsize=4096)
+def _is_command(label: str) -> bool:
+    return says(COMMAND, label.strip())

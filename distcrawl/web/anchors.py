@@ -1,6 +1,5 @@
 """What a page's link elements say: their hrefs, texts and relations, and whether they act."""
 
-from functools import lru_cache
 from itertools import islice
 
 from distcrawl.web.actions import acts_if_nofollow
@@ -16,8 +15,6 @@ _LINKING = "a,area,frame,iframe"
 _METHODS = ("data-method", "data-turbo-method")
 _WITH_METHOD = "a[data-method],a[data-turbo-method]"
 _CHANGING = names("post put patch delete")
-_LONGEST_CACHED = 1_000
-_acts_if_nofollow = lru_cache(maxsize=4096)(acts_if_nofollow)  # A site repeats most of them.
 
 Related = tuple[Node, str]  # A link that has a `rel`, with that.
 
@@ -75,7 +72,7 @@ def acting_hrefs(tree: Tree, links: list[Node], related: list[Related]) -> list[
     for link, rel in related:
         if "nofollow" in rel.lower() and (href := link.attrs.get("href")):
             marked.add(link.mem_id)
-            if _acts_if_nofollow(href[:_LONGEST_CACHED], link.text_lexbor()[:_LONGEST_CACHED]):
+            if acts_if_nofollow(href, link.text_lexbor()):
                 acting[href] = None
     for link in tree.css(_WITH_METHOD):
         if (href := link.attrs.get("href")) and _is_not_get(link):

@@ -40,10 +40,12 @@ def load() -> str | None:
 def _obstacle() -> str | None:
     if os.environ.get(SWITCH) == "0":
         return f"{SWITCH} is 0"
+    if not FOLDER.is_dir():
+        return "it runs from an egg"
     if not STAMP.is_file():
-        return "it was installed without a C compiler and Python's headers, or runs from an egg"
+        return "to compile it, install distcrawl again with a C compiler and Python's headers"
     if STAMP.read_text() != digest():
-        return "its sources have changed since it was installed"
+        return "its sources have changed, so install distcrawl again"
     try:
         import_module(f"{__package__}.nodes")
     except ImportError as error:

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 import stringzilla
 
 from distcrawl.web.blocks import names
-from distcrawl.web.scanning import tag_starts
+from distcrawl.web.scanning import count_tags, tag_starts
 
 # Each limit is far above what real pages need.
 MAX_TAGS = 1_000_000
@@ -99,7 +99,7 @@ def separators_in(html: bytes) -> int:
 
 def check_markup(html: bytes) -> None:
     """Raise PageRefused if parsing this would take time or memory out of all proportion."""
-    tags = stringzilla.count(html, b"<")
+    tags = count_tags(html)
     if tags > MAX_TAGS:
         raise PageRefused(f"more than {MAX_TAGS:,} tags")
     # The most is when half of the tags are formatting, and each of the others reopens it all.

@@ -355,20 +355,22 @@ cdef class Tree:
 
     @property
     def body(self):
-        body = self.parser.body
-        return None if body is None else self.indexed([body])[0]
+        """None after a frameset, where the parser's own may be one that it has removed."""
+        return next((node for node in self.root.iter() if node.tag == "body"), None)
 
     def indexed(self, list nodes):
-        """This index's nodes for those of the parser, which are in document order."""
+        """This index's nodes for those of the parser. In document order, they take one scan."""
         cdef int32_t place = 0
         cdef uintptr_t source
         found = []
         for node in nodes:
             source = node.mem_id
-            while <uintptr_t> self.entries[place].source != source:
-                place += 1
-                if place == self.size:
-                    raise ValueError("a node is out of order, or of another tree")
+            for _ in range(self.size):
+                if <uintptr_t> self.entries[place].source == source:
+                    break
+                place = place + 1 if place + 1 < self.size else 0
+            else:
+                raise ValueError("the node is not in this tree")
             found.append(self.node_at(place))
         return found
 

@@ -1,7 +1,9 @@
-"""Three loops over every character of a text. Compiled, scanning.pyx takes this module's place."""
+"""Loops over every character of a text. Compiled, scanning.pyx takes this module's place."""
 
 import re
 from functools import cache
+
+import stringzilla
 
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 
@@ -13,6 +15,12 @@ def collapsed(text: str) -> str:
 
 def alphanumerics(text: str) -> str:
     return _NOT_ALPHANUMERIC.sub("", text)
+
+
+def count_tags(html: bytes) -> int:
+    """It has no more than this."""
+    count: int = stringzilla.count(html, b"<")
+    return count
 
 
 def tag_starts(html: bytes, words: tuple[bytes, ...]) -> list[int]:

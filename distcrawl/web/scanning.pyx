@@ -78,6 +78,18 @@ cdef inline bint begins_with(const char* at, const char* end, bytes word) noexce
     return True
 
 
+def count_tags(bytes html not None):
+    cdef const char* start = html
+    cdef Py_ssize_t at, n, whole = len(html) // 128 * 128, count = 0
+    cdef unsigned char some
+    for at in range(0, whole, 128):  # A compiler turns a loop of fixed length into vector code.
+        some = 0
+        for n in range(128):
+            some += start[at + n] == b"<"
+        count += some
+    return count + html.count(b"<", whole)
+
+
 def tag_starts(bytes html not None, tuple words not None):
     cdef const char* start = html
     cdef const char* end = start + len(html)

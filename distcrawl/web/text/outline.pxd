@@ -6,7 +6,7 @@ cdef Py_ssize_t _SENTENCE
 cdef frozenset HEADINGS, _TITLES
 
 
-@cython.locals(tag=str, text=str, linked=Py_ssize_t, length=Py_ssize_t)
+@cython.locals(text=str, linked=Py_ssize_t, length=Py_ssize_t)
 cpdef list prose_lengths(list blocks)
 
 

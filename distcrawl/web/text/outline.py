@@ -14,9 +14,10 @@ _LONGEST_TITLE = 1_000
 def prose_lengths(blocks: list[Block]) -> list[int]:
     """For each, the length of its text outside links; 0 for headings, links and short lines."""
     lengths = []
-    for tag, text, linked in blocks:
-        length = len(text) if text.isascii() else len(text.encode(errors="replace"))
-        if length < _SENTENCE or linked * 2 > len(text) or tag in HEADINGS:
+    for block in blocks:
+        text, linked = block.text, block.link_length
+        length = len(text) if text.isascii() else len(text.encode("utf-8", "replace"))
+        if length < _SENTENCE or linked * 2 > len(text) or block.tag in HEADINGS:
             length = 0
         elif linked:
             length -= length * linked // len(text)
@@ -38,9 +39,9 @@ class Outline:
         self.headline = _headline_of(blocks, title[:_LONGEST_TITLE].casefold())  # An index, or -1.
         self.prose = prose_lengths(blocks)
         self.prose_before = [0, *accumulate(self.prose)]
-        self._lengths = [len(block[1]) for block in blocks]
+        self._lengths = [len(block.text) for block in blocks]
         self._length_before = [0, *accumulate(self._lengths)]
-        self._linked = [block[2] for block in blocks]
+        self._linked = [block.link_length for block in blocks]
         self._linked_before = [0, *accumulate(self._linked)]
         self._has_dropped = False
 
@@ -91,8 +92,9 @@ class Outline:
 def _headline_of(blocks: list[Block], title: str) -> int:
     """The heading that best combines being much of the title, being an h1, and being no link."""
     best, best_rank = -1, (0, 0)
-    for index, (tag, text, linked) in enumerate(blocks):
-        if tag in _TITLES:
+    for index, block in enumerate(blocks):
+        if block.tag in _TITLES:
+            tag, text, linked = block
             is_in_title = len(text) * 3 > len(title) and text.casefold() in title
             rank = 4 * is_in_title + 3 * (tag == "h1") - 2 * (linked > 0), len(text) * is_in_title
             if rank > best_rank:

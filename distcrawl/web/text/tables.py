@@ -40,8 +40,8 @@ def is_data(rows: list[Row], blocks: list[Block]) -> bool:
         return False
     has_headers = len(rows) > 1 and any(sum([cell.is_header for cell in row]) > 1 for row in rows)
     for row in rows:
-        for start, end, *_ in row:
-            inside = blocks[start:end]
+        for cell in row:
+            inside = blocks[cell.start : cell.end]
             if has_headers:
                 if any(block.tag == "h1" for block in inside):
                     return False

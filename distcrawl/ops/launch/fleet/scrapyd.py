@@ -30,6 +30,7 @@ READ_TIMEOUT = 10.0
 RUNNER_TIMEOUT = 60.0  # For calls in which scrapyd runs `scrapy list`.
 LOG_TAIL = 16 * 1024
 DEFAULT_PROJECT = "distcrawl"
+_OF_THIS_MACHINE = (".so", ".stamp")  # Suffixes of compiled files, which an egg cannot use.
 
 
 class Egg(NamedTuple):
@@ -67,7 +68,7 @@ def _files(name: str) -> Iterator[tuple[Path, Path]]:
     module = import_module(name)
     for root in map(Path, getattr(module, "__path__", None) or [str(module.__file__)]):
         for path in (root, *root.rglob("*")):
-            if "__pycache__" not in path.parts:
+            if "__pycache__" not in path.parts and path.suffix not in _OF_THIS_MACHINE:
                 yield path, path.relative_to(root.parent)
 
 
