@@ -5,7 +5,7 @@ Invariant: a page whose item a pipeline did not keep is never settled as a page.
 """
 
 import errno
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from typing import Any
 
 from scrapy import Request, signals
@@ -17,7 +17,7 @@ from twisted.python.failure import Failure
 from distcrawl.core.errors import CrawlError
 from distcrawl.core.reasons import NO_REASON, Code, Reason, describe
 from distcrawl.frontier.direct import without_slot
-from distcrawl.frontier.fetch import Event
+from distcrawl.frontier.fetch import Event, Fetch
 from distcrawl.node.node import Node
 from distcrawl.node.start import Starter
 from middlewares.base import NodeMiddleware
@@ -99,15 +99,18 @@ class CheckpointMiddleware(NodeMiddleware):
 class PoisonMiddleware(NodeMiddleware):
     """A downloader middleware: marks a page as in hand before anything reads its body."""
 
-    async def process_response(self, request: Request, response: Response) -> Response:
+    def process_response(
+        self, request: Request, response: Response
+    ) -> Response | Awaitable[Response]:
         fetch = self.node.fetch_of(request)
         if fetch and fetch.entry:
-            fingerprint = fetch.entry.fingerprint
-            is_suspect = fingerprint in self.node.crawl.control.deaths
-            pages = self.node.poison_pages
-            if is_suspect:  # The one that it waits for may need a download from the same host.
-                async with without_slot(fetch):
-                    await pages.mark(fetch, fingerprint, is_suspect=True)
-            else:
-                await pages.mark(fetch, fingerprint, is_suspect=False)
+            if fetch.entry.fingerprint in self.node.crawl.control.deaths:
+                return self._mark_suspect(fetch, fetch.entry.fingerprint, response)
+            self.node.poison_pages.mark(fetch, fetch.entry.fingerprint)
+        return response
+
+    async def _mark_suspect(self, fetch: Fetch, fingerprint: bytes, response: Response) -> Response:
+        async with without_slot(fetch):  # The one that it waits for may need the same host.
+            await self.node.poison_pages.wait_until_alone(fetch)
+            self.node.poison_pages.mark(fetch, fingerprint)
         return response

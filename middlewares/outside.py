@@ -2,12 +2,12 @@
 
 import asyncio
 
-from cachetools import FIFOCache
 from scrapy import Request, signals
 from scrapy.http import Response
 
 from distcrawl.cluster.control import message
 from distcrawl.core.notices import notices
+from distcrawl.core.recent import Recent
 from distcrawl.node.node import Node
 from distcrawl.web.urls import host_of
 from middlewares.base import NodeMiddleware
@@ -27,7 +27,7 @@ class OutsideHostsMiddleware(NodeMiddleware):
         super().__init__(node)
         headers = node.crawler.settings.getdict("DEFAULT_REQUEST_HEADERS")
         self._own_headers = [name for name in headers if name.lower() not in PLAIN_HEADERS]
-        self._refusals = FIFOCache[str, int](REMEMBERED_HOSTS)
+        self._refusals = Recent[str, int](REMEMBERED_HOSTS)
         node.crawler.signals.connect(self._start, signals.spider_opened)
 
     def process_request(self, request: Request) -> None:

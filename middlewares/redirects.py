@@ -3,7 +3,6 @@
 from typing import Self
 from urllib.parse import quote
 
-from cachetools import FIFOCache
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import redirect
@@ -11,6 +10,7 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
 from distcrawl.core.reasons import Code
+from distcrawl.core.recent import Recent
 from distcrawl.frontier.codec import link_request
 from distcrawl.frontier.fetch import Fetch, Skipped
 from distcrawl.node import internals
@@ -40,7 +40,7 @@ class CookieGates:
 
     def __init__(self) -> None:
         # By target, until it is known whether that is a gate. Only one request for it is queued.
-        self._turned_away: FIFOCache[str, list[Request]] = FIFOCache(REMEMBERED_TARGETS)
+        self._turned_away: Recent[str, list[Request]] = Recent(REMEMBERED_TARGETS)
 
     def note_redirect(self, fetch: Fetch, response: Response, redirected: Request) -> None:
         request, target = fetch.request, redirected.url
@@ -106,8 +106,8 @@ class RedirectMiddleware(redirect.RedirectMiddleware):
         super().__init__(crawler.settings)
         self.crawler = crawler
         self._node = Node.of(crawler)
-        self._seed_hops: FIFOCache[str, None] = FIFOCache(REMEMBERED)
-        self._led_out: FIFOCache[str, None] = FIFOCache(REMEMBERED)
+        self._seed_hops: Recent[str, None] = Recent(REMEMBERED)
+        self._led_out: Recent[str, None] = Recent(REMEMBERED)
         self._gates = CookieGates()
 
     @classmethod

@@ -7,7 +7,6 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any, Self
 
-from cachetools import FIFOCache
 from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem, NotConfigured
@@ -15,6 +14,7 @@ from scrapy.http import Response
 from xxhash import xxh3_64_digest
 
 from distcrawl.core.errors import CrawlError
+from distcrawl.core.recent import Recent
 from distcrawl.frontier.codec import link_request
 from distcrawl.frontier.fetch import Event, Fetch, FetchDeferred, State
 from distcrawl.frontier.recrawl import revisit_of
@@ -43,8 +43,8 @@ class RealPagePipeline:
         self._node = node
         self._spider = spider
         self._gates = Gates(node)
-        self._without_page = FIFOCache[int, bool](REMEMBERED_URLS)  # Seen, so not queued again.
-        self._dropped = FIFOCache[int, bool](REMEMBERED_URLS)  # So there is nothing to withdraw.
+        self._without_page = Recent[int, bool](REMEMBERED_URLS)  # Seen, so not queued again.
+        self._dropped = Recent[int, bool](REMEMBERED_URLS)  # So there is nothing to withdraw.
         self._forget_sites(0)
         spider.judge = self
 

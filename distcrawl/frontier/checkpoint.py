@@ -18,6 +18,8 @@ from distcrawl.store.results.journal import Results
 from distcrawl.store.values import BORROWED, FETCHED, Ack, Entry, Member, by_bucket, note_name
 
 INTERVAL = 0.1
+MOST_PUT_OFF = 2  # Commits in a row. Each costs a sync, and a call for each bucket.
+FEW_PAGES = 64
 LINKS_PER_CALL = 1000
 TIME_TO_UPLOAD = 10.0  # At a stop.
 
@@ -170,16 +172,31 @@ class Checkpoint:
             await self._has_settled.wait()
 
     async def run(self, sweep: Callable[[], None]) -> None:
+        put_off = 0
         try:
             while True:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(INTERVAL):
                         await self._outbox.urgent.wait()
                 sweep()
+                put_off = put_off + 1 if put_off < MOST_PUT_OFF and self._can_wait() else 0
                 self._outbox.urgent.clear()
-                await self.commit()
+                if not put_off:
+                    await self.commit()
+                elif self._outbox.entries:
+                    async with self._committing:
+                        await self._store_outbox()
         finally:
             self.uploads.cancel()
+
+    def _can_wait(self) -> bool:
+        """Whether only a few of the node's own pages are finished, which nothing waits for."""
+        outbox, finished = self._outbox, self._finished
+        if outbox.urgent.is_set() or outbox.messages or outbox.writes or self.uploads:
+            return False
+        return 0 < len(finished) < FEW_PAGES and all(
+            bucket != BORROWED and ack.outcome in FETCHED for bucket, ack, _ in finished
+        )
 
     async def commit(self) -> None:
         """It waits for no upload, so links and requeued URLs go on while RESULTS_URL is away."""

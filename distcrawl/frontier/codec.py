@@ -283,4 +283,4 @@ def squeeze(text: bytes) -> bytes | None:
 def unsqueeze(squeezed: bytes) -> bytes:
     digits = binascii.b2a_base64(squeezed + bytes(-len(squeezed) % 3), newline=False)
     spelt = digits.translate(_FROM_DIGITS).rstrip(b"\0")
-    return _AFTER_SHIFT.sub(lambda shifted: shifted[1].upper(), spelt)
+    return _AFTER_SHIFT.sub(lambda shifted: shifted[1].upper(), spelt) if _SHIFT in spelt else spelt

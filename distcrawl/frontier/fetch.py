@@ -326,4 +326,5 @@ class InFlight:
                 if fetch.tracker:
                     fetch.tracker.finished(fetch)
                 fetch.report(Event.FINISH)
+                fetch.document = None  # The fetch itself lives on until its commit.
         return finished

@@ -6,11 +6,11 @@ entry that is never sent, and that the host's owner continues by what it remembe
 loop's last redirect comes back to its start. Then one request is sent round, and fails.
 """
 
-from cachetools import FIFOCache
 from scrapy import Request
 from xxhash import xxh3_64_digest
 
 from distcrawl.cluster.crawl import Crawl
+from distcrawl.core.recent import Recent
 from distcrawl.frontier.checkpoint import Outbox
 from distcrawl.frontier.codec import Codec, link_request
 from distcrawl.web.networks import NETWORK
@@ -25,9 +25,9 @@ class RedirectLoops:
         self._crawl = crawl
         self._outbox = outbox
         self._codec = codec
-        self._targets = FIFOCache[str, str](REMEMBERED)
+        self._targets = Recent[str, str](REMEMBERED)
         # Redirects by which a request went round, as for a cookie, and the revision at that time.
-        self._gone_round = FIFOCache[str, int](REMEMBERED)
+        self._gone_round = Recent[str, int](REMEMBERED)
 
     def comes_back(self, chain: list[str], target: str) -> bool:
         """Remembers the chain's next redirect. True if it leads back, by what this node knows."""

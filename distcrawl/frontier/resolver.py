@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 from urllib.request import getproxies, proxy_bypass
 from weakref import WeakSet
 
-from cachetools import FIFOCache
 from scrapy.exceptions import CannotResolveHostError
 from scrapy.settings import BaseSettings
 
 from distcrawl.core.reasons import Code, Reason
+from distcrawl.core.recent import Recent
 from distcrawl.web.networks import PUBLIC
 from distcrawl.web.targets import NO_SERVER, network_of_host
 
@@ -52,7 +52,7 @@ class Resolver:
         self.expects_proxy = expects_proxy  # The handler sets it, too, when it meets one.
         self._overrides: Mapping[str, str] = {}
         self._overridden_names: dict[str, str] = {}
-        self._answers: FIFOCache[str, _Answer] = FIFOCache(max(size, 1))
+        self._answers: Recent[str, _Answer] = Recent(max(size, 1))
         self._look_ups: dict[str, tuple[asyncio.Task[_Answer], float]] = {}  # With their starts.
         self._timeout = timeout
         self._threads = asyncio.Semaphore(SYSTEM_THREADS)

@@ -41,6 +41,10 @@ class HostThrottle:
         alone = delay + self.latency if concurrency == 1 else max(delay, self.latency / concurrency)
         return max(alone, self.interval)
 
+    def rest(self, least: float) -> float:
+        """About how long the host is left alone on purpose. One that is slowed is in no hurry."""
+        return max(self.delay(least), self.interval and max(self.interval, self.latency))
+
     def due(self, delay: float) -> float:
         return max(
             self.last_contact + self.delay(delay) * (1 + self.jitter),

@@ -32,10 +32,12 @@ class PoisonPages:
             self._marks = mmap.mmap(file.fileno(), 0)
         self._free = list(range(0, len(self._marks) - _SIZE + 1, _SIZE))
 
-    async def mark(self, holder: object, fingerprint: bytes, *, is_suspect: bool) -> None:
-        if is_suspect:
-            await self._alone.acquire()
-            self._lone_holder = holder
+    async def wait_until_alone(self, suspect: object) -> None:
+        """Until no other suspect is in hand."""
+        await self._alone.acquire()
+        self._lone_holder = suspect
+
+    def mark(self, holder: object, fingerprint: bytes) -> None:
         if self._free:
             place = self._places[holder] = self._free.pop()
             self._marks[place : place + _SIZE] = fingerprint

@@ -16,7 +16,7 @@ from scrapy.utils.trackref import live_refs
 SLOW_PASS = 0.25
 FIRST, MOST = 4, 16
 GAP, LONGEST_GAP = 0.001, 20  # The second counts timers.
-HELD_SHARE, LONGEST_HOLD = 1 / 12, 0.25
+HELD_SHARE, SHARE_OF_REST, LONGEST_HOLD = 1 / 12, 1 / 4, 0.25
 LAG_TICK, LEAST_LAG = 0.02, 0.05
 
 NEVER = 2**30
@@ -97,37 +97,40 @@ class Gatherer:
     """Holds back responses that come one by one, so that they take each later step together. Most
     steps take half of the time while their code is in the CPU's caches.
 
-    A held response keeps its host's slot. So only a small share of the downloads is ever held, and
-    each for no more than that share of the time that it took.
+    A held response keeps its slot. So it is held for a part of the rest that its host gets anyway,
+    or else for a small share of the time that it took. And only that share of the slots is held.
     """
 
-    def __init__(self, downloading: Callable[[], int]) -> None:
+    def __init__(self, concurrency: int, downloading: Callable[[], int]) -> None:
+        self._concurrency = concurrency
         self._downloading = downloading
         self._held: list[asyncio.Future[None]] = []
         self._timer: asyncio.TimerHandle | None = None
         self._due = inf
+        self._last_at = -inf
 
-    async def wait(self, latency: float) -> None:
-        enough = min(self._downloading() * HELD_SHARE, MOST)
-        if not self._held and enough < 2:
-            return
-        loop = asyncio.get_running_loop()
-        self._held.append(turn := loop.create_future())
-        if len(self._held) >= enough:
+    def hold(self, done: asyncio.Future[None], latency: float, rest: float) -> None:
+        """Gives `done` its result, now or soon."""
+        loop, free, costly = done.get_loop(), rest * SHARE_OF_REST, latency * HELD_SHARE
+        slots = self._concurrency if free > costly else self._downloading()
+        now, patience = loop.time(), min(max(free, costly), LONGEST_HOLD)
+        is_alone = not self._held and now - self._last_at > patience  # So the next will be late.
+        self._last_at = now
+        self._held.append(done)
+        if is_alone or len(self._held) + 1 > min(slots * HELD_SHARE, MOST):
             self._release()
-        elif (due := loop.time() + min(latency * HELD_SHARE, LONGEST_HOLD)) < self._due:
+        elif now + patience < self._due:
             if self._timer:
                 self._timer.cancel()
-            self._due, self._timer = due, loop.call_at(due, self._release)
-        await turn
+            self._due, self._timer = now + patience, loop.call_later(patience, self._release)
 
     def _release(self) -> None:
         if self._timer:
             self._timer.cancel()
         held, self._held, self._timer, self._due = self._held, [], None, inf
-        for turn in held:
-            if not turn.cancelled():
-                turn.set_result(None)
+        for done in held:
+            if not done.cancelled():
+                done.set_result(None)
 
 
 class LagMeter:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import cast
 from weakref import WeakKeyDictionary
 
-from cachetools import FIFOCache
 from scrapy.http import Headers, Response
 
 from distcrawl.cluster.config import CrawlConfig
+from distcrawl.core.recent import Recent
 from distcrawl.node.node import Node
 from distcrawl.node.reading import Workers
 from distcrawl.spiders import sitemaps
@@ -30,7 +30,7 @@ class DocumentReader:
         self._node = node
         self._kinds = kinds
         self._extractors: list[Extractor] = []
-        self._site_names = FIFOCache[str, str](_BORROWED_SITES)  # As their owners know them.
+        self._site_names = Recent[str, str](_BORROWED_SITES)  # As their owners know them.
         self._ahead: WeakKeyDictionary[Response, Document | Exception | None] = WeakKeyDictionary()
 
     @property

@@ -4,9 +4,9 @@ Invariant: a note in the store names the one URL under which a gate is kept. It 
 that page is settled, and the page is kept whenever it is fetched, so a crash changes nothing.
 """
 
-from cachetools import FIFOCache
 from xxhash import xxh3_64_hexdigest
 
+from distcrawl.core.recent import Recent
 from distcrawl.node.node import Node
 from distcrawl.spiders.originals import TELLING_TEXT
 from distcrawl.store.values import note_name
@@ -42,7 +42,7 @@ def gate_in(url: str, page: Page, *, was_redirected: bool) -> str | None:
 class Gates:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._kept_as = FIFOCache[str, str](REMEMBERED_GATES)
+        self._kept_as = Recent[str, str](REMEMBERED_GATES)
 
     async def kept_as(self, gate: str, url: str) -> str:
         """The first URL to ask gets its own back. Raises CrawlError."""

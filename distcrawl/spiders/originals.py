@@ -8,8 +8,7 @@ in a circle, and a wrong canonical link loses none.
 from collections import Counter
 from typing import NamedTuple
 
-from cachetools import FIFOCache
-
+from distcrawl.core.recent import Recent
 from distcrawl.node.node import Node
 from distcrawl.spiders.probes import Answer, Prober
 from distcrawl.web.neardup.detector import Detector
@@ -40,13 +39,13 @@ class Originals:
     def __init__(self, node: Node, prober: Prober) -> None:
         self._node = node
         self._prober = prober
-        self._kept = FIFOCache[int, int](REMEMBERED_PAGES)  # The hashes of a URL and of its page.
-        self._canonical = FIFOCache[int, None](REMEMBERED_PAGES)  # Those that name themselves.
-        self._misses = FIFOCache[tuple[str, str], int](REMEMBERED_SITES)
+        self._kept = Recent[int, int](REMEMBERED_PAGES)  # The hashes of a URL and of its page.
+        self._canonical = Recent[int, None](REMEMBERED_PAGES)  # Those that name themselves.
+        self._misses = Recent[tuple[str, str], int](REMEMBERED_SITES)
         # Tokens that a page has done without, and whether two visits have been compared.
-        self._tested = FIFOCache[tuple[str, str], bool](REMEMBERED_SITES)
+        self._tested = Recent[tuple[str, str], bool](REMEMBERED_SITES)
         # By site: the name and the length of each kind of session token.
-        self._sessions = FIFOCache[str, set[tuple[str, int]]](REMEMBERED_SITES)
+        self._sessions = Recent[str, set[tuple[str, int]]](REMEMBERED_SITES)
 
     def note_kept(self, url: str, page: Page) -> None:
         self._kept[hash(url)] = _digest(page)

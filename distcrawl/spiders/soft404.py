@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from cachetools import FIFOCache
-
+from distcrawl.core.recent import Recent
 from distcrawl.node.node import Node
 from distcrawl.spiders.probes import Answer, Prober
 from distcrawl.web.blocks import HEADINGS
@@ -40,8 +39,8 @@ class Soft404s:
         self._node = node
         self._prober = prober
         # By site and text: the first URL to give it, and whether that may be set aside after all.
-        self._first = FIFOCache[int, tuple[str, bool]](REMEMBERED_PAGES)
-        self._confirmed = FIFOCache[int, bool](REMEMBERED_PAGES)  # By URL. One may come again.
+        self._first = Recent[int, tuple[str, bool]](REMEMBERED_PAGES)
+        self._confirmed = Recent[int, bool](REMEMBERED_PAGES)  # By URL. One may come again.
         self._name = secrets.token_hex(6)
 
     def suspect(self, url: str, page: Page, *, is_seed: bool) -> Suspicion | None:

@@ -41,7 +41,7 @@ _SCRIPT = r"\.(?!html?|pdf|md)\w{2,4}"
 
 
 def _search(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
+    return re.compile("|".join(patterns), re.IGNORECASE | re.ASCII)
 
 
 _IN_PATH = _search(

@@ -9,15 +9,16 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cachetools import FIFOCache
+from xxhash import xxh3_64_digest
 
+from distcrawl.core.recent import Recent
 from distcrawl.web.facets import Facets
 from distcrawl.web.urls import host_of, target_of
 
 REMEMBERED_URLS = 100_000
 REMEMBERED_HOSTS = 20_000
 
-_WORD = re.compile(r"[\u3040-\u9fff]|\b[^\W\d\u3040-\u9fff]+\b")  # Words with digits are ids.
+_WORD = re.compile(r"[\u3040-\u9fff]|\b[^\W\d\u3040-\u9fff]++\b")  # Words with digits are ids.
 _DIGITS = b"0123456789"
 _PAGES_IN_FLIGHT = 20_000
 _MOST_TEXT = 8_000
@@ -75,19 +76,20 @@ class Traps:
 
     def __init__(self) -> None:
         self.facets = Facets()
-        self._hosts = FIFOCache[str, _HostText](REMEMBERED_HOSTS)
-        self._seen = FIFOCache[int, None](REMEMBERED_URLS)  # Titles and texts, without numbers.
+        self._hosts = Recent[str, _HostText](REMEMBERED_HOSTS)
+        self._seen = Recent[int, None](REMEMBERED_URLS)  # Titles and texts, without numbers.
         # By URL: the credit that it gave, hops on which its query grew, hops with nothing new.
-        self._credits = FIFOCache[int, tuple[float, float]](_PAGES_IN_FLIGHT)
-        self._growth = FIFOCache[int, int](REMEMBERED_URLS)
-        self._chains = FIFOCache[int, int](REMEMBERED_URLS)
+        self._credits = Recent[int, tuple[float, float]](_PAGES_IN_FLIGHT)
+        self._growth = Recent[int, int](REMEMBERED_URLS)
+        self._chains = Recent[int, int](REMEMBERED_URLS)
 
     def saw_page(self, url: str, referer: str | None, title: str, text: str) -> None:
         name = host_of(url)
         host = self._hosts[name] = self._hosts.get(name) or _HostText()
         # A catalogue's pages may differ only in their titles. A calendar soon runs out of those.
         has_new_title = self._is_first(name, *_WORD.findall(title[:_MOST_TEXT]))
-        has_new_text = self._is_first(name, text.encode(errors="replace").translate(None, _DIGITS))
+        digest = xxh3_64_digest(text.encode(errors="replace").translate(None, _DIGITS))
+        has_new_text = self._is_first(name, digest)
         if (has_new_text and host.is_new(text)) or has_new_title:
             credit = min(host.repeats, _NEW_PAGE_CREDIT), min(host.weight, _NEW_PAGE_CREDIT)
             host.repeats -= credit[0]
@@ -144,8 +146,8 @@ def _repeats(url: str, limit: int) -> bool:
     """Numbers and single letters get more room: they repeat in ordinary paths, as in /1/0/0/0/."""
     if url.count("/") <= limit + 2:
         return False
-    segments = Counter(target_of(url).partition("?")[0].split("/")[1:])
-    return any(
+    segments = target_of(url).partition("?")[0].split("/")[1:]
+    return len(segments) - len(set(segments)) >= limit and any(
         count > limit * (3 if segment.isdigit() else 2 if len(segment) < 2 else 1)
-        for segment, count in segments.items()
+        for segment, count in Counter(segments).items()
     )

@@ -21,7 +21,7 @@ _SESSION = re.compile(
 _RETURN = re.compile(
     r"(?:return|redir|back|next|continue|dest|goto|came_?from|callback|weiter|retour)", re.I
 ).match
-_MAY_HAVE_TOKEN = re.compile(r"[=(]|/[\w-]{16,}+/").search
+_LONG_FOLDER = re.compile(r"/[\w-]{16,}+(?=/)")
 _SHORTEST_NAMED = 8
 _LONGEST_WORD = 20
 _LONGEST_URL = 2_000
@@ -44,10 +44,18 @@ def is_address(value: str) -> bool:
 
 
 def tokens_in(url: str) -> list[Token]:
-    if len(url) > _LONGEST_URL or not _MAY_HAVE_TOKEN(url):
+    if len(url) > _LONGEST_URL or not _may_have_token(url):
         return []
     found = [token for token in _parts(url) if _is_token(token)]
     return sorted(found, key=lambda token: not token.is_named_session)[:_MOST_TOKENS]
+
+
+def _may_have_token(url: str) -> bool:
+    """A quick test, since it is made of every page. Most long folders are a title's words."""
+    if "=" in url or "(" in url:
+        return True
+    folders = "".join(_LONG_FOLDER.findall(url))
+    return bool(folders and (_RUN.search(folders) or _UUID(folders)))
 
 
 def ends_in_token(url: str) -> bool:

@@ -13,28 +13,38 @@ def no_longest_hold(monkeypatch):
     monkeypatch.setattr(reactor, "LONGEST_HOLD", LONG)
 
 
-async def arrive(gatherer, count, latency=LONG):
-    tasks = [asyncio.create_task(gatherer.wait(latency)) for _ in range(count)]
-    for _ in range(3):
-        await asyncio.sleep(0)
-    return tasks
+def arrive(gatherer, count, latency=LONG, rest=0.0):
+    responses = [asyncio.get_running_loop().create_future() for _ in range(count)]
+    for response in responses:
+        gatherer.hold(response, latency, rest)
+    return responses
+
+
+def busy(concurrency, downloading):
+    gatherer = Gatherer(concurrency, lambda: downloading)
+    assert arrive(gatherer, 1)[0].done(), "no other has come of late, so none is expected"
+    return gatherer
 
 
 async def test_among_few_downloads_no_response_is_held():
-    (task,) = await arrive(Gatherer(lambda: 16), 1)
-    assert task.done()
+    assert arrive(busy(256, 16), 1)[0].done()
 
 
-@pytest.mark.parametrize(("downloading", "batch"), [(48, 4), (10_000, MOST)])
-async def test_responses_go_on_together_once_a_small_share_has_come(downloading, batch):
-    gatherer = Gatherer(lambda: downloading)
-    held = await arrive(gatherer, batch - 1)
-    assert not any(task.done() for task in held)
+@pytest.mark.parametrize(
+    ("concurrency", "downloading", "rest", "batch"),
+    [(256, 48, 0, 4), (10_000, 10_000, 0, MOST), (256, 1, LONG, MOST), (48, 1, LONG, 4)],
+)
+async def test_responses_go_on_together_once_a_small_share_of_the_slots_is_held(
+    concurrency, downloading, rest, batch
+):
+    gatherer = busy(concurrency, downloading)
+    held = arrive(gatherer, batch - 1, rest=rest)
+    assert not any(response.done() for response in held)
     held.pop().cancel()
-    held += await arrive(gatherer, 1)
-    assert all(task.done() for task in held)
+    held += arrive(gatherer, 1, rest=rest)
+    assert all(response.done() for response in held)
 
 
 async def test_a_quick_response_does_not_wait_as_long_as_a_slow_one_may():
-    gatherer = Gatherer(lambda: 256)
-    await asyncio.gather(*await arrive(gatherer, 1), *await arrive(gatherer, 1, latency=0.01))
+    gatherer = busy(256, 256)
+    await asyncio.gather(*arrive(gatherer, 1), *arrive(gatherer, 1, latency=0.01))

@@ -142,7 +142,7 @@ class Downloader(downloader.Downloader):
         in_download.set(fetch)
         current_origin.set(None)
         if fetch.loan and fetch.entry:
-            await self._node.poison_pages.mark(fetch, fetch.entry.fingerprint, is_suspect=False)
+            self._node.poison_pages.mark(fetch, fetch.entry.fingerprint)
         answer = (fetch.loan and fetch.loan.response) or await self._ask_middlewares(fetch)
         if isinstance(answer, Request):
             return answer
@@ -173,15 +173,19 @@ class Downloader(downloader.Downloader):
 
     async def _send(self, fetch: Fetch, request: Request) -> Response:
         guard, scheme = self._node.frontier.guard, request.url.partition(":")[0].lower()
-        if scheme == "file":
+        handler = internals.handler_for(self, scheme) if scheme in _GUARDED else None
+        download = self.handlers.download_request_async
+        if type(handler) is HttpHandler:
+            download = handler.download_request  # Scrapy would parse the URL to choose it.
+        elif scheme == "file":
             guard.check_file(request)
-        elif scheme in _GUARDED and type(internals.handler_for(self, scheme)) is not HttpHandler:
+        elif scheme in _GUARDED:
             with suppress(CannotResolveHostError):  # The handler may have its own way.
                 await guard.addresses(fetch.host.name, guard.led_from(request))
         tell = partial(self.signals.send_catch_log, request=request, spider=self.crawler.spider)
         tell(signals.request_reached_downloader)
         try:
-            response = await self.handlers.download_request_async(request)
+            response = await download(request)
             fetch.network = guard.served_from(fetch.host.name, request, response)
             tell(signals.response_downloaded, response=response)
             fetch.host.deferrals = 0

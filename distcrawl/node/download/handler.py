@@ -78,7 +78,7 @@ class HttpHandler(BaseDownloadHandler):
         self._proxies = Proxies(crawler)
         self._bodies = Bodies(self._node.job.folder, lambda: self._node.pages_being_read > 0)
         self._lag = LagMeter(lambda: self._node.in_flight.downloading)
-        self._gatherer = Gatherer(lambda: self._node.in_flight.downloading)
+        self._gatherer = Gatherer(concurrency, lambda: self._node.in_flight.downloading)
         self._decoded: tuple[bytes, Decoded] | None = None
         self._compression = crawler.get_downloader_middleware(HttpCompressionMiddleware)
         if self._compression:
@@ -115,13 +115,13 @@ class HttpHandler(BaseDownloadHandler):
         timeout = asyncio.timeout(seconds - spent)
         watcher = _Watcher(self.crawler, request, fetch, reader, max_size, timeout, self._bodies)
         self._lag.start()
-        lag = self._lag.read()
+        on_whole = partial(self._gather, fetch, watcher, self._lag.read())
         must_be_whole = meta.get("download_fail_on_dataloss", self._fail_on_dataloss)
         try:
             async with timeout:
-                await connection.exchange(head + request.body, reader, watcher.wants_more)
-            if fetch and reader.is_complete:
-                fetch.answered_at, fetch.lag = time.monotonic(), self._lag.read() - lag
+                await connection.exchange(head + request.body, reader, watcher.wants_more, on_whole)
+            if reader.is_complete:
+                watcher.wants_more()  # The last piece, which has waited for the others of a batch.
         except TimeoutError:
             if not reader.location:
                 raise watcher.timeout_error(seconds) from None
@@ -144,8 +144,6 @@ class HttpHandler(BaseDownloadHandler):
         proxy = endpoint.proxy
         if reader.status == 407 and proxy and internals.has_proxy_from_environment(request):
             raise DownloadFailedError(proxy.failure(LOGIN_REFUSED))
-        if fetch and fetch.answered_at:
-            await self._gatherer.wait(meta["download_latency"])
         if reader.size > LARGE:
             await self._bodies.wait_for_room()
         body, flags = self._bodies.take(reader), ["partial"] if reader.is_unconfirmed else []
@@ -171,6 +169,19 @@ class HttpHandler(BaseDownloadHandler):
             ip_address=_ip_address(connection.address),
             protocol=reader.version,
         )
+
+    def _gather(
+        self, fetch: Fetch | None, watcher: "_Watcher", lag: float, done: asyncio.Future[None]
+    ) -> None:
+        """For a response that has just become whole."""
+        latency = watcher.stop_clock(now := time.monotonic())
+        if fetch:
+            fetch.answered_at, fetch.lag = now, self._lag.read() - lag
+        if fetch and fetch.entry:
+            delay = self._node.crawl.config_for(fetch.host.name).delay
+            self._gatherer.hold(done, latency, fetch.host.throttle.rest(delay))
+        else:  # Pages wait for a robots.txt, and for a direct download.
+            done.set_result(None)
 
     async def _connect(
         self, request: Request, fetch: Fetch | None, endpoint: Endpoint, seconds: float
@@ -251,13 +262,20 @@ class _Watcher:
         self._timeout = timeout
         self._bodies = bodies
         self._started = self._head_at = self._data_at = time.monotonic()
+        self._whole_at: float | None = None
         self._chunks_told: int | None = None
+
+    def stop_clock(self, now: float) -> float:
+        """Gives the seconds that the response took."""
+        self._whole_at = now
+        self._timeout.reschedule(None)
+        return now - self._started
 
     def wants_more(self) -> bool:
         reader, request = self._reader, self._request
         if not reader.status:
             return True
-        self._data_at = time.monotonic()
+        self._data_at = self._whole_at or time.monotonic()
         if reader.size > self._size_at_progress + PROGRESS and self._fetch:
             self._size_at_progress, self._fetch.progress_at = reader.size, self._data_at
         if self._chunks_told is None:

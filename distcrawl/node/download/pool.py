@@ -61,6 +61,13 @@ def request_head(
     return head + b"\r\n\r\n"
 
 
+class _Exchange(NamedTuple):
+    reader: ResponseReader
+    wants_more: Callable[[], bool]
+    on_whole: Callable[[asyncio.Future[None]], None] | None
+    done: asyncio.Future[None]
+
+
 class Connection(asyncio.Protocol):
     transport: asyncio.Transport
 
@@ -69,8 +76,7 @@ class Connection(asyncio.Protocol):
         self.address = address
         self.idle_since: float | None = None  # None until it has been in the pool.
         self._pool = pool
-        self._exchange: tuple[ResponseReader, Callable[[], bool], asyncio.Future[None]] | None
-        self._exchange = None
+        self._exchange: _Exchange | None = None
 
     @cached_property
     def certificate(self) -> bytes | None:
@@ -79,11 +85,16 @@ class Connection(asyncio.Protocol):
         return tls.getpeercert(binary_form=True) if tls else None
 
     def exchange(
-        self, request: bytes, reader: ResponseReader, wants_more: Callable[[], bool]
+        self,
+        request: bytes,
+        reader: ResponseReader,
+        wants_more: Callable[[], bool],
+        on_whole: Callable[[asyncio.Future[None]], None] | None = None,
     ) -> asyncio.Future[None]:
-        """Done when the response is whole, or `wants_more` says no or raises."""
+        """Done when the response is whole, or `wants_more`, asked after each earlier piece, says no
+        or raises. With `on_whole`, it is for that to set a whole response's future."""
         done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._exchange = (reader, wants_more, done)
+        self._exchange = _Exchange(reader, wants_more, on_whole, done)
         if self.transport.is_closing():
             self._finish(is_reset=False)
         else:
@@ -97,10 +108,10 @@ class Connection(asyncio.Protocol):
         if self._exchange is None:
             self.transport.abort()
             return
-        reader, wants_more, _ = self._exchange
+        reader, wants_more, _, _ = self._exchange
         try:
             reader.feed(data)
-            if not wants_more() or reader.is_complete:
+            if reader.is_complete or not wants_more():
                 self._end(None)
         except Exception as error:
             self._end(error)
@@ -119,14 +130,14 @@ class Connection(asyncio.Protocol):
     def _finish(self, *, is_reset: bool) -> None:
         if self._exchange:
             try:
-                self._exchange[0].end_of_stream(is_reset=is_reset)
+                self._exchange.reader.end_of_stream(is_reset=is_reset)
                 self._end(None)
             except Exception as error:
                 self._end(error)
 
     def _end(self, error: Exception | None) -> None:
         assert self._exchange
-        done, self._exchange = self._exchange[2], None
+        (reader, _, on_whole, done), self._exchange = self._exchange, None
         if done.done():
             return
         if isinstance(error, HttpError):  # Errbacks and the retry rules know Scrapy's errors.
@@ -134,6 +145,8 @@ class Connection(asyncio.Protocol):
             error = (ResponseDataLossError if is_cut else DownloadFailedError)(*error.args)
         if error:
             done.set_exception(error)
+        elif on_whole and reader.is_complete:
+            on_whole(done)
         else:
             done.set_result(None)
 

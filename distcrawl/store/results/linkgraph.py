@@ -24,7 +24,9 @@ else:
 
 LARGEST_PLAIN = 2048  # Bytes. Compressing less would cost more time than it saves room.
 
-_compressor = zstd.ZstdCompressor(level=1)
+_OPTION = zstd.CompressionParameter
+# A small table packs links as well, and stays in the CPU's cache.
+_compressor = zstd.ZstdCompressor(options={_OPTION.compression_level: 1, _OPTION.hash_log: 11})
 
 _KEEP_NEWEST = """
     INSERT INTO pages VALUES (?, ?, ?) ON CONFLICT (url) DO UPDATE
