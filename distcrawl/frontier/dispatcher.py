@@ -13,7 +13,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from math import ceil, floor, inf, log2
+from math import inf
 
 from distcrawl.core.openfiles import open_file_limit
 from distcrawl.core.tasks import TaskScope
@@ -37,7 +37,6 @@ SLOW_LOOK_UP = 0.25  # After this, a host that waits for DNS no longer counts as
 STALLED_AFTER = 2.0  # With next to nothing of a response, from a host that is new or failing.
 HEALTHY_STALLED_AFTER = 10.0
 MOST_STALLED = 8192
-GRID_STEPS, LONGEST_GRID_STEP = 8, 0.125  # The least steps in an interval; seconds.
 # Of a host's pages that wait for the spider or a pipeline. It grows by one for each that finishes.
 # Pages that pile up here at once could not be lent, and would hold their bucket from a new owner.
 FIRST_BACKLOG = 48
@@ -150,7 +149,7 @@ class Dispatcher:
         if host.has_next() and self._has_room(host):
             host.scheduled = True
             is_blocked = host.name in self._crawl.control.blocked
-            self._heap.put(host, 0.0 if is_blocked else self._wake_time(host))
+            self._heap.put(host, 0.0 if is_blocked else self._due(host))
         elif host.is_idle():
             self._hosts.retire(host)
 
@@ -252,15 +251,6 @@ class Dispatcher:
 
     def _due(self, host: Host) -> float:
         return host.throttle.due(self._crawl.config_for(host.name).delay)
-
-    def _wake_time(self, host: Host) -> float:
-        """A learned interval is only a guess. So it ends on a grid, with those of other hosts, and
-        their requests take each step together."""
-        due, interval = self._due(host), host.throttle.interval
-        if not interval or due <= self._now() or due > host.throttle.last_sent + interval:
-            return due
-        step = 2.0 ** floor(log2(min(interval / GRID_STEPS, LONGEST_GRID_STEP)))
-        return ceil(due / step) * step
 
     def _may_send(self, host: Host, queued: ReadyRequest | None) -> bool:
         if queued:

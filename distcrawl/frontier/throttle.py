@@ -1,7 +1,7 @@
 """When a host may next be asked: by its delay, by the rate that it bears, and by its backoff."""
 
 from dataclasses import dataclass
-from math import inf
+from math import ceil, floor, inf, log2
 
 SLOW_ANSWER = 0.5
 LONGEST_HOLD_OFF = 86_400.0
@@ -10,6 +10,7 @@ LEAST_STEP, LARGEST_STEP = 1.2, 2.5  # By which a refusal lengthens the interval
 FASTEST_RECOVERY = 0.15  # The share by which an answer shortens it.
 ANSWERS_TO_RECOVER_FAST = 300
 NEGLIGIBLE_INTERVAL = 0.002
+GRID_STEPS, LONGEST_GRID_STEP = 8, 0.125  # The fewest in an interval; seconds.
 SLOWING_FACTOR, SLOWING_MARGIN = 3, 0.5
 
 
@@ -48,9 +49,18 @@ class HostThrottle:
     def due(self, delay: float) -> float:
         return max(
             self.last_contact + self.delay(delay) * (1 + self.jitter),
-            self.last_sent + self.interval,
+            self._interval_end() if self.interval else self.last_sent,
             self.backoff_until,
         )
+
+    def _interval_end(self) -> float:
+        """Where no refusal has measured it, the interval is only a guess. It then ends on a grid,
+        with those of other hosts, so that their requests take each step together."""
+        end = self.last_sent + self.interval
+        if self._refused_at > -inf or end == -inf:
+            return end
+        step: float = 2.0 ** floor(log2(min(self.interval / GRID_STEPS, LONGEST_GRID_STEP)))
+        return ceil(end / step) * step
 
     def hold_off(self, now: float, seconds: float) -> None:
         self.backoff_until = max(self.backoff_until, now + min(seconds, LONGEST_HOLD_OFF))

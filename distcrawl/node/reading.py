@@ -17,13 +17,12 @@ from functools import lru_cache
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-import stringzilla
-
 from distcrawl.web.http import GZIP_MAGIC
 from distcrawl.web.limits import separators_in
 from distcrawl.web.metadata.reader import Metadata
 from distcrawl.web.page import DEFAULT_OPTIONS, Block, Page, PageReader, PageRefused
 from distcrawl.web.pdf import PDF, is_pdf, read_pdf
+from distcrawl.web.scanning import count_tags
 from distcrawl.web.sitemaps import Sitemap, read_sitemap
 from distcrawl.web.text.reader import TextOptions
 from distcrawl.web.urls import Normaliser
@@ -55,7 +54,7 @@ def is_large(body: bytes) -> bool:
         return True
     if len(body) > _ALWAYS_FEW_WORDS and separators_in(body) > LARGE_WORDS:
         return True
-    return len(body) > 3 * LARGE_TAGS and stringzilla.count(body, b"<") > LARGE_TAGS
+    return len(body) > 3 * LARGE_TAGS and count_tags(body) > LARGE_TAGS
 
 
 def already_read(response: object, kind: type[Content]) -> Content | None:
