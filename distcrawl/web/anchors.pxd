@@ -3,7 +3,7 @@ cimport cython
 from distcrawl.web.nodes cimport Attributes, Node, Tree
 
 
-@cython.locals(element=Node, href=str)
+@cython.locals(element=Node, attributes=Attributes, href=str)
 cpdef tuple hrefs_in(Tree tree, Node refresh, str target)
 
 @cython.locals(link=Node, text=str, room=Py_ssize_t)

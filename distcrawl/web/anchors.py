@@ -25,7 +25,8 @@ def hrefs_in(tree: Tree, refresh: Node | None, target: str) -> tuple[list[str], 
     hrefs, elements = [], []
     for element in tree.css(_LINKING if refresh is None else f"{_LINKING},meta"):
         if element.tag != "meta":
-            href = element.attrs.get("href" if element.tag in ("a", "area") else "src")
+            attributes = element.attributes
+            href = attributes.get("href" if element.tag in ("a", "area") else "src")
         else:
             href = target if refresh is not None and element.mem_id == refresh.mem_id else None
         if href:

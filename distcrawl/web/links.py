@@ -34,8 +34,8 @@ _REFRESH = re.compile(
     re.IGNORECASE | re.DOTALL,
 ).match
 _DELAY = re.compile(r"\s*(\d{0,9})").match
-_NO_PAGES = names("stylesheet preload preconnect dns-prefetch icon")  # The usual ones, for speed.
 _SEQUENCE = names("next prev previous first last")
+_MAY_NAME_A_PAGE = ",".join(["link[hreflang]", *[f"link[rel~={name} i]" for name in _SEQUENCE]])
 _HEADER_LINK = re.compile(r"<([^<>]*)>([^<]*)")
 _HEADER_PARAMETER = re.compile(r';\s*(\w+)\s*=\s*(?:"([^"]*)"|([^;,\s]*))')
 
@@ -71,8 +71,7 @@ class LinkReader:
         refresh = next(filter(_target_of, declared.refreshes), None)
         hrefs, elements = hrefs_in(tree, refresh, (refresh and _target_of(refresh)) or "")
         related = related_in(tree)
-        in_head = [href for link in declared.links if (href := _page_named_by(link))]
-        in_head = list(dict.fromkeys(in_head))
+        in_head = _pages_in_head(tree)
         all_elements = elements
         if _excess(len(hrefs) + len(in_head), base):  # Then a repeated link counts once.
             distinct = dict(zip(hrefs, elements, strict=True))
@@ -201,8 +200,10 @@ def _target_of(refresh: Node) -> str | None:
     return refresh_target(refresh.attrs.sget("content"))
 
 
-def _page_named_by(link: Mapping[str, str | None]) -> str | None:
-    return link.get("href") if link.get("rel") not in _NO_PAGES and _names_a_page(link) else None
+def _pages_in_head(tree: Tree) -> list[str]:
+    links = [link.attributes for link in tree.css(_MAY_NAME_A_PAGE)]
+    hrefs = [link.get("href") for link in links if _names_a_page(link)]
+    return list(dict.fromkeys(filter(None, hrefs)))
 
 
 def _names_a_page(link: Mapping[str, str | None]) -> bool:

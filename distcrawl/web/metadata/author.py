@@ -107,10 +107,15 @@ def _marks_author(marks: str) -> bool:
     return any(_MARK(mark) and not _OTHER_MARK(mark) for mark in marks.split())
 
 
+@lru_cache(maxsize=4096)  # A site repeats the labels around its headlines, and its authors.
+def _byline_in(line: str) -> re.Match[str] | None:
+    return _IN_LINE(line)
+
+
 def _in_lines(lines: list[str]) -> Iterator[list[str]]:
     """With no markup to go by, neither "By Monday the rain had stopped" nor "By Car" must pass
     for a byline."""
-    matches = [match for line in lines if (match := _IN_LINE(line))]
+    matches = list(filter(None, map(_byline_in, lines)))
     is_list = len({match[1] for match in matches if _BARE(match.string)}) > 1
     for match in matches:
         line, found = match.string, _shown_names(match[1])
@@ -149,7 +154,7 @@ def _text_of(element: Node) -> str:
     text = one_line(element.attrs.sget("content") or element.text(separator=" "))
     if len(text) > LONGEST_LINE:
         return ""
-    if match := _IN_LINE(text):
+    if match := _byline_in(text):
         return match[1]
     return "" if SAYS_PUBLISHED(text[:14]) else _LEADING.sub("", text)
 

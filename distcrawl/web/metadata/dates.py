@@ -48,6 +48,7 @@ _NAME_AND_DAY = rf"\b(?P<m4>{_NAME})\.? (?P<d4>{_DAY})(?:st|nd|rd|th)?[, ]{{1,3}
 _DATE = re.compile(
     rf"(?<!\d)(?<!\d\.)(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_DAY_AND_NAME}|{_NAME_AND_DAY})(?!\d)"
 )
+_ISO = re.compile(rf"({_YEAR})-(\d\d)-(\d\d)(?:T|$)").match  # The usual form, for speed.
 _COMPACT = re.compile(rf"(?:D:)?({_YEAR})(\d\d)(\d\d)(?!\d\d$)").match
 _WITH_TIME = re.compile(
     rf"\w{{3}} (\w{{3}} {_DAY}) [\d:]{{8}} (?:\S+ )?({_YEAR})"
@@ -64,8 +65,8 @@ class Found(NamedTuple):
 
 def read_date(text: str, day_first: bool | None = None) -> str | None:
     """The date of a value that is meant to be one, in its own time zone."""
-    if compact := _COMPACT(text):
-        return _checked(*map(int, compact.groups()))
+    if plain := _ISO(text) or _COMPACT(text):
+        return _checked(int(plain[1]), int(plain[2]), int(plain[3]))
     found = next(dates_in(_WITH_TIME.sub(r"\1 \2", text[:100]), day_first), None)
     return found.day if found else None
 

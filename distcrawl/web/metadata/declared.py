@@ -1,4 +1,4 @@
-"""What a page declares about itself, in meta and link elements and JSON-LD."""
+"""What a page declares about itself, in meta elements and JSON-LD."""
 
 import html
 import re
@@ -30,7 +30,6 @@ class Declared:
         self.refreshes: list[Node] = []
         for element in tree.tags("meta"):
             self._read_meta(element)
-        self.links = [element.attributes for element in tree.tags("link")]
         self.things = _things_in(tree)
         self._by_id = {_text(one, "@id"): one for one in self.things if "name" in one}
         self._by_id.pop("", None)

@@ -37,8 +37,9 @@ def find_headline(
         return plain
     site = letters(site)
     stated = [declared.value("headline"), *declared.contents("og:title", "twitter:title")][:3]
-    stated = [_without_site(one, site) for one in stated if letters(one) not in ("", site)]
-    titles = [one[:_LONGEST] for one in dict.fromkeys([*stated, _without_site(title, site)])]
+    stated = [one for one in stated if letters(one) not in ("", site)]
+    bare = {one: _without_site(one, site) for one in dict.fromkeys([*stated, title])}
+    titles = [one[:_LONGEST] for one in dict.fromkeys(bare.values())]
     keys = [letters(one) for one in titles]
     # A heading reads as it does in the text, which knows more of what is hidden.
     shown = [*blocks[:_FIRST_BLOCKS], *islice((b for b in blocks if b.tag == "h1"), 1)]
@@ -72,7 +73,7 @@ def find_headline(
     parts = {*keys, *(letters(max(title_parts(one), key=len, default="")) for one in titles)}
     text = next((block.text for key, block in in_text.items() if key and key in parts), "")
     if not text and best.element is None:
-        text = stated[0] if stated else ""
+        text = bare[stated[0]] if stated else ""
     return Headline(text, best.element) if text else best
 
 
@@ -128,7 +129,7 @@ def _is_logo(heading: Node) -> bool:
 
 
 def _without_site(title: str, site: str) -> str:
-    parts = title_parts(title) if site else []
+    parts = title_parts(title) if site and site in letters(title) else []
     if len(parts) > 1 and letters(parts[-1]) == site:
         return title[: title.rindex(parts[-2], 0, title.rindex(parts[-1])) + len(parts[-2])]
     if len(parts) > 1 and letters(parts[0]) == site:

@@ -12,7 +12,7 @@ from distcrawl.web.metadata.dates import dates_in, read_date
 from distcrawl.web.metadata.declared import MOST_SOURCES, Declared
 from distcrawl.web.nodes import Node
 
-_META = re.compile(r"publish|pub_?date|publication|issued|created|release_?date").search
+_META = re.compile(r"pub(?:lish|_?date|lication)|issued|created|release_?date").search
 _VAGUE_META = ("date", "dc.date", "dcterms.date", "citation_date", "sailthru.date", "og:date")
 _IN_URL = re.compile(r"/((?:19|20)\d\d)([-/])(\d\d)\2(\d\d)[-/_](?!page/)[^?]{4}").search
 _IN_UTC = re.compile(r"T(?:0[0-7]|1[6-9]|2\d):[\d:.]+(?:Z|[+-]00:?00)$").search  # Near midnight.

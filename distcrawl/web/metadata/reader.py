@@ -51,12 +51,10 @@ def read_metadata(
         published=find_published(declared, byline, url, day_first),
         language=language,
         description=description or declared.value("description") or None,
-        canonical=resolve(href) if (href := _canonical_href(declared)) else None,
+        canonical=resolve(href) if (href := _canonical_href(tree)) else None,
     )
 
 
-def _canonical_href(declared: Declared) -> str:
-    for link in declared.links:
-        if "canonical" in (link.get("rel") or "").lower().split():
-            return (link.get("href") or "").strip()
-    return ""
+def _canonical_href(tree: Tree) -> str:
+    link = tree.css_first("link[rel~=canonical i]")
+    return "" if link is None else link.attrs.sget("href").strip()
