@@ -3,7 +3,6 @@
 import os
 import runpy
 import sys
-from pathlib import Path
 from threading import Lock
 
 from setuptools import Extension, setup
@@ -25,15 +24,19 @@ class OptionalBuild(build_ext):
 
     def run(self):
         self.parallel = self.parallel or True
-        stamp = Path("." if self.inplace else self.build_lib, compiled["STAMP"])
-        stamp.unlink(missing_ok=True)
+        # A wheel's modules go to the checkout too, since `python -m` finds that first.
+        self.inplace = True
+        stamps = [compiled["STAMP"], self.build_lib / compiled["STAMP"]]
+        for stamp in stamps:
+            stamp.unlink(missing_ok=True)
         try:
             super().run()
         except Exception as error:
             self.warn(f"the page reader will run as plain Python: {error}")
             self.extensions = []
         else:
-            stamp.write_text(compiled["digest"]())
+            for stamp in stamps:
+                stamp.write_text(compiled["digest"]())
 
     def build_extension(self, extension):
         from Cython.Build import cythonize

@@ -7,13 +7,12 @@ those sources. The compiled modules are used all together or not at all, since t
 import os
 import sys
 from importlib import import_module
-from importlib.machinery import SOURCE_SUFFIXES, FileFinder, SourceFileLoader
+from importlib.machinery import EXTENSION_SUFFIXES, SOURCE_SUFFIXES, FileFinder, SourceFileLoader
 from pathlib import Path
 from zlib import crc32
 
 FOLDER = Path(__file__).parent
-# A checkout may be built for several Pythons.
-STAMP = FOLDER / f"compiled.{sys.implementation.cache_tag}.stamp"
+STAMP = FOLDER / f"compiled{EXTENSION_SUFFIXES[0]}.stamp"  # A checkout may have several builds.
 SWITCH = "DISTCRAWL_COMPILED"
 
 
