@@ -19,6 +19,7 @@ from benchmarks import chart, grounds, meter
 from benchmarks.contestants import CONTESTANTS, Contestant
 from benchmarks.peers.task import CONCURRENCY, CONCURRENCY_PER_HOST, SEEDS
 from benchmarks.table import markdown
+from distcrawl.web import WHY_NOT_COMPILED
 
 OURS = ("distcrawl", "distcrawl-redis")
 GROUNDS = {
@@ -141,7 +142,8 @@ def main() -> None:
     print(
         f"\n{name_of_web}; {CONCURRENCY} requests in flight, "
         f"{CONCURRENCY_PER_HOST} a host; Python {platform.python_version()} on "
-        f"{os.cpu_count()} {platform.machine()} cores\n\n{report(results)}"
+        f"{os.cpu_count()} {platform.machine()} cores; "
+        f"page reader {'not ' * bool(WHY_NOT_COMPILED)}compiled\n\n{report(results)}"
     )
     if options.chart:
         speeds = {name: 1000 / cost for name, cost in cpu_costs(results).items()}

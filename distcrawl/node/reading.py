@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from distcrawl.web.http import GZIP_MAGIC
-from distcrawl.web.limits import separators_in
+from distcrawl.web.limits import is_wordier_than
 from distcrawl.web.metadata.reader import Metadata
 from distcrawl.web.page import DEFAULT_OPTIONS, Block, Page, PageReader, PageRefused
 from distcrawl.web.pdf import PDF, is_pdf, read_pdf
@@ -52,7 +52,7 @@ def is_large(body: bytes) -> bool:
     """What a PDF or a sitemap in gzip holds may be of any size."""
     if len(body) > LARGE_BYTES or body.startswith(GZIP_MAGIC) or is_pdf(body):
         return True
-    if len(body) > _ALWAYS_FEW_WORDS and separators_in(body) > LARGE_WORDS:
+    if len(body) > _ALWAYS_FEW_WORDS and is_wordier_than(LARGE_WORDS, body):
         return True
     return len(body) > 3 * LARGE_TAGS and count_tags(body) > LARGE_TAGS
 

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 import stringzilla
 
 from distcrawl.web.blocks import names
-from distcrawl.web.scanning import count_tags, tag_starts
+from distcrawl.web.scanning import count_tags, has_more_distinct_words, tag_starts
 
 # Each limit is far above what real pages need.
 MAX_TAGS = 1_000_000
@@ -91,10 +91,9 @@ class PageRefused(Exception):
 _Tag = tuple[str, str, str, str]  # The groups of _TAG: raw text element, slash, name, attributes.
 
 
-def separators_in(html: bytes) -> int:
-    """It has no more attributes or words than this. Scripts and styles have few for their size."""
-    count: int = stringzilla.bytesum(stringzilla.translate(html, _IS_SEPARATOR))
-    return count
+def is_wordier_than(most: int, html: bytes) -> bool:
+    """Attributes count as words. Scripts and styles have few for their size."""
+    return _has_more_than(most, stringzilla.translate(html, _IS_SEPARATOR))
 
 
 def check_markup(html: bytes) -> None:
@@ -142,12 +141,12 @@ def _has_crowded_roots(lasting: list[tuple[bytes, bytes]]) -> bool:
 
 
 def _may_be_crowded(html: bytes) -> bool:
-    """Counts separators, in all and in stretches that no tag can span. Reading the tags takes five
-    times as long."""
+    """Counts separators in stretches that no tag can span, and distinct words where the page has
+    many separators. Reading the tags takes far longer."""
     if len(html) > _LONGEST_COUNTED:
         return True
     marks = stringzilla.translate(html, _IS_SEPARATOR)
-    if _has_more_than(_FEW_IN_PAGE, marks):
+    if _has_more_than(_FEW_IN_PAGE, marks) and has_more_distinct_words(html, MAX_NAMES):
         return True
     start = 0
     while start < len(html):

@@ -81,7 +81,8 @@ cdef inline uint64_t bit_of(const char* name, size_t length) noexcept:
     """Another name may have the same."""
     if length == 0:
         return 1
-    return (<uint64_t> 1) << ((<uint8_t> name[0] * 5 + <uint8_t> name[length - 1] + length * 11) & 63)
+    cdef size_t code = <uint8_t> name[0] * 5 + <uint8_t> name[length - 1] + length * 11
+    return (<uint64_t> 1) << (code & 63)
 
 
 cdef inline Attribute* find(Tree tree, Entry* entry, const char* name, size_t length) noexcept:
@@ -403,6 +404,7 @@ cdef class Step:
     cdef char operator, relation
     cdef bint ignores_case
     cdef Step before
+    cdef int shifts[256]  # For Horspool's search, by the letter under the value's last.
 
     def __cinit__(self, step):
         self.tag, self.name = step.tag.encode(), step.name.encode()
@@ -412,6 +414,8 @@ cdef class Step:
         self.before = Step(step.before) if step.before else None
         tag_id = lexbor.LexborHTMLParser("").create_node(step.tag).tag_id if step.tag else 0
         self.tag_id = tag_id if tag_id < TAG_IDS else 0
+        start = self.value[:-1].lower()
+        self.shifts = [len(start) - start.rfind(bytes([code]).lower()) for code in range(256)]
 
     cdef bint matches(self, Tree tree, Entry* entry) noexcept:
         cdef size_t length = 0
@@ -435,26 +439,29 @@ cdef class Step:
         return place >= 0 and self.before.matches(tree, tree.entries + place)
 
     cdef bint allows(self, Attribute* attribute) noexcept:
-        cdef const char* wanted = self.value
         cdef const char* value = attribute.value
-        cdef Py_ssize_t at, n, size = len(self.value), length = attribute.value_length
-        cdef char letter
-        if self.operator == b"=" and length != size:
+        cdef Py_ssize_t at = 0, size = len(self.value)
+        cdef Py_ssize_t last = <Py_ssize_t> attribute.value_length - size
+        cdef const char* after = value + size
+        if self.operator == b"=" and last != 0:
             return False
-        for at in range(length - size + 1):
-            for n in range(size):
-                letter = value[at + n]
-                if self.ignores_case and b"A" <= letter <= b"Z":
-                    letter += 32
-                if letter != wanted[n]:
-                    break
-            else:
-                if self.operator != b"~" or (
-                    (at == 0 or is_space(value[at - 1]))
-                    and (at + size == length or is_space(value[at + size]))
-                ):
+        while at <= last:
+            if self.is_at(value + at):
+                if self.operator != b"~":
                     return True
+                if (at == 0 or is_space(value[at - 1])) and (at == last or is_space(after[at])):
+                    return True
+            at += self.shifts[<uint8_t> after[at - 1]]
         return False
+
+    cdef inline bint is_at(self, const char* start) noexcept:
+        cdef const char* wanted = self.value
+        cdef char letter
+        for n in range(len(self.value)):
+            letter = start[n] + 32 if self.ignores_case and b"A" <= start[n] <= b"Z" else start[n]
+            if letter != wanted[n]:
+                return False
+        return True
 
 
 @cython.final

@@ -6,6 +6,7 @@ from functools import cache
 import stringzilla
 
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+_ENDS_OF_NAMES = bytes.maketrans(b"\t\n\f\r/=>", b" " * 7)
 
 
 def collapsed(text: str) -> str:
@@ -21,6 +22,11 @@ def count_tags(html: bytes) -> int:
     """It has no more than this."""
     count: int = stringzilla.count(html, b"<")
     return count
+
+
+def has_more_distinct_words(html: bytes, most: int) -> bool:
+    """A word ends where a name in a tag does."""
+    return len(set(html.translate(_ENDS_OF_NAMES).split(b" ")) - {b""}) > most
 
 
 def tag_starts(html: bytes, words: tuple[bytes, ...]) -> list[int]:

@@ -1,7 +1,7 @@
 """The compiled form of scanning.py, which says what each function does."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from cpython.unicode cimport (
     PyUnicode_DATA,
     PyUnicode_FromKindAndData,
@@ -9,7 +9,10 @@ from cpython.unicode cimport (
     PyUnicode_READ,
     PyUnicode_WRITE,
 )
-from libc.string cimport memchr, memset
+from libc.stdint cimport uint64_t
+from libc.string cimport memchr, memcmp, memset
+
+import os
 
 
 cdef inline void* room_for(str text) except NULL:
@@ -38,7 +41,7 @@ def collapsed(str text not None):
         end -= 1
     for at in range(start, end):
         letter = PyUnicode_READ(kind, data, at)
-        if (is_after_space and letter == " ") or (not 32 <= <int> letter < 128 and letter.isspace()):
+        if is_after_space if letter == " " else (not 32 < <int> letter < 128 and letter.isspace()):
             break
         is_after_space = letter == " "
     else:
@@ -62,6 +65,46 @@ def alphanumerics(str text not None):
             PyUnicode_WRITE(PyUnicode_KIND(text), room, length, letter)
             length += 1
     return made_from(room, text, length)
+
+
+ctypedef struct Word:
+    const char* start
+    size_t length
+
+
+cdef unsigned char ends_name[256]
+ends_name[:] = [code in b" \t\n\f\r/=>" for code in range(256)]
+# Not known to a page, which could otherwise make all of its words collide.
+cdef uint64_t factor = int.from_bytes(os.urandom(8)) | 1
+
+
+def has_more_distinct_words(bytes html not None, size_t most):
+    cdef const char* at = html
+    cdef const char* end = at + len(html)
+    cdef const char* start
+    cdef uint64_t code
+    cdef int bits = (2 * most + 2).bit_length()
+    cdef size_t place, length, count = 0, last_place = (<size_t> 1 << bits) - 1
+    cdef Word* words = <Word*> PyMem_Calloc(last_place + 1, sizeof(Word))
+    if words == NULL:
+        raise MemoryError
+    while at < end and count <= most:
+        start, code = at, 0
+        while at < end and not ends_name[<unsigned char> at[0]]:
+            code = ((code >> 32) ^ code ^ <unsigned char> at[0] ^ 256) * factor
+            at += 1
+        length, place = at - start, code >> (64 - bits)
+        at += 1
+        if length == 0:
+            continue
+        while words[place].length != length or memcmp(words[place].start, start, length):
+            if words[place].length == 0:
+                words[place] = Word(start, length)
+                count += 1
+                break
+            place = (place + 1) & last_place
+    PyMem_Free(words)
+    return count > most
 
 
 cdef inline unsigned char lower(unsigned char letter) noexcept:

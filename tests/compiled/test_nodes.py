@@ -9,7 +9,7 @@ from distcrawl.web.nodes import select, tree_of
 
 TAGS = "a p li br h1 td table svg linearGradient text math x-y template select script body frameset"
 NAMES = ["class", "CLASS", "id", "rel", "href", "xlink:href", "viewbox", "data-é", "="]
-VALUES = [None, "", "a", "Hide", "hide a", "a\thide", "hidea", "ld+JSON", "é\udcff"]
+VALUES = [None, "", "a", "Hide", "hide a", "a\thide", "hidea", "hhidHIDEhide", "ld+JSON", "é\udcff"]
 TEXTS = ["", " \n", "é", "\0", "one two", "\udcff", "<!-- c -->", "<?pi a?>", "<!doctype html>"]
 SELECTORS = [
     "a",

@@ -211,5 +211,4 @@ def names_only_a_widget(classes: str) -> bool:
 
 def number_in(value: str | None) -> int:
     """Of an attribute such as colspan or start, whose default is 1."""
-    value = (value or "").strip()
-    return int(value[:6]) if value.isdecimal() else 1
+    return int(value[:6]) if value and (value := value.strip()).isdecimal() else 1

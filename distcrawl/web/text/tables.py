@@ -39,22 +39,17 @@ def is_data(rows: list[Row], blocks: list[Block]) -> bool:
     if all(sum([cell.end > cell.start for cell in row]) < 2 for row in rows):
         return False
     has_headers = len(rows) > 1 and any(sum([cell.is_header for cell in row]) > 1 for row in rows)
-    for row in rows:
-        for cell in row:
-            inside = blocks[cell.start : cell.end]
-            if has_headers:
-                if any(block.tag == "h1" for block in inside):
-                    return False
-            elif any(block.tag in ("pre", "tr") for block in inside) or (
-                len(inside) > 1
-                and (
-                    len(rows) == 1
-                    or any(block.tag in HEADINGS for block in inside)
-                    or sum([len(block.text) for block in inside]) > _LONGEST_CELL
-                )
-            ):
-                return False
-    return True
+    cells = [blocks[cell.start : cell.end] for row in rows for cell in row]
+    tags = {block.tag for inside in cells for block in inside}
+    if has_headers:
+        return "h1" not in tags
+    return tags.isdisjoint(("pre", "tr")) and not any(
+        len(rows) == 1
+        or any(block.tag in HEADINGS for block in inside)
+        or sum([len(block.text) for block in inside]) > _LONGEST_CELL
+        for inside in cells
+        if len(inside) > 1
+    )
 
 
 def join_rows(
@@ -66,9 +61,9 @@ def join_rows(
     captions = [*range(start, cells[0].start), *range(cells[-1].end, len(blocks))]
     joined = [blocks[index] for index in captions]
     for row in grid:
-        inside = [blocks[cell.start : cell.end] if cell else [] for cell in row]
         text = " | ".join([_text_of(cell, blocks) for cell in row])
-        joined.append(Block("tr", one_line(text), sum(map(linked_length, inside))))
+        inside = [block for cell in row if cell for block in blocks[cell.start : cell.end]]
+        joined.append(Block("tr", one_line(text), linked_length(inside)))
     if sources:
         sources[start:] = [sources[index] for index in captions] + [
             Source([], table, [_parts_of(cell, blocks, sources) for cell in row]) for row in grid
@@ -103,6 +98,8 @@ def _grid_of(rows: list[Row]) -> list[list[Cell | None]]:
 
 
 def _text_of(cell: Cell | None, blocks: list[Block]) -> str:
+    if cell and cell.end == cell.start + 1:
+        return _in_cell(blocks[cell.start])
     return cell.label or " ".join(map(_in_cell, blocks[cell.start : cell.end])) if cell else ""
 
 

@@ -383,7 +383,9 @@ class Walk(BlockWriter):
                 is_bare = len(self.blocks) == start and not self._excluded_in(node)
                 label = label_in(node) if is_bare else ""
                 spans = number_in(attributes.get("colspan")), number_in(attributes.get("rowspan"))
-                self._rows[-1].append(Cell(start, len(self.blocks), tag == "th", *spans, label))
+                self._rows[-1].append(
+                    make(Cell, (start, len(self.blocks), tag == "th", *spans, label))
+                )
         self._container = container
 
     def _excluded_in(self, node: Node) -> bool:
