@@ -29,6 +29,7 @@ from distcrawl.frontier.repeats import JUDGED_ANEW
 from distcrawl.store.duplicates import page_key
 from distcrawl.store.results.journal import Journal, Kind
 from distcrawl.store.values import FETCHED, Entry, Outcome
+from distcrawl.web.headers import header
 from distcrawl.web.networks import NETWORK
 from distcrawl.web.targets import spelt_network
 
@@ -103,8 +104,8 @@ def version_of(
 
 def validators_in(headers: Headers) -> Version:
     validators = {}
-    for name, header, _ in _VALIDATORS:
-        if (value := headers.get(header)) and len(value) <= LONGEST_VALIDATOR:
+    for name, field, _ in _VALIDATORS:
+        if (value := header(headers, field)) and len(value) <= LONGEST_VALIDATOR:
             validators[name] = value.decode("latin-1").replace("\r", "").replace("\n", "")
     return validators
 
@@ -152,14 +153,14 @@ def is_read_alike(version: Version, config: CrawlConfig) -> bool:
 
 
 def ask_only_if_changed(request: Request, version: Version) -> None:
-    for name, _, header in _VALIDATORS:
+    for name, _, field in _VALIDATORS:
         if name in version:
-            request.headers[header] = version[name].encode("latin-1")
+            request.headers[field] = version[name].encode("latin-1")
 
 
 def drop_conditions(request: Request) -> bool:
     """Says whether it had any."""
-    conditions = [request.headers.pop(header, None) for _, _, header in _VALIDATORS]
+    conditions = [request.headers.pop(field, None) for _, _, field in _VALIDATORS]
     return any(conditions)
 
 

@@ -10,6 +10,7 @@ from scrapy.http import Headers, Response, TextResponse
 
 from distcrawl.cluster.config import CrawlConfig
 from distcrawl.node.reading import Workers, already_read
+from distcrawl.web.headers import header
 from distcrawl.web.links import refresh_target
 from distcrawl.web.metadata.language import detect_language
 from distcrawl.web.metadata.reader import Metadata
@@ -18,7 +19,7 @@ from distcrawl.web.pdf import PDF, is_pdf
 
 
 def content_type_of(headers: Headers) -> str:
-    return (headers.get(b"Content-Type") or b"").decode("latin-1")
+    return header(headers, b"Content-Type").decode("latin-1")
 
 
 def media_type_of(content_type: str) -> str:
@@ -66,8 +67,8 @@ class HtmlExtractor(Extractor):
             page = self.with_site_name(url, page)
         else:
             page = self._reader.read(url, response.body, content_type_of(response.headers))
-        header = response.headers.get(b"Refresh")
-        target = header and refresh_target(header.decode(errors="replace"))
+        value = header(response.headers, b"Refresh")
+        target = value and refresh_target(value.decode(errors="replace"))
         if target and (refresh := self.config.normaliser.normalise(target, url)):
             page = replace(page, refresh=refresh, links=[*page.links, refresh])
         return Document(url, page)

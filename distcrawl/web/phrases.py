@@ -6,16 +6,18 @@ The patterns are for text in lower case. They are compiled when a page first nee
 import re
 from functools import cache
 
+# Asked of every page. With a plain letter at the start of each phrase, the search is much quicker.
 MISSING = r"""
-    (?<!\d)404(?!\d) | not (?:be )?found | (?:n['’]t|not) (?:seem to )?(?:find|exist|be found)
+    404(?<!\d404)(?!\d) | not (?:be )?found | n['’o]t (?:seem to )?(?:find|exist|be found)
     | no longer (?:exist|available) | no such | nothing (?:was )?(?:found|here)
-    | page (?:is )?(?:missing|unavailable|gone) | (?:been|was) (?:removed|deleted)
+    | page (?:is )?(?:missing|unavailable|gone) | been (?:removed|deleted) | was (?:removed|deleted)
     | nicht (?:mehr )?(?:gefunden|finden|vorhanden|verfügbar)
-    | (?:existiert|gibt es) (?:leider )?nicht | introuvable | (?:non|pas) (?:été )?trouv
+    | existiert (?:leider )?nicht | gibt es (?:leider )?nicht | introuvable
+    | non (?:été )?trouv | pas (?:été )?trouv
     | n['’]existe p | no (?:se ha |se |fue |hemos )?(?:encontr|encuentra|existe|trobat)
     | não (?:foi )?(?:encontr|existe) | non (?:è stata )?(?:trovat|esiste)
-    | niet (?:gevonden|vinden) | bestaat niet | (?:hittades|finns) inte | inte hitta
-    | ikke (?:fundet|funnet|finde) | (?:findes|finnes|fant) ikke | ei (?:löy|leitud)
+    | niet (?:gevonden|vinden) | bestaat niet | hittades inte | finns inte | inte hitta
+    | ikke (?:fundet|funnet|finde) | f(?:indes|innes|ant) ikke | ei (?:löy|leitud)
     | nie (?:została? )?(?:znalezion|odnalezion|istnieje) | nenalezen | nenájden | neexistuje
     | nem (?:található|létezik) | nu (?:a fost găsit|există) | nije pronađen | ni mogoče najti
     | nerast | nav atrast | bulunamad | mevcut değil | δεν? βρέθηκε | δεν υπάρχει
@@ -23,7 +25,8 @@ MISSING = r"""
     | لم يتم العثور | یافت نشد | پیدا نشد | नहीं मिल | পাওয়া যায়নি
     | tidak (?:dapat )?(?:ditemukan|dijumpai|ditemui) | không (?:tìm thấy|tồn tại) | ไม่พบ
     | haupatikani | haukupatikana | 見つかり | 存在しません | 不存在 | 找不到 | 未找到
-    | 찾을 수 없 | 존재하지 않 | \b(?:(?:wh)?o[ou]+ps | hoppla | hoppsan)\b
+    | 찾을 수 없 | 존재하지 않
+    | who(?<!\wwho)[ou]+ps\b | o(?<!\wo)[ou]+ps\b | hopp(?<!\whopp)(?:la|san)\b
 """
 BOT_CHECK = r"""
     check(?:ing)? (?:your|the) (?:browser|connection)

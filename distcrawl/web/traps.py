@@ -53,7 +53,7 @@ class _HostText:
         if self.to_skip:
             self.to_skip -= 1
             return True
-        words = _WORD.findall(text[:_MOST_TEXT]) + [""] * 3
+        words = _words_in(text[:_MOST_TEXT]) + [""] * 3
         phrases = zip(words, words[1:], words[2:], words[3:], strict=False)
         bits = {hash(phrase) % _FILTER_BITS for phrase in phrases}
         known = self.phrases or bytearray(_FILTER_BITS // 8)
@@ -87,7 +87,7 @@ class Traps:
         name = host_of(url)
         host = self._hosts[name] = self._hosts.get(name) or _HostText()
         # A catalogue's pages may differ only in their titles. A calendar soon runs out of those.
-        has_new_title = self._is_first(name, *_WORD.findall(title[:_MOST_TEXT]))
+        has_new_title = self._is_first(name, *_words_in(title[:_MOST_TEXT]))
         digest = xxh3_64_digest(text.encode(errors="replace").translate(None, _DIGITS))
         has_new_text = self._is_first(name, digest)
         if (has_new_text and host.is_new(text)) or has_new_title:
@@ -140,6 +140,16 @@ class Traps:
             return 0
         hops = self._growth[hash(url)] = self._growth.get(hash(referer), 0) + 1
         return hops
+
+
+def _words_in(text: str) -> list[str]:
+    words = []
+    for token in text.split():
+        if token.isalpha() and token.isascii():
+            words.append(token)
+        else:
+            words += _WORD.findall(token)
+    return words
 
 
 def _repeats(url: str, limit: int) -> bool:

@@ -13,6 +13,7 @@ import logging
 import re
 import time
 import traceback
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
@@ -29,6 +30,7 @@ from scrapy.exceptions import (
     StopDownload,
 )
 from scrapy.http import Headers, Response
+from scrapy.responsetypes import responsetypes
 
 from distcrawl.core.openfiles import OTHER_FILES, open_file_limit
 from distcrawl.core.reasons import Code, Reason
@@ -157,18 +159,24 @@ class HttpHandler(BaseDownloadHandler):
             if loss or not reader.is_complete:
                 flags.append("dataloss")
         # By a URL such as a.html, Scrapy would take gzip for text, and search it for an encoding.
-        is_encoded = self._decoded is not None and self._decoded[0] is body and not watcher.stop
-        make = partial(internals.make_response, stop_download=watcher.stop)
-        return (Response if is_encoded else make)(
-            url=request.url.partition("#")[0],
+        is_encoded = self._decoded is not None and self._decoded[0] is body
+        url, headers = request.url.partition("#")[0], watcher.headers
+        make: Callable[..., Response]
+        if watcher.stop:
+            make = partial(internals.make_response, headers=headers, stop_download=watcher.stop)
+        else:
+            make = Response if is_encoded else responsetypes.from_args(headers, url, body=body)
+        response = make(
+            url=url,
             status=reader.status,
-            headers=watcher.headers,
             body=body,
             flags=flags,
             certificate=certificate and _as_in_scrapy(certificate),
             ip_address=_ip_address(connection.address),
             protocol=reader.version,
         )
+        response.headers = headers  # As an argument, each would be checked and copied.
+        return response
 
     def _gather(
         self, fetch: Fetch | None, watcher: "_Watcher", lag: float, done: asyncio.Future[None]
