@@ -18,8 +18,8 @@ from selectolax import lexbor
 from distcrawl.web.selectors import parse_selectors
 
 # selectolax ships no headers, so these repeat the start of Lexbor's structures in this version.
-if lexbor.LEXBOR_VERSION_MAJOR != 3:
-    raise ImportError("the node index needs Lexbor 3")
+if [getattr(lexbor, f"LEXBOR_VERSION_{part}", 0) for part in ("MAJOR", "MINOR")] != [3, 1]:
+    raise ImportError("it needs a selectolax that has Lexbor 3.1")
 
 ctypedef struct Source:
     void* events
