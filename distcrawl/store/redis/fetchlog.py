@@ -8,7 +8,7 @@ import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import msgpack
@@ -39,7 +39,8 @@ def log_partitions(crawl: str, buckets: int) -> tuple[int, ...]:
     """The bucket numbers of the partitions. Those with a slot of their own are preferred."""
     taken = {group.slot for group in key_groups(crawl, buckets)}
     numbers = range(buckets, buckets + CANDIDATES)
-    return tuple(sorted(numbers, key=lambda n: bucket_slot(crawl, n) in taken)[:PARTITIONS])
+    free = list(islice((n for n in numbers if bucket_slot(crawl, n) not in taken), PARTITIONS))
+    return tuple(dict.fromkeys([*free, *numbers]))[:PARTITIONS]
 
 
 def log_partition_of(node: str, crawl: str, buckets: int) -> int:
