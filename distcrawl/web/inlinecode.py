@@ -13,6 +13,7 @@ _LEAST_PAGE = 30_000  # Bytes. A smaller one has too little to gain.
 _LONGEST_TAG = 1_000
 # Whatever can begin or end one, or change where the parser ends it.
 _BOUNDS = (b"script", b"style", b"/script", b"/style", b"!--")
+_MOST_BOUNDS = 20_000  # The page's limits have not been checked yet. Later code stays.
 _CLOSING = {b"<scr": b"</script>", b"<sty": b"</style>"}
 _FOREIGN = ("svg", "g", "defs", "symbol", "math")  # In these, a script holds markup.
 
@@ -23,7 +24,7 @@ def without_long_code(html: bytes) -> tuple[bytes, int]:
         return html, 0
     pieces, view = [], memoryview(html)
     kept_from, tag, closing = 0, 0, b""
-    for at in tag_starts(html, _BOUNDS):
+    for at in tag_starts(html, _BOUNDS, _MOST_BOUNDS):
         bound = html[at : at + 4].lower()
         if not closing:
             tag, closing = at, _CLOSING.get(bound, b"")

@@ -121,7 +121,7 @@ def check_markup(html: bytes) -> None:
 def _lasting_tags(html: bytes) -> list[tuple[bytes, bytes]]:
     """Formatting and roots, with their attributes."""
     tags, end = [], 0
-    for start in tag_starts(html, _LASTING):
+    for start in tag_starts(html, _LASTING, MAX_TAGS):
         if start >= end and (found := _UNCLOSED_TAG(html, start)):
             tags.append((found[1], found[2]))
             end = found.end()

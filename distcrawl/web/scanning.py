@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import islice
 
 import stringzilla
 
@@ -29,12 +30,12 @@ def has_more_distinct_words(html: bytes, most: int) -> bool:
     return len(set(html.translate(_ENDS_OF_NAMES).split(b" ")) - {b""}) > most
 
 
-def tag_starts(html: bytes, words: tuple[bytes, ...]) -> list[int]:
-    """The place of each < that one of these words follows, in any case.
+def tag_starts(html: bytes, words: tuple[bytes, ...], most: int) -> list[int]:
+    """The place of each < that one of these words follows, in any case, up to `most` of them.
 
     The words are in lower case. A space in one stands for any white space or a slash.
     """
-    return [found.start() for found in _pattern(words).finditer(html)]
+    return [found.start() for found in islice(_pattern(words).finditer(html), most)]
 
 
 @cache

@@ -133,7 +133,7 @@ def count_tags(bytes html not None):
     return count + html.count(b"<", whole)
 
 
-def tag_starts(bytes html not None, tuple words not None):
+def tag_starts(bytes html not None, tuple words not None, Py_ssize_t most):
     cdef const char* start = html
     cdef const char* end = start + len(html)
     cdef const char* at = start
@@ -144,7 +144,7 @@ def tag_starts(bytes html not None, tuple words not None):
     memset(seconds, 0, sizeof(seconds))
     for word in words:
         seconds[<unsigned char> word[0]] |= bit_of(word[1])
-    while at < end and (at := <const char*> memchr(at, b"<", end - at)) != NULL:
+    while len(found) < most and (at := <const char*> memchr(at, b"<", end - at)) != NULL:
         at += 1
         if end - at > 1 and seconds[lower(at[0])] & bit_of(at[1]):
             for word in words:

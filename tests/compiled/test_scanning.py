@@ -30,8 +30,8 @@ def test_every_character():
 @settings(max_examples=1000, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from([*PIECES, b"=", b">", b"<" * 130]), max_size=12).map(b"".join))
 def test_markup(html):
-    assert scanning.tag_starts(html, WORDS) == plain["tag_starts"](html, WORDS)
-    for most in range(4):
+    for most in (0, 1, 2, 3, 100):
+        assert scanning.tag_starts(html, WORDS, most) == plain["tag_starts"](html, WORDS, most)
         expected = plain["has_more_distinct_words"](html, most)
         assert scanning.has_more_distinct_words(html, most) == expected
     assert scanning.count_tags(html) == html.count(b"<")

@@ -26,6 +26,12 @@ def test_long_scripts_and_styles_are_cut_and_short_ones_stay():
     assert read(markup).text == "End"
 
 
+def test_the_search_for_code_ends_after_many_comments():
+    markup = f"<script>{CODE}</script>{'<!---->' * 20_000}<script>{CODE}</script><p>End"
+    assert inlinecode.without_long_code(markup.encode())[1] == 1
+    assert read(markup).text == "End"
+
+
 @pytest.mark.parametrize(
     "markup",
     [
