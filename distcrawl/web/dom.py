@@ -38,6 +38,14 @@ def _parsed(html: bytes) -> Tree:
     return tree_of(LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS))
 
 
+def body_of(tree: Tree) -> Node | None:
+    """None after a frameset, where the parser's own `body` may be one that it has removed."""
+    node = (root := tree.root) and root.first_child
+    while node is not None and node.tag != "body":
+        node = node.next
+    return node
+
+
 def next_element(node: Node | None) -> Node | None:
     following = node and node.next
     return following.next if following and following.is_empty_text_node else following
@@ -80,10 +88,12 @@ def _attach_shadow_roots(body: LexborNode) -> None:
     while pending and moves < _MOST_MOVES:
         template = pending.pop()
         host = template.parent
-        if host is None or host.mem_id in hosts:
+        # In SVG and MathML, an element of this name has children in place of a fragment.
+        fragments = [] if template.first_child else template.template_fragments()
+        if host is None or host.mem_id in hosts or not fragments:
             continue
         hosts.add(host.mem_id)
-        shadow = template.template_fragments()[0]
+        shadow = fragments[0]
         pending += shadow.css(_SHADOW_ROOT)
         slots = {slot.attrs.sget("name"): slot for slot in reversed(shadow.css("slot"))}
         filled = set()

@@ -354,11 +354,6 @@ cdef class Tree:
     def root(self):
         return self.css_first("html")
 
-    @property
-    def body(self):
-        """None after a frameset, where the parser's own may be one that it has removed."""
-        return next((node for node in self.root.iter() if node.tag == "body"), None)
-
     def indexed(self, list nodes):
         """This index's nodes for those of the parser. In document order, they take one scan."""
         cdef int32_t place = 0

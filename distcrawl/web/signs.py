@@ -8,6 +8,7 @@ from itertools import islice
 from typing import TypedDict
 
 from distcrawl.web.blocks import Block, names, one_line
+from distcrawl.web.dom import body_of
 from distcrawl.web.links import Links
 from distcrawl.web.nodes import Attributes, Node, Tree
 from distcrawl.web.scripts import LONGEST_SCRIPT, always_reloads, forwards_in
@@ -68,9 +69,9 @@ def read_signs(tree: Tree, links: Links, blocks: list[Block]) -> Signs:
         signs["actions"] = links.actions
     if links.refresh_delay is not None:
         signs["refresh_delay"] = links.refresh_delay
-    if is_short(blocks) and tree.body is not None:
-        _read_body(tree.body, signs)
-        _read_scripts(tree, links, signs)
+    if is_short(blocks) and (body := body_of(tree)) is not None:
+        _read_body(body, signs)
+        _read_scripts(tree, body, links, signs)
         if _is_from_noscript(tree, blocks):
             signs["has_noscript_text"] = True
         anchors = tree.css("a[href]")[:_MOST_NODES] if links.refresh else ()
@@ -164,8 +165,8 @@ def _is_nearly_empty(element: Node) -> bool:
     return len(inner) <= _SPINNER_NODES and len(one_line(text)) <= _SPINNER_TEXT
 
 
-def _read_scripts(tree: Tree, links: Links, signs: Signs) -> None:
-    sources = [tree.body.attributes.get("onload") or ""] if tree.body else []
+def _read_scripts(tree: Tree, body: Node, links: Links, signs: Signs) -> None:
+    sources = [body.attrs.sget("onload")]
     for script in tree.tags("script")[:_MOST_SCRIPTS]:
         attributes = script.attributes
         if _CHECK((attributes.get("id") or "").lower()) and "src" not in attributes:  # Its puzzle.

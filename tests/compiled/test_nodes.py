@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
+from distcrawl.web.dom import body_of
 from distcrawl.web.nodes import select, tree_of
 
 TAGS = "a p li br h1 td table svg linearGradient text math x-y template select script body frameset"
@@ -65,7 +66,7 @@ def test_every_node_of_any_markup_reads_as_in_selectolax(html):
     parser = LexborHTMLParser(html)
     tree = tree_of(parser)
     assert ids([tree.root, *tree.tags("a")]) == ids([parser.root, *parser.tags("a")])
-    assert ids([tree.body]) == ids([parser.css_first(":root>body")])
+    assert ids([body_of(tree), body_of(parser)]) == 2 * ids([parser.css_first(":root>body")])
     ours, theirs = (one.root.traverse(include_text=True) for one in (tree, parser))
     assert list(map(described, ours)) == list(map(described, theirs))
     for selector in ("p:has(a),li :not(p)", ".hide,#a"):
@@ -76,7 +77,7 @@ def test_a_large_and_deep_page_outgrows_the_first_arrays():
     tree = tree_of(LexborHTMLParser("<span id=a lang=en>x" * 9_000 + "<a href=end>"))
     assert len(tree.css("span[lang=en]")) == 9_000
     assert tree.css_first("span>a").attrs["href"] == "end"
-    assert tree.body.text() == "x" * 9_000
+    assert body_of(tree).text() == "x" * 9_000
 
 
 def test_a_node_keeps_its_page_alive():

@@ -94,6 +94,11 @@ def test_what_a_page_only_mentions_is_neither_its_author_nor_its_date(parts):
     assert (metadata.author, metadata.published) == (None, None)
 
 
+def test_a_heading_may_hold_nodes_that_are_neither_text_nor_elements():
+    page = read(f"<title>Flood - The Post</title><h1>Flood<?php echo $x ?><!-- x --></h1>{PROSE}")
+    assert page.metadata.headline == "Flood"
+
+
 def test_several_authors_are_joined():
     assert article("<p>By Jo Ames, Li Wei and Al Roy").author == "Jo Ames; Li Wei; Al Roy"
 

@@ -31,6 +31,10 @@ def test_frames_are_followed():
     assert read("<frameset><frame src=f></frameset>").links == ["http://a.test/d/f"]
 
 
+def test_a_body_that_a_frameset_replaces_is_not_read():
+    assert read("<div id=root><frameset><frame src=f>").signs == {}
+
+
 def test_bad_links_are_counted_and_other_schemes_are_not():
     bad = anchors("http://[broken", "http://a.test:99999/", "http://.a.test/")
     page = read(2 * bad + anchors("/ok", "mailto:a@a.test", " JavaScript:f()", "tel:1"))

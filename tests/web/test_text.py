@@ -136,6 +136,8 @@ def test_blocks_carry_their_tag_and_link_text():
         ("<button aria-expanded=false>Fees</button><p style='display:none'>None", "Fees\nNone"),
         ("<p role=tab aria-controls=p>Fees<div id=p aria-hidden=true>None</div>", "Fees\nNone"),
         ("<x-a><template shadowrootmode=open>[<slot>no</slot>]</template>yes</x-a>", "[yes]"),
+        ("<p>yes<svg><template shadowrootmode=open></template></svg>", "yes"),
+        ("<p>yes<math><template shadowrootmode=open><mi>x</mi></template></math>", "yesx"),
         ("<button role=tab aria-controls=p>Size</button><div id=p hidden>Big</div>", "Size\nBig"),
         (
             "<div class=faq><button aria-expanded>Why?</button><p class='faq hidden'>So",

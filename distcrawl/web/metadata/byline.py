@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from distcrawl.core.lazy import lazy
 from distcrawl.web.blocks import Block, make, names, one_line
+from distcrawl.web.dom import body_of
 from distcrawl.web.nodes import Node, Tree
 
 LONGEST_LINE = 160
@@ -71,7 +72,7 @@ class Byline:
     def marked(self, selector: str) -> list[Marked]:
         """Within the headline's article, or else anywhere."""
         articles = (one for one in self._around.values() if one.tag == "article")
-        scope = next(articles, self._tree.body)
+        scope = next(articles, body_of(self._tree))
         found = [] if scope is None else scope.css(selector)[:_MOST_MARKED]
         return [Marked(one, _marks_of(one)) for one in found if one.mem_id not in self._around]
 

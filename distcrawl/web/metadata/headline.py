@@ -19,7 +19,7 @@ _FIRST_BLOCKS = 5
 _IN_TEXT, _ELSEWHERE = 0.6, 0.3
 _LEAST_AGREEMENT = 0.4  # Of a lower heading.
 
-_UNSEEN = names("-comment button noscript script style svg template")
+_UNSEEN = names("button noscript script style svg template")
 _HIDING = re.compile(r"hidden|sr-only|screen-?reader|invisible|headerlink|editsection").search
 _LOGO = re.compile(r"logo|brand|(?:site|blog)[-_]?(?:title|name)", re.IGNORECASE).search
 _HOME = re.compile(r"(?:https?://[^/]+/?|/)(?:index\.\w+)?").fullmatch
@@ -96,11 +96,15 @@ def _pieces(heading: Node) -> Iterator[str]:
             pending.append(following)
         if (text := node.text_content) is not None:
             yield text
-        elif node is heading or not (node.tag in _UNSEEN or _HIDING(node.attrs.sget("class"))):
+        elif node is heading or (node.is_element_node and not _is_unseen(node)):
             if node.tag in ("br", "div", "p", "small"):
                 yield " "
             if (child := node.first_child) is not None:
                 pending.append(child)
+
+
+def _is_unseen(element: Node) -> bool:
+    return element.tag in _UNSEEN or bool(_HIDING(element.attrs.sget("class")))
 
 
 def _less_kicker(text: str, pieces: list[str], keys: list[str]) -> str:

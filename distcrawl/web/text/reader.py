@@ -13,6 +13,7 @@ from ada_url import join_url
 from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
 from distcrawl.web.blocks import Block
+from distcrawl.web.dom import body_of
 from distcrawl.web.fields import Fields
 from distcrawl.web.genre import Genre
 from distcrawl.web.nodes import Node, Tree, select
@@ -82,7 +83,7 @@ def read_text(
     genre: Genre = Genre.UNKNOWN,
 ) -> Text:
     """The main text of the page at `url`. The tree is left as it is."""
-    if (body := tree.body) is None:
+    if (body := body_of(tree)) is None:
         return Text("", "" if options.markdown else None, [], [])
     walk, chosen, blocks = _Reader(tree, body, options, title, genre).read()
     markdown = None
