@@ -3,6 +3,7 @@
 import os
 import runpy
 import sys
+from importlib.machinery import EXTENSION_SUFFIXES
 from threading import Lock
 
 from setuptools import Extension, setup
@@ -24,11 +25,15 @@ class OptionalBuild(build_ext):
 
     def run(self):
         self.parallel = self.parallel or True
+        # Dates may mislead, as those of an archive do, so only `--inplace` goes by them.
+        self.force = self.force or not self.inplace
         # A wheel's modules go to the checkout too, since `python -m` finds that first.
         self.inplace = True
         stamps = [compiled["STAMP"], self.build_lib / compiled["STAMP"]]
         for stamp in stamps:
             stamp.unlink(missing_ok=True)
+            remove_former_modules(stamp.parent)
+        digest = compiled["digest"]()  # A source may change during the build.
         try:
             super().run()
         except Exception as error:
@@ -36,17 +41,29 @@ class OptionalBuild(build_ext):
             self.extensions = []
         else:
             for stamp in stamps:
-                stamp.write_text(compiled["digest"]())
+                stamp.write_text(digest)
 
     def build_extension(self, extension):
         from Cython.Build import cythonize
 
         with self.translating:
             (translated,) = cythonize(
-                extension, build_dir=self.build_temp, compiler_directives=DIRECTIVES, quiet=True
+                extension,
+                build_dir=self.build_temp,
+                compiler_directives=DIRECTIVES,
+                force=self.force,
+                quiet=True,
             )
         extension.sources = translated.sources
         super().build_extension(extension)
+
+
+def remove_former_modules(folder):
+    """Python would import one that is no longer compiled in place of its source."""
+    for library in folder.rglob(f"*{EXTENSION_SUFFIXES[0]}"):
+        name = library.relative_to(folder).with_name(library.name.partition(".")[0] + ".pxd")
+        if not (compiled["FOLDER"] / name).exists():
+            library.unlink()
 
 
 def extensions():

@@ -31,7 +31,9 @@ def load() -> str | None:
     """Say why the sources run as plain Python, if they do."""
     if (reason := _obstacle()) and FOLDER.is_dir():  # In an egg there is nothing else to import.
         only_sources = SourceFileLoader, SOURCE_SUFFIXES
-        for folder in {str(path.parent) for path in sources()}:
+        for parts in {path.parent.relative_to(FOLDER).parts for path in sources()}:
+            # As the importer spells it. A Path would drop a "./".
+            folder = os.sep.join([__file__.rpartition(os.sep)[0], *parts])
             sys.path_importer_cache[folder] = FileFinder(folder, only_sources)
     return reason
 
