@@ -6,13 +6,13 @@ from enum import Enum
 from typing import Any, Self
 
 import orjson
-from itemadapter import ItemAdapter, is_item
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem
 from scrapy.utils.request import RequestFingerprinter
 
 from distcrawl.core.reasons import AFTER_ITEMS
 from distcrawl.frontier.fetch import Fetch, State
+from distcrawl.node import itemtools
 from distcrawl.node.node import Node
 from distcrawl.node.origin import Origin, current_origin
 
@@ -31,9 +31,9 @@ class JournalPipeline:
             raise DropItem("its page was cut short, and will be fetched again", log_level="DEBUG")
         if node.hooks.is_keyed_by_url:
             node.results.keep(
-                item, item if type(item) is dict else ItemAdapter(item).asdict(), None
+                item, item if type(item) is dict else itemtools.ItemAdapter(item).asdict(), None
             )
-        elif is_item(item):
+        elif itemtools.is_item(item):
             record = orjson.loads(orjson.dumps(_plain(item), str, orjson.OPT_NON_STR_KEYS))
             node.results.keep(item, record, self._key(origin))
         if origin:
@@ -70,8 +70,8 @@ def _plain(value: Any) -> Any:
         return value if -(2**63) <= value < 2**64 else str(value)
     if isinstance(value, list | tuple | set | frozenset):
         return [_plain(member) for member in value]
-    if isinstance(value, Mapping) or is_item(value):
-        fields = value if isinstance(value, Mapping) else ItemAdapter(value)
+    if isinstance(value, Mapping) or itemtools.is_item(value):
+        fields = value if isinstance(value, Mapping) else itemtools.ItemAdapter(value)
         return {_plain_key(key): _plain(field) for key, field in fields.items()}
     return value
 

@@ -10,7 +10,6 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from itemadapter import ItemAdapter
 from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DropItem
@@ -19,6 +18,7 @@ from scrapy.http import HtmlResponse, Response
 from distcrawl.core.errors import CrawlError
 from distcrawl.frontier.fetch import Event, Fetch, FetchDeferred
 from distcrawl.frontier.recrawl import revisit_of
+from distcrawl.node import itemtools
 from distcrawl.node.node import Node
 from distcrawl.node.origin import current_origin
 from distcrawl.node.reactor import MOST, LoopThrottle
@@ -91,8 +91,8 @@ class NearDuplicatePipeline:
             raise DropItem("it will be fetched again", log_level="DEBUG") from None
         if not config.neardup_drop:
             adapter, declared = (
-                ItemAdapter(item),
-                ItemAdapter.get_field_names_from_class(type(item)),
+                itemtools.ItemAdapter(item),
+                itemtools.ItemAdapter.get_field_names_from_class(type(item)),
             )
             adapter.update(
                 {

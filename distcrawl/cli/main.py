@@ -42,6 +42,10 @@ def crawl(arguments: tuple[str, ...]) -> None:
     """Run a crawl: of URLs, `site` with options, a crawl.toml or my.py."""
     if os.environ.setdefault("SCRAPY_SETTINGS_MODULE", _OUR_SETTINGS) == _OUR_SETTINGS:
         gc.disable()  # Imports leave no garbage. Our command turns it on again; Scrapy's would not.
+        from distcrawl.cli.scrapy_commands.crawl import Command
+        from distcrawl.node.internals import offer_only
+
+        offer_only("crawl", Command())
     from scrapy.cmdline import execute
 
     execute([sys.argv[0], "crawl", *arguments])

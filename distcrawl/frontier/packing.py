@@ -21,10 +21,7 @@ from zoneinfo import ZoneInfo
 
 import attrs
 import msgpack
-from itemloaders import ItemLoader
 from scrapy import Item, Spider
-
-from distcrawl.frontier.loaders import loader_from, rows_of
 
 _RECORD, _SPIDER = 0, 127
 _FACTORIES = (None, list, dict, set, int, float, str)
@@ -32,6 +29,7 @@ _PAGE_METHOD = "scrapy_playwright.page:PageMethod"
 # Pydantic is the project's own dependency, so its classes are known by name.
 _MODELS = ("pydantic.main:BaseModel", "pydantic.v1.main:BaseModel")
 _URLS = ("pydantic.networks:AnyUrl", "pydantic_core:Url")
+_LOADERS = ("itemloaders:ItemLoader",)  # Likewise, since few crawls need their slow import.
 
 
 def _datetime(parts: list[Any]) -> datetime:
@@ -121,7 +119,9 @@ def _value(spider: Spider | None, code: int, packed: bytes) -> Any:
 
 
 def _parts_of(record: Any) -> Any:
-    if isinstance(record, ItemLoader):
+    if _base_among(_LOADERS, type(record)):
+        from distcrawl.frontier.loaders import rows_of
+
         return rows_of(record, _name_of)
     if model := _base_among(_MODELS, type(record)):
         return model.__getstate__(record)
@@ -146,7 +146,9 @@ def _record(name: str, parts: Any) -> Any:
 
         return PageMethod(parts[0], *parts[1], **parts[2])
     kind = _class_named(name)
-    if issubclass(kind, ItemLoader):
+    if _base_among(_LOADERS, kind):
+        from distcrawl.frontier.loaders import loader_from
+
         return loader_from(parts, _class_named)
     if base := _base_among(_MODELS, kind):
         model: object = object.__new__(kind)  # Its validators have already run.

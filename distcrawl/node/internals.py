@@ -15,7 +15,8 @@ from pathlib import Path
 from types import MethodType, NoneType, SimpleNamespace
 from typing import Any, cast
 
-from scrapy import Request, Spider
+from scrapy import Request, Spider, cmdline
+from scrapy.commands import ScrapyCommand
 from scrapy.core.downloader import Downloader
 from scrapy.core.downloader.middleware import DownloaderMiddlewareManager
 from scrapy.core.engine import ExecutionEngine
@@ -52,6 +53,11 @@ def is_trial_command() -> bool:
     words = [word for word in sys.orig_argv if not word.startswith("-")]
     pairs = itertools.pairwise(words[:3])
     return any(Path(first).stem == "scrapy" and then in TRIAL_COMMANDS for first, then in pairs)
+
+
+def offer_only(name: str, command: ScrapyCommand) -> None:
+    """To find one command, `cmdline.execute` would import all, and search every package."""
+    cmdline._get_commands_dict = lambda settings, inproject: {name: command}
 
 
 def spider_arguments(crawler: Crawler) -> dict[int | str, Any]:

@@ -17,6 +17,14 @@ def test_a_pipe_gets_plain_lines_with_the_figures(nodes, serve_web):
     assert "Warning" not in output
 
 
+def test_a_plain_crawl_imports_no_tools_for_items_of_other_classes(serve_web, tmp_path):
+    arguments = flags(seeds=serve_web(hosts=1, pages=2).seeds, DOWNLOAD_DELAY=0, JOBDIR=tmp_path)
+    command = [sys.executable, "-X", "importtime", "-m", "distcrawl", "crawl", "site", *arguments]
+    run = subprocess.run(command, capture_output=True, cwd=ROOT, env=environment(), check=True)
+    assert b"scrapy.crawler" in run.stderr
+    assert b"itemadapter" not in run.stderr
+
+
 def test_a_terminal_gets_a_live_display(serve_web, tmp_path):
     web = serve_web(hosts=2, pages=15)
     ours, theirs = pty.openpty()

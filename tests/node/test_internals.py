@@ -11,7 +11,8 @@ from importlib.util import find_spec
 from unittest.mock import AsyncMock, Mock
 
 import pytest
-from scrapy import Request, Spider, signals
+from scrapy import Request, Spider, cmdline, signals
+from scrapy.commands import ScrapyCommand
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares import cookies
 from scrapy.downloadermiddlewares.defaultheaders import DefaultHeadersMiddleware
@@ -220,6 +221,22 @@ def test_scrapy_judges_a_cookies_domain_by_the_suffix_list_that_we_give_it(monke
     assert cookies._split_domain.suffix_list_urls == ()
     assert cookies._is_public_domain("github.io")
     assert not cookies._is_public_domain("example.org")
+
+
+def test_scrapy_runs_the_one_command_that_it_is_offered(monkeypatch):
+    class Command(ScrapyCommand):
+        requires_crawler_process = False
+
+        def short_desc(self):
+            return "ours"
+
+        def run(self, args, opts):
+            self.exitcode = int(args[0])
+
+    monkeypatch.setattr(cmdline, "_get_commands_dict", cmdline._get_commands_dict)
+    internals.offer_only("crawl", Command())
+    with pytest.raises(SystemExit, match="7"):
+        cmdline.execute(["scrapy", "crawl", "7"], Settings())
 
 
 def test_a_jars_own_table_is_by_domain_path_and_name():

@@ -12,13 +12,12 @@ import threading
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, Self, cast
+from typing import IO, TYPE_CHECKING, Any, Self, cast
 
 import orjson
 from scrapy import Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
-from scrapy.exporters import BaseItemExporter
 from scrapy.extensions import feedexport
 from scrapy.extensions.feedexport import FeedSlot, FileFeedStorage, ItemFilter
 
@@ -33,6 +32,9 @@ from distcrawl.node.log import OUR_COMMAND
 from distcrawl.node.node import Node
 from distcrawl.store.results.formats import is_stream
 from distcrawl.store.results.journal import Kind, Line, cannot_write, scan
+
+if TYPE_CHECKING:
+    from scrapy.exporters import BaseItemExporter
 
 logger = logging.getLogger(__name__)
 
@@ -309,7 +311,7 @@ class Feeds(FeedExporter):
             if isinstance(slot.storage, LineFile):
                 slot.start_exporting()
                 for line in lines:
-                    cast(BaseItemExporter, slot.exporter).export_item(item_in(line))
+                    cast("BaseItemExporter", slot.exporter).export_item(item_in(line))
                 await asyncio.to_thread(slot.storage.remove_waiting)
             elif slot.itemcount and not _only_appends(slot):  # Its draft is made anew.
                 slots.remove(slot)

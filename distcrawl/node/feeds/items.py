@@ -7,11 +7,10 @@ from io import BytesIO
 from typing import Any
 
 import orjson
-from itemadapter import ItemAdapter
-from scrapy.exporters import JsonLinesItemExporter
 from scrapy.extensions.feedexport import ItemFilter
 
 from distcrawl.frontier.packing import pack, unpack
+from distcrawl.node import itemtools
 from distcrawl.store.results.journal import Kind, Line
 
 WITHDRAWALS = (Kind.NOW_SKIP, Kind.NOW_DUPLICATE)
@@ -32,7 +31,7 @@ def packed(item: Any, record: Mapping[str, Any]) -> str | None:
     with suppress(*_UNPACKABLE):
         return b64encode(pack(item)).decode()
     with suppress(Exception):  # A serializer's error is logged by the feeds.
-        fields = JsonLinesItemExporter(BytesIO()).get_serialized_fields(item)
+        fields = itemtools.JsonLinesItemExporter(BytesIO()).get_serialized_fields(item)
         values = {name: _packable(value) for name, value in fields}
         return b64encode(pack([list(map(repr, type(item).__mro__)), values])).decode()
     return None
@@ -75,6 +74,7 @@ def is_accepted(item: Any, wanted: ItemFilter) -> bool:
     if item.classes:
         return any(repr(kind) in item.classes for kind in wanted.item_classes)
     return any(  # Only its keys can tell.
-        kind is dict or item.keys() <= set(ItemAdapter.get_field_names_from_class(kind) or ())
+        kind is dict
+        or item.keys() <= set(itemtools.ItemAdapter.get_field_names_from_class(kind) or ())
         for kind in wanted.item_classes
     )

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from itemadapter import ItemAdapter
 from scrapy.exceptions import DropItem
 from scrapy.http import Response
 
@@ -18,6 +17,7 @@ from distcrawl.frontier.codec import UnstorableRequest
 from distcrawl.frontier.fetch import OUTCOMES, Event, Fetch, FetchDeferred, Result, Slot, State
 from distcrawl.frontier.hosts import Host
 from distcrawl.frontier.throttle import HostThrottle
+from distcrawl.node import itemtools
 from distcrawl.node.node import Node
 from distcrawl.node.origin import Origin, current_origin
 from distcrawl.node.session import Session
@@ -80,8 +80,12 @@ class _Borrowed:
         if verdict.dropped is not None:
             raise DropItem(verdict.dropped, log_level="DEBUG")
         if verdict.fields:
-            declared = ItemAdapter.get_field_names_from_class(type(item)) or verdict.fields
-            ItemAdapter(item).update({k: v for k, v in verdict.fields.items() if k in declared})
+            declared = (
+                itemtools.ItemAdapter.get_field_names_from_class(type(item)) or verdict.fields
+            )
+            itemtools.ItemAdapter(item).update(
+                {k: v for k, v in verdict.fields.items() if k in declared}
+            )
         return item
 
     def recall(self) -> None:
