@@ -33,7 +33,7 @@ def load() -> str | None:
         only_sources = SourceFileLoader, SOURCE_SUFFIXES
         for parts in {path.parent.relative_to(FOLDER).parts for path in sources()}:
             # As the importer spells it. A Path would drop a "./".
-            folder = os.sep.join([__file__.rpartition(os.sep)[0], *parts])
+            folder = os.path.join(os.path.dirname(__file__), *parts)  # noqa: PTH118, PTH120
             sys.path_importer_cache[folder] = FileFinder(folder, only_sources)
     return reason
 
