@@ -165,6 +165,7 @@ def test_text_keeps_its_meaning_without_the_style_sheet(html, text):
         "<p>This site works only with JavaScript, so turn it on and try again.</p><noscript>{}",
         "<div class=spinner></div><div id=page style='display:none'>{}</div>",
         "<main hidden><h1>Title</h1>{}</main><footer>Acme</footer>",
+        "<div class=Hidden><h1>Title</h1>{}</div>",
     ],
 )
 def test_hidden_content_is_read_when_the_page_shows_nothing_else(html):

@@ -20,7 +20,7 @@ _MOST_WORDS = 6
 _MARK = re.compile(r"author(?!i[tz])|autor(?!e[sp]|u|o|iz)|auteur|byline|(?<!type)writer").search
 _OTHER_MARK = re.compile(r"bio|desc|avatar|image|img|photo|role|job|title|label|social").search
 _MARKED = "[class*=author i],[class*=byline],[rel~=author i],[itemprop~=author]"
-_NAMED = "[itemprop~=name],[rel~=author i],[class*=name i],[class~=fn]"
+_NAMED = "[itemprop~=name],[rel~=author i],[class*=name i],[class~=fn i]"
 
 _VERB = (
     r"written|posted|published|story|words|text|geschrieben|verfasst|erstellt|veröffentlicht"

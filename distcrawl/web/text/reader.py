@@ -24,7 +24,7 @@ from distcrawl.web.text.roles import HIDDEN, flags_of
 from distcrawl.web.text.walk import View, Walk
 
 _MAIN = "main,[role=main]"
-_CONCEALED = "noscript,[hidden],[style*=none],[class~=hidden],[class~=hide],[class~=d-none]"
+_CONCEALED = "noscript,[hidden],[style*=none],[class~=hidden i],[class~=hide i],[class~=d-none i]"
 _LITTLE_PROSE = 200  # Bytes.
 _MUCH_PROSE = 400
 _PLACEHOLDER = re.compile(r"javascript|\bloading\b|please wait", re.IGNORECASE).search

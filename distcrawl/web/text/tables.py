@@ -7,7 +7,7 @@ from distcrawl.web.nodes import Node
 from distcrawl.web.text.markdown import END, Container, Mark, Source
 
 _LONGEST_CELL = 400  # Characters, in a cell of several blocks in a table with no headers.
-_LABELLED = "img[alt],[aria-label],[class~=sr-only],[class~=visually-hidden]"
+_LABELLED = "img[alt],[aria-label],[class~=sr-only i],[class~=visually-hidden i]"
 _WIDEST_SPAN = 100
 _PLACES_PER_CELL = 20  # Bounds the empty cells that spans and ragged rows can ask for.
 
