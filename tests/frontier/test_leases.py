@@ -33,6 +33,14 @@ def senders(sim, since=0):
     return {visit.node for visit in sim.web.visits if visit.sent > since}
 
 
+def test_a_page_is_settled_soon_though_its_commit_is_put_off(cluster):
+    sim = cluster(site("a.test", 5), DOWNLOAD_DELAY=10)
+    sim.start("a")
+    sim.run_until(lambda: len(sim.web.visits) == 3)  # robots.txt, and two pages.
+    sim.run(1)
+    assert sim.counts().pages == 2
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_lost_node_sends_nothing_after_its_lease_and_the_next_fetches_its_urls(cluster, loss):
     sim = cluster(sites(15), CLUSTER_LEASE=LEASE)
