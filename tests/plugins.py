@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from distcrawl.frontier import resolver
+from distcrawl.node.reactor import Gatherer
 
 
 class KillOnPoison:
@@ -34,6 +35,11 @@ class FailAlways:
 class DiskFull:
     def process_item(self, item):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+class HoldsForEver:
+    def __init__(self):
+        Gatherer.hold = lambda *arguments: None
 
 
 def with_pipeline(name):

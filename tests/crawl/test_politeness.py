@@ -8,6 +8,7 @@ from email.utils import formatdate
 import pytest
 
 from tests.nodes import distcrawl, export, exported_urls
+from tests.plugins import with_pipeline
 from tests.servers import wait_until
 from tests.sites import Answer, gaps, in_turn, page, redirect
 from tests.spread.plugins import SETTINGS
@@ -32,6 +33,12 @@ def test_a_node_s_own_slowness_is_not_taken_for_its_host_s(nodes, serve):
         notes = repr(store.execute("SELECT * FROM notes").fetchall())
     assert len(export(node.job)) == 6
     assert "robots" in notes and "interval" not in notes
+
+
+def test_a_refusal_never_waits_for_a_batch_of_pages(nodes, serve):
+    site = serve({"/": redirect("/busy"), "/busy": in_turn(Answer(status=429), Answer(status=404))})
+    nodes.crawl(seeds=[site.url()], ITEM_PIPELINES=with_pipeline("HoldsForEver"), code=1)
+    assert site.paths() == ["/robots.txt", "/", "/busy", "/busy"]
 
 
 def test_robots_txt_holds_once_it_answers(nodes, serve):

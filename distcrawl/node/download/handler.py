@@ -181,14 +181,15 @@ class HttpHandler(BaseDownloadHandler):
     def _gather(
         self, fetch: Fetch | None, watcher: "_Watcher", lag: float, done: asyncio.Future[None]
     ) -> None:
-        """For a response that has just become whole."""
+        """For a response that has just become whole. Only a page may wait for others: a refusal
+        must stop its host's next request, and pages wait for a robots.txt or a direct download."""
         latency = watcher.stop_clock(now := time.monotonic())
         if fetch:
             fetch.answered_at, fetch.lag = now, self._lag.read() - lag
-        if fetch and fetch.entry:
+        if fetch and fetch.entry and watcher.reader.status < 300:
             delay = self._node.crawl.config_for(fetch.host.name).delay
             self._gatherer.hold(done, latency, fetch.host.throttle.rest(delay))
-        else:  # Pages wait for a robots.txt, and for a direct download.
+        else:
             done.set_result(None)
 
     async def _connect(
@@ -264,7 +265,7 @@ class _Watcher:
         self._crawler = crawler
         self._request = request
         self._fetch = fetch
-        self._reader = reader
+        self.reader = reader
         self._size_at_progress = 0
         self._max_size = max_size
         self._timeout = timeout
@@ -280,7 +281,7 @@ class _Watcher:
         return now - self._started
 
     def wants_more(self) -> bool:
-        reader, request = self._reader, self._request
+        reader, request = self.reader, self._request
         if not reader.status:
             return True
         self._data_at = self._whole_at or time.monotonic()
@@ -319,12 +320,12 @@ class _Watcher:
 
     def timeout_error(self, seconds: float) -> Exception:
         """A body that has flowed for most of the time, and still does, would do so again."""
-        if not self._reader.received:
+        if not self.reader.received:
             return DownloadTimeoutError(str(timed_out(seconds)))
         has_flowed = self._data_at - self._head_at > seconds / 2
         if has_flowed and time.monotonic() - self._data_at < seconds / 5:
             return DownloadCancelledError(f"still arriving after {seconds:g} s (DOWNLOAD_TIMEOUT)")
-        detail = f"stalled after {self._reader.size:,} bytes, and {timed_out(seconds)}"
+        detail = f"stalled after {self.reader.size:,} bytes, and {timed_out(seconds)}"
         return DownloadTimeoutError(str(Reason(Code.INCOMPLETE, detail)))
 
 
