@@ -6,7 +6,7 @@ The public names are imported on first use, since most commands need no Scrapy.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Addon", "CrawlError", "Link", "Record", "Records", "SiteSpider", "crawl", "read"]
 
 if TYPE_CHECKING:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from scrapy.settings import BaseSettings, default_settings
+from scrapy.settings import BaseSettings, Settings, default_settings
+from scrapy.utils.project import get_project_settings
 from scrapy.utils.python import global_object_name
 
 from distcrawl import settings as ours
@@ -57,6 +58,15 @@ def defaults() -> dict[str, Any]:
         and name != "DISTCRAWL_PROJECT"
         and (name in TAKEN_OVER or name not in vars(default_settings))
     } | SITE_ONLY
+
+
+def launcher_settings() -> Settings:
+    """The project's, for a launcher and its nodes. They read some of ours before the add-on has
+    supplied them, and the launcher reads what our `crawl` command prints."""
+    settings = get_project_settings()
+    settings.setdict(defaults() | {"LOG_ENABLED": False}, "addon")  # Each has its log file.
+    settings.set("COMMANDS_MODULE", ours.COMMANDS_MODULE, "cmdline")
+    return settings
 
 
 def components(name: str, own: Table, settings: BaseSettings) -> Table:

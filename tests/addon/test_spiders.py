@@ -32,6 +32,18 @@ def test_the_example_project_runs_with_its_own_items_middleware_pipeline_and_fee
     assert "'finish_reason': 'finished'" in node.output
 
 
+def test_up_runs_the_example_project_and_keeps_its_log_off_the_terminal(nodes, serve, tmp_path):
+    pages = {f"/{path.name}": path.read_text() for path in (EXAMPLE / "shop").iterdir()}
+    site, job = serve(pages | {"/": pages["/index.html"]}), tmp_path / "job"
+    words = ["up", "--nodes", 2, "books", *flags(shop=site.url(""), JOBDIR=job, CLUSTER_BUCKETS=64)]
+    env = environment(SCRAPY_SETTINGS_MODULE="bookshop.settings")
+    run = nodes.run([sys.executable, "-m", "distcrawl", *words], cwd=EXAMPLE, env=env).wait()
+    assert sorted(book["title"] for book in export(job)) == ["Comets", "Tides"]
+    assert "Finished after" in run.output
+    assert "[scrapy." not in run.output
+    assert "[scrapy." in (job / "node-1" / "crawl.log").read_text()
+
+
 def test_a_spider_sees_what_it_would_see_in_plain_scrapy(project, serve):
     site = serve(
         {

@@ -26,7 +26,9 @@ def main() -> None:
     words = take_arguments()
     from scrapy.cmdline import execute
 
-    execute(["distcrawl", "crawl", *words, "-s", f"JOBDIR={sys.argv[1]}"])
+    from distcrawl.node.defaults import launcher_settings
+
+    execute(["distcrawl", "crawl", *words, "-s", f"JOBDIR={sys.argv[1]}"], launcher_settings())
 
 
 def _stop_at_end_of_input() -> None:

@@ -20,7 +20,6 @@ from typing import NoReturn, Self
 from scrapy.commands import crawl
 from scrapy.settings import Settings
 from scrapy.utils.conf import arglist_to_dict
-from scrapy.utils.project import get_project_settings
 
 from distcrawl.cluster.config import checked, number
 from distcrawl.cluster.counts import as_listed
@@ -30,6 +29,7 @@ from distcrawl.core.errors import CrawlError
 from distcrawl.core.jobdir import TIME_TO_STOP, JobDir
 from distcrawl.core.notices import HAS_JOINED, notices
 from distcrawl.node import progress
+from distcrawl.node.defaults import launcher_settings
 from distcrawl.node.log import terminal
 from distcrawl.node.progress import Display, without_secrets
 from distcrawl.ops.launch import node
@@ -70,7 +70,7 @@ class Arguments:
     ) -> Self:
         os.environ.setdefault("SCRAPY_SETTINGS_MODULE", "distcrawl.settings")
         command, parser = crawl.Command(), _Parser(add_help=False, epilog=example)
-        settings = command.settings = get_project_settings()
+        settings = command.settings = launcher_settings()
         command.add_options(parser)
         options, rest = parser.parse_known_args(words)
         if len(rest) > 1 or any(word.startswith("-") or "://" in word for word in rest):
