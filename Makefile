@@ -42,7 +42,7 @@ test: .venv/installed-test redis
 	$(RUN) mypy
 	.venv/bin/lint-imports
 	@$(RUN) compileall -q distcrawl middlewares pipelines
-	$(WITH_SERVERS) $(RUN) pytest -n 3 $(ARGS)
+	$(WITH_SERVERS) $(RUN) pytest -n 4 $(ARGS)
 	@[ -n '$(ARGS)' ] || DISTCRAWL_COMPILED=0 $(RUN) pytest --quick -q -n 2 tests/web tests/neardup
 
 benchmark: .venv/installed-benchmark redis
