@@ -24,7 +24,7 @@ def parse_html(html: bytes, *, keeps_code: bool = True) -> Tree:
     templates = [template.attrs for template in tree.tags("template")]
     is_streamed = any(":" in template.sget("id") for template in templates)
     has_shadows = any(name.startswith("shadowroot") for one in templates for name in one)
-    if not (is_streamed or has_shadows) or (body := (parser := parser_of(tree)).body) is None:
+    if not (is_streamed or has_shadows) or (body := body_of(parser := parser_of(tree))) is None:
         return tree
     if is_streamed:
         _place_streamed_parts(body, html)

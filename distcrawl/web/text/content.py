@@ -179,7 +179,7 @@ def _article(
     is_story = _is_story(page, body, body.start if headline < 0 else headline, is_declared)
     _drop_details(page, whole, body, is_story=is_story)
 
-    def belongs(index: int, is_text: bool) -> bool:
+    def belongs(index: int, *, is_text: bool) -> bool:
         return _is_data(page, index) or (is_text and not is_link(blocks[index]))
 
     inside, after = page.kept_in(body.start, body.end), page.kept_in(body.end, whole.end)
